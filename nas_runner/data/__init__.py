@@ -1,0 +1,1 @@
+"""Files to arrays, splits, and the cache that trials share."""

@@ -1,0 +1,117 @@
+"""Work out from `y` what kind of problem this is, and number its classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nas_runner.data.container import Spec
+from nas_runner.data.splits import Array, map_leaves
+from nas_runner.errors import UsageError, list_choices
+
+TASKS = ("binary", "multiclass", "regression", "classification")
+_FEW_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Target:
+    """One output of the model."""
+
+    task: str
+    outputs: int
+    loss: str
+    classes: tuple[Any, ...] | None = None
+    renumbered: bool = False
+
+    @property
+    def activation(self) -> str | None:
+        return {"binary": "sigmoid", "multiclass": "softmax"}.get(self.task)
+
+    @property
+    def metric(self) -> str:
+        if self.task == "regression":
+            return "mae"
+        return "binary_accuracy" if self.task == "binary" and self.outputs > 1 else "accuracy"
+
+    def encode(self, y: Array) -> Array:
+        if not self.renumbered:
+            return y.astype(np.uint8) if y.dtype == bool else y
+        classes = np.array(self.classes)
+        y = _plain(y)
+        unknown = y[~np.isin(y, classes)]
+        if unknown.size:
+            raise UsageError(
+                f"The label {unknown.flat[0].item()!r} is in the validation or test data but not in the "
+                "train data. Move some of its rows there, or drop them."
+            )
+        return np.searchsorted(classes, y).astype(np.int32)
+
+    def strata(self, encoded: Array) -> Array | None:
+        if self.loss == "categorical_crossentropy" and encoded.ndim == 2:
+            return np.asarray(encoded.argmax(axis=1))
+        return encoded.ravel() if self.classes and encoded.size == len(encoded) else None
+
+
+def infer_target(y: Array, task: str | None, *, renumber: bool) -> Target:
+    """Describe one output. Unless `renumber`, labels that can serve as class numbers stay as they are."""
+    if task is not None and task not in TASKS:
+        raise UsageError(f"The task '{task}' is unknown. {list_choices(task, TASKS, 'Tasks')}")
+    y = _plain(y)
+    is_text = y.dtype.kind == "U"
+    width = y.shape[-1] if y.ndim > 1 else 1
+    if is_text and task == "regression":
+        raise UsageError(f"The task is regression, but y holds text such as {y.flat[0].item()!r}.")
+    if task == "regression" or (task is None and not is_text and not _looks_like_classes(y)):
+        return Target("regression", width, "mse")
+    labels = np.unique(y)
+    if width > 1 and not is_text and set(labels.tolist()) <= {0, 1}:
+        if task != "binary" and (y.sum(axis=-1) == 1).all():
+            return Target("multiclass", width, "categorical_crossentropy", tuple(range(width)))
+        return Target("binary", width, "binary_crossentropy")
+    renumber = renumber or is_text or not _is_whole(y) or labels[0] < 0
+    classes = tuple(labels.tolist()) if renumber else tuple(range(max(2, int(labels[-1]) + 1)))
+    if len(classes) < 2:
+        raise UsageError(f"Every training row has the label {classes[0]!r}: there is nothing to learn.")
+    if task == "binary" and len(labels) > 2:
+        raise UsageError(f"The task is binary, but y has {len(labels)} different labels. Use multiclass.")
+    if task == "binary" and len(classes) > 2:
+        classes, renumber = tuple(labels.tolist()), True
+    if len(classes) == 2 and task != "multiclass":
+        return Target("binary", 1, "binary_crossentropy", classes, bool(renumber))
+    return Target("multiclass", len(classes), "sparse_categorical_crossentropy", classes, bool(renumber))
+
+
+def make_spec(input_shape: Any, targets: Any) -> Spec:
+    def field(name: str) -> Any:
+        return map_leaves(lambda target: getattr(target, name), targets)
+
+    metrics = map_leaves(lambda target: [target.metric], targets)
+    return Spec(
+        input_shape, field("task"), field("outputs"), field("activation"), field("loss"), metrics, field("classes")
+    )
+
+
+def _plain(y: Array) -> Array:
+    """Bytes as text and whole floats as integers, so that labels compare and print as people wrote them."""
+    if y.dtype.kind == "S":
+        return np.char.decode(y, "utf-8", "replace")
+    if y.dtype.kind == "b" or (y.dtype.kind == "f" and _is_whole(y)):
+        return y.astype(np.int64)
+    return y
+
+
+def _is_whole(y: Array) -> bool:
+    if y.dtype.kind != "f":
+        return y.dtype.kind in "iu"
+    return all(np.isfinite(part).all() and (part == np.round(part)).all() for part in (y[:100], y))
+
+
+def _looks_like_classes(y: Array) -> bool:
+    if not _is_whole(y):
+        return False
+    labels = np.unique(y)
+    if y.size > len(y):
+        return set(labels.tolist()) <= {0, 1}
+    counted_from_start = labels[0] in (0, 1) and labels[-1] - labels[0] + 1 == len(labels)
+    repeats = len(labels) <= max(2, len(y) // 2)
+    return bool(repeats and (len(labels) <= _FEW_CLASSES or counted_from_start))

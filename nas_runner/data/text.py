@@ -1,0 +1,53 @@
+"""Decode text files and the numbers in them, however they were saved."""
+
+import codecs
+import re
+from pathlib import Path
+
+import numpy as np
+
+from nas_runner.data.splits import Array
+from nas_runner.errors import UsageError
+
+MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+
+
+def read_lines(path: Path) -> list[str]:
+    content = path.read_bytes()
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = content.decode("utf-16", "replace")
+    elif b"\0" in content[:4096]:
+        if content[1:200:2].strip(b"\0") and content[0:200:2].strip(b"\0"):
+            raise UsageError(f"{path} is not a text file. Check that its name fits its content.")
+        text = content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", "replace")
+    else:
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = content.decode("cp1252", "replace")
+    return re.split(r"\r*\n|\r", text.rstrip("\x1a"))
+
+
+def parse_number(field: str) -> float | None:
+    """The number, NaN for a missing-value mark, or None for other text."""
+    field = field.strip().strip('"').strip().replace("\N{MINUS SIGN}", "-")
+    if field.lower() in MISSING_MARKS:
+        return np.nan
+    try:
+        return float(field.replace(",", ".") if _DECIMAL_COMMA.fullmatch(field) else field)
+    except ValueError:
+        return None
+
+
+def parse_numbers(fields: list[str], place: str) -> Array:
+    try:
+        values = np.array(fields, dtype=float)
+    except ValueError:
+        parsed = [parse_number(field) for field in fields]
+        if None in parsed:
+            raise UsageError(f"{place}: '{fields[parsed.index(None)][:40]}' is not a number. Correct it.") from None
+        values = np.array(parsed, dtype=float)
+    if (np.abs(values) > np.finfo(np.float32).max).any():
+        raise UsageError(f"{place} has an infinite or too large value. Correct it, or mark it as missing (NaN).")
+    return values

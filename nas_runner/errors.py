@@ -1,0 +1,20 @@
+"""The errors that users see, and the wording they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """The command or its input is wrong. The message names the cause and the cure (exit status 2)."""
+
+
+class SearchError(RuntimeError):
+    """The search cannot go on. What it has stored can be resumed (exit status 1)."""
+
+
+def list_choices(given: str, choices: Iterable[str], label: str) -> str:
+    """'Columns: a, b. Did you mean 'a'?', to follow a sentence that says `given` is unknown."""
+    names = list(choices)
+    text = f"{label}: {', '.join(names) or 'none'}."
+    close = difflib.get_close_matches(given, names, n=1)
+    return f"{text} Did you mean '{close[0]}'?" if close else text
