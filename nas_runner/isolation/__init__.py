@@ -1,0 +1,1 @@
+"""Run a job in another process and stream its messages. Knows nothing of what the job does."""

@@ -1,0 +1,101 @@
+"""The interface that every isolation mode offers."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from nas_runner.isolation.channel import Channel
+from nas_runner.isolation.guardian import Guardian
+from nas_runner.isolation.processes import end_tree
+
+
+@dataclass(frozen=True)
+class Program:
+    """The module that runs jobs. It has two functions:
+
+    `warm_up(argument) -> bool` does the work that all jobs share, and says whether the process may
+    still be forked. It is called with None if not. `run(job, channel)` does one job, and returns the
+    job's last message.
+    """
+
+    module: str
+    argument: object
+    directory: Path
+    log: Path
+
+
+@dataclass(frozen=True)
+class Job:
+    """`log` takes all that the job prints; `stack` takes its threads' stacks upon `STACK_SIGNAL`."""
+
+    task: object
+    log: Path
+    stack: Path
+    cores: tuple[int, ...] = ()
+    created: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A process at work on a job. `poll` gives its exit status, negative for a signal, or None."""
+
+    pid: int
+    channel: Channel
+    poll: Callable[[], int | None]
+
+
+class Isolation(ABC):
+    """Owns every process that it starts: none outlives it, even if this process is killed."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._guardian = Guardian()
+        self._workers: list[Worker] = []
+        self._dying: list[Worker] = []
+
+    def start(self, job: Job) -> Worker:
+        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        worker = self._worker_for(job)
+        if worker not in self._workers:
+            self._adopt(worker)
+        # Only now, so that a worker unknown to the guardian has no job and ends with its channel.
+        worker.channel.send(Job(job.task, job.log, job.stack, job.cores))
+        return worker
+
+    def release(self, worker: Worker) -> None:
+        """The job has ended well, and its process may serve again."""
+        self.end(worker)
+
+    def end(self, worker: Worker) -> None:
+        """Kill the process and all that it started."""
+        if worker in self._workers:
+            end_tree(worker.pid)
+            self._guardian.forget(worker.pid)
+            worker.channel.close()
+            self._workers.remove(worker)
+            self._dying.append(worker)
+
+    def close(self) -> None:
+        for worker in self._workers[::-1]:
+            self.end(worker)
+        deadline = time.monotonic() + 3
+        while any(worker.poll() is None for worker in self._dying) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        self._guardian.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def _worker_for(self, job: Job) -> Worker:
+        """A process that waits for a job."""
+
+    def _adopt(self, worker: Worker) -> None:
+        self._workers.append(worker)
+        self._guardian.watch(worker.pid)

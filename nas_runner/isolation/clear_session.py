@@ -1,0 +1,31 @@
+"""`clear-session`: long-lived workers. The program clears its own state before each job."""
+
+from nas_runner.isolation.base import Job, Program, Worker
+from nas_runner.isolation.spawn import SpawnIsolation
+
+
+class ClearSessionIsolation(SpawnIsolation):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._idle: list[Worker] = []
+        self._cores: dict[Worker, tuple[int, ...]] = {}
+
+    def release(self, worker: Worker) -> None:
+        self._idle.append(worker)
+
+    def end(self, worker: Worker) -> None:
+        super().end(worker)
+        self._cores.pop(worker, None)
+        if worker in self._idle:
+            self._idle.remove(worker)
+
+    def _worker_for(self, job: Job) -> Worker:
+        for worker in list(self._idle):
+            if worker.poll() is not None:
+                self.end(worker)
+            elif self._cores[worker] == job.cores:  # threads already started cannot be moved
+                self._idle.remove(worker)
+                return worker
+        worker = super()._worker_for(job)
+        self._cores[worker] = job.cores
+        return worker

@@ -1,0 +1,91 @@
+"""`fork`: a fresh process for each job, forked from a warm template."""
+
+import socket
+from dataclasses import replace
+
+import psutil
+
+from nas_runner.errors import SearchError
+from nas_runner.isolation.base import Isolation, Job, Program, Worker
+from nas_runner.isolation.channel import Channel
+from nas_runner.isolation.processes import UNKNOWN_STATUS, start_interpreter
+from nas_runner.isolation.template import FORK, POLL, REQUEST_BYTES
+
+_TEMPLATE_STARTS = 3
+
+
+class ForkIsolation(Isolation):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._warm = False
+        self._start_template()  # now, so that it warms up while the caller reads data
+
+    def close(self) -> None:
+        for worker in self._workers[::-1]:
+            if worker is not self._template:
+                self.end(worker)
+        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        super().close()
+
+    def _worker_for(self, job: Job) -> Worker:
+        for _ in range(_TEMPLATE_STARTS):
+            try:
+                if self._warm or self._template.channel.receive():
+                    self._warm = True
+                    return self._fork()
+            except (EOFError, OSError):
+                pass
+            if not self._warm:
+                # Warming up crashed or made forking unsafe, so each job must do that part itself.
+                self._program = replace(self._program, argument=None)
+            self.end(self._template)
+            self._start_template()
+        log = self._program.log.read_text(errors="replace")[-2000:]
+        raise SearchError(f"The process that trials are forked from does not start. It printed:\n{log}")
+
+    def _start_template(self) -> None:
+        program = self._program
+        process, channel = start_interpreter("nas_runner.isolation.template", program.log, program.directory)
+        self._template = Worker(process.pid, channel, process.poll)
+        self._warm = False
+        self._adopt(self._template)
+        channel.send(program)
+
+    def _fork(self) -> Worker:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._template.channel.socket, [FORK.ljust(REQUEST_BYTES)], [theirs.fileno()])
+                pid = self._template.channel.receive()
+            except BaseException:
+                ours.close()
+                raise
+        return Worker(pid, Channel(ours), _ChildStatus(pid, self._template.channel))
+
+
+class _ChildStatus:
+    """Asks the template, which as the parent alone can learn how a worker ended."""
+
+    def __init__(self, pid: int, template: Channel) -> None:
+        self._pid = pid
+        self._template = template
+        self._status: int | None = None
+
+    def __call__(self) -> int | None:
+        if self._status is None:
+            try:
+                self._template.socket.sendall((POLL + b"%d" % self._pid).ljust(REQUEST_BYTES))
+                # An interrupt can leave the answer to an earlier request unread.
+                while not isinstance(answer := self._template.receive(), tuple) or answer[0] != self._pid:
+                    pass
+                self._status = answer[1]
+            except (EOFError, OSError):
+                self._status = None if _is_running(self._pid) else UNKNOWN_STATUS
+        return self._status
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,16 @@
+"""The isolation modes by name."""
+
+import sys
+
+from nas_runner.isolation.base import Isolation
+from nas_runner.isolation.clear_session import ClearSessionIsolation
+from nas_runner.isolation.fork import ForkIsolation
+from nas_runner.isolation.spawn import SpawnIsolation
+
+MODES: dict[str, type[Isolation]] = {
+    "fork": ForkIsolation,
+    "spawn": SpawnIsolation,
+    "clear-session": ClearSessionIsolation,
+}
+# On macOS, system libraries that TensorFlow loads do not survive a fork.
+DEFAULT_MODE = "fork" if sys.platform == "linux" else "spawn"

@@ -1,0 +1,11 @@
+"""`spawn`: a new interpreter for each job."""
+
+from nas_runner.isolation.base import Isolation, Job, Worker
+from nas_runner.isolation.processes import start_interpreter
+
+
+class SpawnIsolation(Isolation):
+    def _worker_for(self, job: Job) -> Worker:
+        process, channel = start_interpreter("nas_runner.isolation.worker", job.log, self._program.directory)
+        channel.send(self._program.module)
+        return Worker(process.pid, channel, process.poll)

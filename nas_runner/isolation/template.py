@@ -1,0 +1,52 @@
+"""The process that `fork` workers are copied from. It warms up once, then only forks and reaps."""
+
+import gc
+import importlib
+import os
+import socket
+
+from nas_runner.isolation.base import Program
+from nas_runner.isolation.channel import Channel
+from nas_runner.isolation.processes import UNKNOWN_STATUS
+from nas_runner.isolation.worker import serve
+
+FORK, POLL = b"F", b"P"
+REQUEST_BYTES = 16
+
+
+def main(connection: socket.socket) -> None:
+    connection.set_inheritable(False)
+    channel = Channel(connection)
+    program: Program = channel.receive()
+    can_fork = importlib.import_module(program.module).warm_up(program.argument)
+    gc.freeze()  # or a worker's first collection would copy every page of the template
+    channel.send(can_fork)
+    while can_fork:
+        request, descriptors, _, _ = socket.recv_fds(connection, REQUEST_BYTES, 1)
+        if request.startswith(FORK):
+            with socket.socket(fileno=descriptors[0]) as workers_end:
+                channel.send(_fork(program, connection, workers_end))
+        elif request.startswith(POLL):
+            pid = int(request[1:])
+            channel.send((pid, _poll(pid)))
+        else:
+            break
+    os._exit(0)
+
+
+def _fork(program: Program, templates_end: socket.socket, workers_end: socket.socket) -> int:
+    pid = os.fork()
+    if pid == 0:
+        os.setpgid(0, 0)
+        templates_end.close()
+        serve(program.module, Channel(workers_end))
+    os.setpgid(pid, pid)  # on both sides, so that the group exists whichever runs first
+    return pid
+
+
+def _poll(pid: int) -> int | None:
+    try:
+        ended, status = os.waitpid(pid, os.WNOHANG)
+    except ChildProcessError:  # the space has set SIGCHLD to be ignored
+        return UNKNOWN_STATUS
+    return os.waitstatus_to_exitcode(status) if ended else None
