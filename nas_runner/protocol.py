@@ -1,0 +1,176 @@
+"""What the supervisor and a trial's process say to each other. Plain values only."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from nas_runner.data.prepare import DataOptions
+
+PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving")
+
+
+class Ending(StrEnum):
+    COMPLETED = "completed"
+    EARLY_STOPPED = "early-stopped"
+    TIME_UP = "time-up"
+    PRUNED = "pruned"
+    ERROR = "error"
+    INVALID = "invalid-architecture"
+    DIVERGED = "diverged"
+    OUT_OF_MEMORY = "out-of-memory"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    KILLED_RUNNER = "killed-runner"
+    ENDED_ELSEWHERE = "ended-elsewhere"
+    # These two end the search instead of the trial, and are never stored.
+    BAD_INPUT = "bad-input"
+    DISK_FULL = "disk-full"
+
+    @property
+    def has_result(self) -> bool:
+        return self in (Ending.COMPLETED, Ending.EARLY_STOPPED, Ending.TIME_UP)
+
+    @property
+    def is_failure(self) -> bool:
+        return not self.has_result and self not in (Ending.PRUNED, Ending.ENDED_ELSEWHERE)
+
+
+@dataclass(frozen=True)
+class SpaceSource:
+    """The text travels with the path, so that editing the file does not change a running search."""
+
+    path: Path
+    text: str
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    maximize: bool
+
+    def improves(self, value: float, best: float) -> bool:
+        return value > best if self.maximize else value < best
+
+
+@dataclass(frozen=True)
+class DataTask:
+    """Run the space's `load_data`, and write what it returns to `folder`."""
+
+    space: SpaceSource
+    folder: Path
+    options: DataOptions
+
+
+@dataclass(frozen=True)
+class TrialTask:
+    space: SpaceSource
+    data: Path
+    number: int
+    seed: int
+    threads: int
+    objective: Objective
+    epochs: int
+    epochs_are_default: bool  # then the space's own `epochs` option wins
+    patience: int | None
+    warmup_epochs: int | None  # None: never ask whether to prune
+    warmup_steps: int
+    deadline: float | None  # by `time.time`
+    checkpoint: Path
+    model: Path
+    lockstep: bool = False  # have each epoch stored before the next begins
+
+
+# Events, which need no answer.
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    seconds: dict[str, float]  # spent so far, by phase
+
+
+@dataclass(frozen=True)
+class Started:
+    """TensorFlow is imported: from here on the time is the trial's own."""
+
+
+@dataclass(frozen=True)
+class Built:
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Training:
+    trainer: str  # "compiled" or "fit"
+    reason: str | None  # why not compiled
+    first_epoch: int  # above 0 after a checkpoint
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Steps are being taken, though the epoch is not over."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    index: int
+    seconds: float
+    training_seconds: float
+    validation_seconds: float
+    steps: int
+    ended_at: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Best:
+    epoch: int
+    value: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Report:
+    """The best value up to this epoch, for the pruner and the dashboard."""
+
+    epoch: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Finished:
+    ending: Ending
+    reason: str | None = None
+    traceback: str | None = None
+    best: Best | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+# Requests, each answered with a `Reply`.
+
+
+@dataclass(frozen=True)
+class Call:
+    """Call a method of the Optuna trial, or read a property if `arguments` is None."""
+
+    name: str
+    arguments: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Flush:
+    """Store all that has been sent."""
+
+
+@dataclass(frozen=True)
+class WorthKeeping:
+    """Would a model of this value be among the best few?"""
+
+    value: float
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    error: Exception | None = None

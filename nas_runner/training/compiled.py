@@ -1,0 +1,89 @@
+"""The fast path: a pass over arrays as one graph, looping over the model's own `train_step` or `test_step`."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.data.splits import Array
+from nas_runner.training.feeds import ArrayFeed
+
+# A pass returns to Python this often, to show that it is alive.
+_CALL_SECONDS = 1.0
+
+
+class CannotCompile(Exception):
+    """The message says why `fit` must train this model."""
+
+
+class CompiledPass:
+    def __init__(self, model: Any, step: Callable[[Any], Any], feed: ArrayFeed, *, stop_on_nan: bool) -> None:
+        self._feed = feed
+        self._steps_per_call = 1
+        self._logged: set[str] = set()
+        self._step = tf.function(step, autograph=False, jit_compile=True) if model.jit_compile else step
+        with tf.device("CPU:0"):
+            self._tensors = feed.split.map(_shared_tensor).for_keras()
+        self._model = model
+        self._stop_on_nan = stop_on_nan
+        self._run = tf.function(self._loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
+        if self._logged != set(self._run.structured_outputs[0]):
+            raise CannotCompile("the model's step returns logs other than its metrics")
+        self._run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
+
+    def run(self, epoch: int) -> Iterator[tuple[dict[str, Any], Array]]:
+        """Yield the metrics so far and the seconds of each new step, until the pass is over."""
+        order = self._feed.order(epoch)
+        while len(order):
+            rows, order = np.split(order, [self._steps_per_call * self._feed.batch_size])
+            began = time.perf_counter()
+            metrics, clock = self._run(tf.constant(rows, tf.int64))
+            step_seconds = np.diff(clock.numpy())
+            pace = (time.perf_counter() - began) / max(1, len(step_seconds))
+            self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
+            yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
+
+    def _loop(self, order: Any) -> tuple[dict[str, Any], Any]:
+        batch_size = self._feed.batch_size
+        # One graph serves the last, partial batch too, if the batch's size is left open.
+        static_size = None if self._feed.rows % batch_size else batch_size
+        steps = (tf.size(order) + batch_size - 1) // batch_size
+
+        def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
+            rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
+            with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
+                batch = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), self._tensors)
+            logs = self._step(batch)
+            self._logged = set(logs)
+            loss = logs.get("loss", tf.zeros([]))
+            with tf.control_dependencies([loss]):
+                clock = clock.write(step + 1, tf.timestamp())
+            go_on = tf.reduce_all(tf.math.is_finite(loss)) if self._stop_on_nan else True
+            return step + 1, go_on, clock
+
+        clock = tf.TensorArray(tf.float64, steps + 1, element_shape=[]).write(0, tf.timestamp())
+        taken, _, clock = tf.while_loop(
+            lambda step, go_on, _: (step < steps) & go_on, one_step, (0, True, clock), parallel_iterations=1
+        )
+        return self._model.get_metrics_result(), clock.stack()[: taken + 1]
+
+
+def _shared_tensor(array: Array) -> Any:
+    """A tensor over the array's own memory where TensorFlow allows, so that trials share one copy."""
+    if array.dtype.kind == "f" and array.dtype != keras.config.floatx():
+        array = array.astype(keras.config.floatx())
+    aligned = array.ctypes.data % 64 == 0  # otherwise TensorFlow may abort
+    if array.dtype.kind in "iuf" and aligned and array.flags.c_contiguous and array.flags.writeable:
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    return tf.constant(array)
+
+
+def _plain(metric: Any) -> Any:
+    if isinstance(metric, dict):
+        return {name: _plain(value) for name, value in metric.items()}
+    value = metric.numpy()
+    return float(value) if value.ndim == 0 else value

@@ -1,0 +1,148 @@
+"""Follow a trial's epochs: time them, keep the best, write checkpoints, and decide when to stop."""
+
+import math
+import time
+from typing import Any
+
+import keras
+import numpy as np
+
+from nas_runner.data.splits import Array
+from nas_runner.errors import UsageError, list_choices
+from nas_runner.protocol import Best, Call, Ending, Epoch, Flush, Progress, Report, TrialTask
+from nas_runner.training.checkpoint import Checkpoint
+from nas_runner.training.endings import TrialEnded
+from nas_runner.training.link import Link
+from nas_runner.training.options import FitOptions
+
+CHECKPOINT_SECONDS = 5.0
+# Optuna takes milliseconds over each report, which is as long as a small model's epoch.
+_MOST_REPORTS = 25
+_PROGRESS_SECONDS = 1.0
+
+
+class Recorder(keras.callbacks.Callback):
+    def __init__(self, task: TrialTask, options: FitOptions, link: Link, checkpoint: Checkpoint | None) -> None:
+        super().__init__()
+        self.ending = Ending.COMPLETED
+        self.best = checkpoint.best if checkpoint else None
+        self.best_weights = checkpoint.best_weights if checkpoint else []
+        self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
+        self._total_steps = checkpoint.steps if checkpoint else 0
+        self._with_state = [*options.callbacks, keras.callbacks.History()]
+        self._saved_at = self._shown_at = time.perf_counter()
+
+    def callbacks(self) -> list[Any]:
+        """Users' callbacks stand between ours, so that their time is counted and their logs are seen."""
+        opening = keras.callbacks.LambdaCallback(on_epoch_begin=self._begin_epoch)
+        return [opening, *self._with_state, self]
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self._checkpoint:
+            self._checkpoint.restore(self.model, self._with_state)
+
+    def _begin_epoch(self, epoch: int, logs: Any = None) -> None:
+        self._epoch, self._steps = epoch, 0
+        self._validation_seconds = 0.0
+        self._began = self._stepped = time.perf_counter()
+
+    def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
+        if self._link.phase == "trace":  # `fit` traces within its first step
+            self._link.enter("training")
+        self._steps += len(seconds)
+        self._stepped = time.perf_counter()
+        self._require_finite(logs, "loss")
+        self._show_progress()
+
+    def on_validation_steps(self) -> None:
+        self._show_progress()
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._link.enter("validation")
+        self._validation_began = time.perf_counter()
+
+    def on_test_end(self, logs: Any = None) -> None:
+        self._validation_seconds += time.perf_counter() - self._validation_began
+        self._link.enter("training")
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        seconds = time.perf_counter() - self._began
+        metrics = _numbers(logs or {})
+        self._total_steps += self._steps
+        training_seconds = self._stepped - self._began
+        self._link.send(
+            Epoch(epoch, seconds, training_seconds, self._validation_seconds, self._steps, time.time(), metrics)
+        )
+        self._require_finite(metrics, "val_loss")
+        self._consider(epoch, metrics)
+        if ending := self._reason_to_stop(epoch):
+            self.ending = ending
+            self.model.stop_training = True
+        elif time.perf_counter() - self._saved_at + 1.5 * seconds > CHECKPOINT_SECONDS:
+            self._write_checkpoint(epoch)
+        if self._task.lockstep:
+            self._link.ask(Flush())
+
+    def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
+        objective = self._task.objective
+        value = metrics.get(objective.metric)
+        if value is None:
+            if self.best is None and self._options.validates_after(epoch):
+                raise UsageError(unknown_metric(objective.metric, list(metrics)))
+        elif math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
+            self.best = Best(epoch, value, metrics)
+            self.best_weights = self.model.get_weights()
+
+    def _reason_to_stop(self, epoch: int) -> Ending | None:
+        task, done, epochs = self._task, epoch + 1, self._options.epochs
+        ending = None
+        if done == epochs:
+            ending = Ending.COMPLETED
+        elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
+            ending = Ending.EARLY_STOPPED
+        elif self.best and task.deadline and time.time() >= task.deadline:
+            ending = Ending.TIME_UP
+        if self.best and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
+            self._link.send(Report(epoch, self.best.value))
+            warm = (
+                task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
+            )
+            if warm and not ending and self._link.ask(Call("should_prune", {})):
+                return Ending.PRUNED
+        return ending
+
+    def _write_checkpoint(self, epoch: int) -> None:
+        self._link.enter("saving")
+        self._link.ask(Flush())  # so that the stored epochs are never behind the checkpoint
+        checkpoint = Checkpoint.capture(
+            self.model, self._with_state, epoch + 1, self._total_steps, self.best, self.best_weights
+        )
+        checkpoint.write(self._task.checkpoint)
+        self._saved_at = time.perf_counter()
+        self._link.enter("training")
+
+    def _require_finite(self, logs: dict[str, Any], name: str) -> None:
+        if name in logs and not np.isfinite(logs[name]).all():
+            raise TrialEnded(
+                Ending.DIVERGED,
+                f"{name} became {logs[name]} in epoch {self._epoch}, after step {self._steps}",
+            )
+
+    def _show_progress(self) -> None:
+        if (now := time.perf_counter()) - self._shown_at > _PROGRESS_SECONDS:
+            self._shown_at = now
+            self._link.send(Progress())
+
+
+def unknown_metric(metric: str, logged: list[str]) -> str:
+    problem = f"--metric '{metric}' is not logged by the model. {list_choices(metric, logged, 'Metrics')}"
+    if metric.startswith("val_") and not any(name.startswith("val_") for name in logged):
+        return f"{problem} There is no validation data: return some from load_data()."
+    return f"{problem} Others can be added in model.compile(metrics=…)."
+
+
+def _numbers(logs: dict[str, Any]) -> dict[str, float]:
+    arrays = {str(name): np.asarray(value) for name, value in logs.items()}
+    return {
+        name: float(array.item()) for name, array in arrays.items() if array.size == 1 and array.dtype.kind in "biuf"
+    }
