@@ -1,0 +1,1 @@
+"""Tables beside Optuna's, a study's files, and DataFrames out."""

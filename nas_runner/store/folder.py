@@ -1,0 +1,73 @@
+"""The files of one study. No path is stored, so the whole home folder can be moved."""
+
+from pathlib import Path
+
+from nas_runner.errors import UsageError
+from nas_runner.files import remove
+
+MOST_LOG_BYTES = 256 * 1024
+_TAIL_LINES = 15
+_TAIL_BYTES = 4000
+
+
+class StudyFolder:
+    def __init__(self, home: Path, name: str) -> None:
+        if name != Path(name).name or name in ("", ".."):
+            raise UsageError(f"The database names {name!r} as a study's folder, which is not inside {home}.")
+        self.path = home / name
+        self.data = self.path / "data"
+        self.space = self.path / "space"
+        self.logs = self.path / "logs"
+
+    def create(self) -> None:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        for draft in [*self.path.glob(".draft-*"), *self.path.glob("*/.draft-*")]:
+            remove(draft)
+
+    def log(self, job: int | str) -> Path:
+        return self.logs / f"{job}.log"
+
+    def stack(self, job: int | str) -> Path:
+        return self.logs / f"{job}.stack"
+
+    def checkpoint(self, trial: int) -> Path:
+        return self.path / "checkpoints" / f"{trial}.npz"
+
+    def model(self, trial: int) -> Path:
+        return self.path / "models" / f"{trial}.keras"
+
+    def kept_models(self) -> set[int]:
+        return {int(path.stem) for path in self.path.glob("models/*.keras") if path.stem.isdigit()}
+
+    def clear_scratch(self, trial: int) -> None:
+        for path in (self.checkpoint(trial), self.stack(trial)):
+            remove(path)
+
+
+def cap_log(path: Path) -> None:
+    """Cut the middle out of a long log, in place, since its process goes on appending."""
+    try:
+        if path.stat().st_size <= MOST_LOG_BYTES:
+            return
+        with path.open("r+b") as log:
+            log.seek(-MOST_LOG_BYTES // 2, 2)
+            tail = log.read(MOST_LOG_BYTES // 2)
+            log.seek(MOST_LOG_BYTES // 4)
+            log.write(b"\n[... part of this log was cut ...]\n" + tail)
+            log.truncate()
+    except FileNotFoundError:
+        return
+
+
+def read_end(path: Path, size: int) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - size))
+            return file.read(size).decode(errors="replace").replace("\0", "")
+    except OSError:
+        return ""
+
+
+def log_tail(path: Path) -> str:
+    lines = [line for line in read_end(path, _TAIL_BYTES).splitlines() if line.strip()]
+    return "\n".join(lines[-_TAIL_LINES:])

@@ -1,0 +1,55 @@
+"""SQLite connections that wait for a lock as long as it takes."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+# SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated from Python.
+_BUSY_SECONDS = 0.5
+_QUIET_SECONDS = 5.0
+
+_log = logging.getLogger("nas_runner")
+
+
+def _patiently(action: Callable[[], Any]) -> None:
+    began, warned = time.monotonic(), False
+    while True:
+        try:
+            action()
+            return
+        except sqlite3.OperationalError as error:
+            stale_snapshot = error.sqlite_errorcode == sqlite3.SQLITE_BUSY_SNAPSHOT  # which no wait cures
+            if stale_snapshot or error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        time.sleep(0.01)
+        if not warned and time.monotonic() - began > _QUIET_SECONDS:
+            warned = True
+            _log.warning("Another program has locked the database. Waiting for it to finish; nothing is lost.")
+
+
+class _Cursor(sqlite3.Cursor):
+    def execute(self, *arguments: Any) -> Self:
+        _patiently(lambda: sqlite3.Cursor.execute(self, *arguments))
+        return self
+
+    def executemany(self, *arguments: Any) -> Self:
+        _patiently(lambda: sqlite3.Cursor.executemany(self, *arguments))
+        return self
+
+
+class _Connection(sqlite3.Connection):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # In WAL mode this survives a kill, and a power cut costs the last writes but no damage.
+        self.cursor().execute("PRAGMA synchronous=NORMAL")
+
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(factory)
+
+    def commit(self) -> None:
+        _patiently(super().commit)
+
+
+CONNECT_ARGUMENTS = {"factory": _Connection, "timeout": _BUSY_SECONDS}

@@ -1,0 +1,87 @@
+"""Our tables, beside Optuna's. A change here needs a new `FORMAT_VERSION` and a migration."""
+
+import sqlalchemy as sa
+
+FORMAT_VERSION = 1
+
+metadata = sa.MetaData()
+
+
+def _study_key() -> sa.Column[str]:
+    return sa.Column("study", sa.String(32), primary_key=True)
+
+
+def _number_key(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.Integer, primary_key=True, autoincrement=False)
+
+
+format_version = sa.Table("nas_format", metadata, _number_key("version"))
+
+studies = sa.Table(
+    "nas_studies",
+    metadata,
+    _study_key(),  # a UUID, since SQLite reuses Optuna's ids
+    sa.Column("name", sa.String(512), nullable=False),
+    sa.Column("folder", sa.String(128), nullable=False),
+    sa.Column("settings", sa.JSON),
+    sa.Column("origin", sa.JSON),
+)
+
+# A run is one launch of `search` or `resume`.
+runs = sa.Table(
+    "nas_runs",
+    metadata,
+    _study_key(),
+    _number_key("run"),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("settings", sa.JSON),
+    sa.Column("machine", sa.JSON),
+    sa.Column("versions", sa.JSON),
+    sa.Column("seconds", sa.JSON),  # of the work done once a run, such as loading data
+)
+
+trials = sa.Table(
+    "nas_trials",
+    metadata,
+    _study_key(),
+    _number_key("trial"),
+    sa.Column("run", sa.Integer),
+    sa.Column("ending", sa.String(32)),
+    sa.Column("reason", sa.Text),
+    sa.Column("phase", sa.String(32)),
+    sa.Column("traceback", sa.Text),
+    sa.Column("log_tail", sa.Text),
+    sa.Column("trainer", sa.String(32)),
+    sa.Column("trainer_reason", sa.Text),
+    sa.Column("parameters", sa.BigInteger),
+    sa.Column("epochs", sa.Integer),
+    sa.Column("best_epoch", sa.Integer),
+    sa.Column("metrics", sa.JSON),
+    sa.Column("phase_seconds", sa.JSON),
+    sa.Column("epoch_seconds", sa.Double),
+    sa.Column("peak_memory_mb", sa.Double),
+    sa.Column("runner_deaths", sa.JSON),  # the epochs done each time the runner died under this trial
+)
+
+epochs = sa.Table(
+    "nas_epochs",
+    metadata,
+    _study_key(),
+    _number_key("trial"),
+    _number_key("epoch"),
+    sa.Column("seconds", sa.Double, nullable=False),
+    sa.Column("training_seconds", sa.Double),
+    sa.Column("validation_seconds", sa.Double),
+    sa.Column("steps", sa.Integer),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("metrics", sa.JSON),
+)
+
+# The parts of Optuna's own tables that its interface reads too slowly, or only from a cache.
+optuna_trials = sa.table(
+    "trials",
+    *map(sa.column, ("trial_id", "study_id", "number", "state")),
+    sa.column("datetime_start", sa.DateTime),
+    sa.column("datetime_complete", sa.DateTime),
+)
+optuna_values = sa.table("trial_values", *map(sa.column, ("trial_id", "objective", "value")))

@@ -1,0 +1,1 @@
+"""Read the process, the host and the GPU. An unreadable sensor gives no value, never zero."""
