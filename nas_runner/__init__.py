@@ -1,0 +1,41 @@
+"""Fast, isolated, resumable architecture search for Keras. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nas_runner.data.container import Data, Spec
+from nas_runner.errors import SearchError, UsageError
+
+if TYPE_CHECKING:
+    from nas_runner.api import dashboard, delete, export, list_studies, resume, search, show, timings
+else:
+    # A package's first import binds its name here, which would later hide the function `search`.
+    importlib.import_module("nas_runner.search")
+    del globals()["search"]
+
+    def __getattr__(name: str) -> Any:
+        """Import the API on first use, so that `--help` and a trial's process need not."""
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("nas-runner")
+        if name in __all__:
+            return getattr(importlib.import_module("nas_runner.api"), name)
+        raise AttributeError(f"module 'nas_runner' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
+__all__ = [
+    "Data",
+    "SearchError",
+    "Spec",
+    "UsageError",
+    "dashboard",
+    "delete",
+    "export",
+    "list_studies",
+    "resume",
+    "search",
+    "show",
+    "timings",
+]

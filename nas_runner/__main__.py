@@ -1,0 +1,3 @@
+from nas_runner.cli.main import main
+
+main()

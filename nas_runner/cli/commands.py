@@ -1,0 +1,189 @@
+"""The commands. Heavy modules are imported inside them, so that `--help` is instant."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import nas_runner
+from nas_runner.cli import options as o
+from nas_runner.defaults import STORAGE
+from nas_runner.jsonable import strict_json
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class Format(StrEnum):
+    csv = "csv"
+    json = "json"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("nas-runner"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Search for Keras architectures with Optuna: fast, isolated and resumable."""
+
+
+@app.command()
+def search(
+    space: o.Space,
+    data: o.Data = None,
+    trials: o.Trials = None,
+    epochs: o.Epochs = None,
+    metric: o.Metric = None,
+    study: o.StudyName = None,
+    timeout: o.Timeout = None,
+    task: o.Task = None,
+    validation_split: o.ValidationSplit = None,
+    direction: o.Direction = None,
+    sampler: o.Sampler = None,
+    pruner: o.Pruner = None,
+    pruner_warmup: o.PrunerWarmup = None,
+    patience: o.Patience = None,
+    seed: o.Seed = None,
+    workers: o.Workers = None,
+    isolation: o.Isolation = None,
+    trial_timeout: o.TrialTimeout = None,
+    memory_limit: o.MemoryLimit = None,
+    keep: o.Keep = None,
+    storage: o.Storage = STORAGE,
+    quiet: o.Quiet = False,
+    json: o.Json = False,
+) -> None:
+    """Start a study, or go on with it if it exists."""
+    _run_search("search", **locals())
+
+
+@app.command()
+def resume(
+    study: o.Study,
+    trials: o.Trials = None,
+    timeout: o.Timeout = None,
+    workers: o.Workers = None,
+    isolation: o.Isolation = None,
+    trial_timeout: o.TrialTimeout = None,
+    memory_limit: o.MemoryLimit = None,
+    keep: o.Keep = None,
+    storage: o.Storage = STORAGE,
+    quiet: o.Quiet = False,
+    json: o.Json = False,
+) -> None:
+    """Go on with a study, under its stored settings."""
+    _run_search("resume", **locals())
+
+
+@app.command("list")
+def list_studies(storage: o.Storage = STORAGE, json: o.Json = False) -> None:
+    """List the studies."""
+    from nas_runner.views.study import print_list
+
+    _print(nas_runner.list_studies(storage=storage), print_list, json)
+
+
+@app.command()
+def show(study: o.Study, storage: o.Storage = STORAGE, json: o.Json = False) -> None:
+    """Show a study's best trials, failures and use of time."""
+    from nas_runner.views.study import print_study
+
+    _print(nas_runner.show(study, storage=storage), print_study, json)
+
+
+@app.command()
+def timings(
+    study: o.Study,
+    by: Annotated[
+        str, typer.Option(metavar="epoch|trial", help="A row an epoch, or a row a trial with its phases.")
+    ] = "epoch",
+    table_format: Annotated[Format, typer.Option("--format", help="The table's format.")] = Format.csv,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Print each epoch's seconds beside its metrics."""
+    from nas_runner.views.tables import as_csv, as_json
+
+    frame = nas_runner.timings(study, storage=storage, by=by)
+    sys.stdout.write(as_json(frame) + "\n" if json or table_format is Format.json else as_csv(frame))
+
+
+@app.command()
+def export(
+    study: o.Study,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.keras", help="Where to write the model.")],
+    trial: Annotated[int | None, typer.Option(metavar="N", help="Another kept trial than the best.")] = None,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Write the best model to a file that stock Keras loads."""
+    from nas_runner.views.study import print_export
+
+    _print(nas_runner.export(study, output, storage=storage, trial=trial), print_export, json)
+
+
+@app.command()
+def dashboard(
+    host: Annotated[str, typer.Option(help="The address to listen on. The dashboard has no login.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 picks a free one.")] = 8080,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Open the studies in optuna-dashboard."""
+
+    def announce(url: str) -> None:
+        print(strict_json({"url": url}) if json else f"The dashboard is at {url} (Ctrl-C stops it).", flush=True)
+
+    nas_runner.dashboard(storage=storage, host=host, port=port, on_ready=announce)
+
+
+@app.command()
+def delete(study: o.Study, storage: o.Storage = STORAGE, json: o.Json = False) -> None:
+    """Remove a study with its logs, models and copy of the data."""
+    _print(
+        nas_runner.delete(study, storage=storage),
+        lambda console, _: console.print(f"Deleted {study!r}."),
+        json,
+    )
+
+
+def _run_search(command: str, json: bool, **arguments: Any) -> None:
+    with _interruptible(json):
+        result = getattr(nas_runner, command)(**arguments)
+    from nas_runner.views.study import print_closing
+
+    _print(result, print_closing, json)
+
+
+@contextmanager
+def _interruptible(json: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        message = " ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])])
+        with suppress(OSError):  # the terminal may be gone
+            print(message, file=sys.stderr)
+            if json:
+                print(strict_json({"error": message}))
+        raise typer.Exit(130) from None
+
+
+def _print(document: Any, for_people: Callable[[Any, Any], None], json: bool) -> None:
+    from nas_runner.views.words import plain_console
+
+    if json:
+        print(strict_json(document, indent=2))
+    else:
+        for_people(plain_console(), document)

@@ -1,0 +1,27 @@
+"""The entry point: turns errors into messages and exit statuses."""
+
+import sys
+from typing import NoReturn
+
+from nas_runner.cli.commands import app
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.jsonable import strict_json
+
+
+def main() -> NoReturn:
+    try:
+        app(prog_name="nas-runner")
+    except UsageError as error:
+        _fail(str(error), 2)
+    except (SearchError, OSError) as error:
+        _fail(str(error), 1)
+    sys.exit(0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from nas_runner.views.words import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(strict_json({"error": message}))
+    sys.exit(status)

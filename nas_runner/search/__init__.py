@@ -1,0 +1,1 @@
+"""The supervisor: ask and tell, budgets, resume and remedies. Never imports TensorFlow."""

@@ -1,0 +1,97 @@
+"""Load a study's data once, and on later runs make sure that it has not changed."""
+
+import logging
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from nas_runner.data.cache import Manifest
+from nas_runner.data.prepare import prepare, summarise
+from nas_runner.data.readers import read_file, read_sample_data
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.files import remove
+from nas_runner.isolation.base import Isolation, Job
+from nas_runner.protocol import DataTask, Ending, Finished
+from nas_runner.search.origin import Origin
+from nas_runner.search.settings import Settings
+from nas_runner.search.space_file import SpaceFile
+from nas_runner.search.supervisor import TICK_SECONDS
+from nas_runner.search.watch import Watch
+from nas_runner.store.folder import StudyFolder, log_tail
+
+_log = logging.getLogger("nas_runner")
+
+
+class DataChanged(UsageError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"The data is not what the study began with: {cause}. New trials could not be compared with "
+            "the old ones. Restore it, or start another study with --study NAME."
+        )
+
+
+def ensure_data(
+    settings: Settings, space: SpaceFile, origin: Origin, folder: StudyFolder, isolation: Isolation
+) -> None:
+    """Leaves the data in `folder.data`, and its fingerprints in `origin`."""
+    loader_digest = None if settings.data else space.loader_digest()
+    changed = origin.changed_sources()
+    if changed and not settings.data:
+        raise DataChanged(f"{changed[0]} has changed")
+    other_file = settings.data is not None and settings.data not in origin.sources
+    cached = Manifest.read(folder.data) if origin.data_digest else None
+    if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
+        return
+
+    # Beside the cache, which must outlive a refusal.
+    fresh = folder.data.with_name(".draft-new-data")
+    manifest = _load(settings, space, fresh, folder, isolation)
+    if origin.data_digest not in (None, manifest.digest):
+        remove(fresh)
+        raise DataChanged(
+            f"{settings.data} holds other data" if settings.data else "load_data() now returns other data"
+        )
+    remove(folder.data)
+    fresh.rename(folder.data)
+    for note in manifest.notes:
+        _log.info(note)
+    _log.info(f"Data: {summarise(manifest)}")
+    origin.record_sources([settings.data] if settings.data else manifest.sources)
+    origin.loader_digest, origin.data_digest = loader_digest, manifest.digest
+
+
+def _load(settings: Settings, space: SpaceFile, target: Path, folder: StudyFolder, isolation: Isolation) -> Manifest:
+    if settings.data or space.is_bundled:
+        notes: list[str] = []
+        data = read_file(Path(settings.data), notes) if settings.data else read_sample_data(notes)
+        return prepare(data, target, settings.data_options, renumber=True, notes=notes)
+    job = Job(DataTask(space.source, target, settings.data_options), folder.log("data"), folder.stack("data"))
+    result = run_alone("load_data()", job, isolation)
+    manifest = Manifest.read(target)
+    if result.ending is Ending.COMPLETED and manifest:
+        return manifest
+    if result.ending is Ending.BAD_INPUT:
+        raise UsageError(result.reason)
+    if result.ending is Ending.ERROR:
+        raise UsageError(f"load_data() failed:\n{result.traceback}")
+    raise SearchError(f"load_data() failed: {result.reason}.\n{log_tail(job.log)}".rstrip())
+
+
+def run_alone(label: str, job: Job, isolation: Isolation) -> Finished:
+    """Run a job that makes no requests, in a process that is not used again."""
+    worker = isolation.start(job)
+    watch = Watch(label, job, worker, None, None)
+    try:
+        while True:
+            death = watch.death()
+            wait([] if worker.channel.ended else [worker.channel.socket], TICK_SECONDS)
+            messages = worker.channel.receive_ready()
+            for message in messages:
+                watch.note(message)
+                if isinstance(message, Finished):
+                    return message
+            if death and not messages:
+                return death
+            watch.broken_limit()
+    finally:
+        isolation.end(worker)
+        remove(job.stack)

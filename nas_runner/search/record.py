@@ -1,0 +1,90 @@
+"""All that is known of one trial while it runs, gathered from its events."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+import optuna
+
+from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Training
+from nas_runner.store import tables
+from nas_runner.store.study import Row
+
+# The runner died this often at the very same epoch, or this often without the trial getting further.
+_DEATHS_AT_ONE_EPOCH = 4
+_DEATHS_WITHOUT_PROGRESS = 10
+
+
+@dataclass(eq=False)
+class TrialRecord:
+    trial: optuna.Trial
+    row: Row  # of `tables.trials`; an interrupted trial starts from its stored one
+    unsaved_epochs: list[Row] = field(default_factory=list)
+    epoch_seconds: list[float] = field(default_factory=list)
+    attributes_set_by_space: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.row = {column.name: self.row.get(column.name) for column in tables.trials.c} | {"trial": self.number}
+        self._earlier_seconds: dict[str, float] = self.row["phase_seconds"] or {}
+
+    @property
+    def number(self) -> int:
+        return self.trial.number
+
+    @property
+    def runner_deaths(self) -> list[int]:
+        return list(self.row["runner_deaths"] or [])
+
+    def kills_the_runner(self) -> bool:
+        """Kills from outside strike at random epochs, so they do not add up to this."""
+        deaths = self.runner_deaths
+        same, recent = deaths[-_DEATHS_AT_ONE_EPOCH:], deaths[-_DEATHS_WITHOUT_PROGRESS:]
+        if len(same) == _DEATHS_AT_ONE_EPOCH and len(set(same)) == 1:
+            return True
+        return len(deaths) > len(recent) and max(recent) <= max(deaths[:-_DEATHS_WITHOUT_PROGRESS])
+
+    def note(self, event: object) -> None:
+        match event:
+            case Phase(name, seconds):
+                self.row["phase"] = name
+                self._set_seconds(seconds)
+            case Built():
+                self.row |= vars(event)
+            case Training(trainer, reason, first_epoch):
+                self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
+            case Epoch():
+                row = dict(vars(event))
+                self.unsaved_epochs.append({"trial": self.number, "epoch": row.pop("index"), **row})
+                self.epoch_seconds.append(event.seconds)
+                self.row["epochs"] = event.index + 1
+            case Finished(ending, reason, traceback, best, seconds):
+                self.row |= {"ending": ending.value, "reason": reason, "traceback": traceback}
+                self._set_seconds(seconds)
+                if best:
+                    self.row |= {"best_epoch": best.epoch, "metrics": best.metrics}
+                if self.epoch_seconds:
+                    self.row["epoch_seconds"] = statistics.median(self.epoch_seconds[1:] or self.epoch_seconds)
+
+    def note_memory(self, size: float) -> None:
+        self.row["peak_memory_mb"] = max(self.row["peak_memory_mb"] or 0, round(size / 1e6, 1))
+
+    def user_attributes(self) -> dict[str, Any]:
+        """Scalars, since the dashboard can sort those."""
+        names = [
+            "ending",
+            "reason",
+            "trainer",
+            "parameters",
+            "epochs",
+            "best_epoch",
+            "epoch_seconds",
+            "peak_memory_mb",
+        ]
+        if self.row["log_tail"] is not None:
+            names += ["phase", "traceback", "log_tail"]
+        known = {name: self.row[name] for name in names if self.row[name] not in (None, "")}
+        return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}
+
+    def _set_seconds(self, seconds: dict[str, float]) -> None:
+        if seconds:
+            self.row["phase_seconds"] = {p: self._earlier_seconds.get(p, 0.0) + seconds.get(p, 0.0) for p in PHASES}

@@ -1,0 +1,129 @@
+"""Find and read a space's file without importing it."""
+
+import ast
+import hashlib
+import importlib.util
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from nas_runner.errors import UsageError, list_choices
+from nas_runner.files import published
+from nas_runner.protocol import SpaceSource
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def bundled_spaces() -> dict[str, Path]:
+    installed = _PACKAGE / "search_spaces"
+    folder = installed if installed.is_dir() else _PACKAGE.parent / "search_spaces"  # in a checkout
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+@dataclass(frozen=True)
+class SpaceFile:
+    name: str  # as stored in the settings: a bundled space's name, or an absolute path
+    source: SpaceSource
+    tree: ast.Module
+    neighbours: dict[str, bytes]  # the local modules that it imports, by relative path
+
+    @classmethod
+    def read(cls, space: str) -> "SpaceFile":
+        bundled = bundled_spaces()
+        path = bundled.get(space) or Path(space).expanduser().absolute()
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            choices = list_choices(space, bundled, "Give a Python file, or a bundled space")
+            raise UsageError(f"The space {space} cannot be read: {error.strerror}. {choices}") from None
+        try:
+            text = importlib.util.decode_source(content)
+            compile(text, path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            details = "".join(traceback.format_exception_only(error)).rstrip()
+            raise UsageError(f"{path.name} is not valid Python:\n{details}") from None
+        tree = ast.parse(text)
+        found = cls(space if space in bundled else str(path), SpaceSource(path, text), tree, _neighbours(tree, path))
+        if not found.may_define("build"):
+            raise UsageError(f"{path} has no function build(trial, spec). Add one that returns a compiled keras.Model.")
+        return found
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.name in bundled_spaces()
+
+    def may_define(self, name: str) -> bool:
+        return any({name, "*"} & _bound_names(statement) for statement in self.tree.body)
+
+    def digest(self) -> str:
+        """Of the code, so comments and layout do not count."""
+        return _digest(self.tree.body, self.neighbours)
+
+    def loader_digest(self) -> str:
+        """Of `load_data` and all in the file that it can reach."""
+        reached: list[ast.stmt] = []
+        wanted = {"load_data", "*"}
+        while more := [s for s in self.tree.body if s not in reached and _matters(s, wanted)]:
+            reached += more
+            wanted |= {node.id for statement in more for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        in_order = [statement for statement in self.tree.body if statement in reached]
+        return _digest(in_order, _neighbours(ast.Module(in_order, []), self.source.path))
+
+    def copy_to(self, folder: Path) -> None:
+        with published(folder) as draft:
+            for name, content in {
+                self.source.path.name: self.source.text.encode(),
+                **self.neighbours,
+            }.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(content)
+
+
+def _digest(statements: list[ast.stmt], neighbours: dict[str, bytes]) -> str:
+    return hashlib.sha256(repr(([ast.unparse(s) for s in statements], sorted(neighbours.items()))).encode()).hexdigest()
+
+
+def _matters(statement: ast.stmt, wanted: set[str]) -> bool:
+    """A definition matters if it is used; any other statement may have effects of its own."""
+    definition = isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign)
+    return not definition or bool(_bound_names(statement) & wanted)
+
+
+def _bound_names(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    roots = statement.targets if isinstance(statement, ast.Assign) else [statement]
+    names = set()
+    for node in (node for root in roots for node in ast.walk(root)):
+        if isinstance(node, ast.alias):
+            names.add(node.asname or node.name.split(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.Name):
+            names.add(node.name if isinstance(node, ast.FunctionDef) else node.id)
+    return names
+
+
+def _neighbours(tree: ast.Module, path: Path) -> dict[str, bytes]:
+    folder = path.parent
+    found: dict[str, bytes] = {}
+    pending = [tree]
+    while pending:
+        for module in _imported_modules(pending.pop()):
+            for file in (folder / f"{module}.py", *sorted((folder / module).rglob("*.py"))):
+                name = str(file.relative_to(folder))
+                if file != path and name not in found and file.is_file() and module != "nas_runner":
+                    found[name] = file.read_bytes()
+                    try:
+                        pending.append(ast.parse(found[name]))
+                    except (SyntaxError, ValueError):
+                        continue  # importing the space will report it
+    return found
+
+
+def _imported_modules(tree: ast.Module) -> set[str]:
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return {name.split(".")[0] for name in names}

@@ -1,0 +1,245 @@
+"""The loop of a search: start trials, serve their requests, watch them, and store how they end."""
+
+import logging
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.isolation.base import Isolation
+from nas_runner.protocol import Call, Ending, Finished, Flush, Reply, Report, Training, WorthKeeping
+from nas_runner.search.failures import FailureStreak
+from nas_runner.search.interrupts import Interrupts
+from nas_runner.search.ledger import Ledger, TrialGone
+from nas_runner.search.plan import Plan
+from nas_runner.search.progress import Listener, Status
+from nas_runner.search.record import TrialRecord
+from nas_runner.search.slots import Slot
+from nas_runner.search.watch import Watch
+from nas_runner.store.database import STORAGE_ERRORS
+from nas_runner.telemetry import capacity
+
+TICK_SECONDS = 0.1
+_FLUSH_SECONDS = 1.0
+_HELD_UP_SECONDS = 1.0
+_GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
+
+_log = logging.getLogger("nas_runner")
+
+
+@dataclass(eq=False)
+class Running:
+    record: TrialRecord
+    slot: Slot
+    watch: Watch
+
+
+class Supervisor:
+    def __init__(
+        self, plan: Plan, ledger: Ledger, isolation: Isolation, listener: Listener, interrupts: Interrupts
+    ) -> None:
+        self._plan, self._settings, self._ledger = plan, plan.settings, ledger
+        self._isolation, self._listener, self._interrupts = isolation, listener, interrupts
+        self._running: list[Running] = []
+        self._streak = FailureStreak()
+        self._company: dict[int, int] = {}  # the most workers allowed until this trial is over
+        self._finished = ledger.stored.finished_count()
+        self._finish_times = deque([time.monotonic()], maxlen=50)
+        self._may_ask = True
+        self._checked_at = self._flushed_at = time.monotonic()
+
+    def run(self) -> None:
+        # Run alone what may have killed the runner, so that the blame falls on the right trial.
+        self._company = {number: 1 for number, deaths in self._ledger.recover().items() if deaths >= 2}
+        try:
+            self._start_trials()
+            while self._running:
+                self._serve()
+                self._check()
+                self._start_trials()
+        finally:
+            self._put_back_unfinished()
+        if self._streak.failures and not self._streak.any_success and self._ledger.best() is None:
+            raise SearchError(self._streak.describe())
+        if self._ledger.is_exhausted():
+            _log.info("Every combination in the space has been tried.")
+
+    def _start_trials(self) -> None:
+        while self._may_ask and not self._time_is_up() and (slot := self._free_slot()):
+            record = self._ledger.ask(len(self._running))
+            if record is None:
+                self._may_ask = False
+            elif record.kills_the_runner():
+                deaths = len(record.runner_deaths)
+                self._finish(record, Finished(Ending.KILLED_RUNNER, f"the runner died {deaths} times while it ran"))
+            else:
+                self._start(record, slot)
+
+    def _free_slot(self) -> Slot | None:
+        if len(self._running) >= min([len(self._plan.slots), *self._company.values()]):
+            return None
+        if self._settings.sampler == "brute-force" and any(r.record.row["parameters"] is None for r in self._running):
+            return None  # what is left to try is not known until that trial has chosen
+        taken = {running.slot for running in self._running}
+        return next(slot for slot in self._plan.slots if slot not in taken)
+
+    def _start(self, record: TrialRecord, slot: Slot) -> None:
+        job = self._plan.job(record.number, slot, lockstep=bool(record.runner_deaths))
+        try:
+            worker = self._isolation.start(job)
+        except BaseException:
+            self._ledger.requeue(record)
+            raise
+        watch = Watch(f"Trial {record.number}", job, worker, self._settings.trial_timeout, self._settings.memory_limit)
+        self._running.append(Running(record, slot, watch))
+        self._listener.on_status(self._status())
+
+    def _serve(self) -> None:
+        # A closed channel is always ready, and the process's death is found by `_check`.
+        channels = {r.watch.worker.channel.socket: r for r in self._running if not r.watch.worker.channel.ended}
+        began = time.monotonic()
+        for ready in wait(list(channels), TICK_SECONDS if len(channels) == len(self._running) else 0.01):
+            self._receive(channels[ready])  # type: ignore[index]
+        self._excuse_since(began)
+
+    def _receive(self, running: Running) -> bool:
+        messages = running.watch.worker.channel.receive_ready()
+        for message in messages:
+            running.watch.note(message)
+            try:
+                self._handle(running, message)
+            except TrialGone:
+                self._end(running, _ENDED_ELSEWHERE)
+            if running not in self._running:
+                break
+        return bool(messages)
+
+    def _handle(self, running: Running, message: object) -> None:
+        record, ledger, channel = running.record, self._ledger, running.watch.worker.channel
+        match message:
+            case Call():
+                channel.send(ledger.call(record, message))
+            case Flush():
+                ledger.flush([record])
+                channel.send(Reply())
+            case WorthKeeping(value):
+                channel.send(Reply(ledger.is_worth_keeping(value)))
+            case Report(epoch, value):
+                ledger.report(record, epoch, value)
+            case Training(first_epoch=first_epoch):
+                if record.row["epochs"] is not None:
+                    ledger.stored.drop_epochs(record.number, first_epoch)
+                if first_epoch:
+                    _log.info(f"Trial {record.number} goes on from its checkpoint, after {first_epoch} epochs.")
+                record.note(message)
+            case Finished():
+                self._end(running, message)
+            case _:
+                record.note(message)
+
+    def _check(self) -> None:
+        self._interrupts.raise_if_received()
+        began = time.monotonic()
+        if began - self._checked_at < TICK_SECONDS:
+            return
+        self._checked_at = began
+        for running in list(self._running):
+            self._check_process(running)
+        self._relieve_memory()
+        if began - self._flushed_at > _FLUSH_SECONDS:
+            self._flushed_at = began
+            self._ledger.flush(running.record for running in self._running)
+            gone = self._ledger.ended_elsewhere(running.record for running in self._running)
+            for running in [running for running in self._running if running.record in gone]:
+                self._end(running, _ENDED_ELSEWHERE)
+            self._listener.on_status(self._status())
+        if self._time_is_up(_GRACE_SECONDS):
+            self._put_back_unfinished()
+        self._excuse_since(began)
+
+    def _check_process(self, running: Running) -> None:
+        if death := running.watch.death():
+            while running in self._running and self._receive(running):
+                pass  # its last words may be its result
+        result = death or running.watch.broken_limit()
+        if running.watch.memory:
+            running.record.note_memory(running.watch.memory)
+        if result and running in self._running:
+            self._end(running, result)
+
+    def _relieve_memory(self) -> None:
+        """End the largest trial before the kernel has to choose a victim."""
+        available, total = capacity.memory()
+        largest = max(self._running, key=lambda running: running.watch.memory, default=None)
+        if largest is None or available > min(0.1 * total, 1e9, largest.watch.memory):
+            return
+        size = largest.watch.memory
+        reason = f"it used {size / 1e6:,.0f} MB when the machine had {available / 1e6:,.0f} MB left"
+        if sum(running.watch.memory for running in self._running) - size < size / 4:
+            self._end(largest, Finished(Ending.OUT_OF_MEMORY, reason))
+            return
+        self._company[largest.record.number] = fewer = len(self._running) - 1
+        _log.warning(f"Trial {largest.record.number} is put back: {reason}. It will go on with {fewer} at work.")
+        self._put_back(largest)
+
+    def _end(self, running: Running, result: Finished) -> None:
+        if result.ending is Ending.BAD_INPUT:
+            raise UsageError(result.reason)
+        if result.ending is Ending.DISK_FULL:
+            raise SearchError(
+                f"Trial {running.record.number} found the disk full ({result.reason}). Free some space, then resume."
+            )
+        # Only a process that has reported by itself, with its seconds, is in a state to serve again.
+        reusable = result.seconds and result.ending is not Ending.OUT_OF_MEMORY
+        (self._isolation.release if reusable else self._isolation.end)(running.watch.worker)
+        self._finish(running.record, result)
+        self._running.remove(running)
+        if self._streak.is_hopeless():
+            raise SearchError(self._streak.describe())
+
+    def _finish(self, record: TrialRecord, result: Finished) -> None:
+        try:
+            self._ledger.finish(record, result)
+        except TrialGone:
+            self._ledger.finish(record, result := _ENDED_ELSEWHERE)
+        self._company.pop(record.number, None)
+        self._may_ask = True
+        self._finished = self._ledger.stored.finished_count()
+        self._finish_times.append(time.monotonic())
+        if result.ending not in (Ending.ENDED_ELSEWHERE, Ending.KILLED_RUNNER):
+            self._streak.add(record.number, result, had_parameters=bool(record.trial.params))
+        self._listener.on_trial_end(record.number, result, self._status())
+
+    def _put_back(self, running: Running) -> None:
+        self._isolation.end(running.watch.worker)
+        self._running.remove(running)
+        self._may_ask = True
+        self._ledger.requeue(running.record)
+
+    def _put_back_unfinished(self) -> None:
+        for running in self._running:  # all at once, since the database may keep us waiting
+            self._isolation.end(running.watch.worker)
+        for running in list(self._running):
+            with suppress(SearchError, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
+                self._put_back(running)
+
+    def _excuse_since(self, began: float) -> None:
+        if (seconds := time.monotonic() - began) > _HELD_UP_SECONDS:
+            for running in self._running:
+                running.watch.excuse(seconds)
+
+    def _time_is_up(self, grace: float = 0.0) -> bool:
+        return self._plan.deadline is not None and time.time() > self._plan.deadline + grace
+
+    def _status(self) -> Status:
+        total, times, deadline = self._settings.trials, self._finish_times, self._plan.deadline
+        estimates = [] if deadline is None else [max(0.0, deadline - time.time())]
+        if total is not None and len(times) > 1:
+            pace = (times[-1] - times[0]) / (len(times) - 1)
+            estimates.append(max(0.0, (total - self._finished) * pace - (time.monotonic() - times[-1])))
+        return Status(self._finished, total, self._settings.metric, self._ledger.best(), min(estimates, default=None))
+
+
+_ENDED_ELSEWHERE = Finished(Ending.ENDED_ELSEWHERE, "it was finished or deleted outside this search")

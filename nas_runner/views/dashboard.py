@@ -1,0 +1,37 @@
+"""Serve stock optuna-dashboard."""
+
+import ipaddress
+import logging
+import socketserver
+from collections.abc import Callable
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+import optuna_dashboard
+
+from nas_runner.errors import UsageError
+from nas_runner.store.database import Database
+
+_log = logging.getLogger("nas_runner")
+
+
+class _Server(socketserver.ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    def log_message(self, *_: Any) -> None:
+        """The page polls every few seconds."""
+
+
+def serve(database: Database, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    application = optuna_dashboard.wsgi(database.storage)
+    try:
+        server = make_server(host, port, application, _Server, _QuietHandler)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"The dashboard cannot listen on {host}:{port}: {error}. Try another --port.") from None
+    with server:
+        if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
+            _log.warning(f"The dashboard has no login: anyone who can reach {host} can read and delete your studies.")
+        on_ready(f"http://{host}:{server.server_port}/")
+        server.serve_forever()

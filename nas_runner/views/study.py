@@ -1,0 +1,153 @@
+"""Print studies for people: `list`, `show` and a search's closing summary."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from nas_runner.views.words import command, duration, number, parameters, printable
+
+_FAILURE_KINDS_SHOWN = 10
+
+Document = dict[str, Any]
+
+
+def print_list(console: Console, studies: list[Document]) -> None:
+    if not studies:
+        console.print("There are no studies yet. Start one with `nas-runner search`.")
+        return
+    rows = [
+        [
+            s["study"],
+            Path(s["space"] or "-").name,
+            _count(s),
+            s["trials"]["failed"],
+            s["metric"],
+            s["best"] and s["best"]["value"],
+        ]
+        for s in studies
+    ]
+    _print_table(console, ["study", "space", "trials", "failed", "metric", "best"], rows)
+
+
+def print_closing(console: Console, study: Document) -> None:
+    _print_heading(console, study)
+    _print_best(console, study)
+    _print_time(console, study)
+    _print_next_commands(console, study)
+
+
+def print_study(console: Console, study: Document) -> None:
+    _print_heading(console, study)
+    _print_best(console, study)
+    if study["top"]:
+        console.print()
+        names = ["trial", "value", "best_epoch", "epochs", "parameters", "epoch_seconds", "trainer"]
+        headings = [
+            "trial",
+            study["metric"] or "value",
+            "best epoch",
+            "epochs",
+            "weights",
+            "s/epoch",
+            "trainer",
+        ]
+        _print_table(console, headings, [[trial[name] for name in names] for trial in study["top"]])
+    console.print()
+    for entry in study["trainers"]:
+        how = (
+            "through compiled epochs"
+            if entry["trainer"] == "compiled"
+            else f"through Model.fit, since {entry['reason']}"
+        )
+        console.print(printable(f"{entry['trials']} trained {how}."))
+    _print_time(console, study)
+    _print_failures(console, study["failures"])
+    if study["folder"]:
+        console.print(printable(f"\nLogs, models and data: {study['folder']}"))
+
+
+def print_export(console: Console, export: Document) -> None:
+    console.print(
+        printable(f"Wrote {export['path']}: trial {export['trial']}, {export['metric']} {number(export['value'])}.")
+    )
+    if export["classes"]:
+        console.print(printable(f"Its classes are numbered from 0 in this order: {export['classes']}"))
+
+
+def _count(study: Document) -> str:
+    trials = study["trials"]
+    return f"{trials['finished']}/{trials['total']}" if trials["total"] else str(trials["finished"])
+
+
+def _print_heading(console: Console, study: Document) -> None:
+    states = ("complete", "pruned", "failed", "running", "waiting")
+    counts = ", ".join(f"{study['trials'][state]} {state}" for state in states if study["trials"][state])
+    console.print(
+        printable(f"Study {study['study']}: {_count(study)} trials" + f" ({counts})" * bool(counts)),
+        style="bold",
+    )
+
+
+def _print_best(console: Console, study: Document) -> None:
+    best = study["best"]
+    if best is None:
+        console.print("No trial has completed yet.")
+        return
+    console.print(printable(f"Best: trial {best['trial']}, {study['metric'] or 'value'} {number(best['value'])}"))
+    for details in (best["params"], best["metrics"]):
+        if details:
+            console.print(f"  {parameters(details)}")
+    if best["reason"]:
+        console.print(printable(f"  Note: {best['reason']}"))
+
+
+def _print_time(console: Console, study: Document) -> None:
+    total = sum(study["phase_seconds"].values())
+    if total:
+        phases = sorted(study["phase_seconds"].items(), key=lambda entry: -entry[1])
+        shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases if seconds / total >= 0.01)
+        console.print(f"Time in trials: {duration(total)} ({shares})")
+
+
+def _print_failures(console: Console, failures: list[Document]) -> None:
+    groups: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
+    for failure in failures:
+        groups[
+            failure["ending"],
+            failure["phase"],
+            str(failure["reason"]).translate(dict.fromkeys(b"0123456789")),
+        ].append(failure)
+    for group in sorted(groups.values(), key=len, reverse=True)[:_FAILURE_KINDS_SHOWN]:
+        last = group[-1]
+        others = f" (and {len(group) - 1} more like it)" if len(group) > 1 else ""
+        how = f": {last['ending']} in its {last['phase']} phase" if last["ending"] else ", with no reason on record"
+        console.print(f"\nTrial {last['trial']} failed{others}{how}", style="red")
+        stack = last["traceback"] if last["ending"] == "timed-out" else None
+        for text in (last["reason"], parameters(last["params"]), stack, last["log_tail"]):
+            if text:
+                console.print(textwrap.indent(printable(text), "  "))
+    if len(groups) > _FAILURE_KINDS_SHOWN:
+        console.print(f"\n{len(groups) - _FAILURE_KINDS_SHOWN} more kinds of failure are listed by --json.")
+
+
+def _print_next_commands(console: Console, study: Document) -> None:
+    name, storage, trials = study["study"], study["storage"], study["trials"]
+    commands = [command("show", name, storage), command("dashboard", None, storage)]
+    if study["best"]:
+        commands.append(command("export", name, storage, "-o", "best.keras"))
+    if trials["waiting"]:
+        commands.append(command("resume", name, storage))
+    console.print("Next:\n" + textwrap.indent("\n".join(commands), "  "))
+
+
+def _print_table(console: Console, headings: list[str], rows: list[list[Any]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(printable(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*map(number, row))
+    console.print(table, soft_wrap=False)

@@ -1,0 +1,47 @@
+"""Numbers, commands and users' text, made fit for a terminal."""
+
+import re
+import shlex
+from typing import Any
+
+from rich.console import Console
+
+from nas_runner.store.location import Location
+
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """Prints brackets and colons as they are, and leaves wrapping to the terminal."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=False)
+
+
+def printable(text: object) -> str:
+    """Without control characters, through which a name or a log could drive the terminal."""
+    return _CONTROL.sub("", str(text))
+
+
+def number(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else printable(value)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def parameters(params: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{printable(name)}={number(value) if value is not None else None}" for name, value in params.items()
+    )
+
+
+def command(verb: str, study: str | None, storage: str, *options: str) -> str:
+    """A command that can be pasted into a shell."""
+    location = Location.parse(storage)
+    flags = [*options] if location.is_default else [*options, "--storage", str(location)]
+    words = [*flags, "--", study] if study and study.startswith("-") else [study, *flags]
+    return printable(shlex.join(["nas-runner", verb, *(word for word in words if word)]))
