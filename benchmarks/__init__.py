@@ -1,0 +1,1 @@
+"""Measurements that anyone can rerun. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""The same workload in each tool. `WORKLOAD` and `SEED` come from the environment."""
