@@ -92,7 +92,7 @@ def summarise(manifest: Manifest) -> str:
 
 def _describe(train: Split | Stream, task: str | None, renumber: bool) -> Manifest:
     def infer(y: Any) -> Target:
-        target = infer_target(y, task, renumber=renumber)
+        target = infer_target(y, task, renumber=renumber, whole_set=isinstance(train, Split))
         if isinstance(train, Stream) and target.renumbered:
             raise UsageError(
                 f"{train.function}() gives labels such as {y.flat[0]!r}. Map them to 0, 1, 2… in the pipeline, "

@@ -52,7 +52,7 @@ class Target:
         return encoded.ravel() if self.classes and encoded.size == len(encoded) else None
 
 
-def infer_target(y: Array, task: str | None, *, renumber: bool) -> Target:
+def infer_target(y: Array, task: str | None, *, renumber: bool, whole_set: bool = True) -> Target:
     """Describe one output. Unless `renumber`, labels that can serve as class numbers stay as they are."""
     if task is not None and task not in TASKS:
         raise UsageError(f"The task '{task}' is unknown. {list_choices(task, TASKS, 'Tasks')}")
@@ -70,8 +70,8 @@ def infer_target(y: Array, task: str | None, *, renumber: bool) -> Target:
         return Target("binary", width, "binary_crossentropy")
     renumber = renumber or is_text or not _is_whole(y) or labels[0] < 0
     classes = tuple(labels.tolist()) if renumber else tuple(range(max(2, int(labels[-1]) + 1)))
-    if len(classes) < 2:
-        raise UsageError(f"Every training row has the label {classes[0]!r}: there is nothing to learn.")
+    if len(classes) < 2 or (len(labels) < 2 and whole_set):
+        raise UsageError(f"Every training row has the label {labels[0].item()!r}: there is nothing to learn.")
     if task == "binary" and len(labels) > 2:
         raise UsageError(f"The task is binary, but y has {len(labels)} different labels. Use multiclass.")
     if task == "binary" and len(classes) > 2:

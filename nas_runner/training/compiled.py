@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.data.splits import Array
+from nas_runner.data.splits import Array, leaves
 from nas_runner.training.feeds import ArrayFeed
+from nas_runner.training.private import plain_variable
 
 # A pass returns to Python this often, to show that it is alive.
 _CALL_SECONDS = 1.0
@@ -30,27 +31,40 @@ class CompiledPass:
             self._tensors = feed.split.map(_shared_tensor).for_keras()
         self._model = model
         self._stop_on_nan = stop_on_nan
-        self._run = tf.function(self._loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
-        if self._logged != set(self._run.structured_outputs[0]):
-            raise CannotCompile("the model's step returns logs other than its metrics")
-        self._run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
+        size = feed.batch_size
+        # One graph serves the last, partial batch too, if the batch's size is left open.
+        self._run = self._run_partial = self._trace(None if feed.rows % size else size)
+        if feed.rows % size and feed.rows > size and len(leaves(feed.split.y)) > 1:
+            self._run = self._trace(size)  # Keras weighs each output's own loss by the size that the graph knows
 
     def run(self, epoch: int) -> Iterator[tuple[dict[str, Any], Array]]:
         """Yield the metrics so far and the seconds of each new step, until the pass is over."""
-        order = self._feed.order(epoch)
+        order, size = self._feed.order(epoch), self._feed.batch_size
         while len(order):
-            rows, order = np.split(order, [self._steps_per_call * self._feed.batch_size])
+            count = min(len(order), self._steps_per_call * size)
+            if self._run is not self._run_partial and count > size:
+                count -= count % size
+            rows, order = order[:count], order[count:]
             began = time.perf_counter()
-            metrics, clock = self._run(tf.constant(rows, tf.int64))
+            metrics, clock = (self._run_partial if count % size else self._run)(tf.constant(rows, tf.int64))
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
             yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
 
-    def _loop(self, order: Any) -> tuple[dict[str, Any], Any]:
+    def _trace(self, static_size: int | None) -> Any:
+        def loop(order: Any) -> Any:
+            with tf.variable_creator_scope(_eager_variable):
+                return self._loop(order, static_size)
+
+        run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
+        if self._logged != set(run.structured_outputs[0]):
+            raise CannotCompile("the model's step returns logs other than its metrics")
+        run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
+        return run
+
+    def _loop(self, order: Any, static_size: int | None) -> tuple[dict[str, Any], Any]:
         batch_size = self._feed.batch_size
-        # One graph serves the last, partial batch too, if the batch's size is left open.
-        static_size = None if self._feed.rows % batch_size else batch_size
         steps = (tf.size(order) + batch_size - 1) // batch_size
 
         def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
@@ -65,11 +79,19 @@ class CompiledPass:
             go_on = tf.reduce_all(tf.math.is_finite(loss)) if self._stop_on_nan else True
             return step + 1, go_on, clock
 
-        clock = tf.TensorArray(tf.float64, steps + 1, element_shape=[]).write(0, tf.timestamp())
+        began = tf.timestamp()
+        clock = tf.TensorArray(tf.float64, steps + 1, element_shape=[]).write(0, began)
+        first = tf.cast(began < 0, tf.int32)  # 0, but only once the clock has been read
         taken, _, clock = tf.while_loop(
-            lambda step, go_on, _: (step < steps) & go_on, one_step, (0, True, clock), parallel_iterations=1
+            lambda step, go_on, _: (step < steps) & go_on, one_step, (first, True, clock), parallel_iterations=1
         )
         return self._model.get_metrics_result(), clock.stack()[: taken + 1]
+
+
+def _eager_variable(_: Any, **arguments: Any) -> Any:
+    """Metrics make their variables in the first step. If `tf.function` saw that, it would trace all over again."""
+    with tf.init_scope():
+        return plain_variable(**arguments)
 
 
 def _shared_tensor(array: Array) -> Any:

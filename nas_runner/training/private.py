@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorflow.python.eager import context
+from tensorflow.python.ops import resource_variable_ops
 
 
 def runtime_is_started() -> bool:
@@ -22,3 +23,8 @@ def pipeline_stages(dataset: Any) -> Iterator[Any]:
 def random_seed_variables(model: Any) -> list[Any]:
     """The states of dropout and noise, which `model.weights` leaves out."""
     return [generator.state for layer in model._flatten_layers() for generator in layer._seed_generators]
+
+
+def plain_variable(**arguments: Any) -> Any:
+    """A `tf.Variable` that no creator scope gets to see."""
+    return resource_variable_ops.default_variable_creator_v2(**arguments)

@@ -69,6 +69,7 @@ class Recorder(keras.callbacks.Callback):
         seconds = time.perf_counter() - self._began
         metrics = _numbers(logs or {})
         self._total_steps += self._steps
+        self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
         training_seconds = self._stepped - self._began
         self._link.send(
             Epoch(epoch, seconds, training_seconds, self._validation_seconds, self._steps, time.time(), metrics)
@@ -83,13 +84,15 @@ class Recorder(keras.callbacks.Callback):
         if self._task.lockstep:
             self._link.ask(Flush())
 
+    def _require_metric(self, epoch: int, metrics: dict[str, float]) -> None:
+        metric = self._task.objective.metric
+        if metric not in metrics and self.best is None and self._options.validates_after(epoch):
+            raise UsageError(unknown_metric(metric, list(metrics)))
+
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
         objective = self._task.objective
-        value = metrics.get(objective.metric)
-        if value is None:
-            if self.best is None and self._options.validates_after(epoch):
-                raise UsageError(unknown_metric(objective.metric, list(metrics)))
-        elif math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
+        value = metrics.get(objective.metric, math.nan)
+        if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
             self.best_weights = self.model.get_weights()
 
