@@ -1,0 +1,105 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import optuna
+import psutil
+import pytest
+
+import nas_runner
+
+TESTS = Path(__file__).parent
+SHARED = TESTS.parents[1] / "shared" / "data"
+STORAGE = "sqlite:///studies/studies.db"
+MODES = ["fork", "spawn", "clear-session"]
+
+needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside the checkout")
+
+DENSE = """
+import keras
+
+def dense(spec, units=4, learning_rate=0.01):
+    inputs = keras.Input(spec.input_shape)
+    outputs = keras.layers.Dense(spec.outputs, spec.activation)(keras.layers.Dense(units, "relu")(inputs))
+    model = keras.Model(inputs, outputs)
+    model.compile(keras.optimizers.SGD(learning_rate), spec.loss, metrics=spec.metrics)
+    return model
+"""
+_SCRIPTED_MAIN = """
+from nas_runner.cli.main import main
+from nas_runner.search import launch
+launch.PROGRAM = "scripted_program"
+main()
+"""
+
+
+def write_space(*parts, name="space.py"):
+    Path(name).write_text("\n".join(map(textwrap.dedent, parts)))
+    return name
+
+
+def write_script(body, name="space.py"):
+    """A space whose `build` is a generator of each epoch's loss."""
+    indented = textwrap.indent(textwrap.dedent(body), "    ")
+    return write_space("import os, signal, time, pathlib\n", f"def build(trial):\n{indented}\n", name=name)
+
+
+def scripted_search(body=None, **options):
+    if body is not None:
+        write_script(body)
+    defaults = {"data": "tiny.npz", "workers": 1, "pruner": "none", "seed": 1, "study": "s"}
+    return nas_runner.search("space.py", **defaults | options)
+
+
+def start_cli(*arguments, scripted=False, **options):
+    program = ["-c", _SCRIPTED_MAIN] if scripted else ["-m", "nas_runner"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *program, *map(str, arguments)], env=environment, **streams | options)
+
+
+def cli(*arguments, status=0, **options):
+    with start_cli(*arguments, **options) as process:
+        try:
+            out, err = process.communicate(timeout=300)
+        finally:
+            process.kill()
+    assert status is None or process.returncode == status, err
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def trials_of(study="s", storage=STORAGE):
+    return optuna.load_study(study_name=study, storage=storage).trials
+
+
+def endings_of(study="s"):
+    return [trial.user_attrs.get("ending") for trial in trials_of(study)]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def is_alive(pid):
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def processes_in(folder):
+    """Other live processes that work in this folder."""
+    found = psutil.process_iter(["cwd"])
+    return [p for p in found if p.info["cwd"] == str(folder) and p.pid != os.getpid() and is_alive(p.pid)]

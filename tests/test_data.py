@@ -1,0 +1,188 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import SHARED, needs_shared_data
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nas_runner import Data, UsageError
+from nas_runner.data.cache import Manifest, map_arrays
+from nas_runner.data.prepare import DataOptions, prepare
+from nas_runner.data.readers import read_file
+from nas_runner.data.splits import hold_out
+from nas_runner.data.targets import infer_target
+
+TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
+
+
+def read(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_file(Path(name), [])
+
+
+def prepared(data, renumber=False, seed=0):
+    prepare(data, Path("cache"), DataOptions(seed, 0.25, None), renumber=renumber, notes=[])
+    manifest = Manifest.read(Path("cache"))
+    return manifest, {name: map_arrays(Path("cache"), layout) for name, layout in manifest.splits.items()}
+
+
+@given(st.lists(st.integers(0, 4), min_size=6, max_size=200), st.floats(0.05, 0.6), st.integers(0, 99))
+def test_holding_out_partitions_the_rows_and_leaves_every_class_in_training(labels, share, seed):
+    labels = np.array(labels)
+    kept, held = hold_out(len(labels), labels, share, seed)
+    assert sorted([*kept, *held]) == list(range(len(labels)))
+    assert set(labels[kept]) == set(labels)
+    assert len(held) > 0
+    for label in set(labels):
+        assert abs((labels[held] == label).sum() - share * (labels == label).sum()) <= 2.5
+
+
+def test_the_split_follows_the_seed():
+    labels = np.arange(100) % 2
+    first, again, other = (hold_out(100, labels, 0.2, seed)[1].tolist() for seed in (1, 1, 2))
+    assert first == again != other
+    assert labels[first].sum() == 10
+
+
+@pytest.mark.parametrize(
+    ("y", "task", "outputs", "loss"),
+    [
+        ([0, 1, 1, 0], "binary", 1, "binary_crossentropy"),
+        ([-1.0, 1.0, 1.0, -1.0], "binary", 1, "binary_crossentropy"),
+        (["a", "b", "c", "a"], "multiclass", 3, "sparse_categorical_crossentropy"),
+        (list(range(100)) * 3, "multiclass", 100, "sparse_categorical_crossentropy"),
+        (np.eye(3)[[0, 1, 2, 0]], "multiclass", 3, "categorical_crossentropy"),
+        ([[1, 1], [0, 1], [0, 0]], "binary", 2, "binary_crossentropy"),
+        ([0.5, 1.5, 2.0], "regression", 1, "mse"),
+        ([13495, 16500, 13950, 17450], "regression", 1, "mse"),
+        ([[0.1, 2], [3, 4]], "regression", 2, "mse"),
+    ],
+)
+def test_the_task_is_read_from_y(y, task, outputs, loss):
+    target = infer_target(np.array(y), None, renumber=False)
+    assert (target.task, target.outputs, target.loss) == (task, outputs, loss)
+
+
+@pytest.mark.parametrize(("renumber", "stored"), [(True, {0, 1, 2}), (False, {1, 2, 3})])
+def test_a_files_labels_are_numbered_from_zero_but_a_spaces_own_are_kept(renumber, stored):
+    _, splits = prepared(Data((np.zeros((12, 2)), np.arange(12) % 3 + 1)), renumber)
+    assert set(splits["train"].y) == stored
+
+
+def test_rows_stay_together_through_the_split_and_the_cache():
+    rows = np.arange(40)
+    x = {"a": rows[:, None] * np.ones((1, 3)), "../b": -rows}
+    manifest, splits = prepared(Data((x, [rows % 2, rows + 0.5], rows * 2.0)))
+    assert manifest.spec.input_shape == {"a": (3,), "../b": (1,)}
+    assert manifest.spec.task == ["binary", "regression"]
+    assert manifest.rows == {"train": 30, "validation": 10}
+    for split in splits.values():
+        row = split.x["a"][:, 0]
+        assert split.x["a"].dtype == np.float32
+        np.testing.assert_array_equal([-split.x["../b"], split.y[1] - 0.5, split.weights / 2], [row] * 3)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (Data((np.zeros((5, 2)), np.zeros(4))), "x has 5, y has 4"),
+        (Data(([np.zeros((5, 2)), np.zeros((3, 2))], np.zeros(5))), r"x\[1\] has 3"),
+        (Data(None), "must be .x, y."),
+        (Data(([[1, 2], [3]], [0, 1])), "Pad samples"),
+        (Data((np.zeros((4, 2)), [1, 1, 1, 1])), "nothing to learn"),
+        (Data((np.zeros((4, 2)), [0, 1, 0, 1]), (np.zeros((2, 3)), [0, 1])), "shaped"),
+        (Data((np.zeros((4, 2)), list("abab")), (np.zeros((2, 2)), list("ac"))), "'c'"),
+        (Data((np.zeros((4, 2)), [0, 1, 0, 1]), sources=["gone.csv"]), "gone.csv"),
+    ],
+)
+def test_bad_data_is_refused_and_leaves_no_cache(data, words):
+    with pytest.raises(UsageError, match=words):
+        prepared(data)
+    assert not list(Path().iterdir())
+
+
+def test_npz_names_as_people_write_them():
+    np.savez("d.npz", X_train=[[1.0]], y_train=[0], val_x=[[2.0]], val_y=[1], x_test=[[3.0]], Y_test=[0], names=["n"])
+    notes = []
+    data = read_file(Path("d.npz"), notes)
+    assert [split[0].item() for split in (data.train, data.validation, data.test)] == [1, 2, 3]
+    assert "'names'" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ({"a": [1], "b": [2]}, "holds a, b"),
+        ({"x": [1], "y": [1], "x_val": [1]}, "needs pairs"),
+        ({"x": np.array([{}], dtype=object), "y": [1]}, "unsafe"),
+        ({"x": [np.nan], "y": [1]}, "NaN"),
+    ],
+)
+def test_a_bad_npz_is_refused(arrays, words):
+    np.savez("d.npz", **arrays)
+    with pytest.raises(UsageError, match=words):
+        read_file(Path("d.npz"), [])
+
+
+def test_ts_with_channels_unequal_lengths_and_missing_values():
+    x, y = read("d.ts", TS_HEADER + "1,?,3:4,5,6:a\n7,8:9,10:b\n").train
+    assert x.tolist() == [[[1, 4], [2, 5], [3, 6]], [[7, 9], [8, 10], [0, 0]]]
+    assert y.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\t0.5\t-2\n2\t3\t4\n1\t5\t7\n",
+        "1.0e+00  0.5 -2\r\n2.0e+00 3 4\r\n\r\n1 5 7",
+        "\ufeff1;0,5;-2\n2;3;4\n1;5;7\n;;\n",
+        '"1","0.5","-2"\n"2","3","4"\n"1","5","7"\n',
+        "1\t0.5\t-2\t\n2\t3\t4\t\n1\t5\t7\t\n".encode("utf-16"),
+    ],
+)
+def test_ucr_text_however_it_was_saved(content):
+    x, y = read("d.tsv", content).train
+    assert x[:, :, 0].tolist() == [[0.5, -2], [3, 4], [5, 7]]
+    assert y.tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("d.ts", "1,2:a\n", "header"),
+        ("d.ts", TS_HEADER + "1,2:a\n1,2", "line 6.*cut short"),
+        ("d.ts", TS_HEADER + "1,x:a\n", "line 5: 'x'"),
+        ("d.ts", TS_HEADER, "no series"),
+        ("d.tsv", "label\tt0\tt1\n1\t2\t3\n", "header"),
+        ("d.tsv", "1\t2\t3\n2\t4\n", "line 2 has 1 values"),
+        ("d.tsv", "0\t2\t3\n1\t4\t5\n2\t1\t1\n", "row number"),
+        ("d.npz", "text", "not an .npz"),
+        ("d.docx", "text", "known kind"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(name, content, words):
+    with pytest.raises(UsageError, match=words):
+        read(name, content)
+
+
+@needs_shared_data
+@pytest.mark.parametrize(
+    ("name", "shape", "classes"),
+    [
+        ("ACSF1/ACSF1_TRAIN.ts", (100, 1460, 1), 10),
+        ("ECG200/ECG200_TRAIN.tsv", (100, 96, 1), 2),
+        ("ItalyPowerDemand/ItalyPowerDemand_TEST.ts", (1029, 24, 1), 2),
+        ("JapaneseVowels/JapaneseVowels_TEST.ts", (370, 29, 12), 9),
+    ],
+)
+def test_real_series(name, shape, classes):
+    x, y = read_file(SHARED / "timeseries" / name, []).train
+    assert (x.shape, len(set(y))) == (shape, classes)
+
+
+@needs_shared_data
+def test_both_formats_of_one_real_set_agree():
+    ts, tsv = (read_file(SHARED / f"timeseries/GunPoint/GunPoint_TRAIN.{end}", []).train for end in ("ts", "tsv"))
+    np.testing.assert_allclose(ts[0], tsv[0], atol=1e-6)
+    np.testing.assert_array_equal(ts[1], tsv[1])

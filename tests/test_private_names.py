@@ -1,0 +1,51 @@
+"""Each private name of a library that we use, so that a release that moves one fails here by name."""
+
+import subprocess
+import sys
+
+import optuna
+
+from nas_runner.search.private import with_failures_as_pruned
+
+
+def test_the_runtimes_start_is_seen():
+    code = """
+import tensorflow as tf
+from nas_runner.training.private import runtime_is_started
+assert not runtime_is_started()
+tf.config.list_physical_devices()
+assert runtime_is_started()
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_pipelines_stages_are_seen():
+    import tensorflow as tf
+
+    from nas_runner.training.datasets import is_batched
+
+    samples = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 2)), tf.zeros((8, 1))))
+    batches = samples.batch(4, drop_remainder=True).prefetch(1)
+    assert [is_batched(dataset) for dataset in (samples, batches, batches.unbatch())] == [False, True, False]
+
+
+def test_a_models_random_states_are_seen():
+    import keras
+
+    from nas_runner.training.private import random_seed_variables
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dropout(0.5), keras.layers.GaussianNoise(1.0)])
+    assert len(random_seed_variables(model)) == 2
+
+
+def test_tpe_reads_trials_through_our_view():
+    study = optuna.create_study()
+    trial = study.ask()
+    trial.suggest_float("x", 0, 1)
+    study.tell(trial, state=optuna.trial.TrialState.FAIL)
+    spaces = [
+        optuna.samplers.TPESampler().infer_relative_search_space(view, study.trials[0])
+        for view in (study, with_failures_as_pruned(study, {0}))
+    ]
+    assert [list(space) for space in spaces] == [[], ["x"]]
+    assert study.trials[0].state.name == "FAIL"

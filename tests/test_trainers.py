@@ -1,0 +1,228 @@
+"""The compiled epoch computes what `Model.fit` computes, and steps aside where it cannot."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from nas_runner.data.splits import Split
+from nas_runner.training.compiled import _shared_tensor
+from nas_runner.training.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.training.options import FitOptions
+from nas_runner.training.trainers import FitTrainer, choose_trainer
+
+RANDOM = np.random.default_rng(0)
+ROWS, BATCH, EPOCHS = 70, 16, 3  # so the last batch is partial
+X = RANDOM.standard_normal((ROWS, 6, 3)).astype("float32")
+EXTRA = RANDOM.standard_normal((ROWS, 2)).astype("float32")
+Y = RANDOM.integers(0, 3, ROWS)
+WEIGHTS = RANDOM.uniform(0.1, 2, ROWS).astype("float32")
+
+
+class Steps:
+    def __init__(self):
+        self.seconds = []
+
+    def on_steps(self, seconds, logs):
+        self.seconds.extend(seconds)
+
+    def on_validation_steps(self):
+        pass
+
+
+def classifier(*middle, kind=keras.Model, optimizer="adam", **options):
+    x = inputs = keras.Input((6, 3))
+    for layer in (*middle, layers.Flatten()):
+        x = layer(x)
+    model = kind(inputs, layers.Dense(3, "softmax")(x))
+    model.compile(
+        optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"], weighted_metrics=["accuracy"], **options
+    )
+    return model
+
+
+def two_way():
+    series, extra = keras.Input((6, 3), name="series"), keras.Input((2,), name="extra")
+    x = layers.Dense(5, "tanh")(layers.Concatenate()([layers.Flatten()(series), extra]))
+    outputs = {"kind": layers.Dense(3, "softmax", name="kind")(x), "size": layers.Dense(1, name="size")(x)}
+    model = keras.Model({"series": series, "extra": extra}, outputs)
+    model.compile("adam", {"kind": "sparse_categorical_crossentropy", "size": "mse"}, metrics={"kind": ["accuracy"]})
+    return model
+
+
+def batch_norm():
+    return classifier(layers.Conv1D(4, 3, use_bias=False), layers.BatchNormalization(), layers.ReLU())
+
+
+def schedules():
+    return [
+        keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * 0.5),
+        keras.callbacks.EarlyStopping("loss", min_delta=10, patience=1, restore_best_weights=True),
+    ]
+
+
+PLAIN = Split(X, Y)
+CASES = {
+    "dense": (lambda: classifier(layers.Dense(8, "relu", kernel_regularizer="l2")), PLAIN, dict),
+    "batch norm": (batch_norm, PLAIN, dict),
+    "dropout": (lambda: classifier(layers.GaussianNoise(0.1), layers.Dropout(0.5)), PLAIN, dict),
+    "recurrent": (lambda: classifier(layers.LSTM(4)), PLAIN, dict),
+    "two inputs and outputs": (
+        two_way,
+        Split({"series": X, "extra": EXTRA}, {"kind": Y, "size": EXTRA[:, 0]}, WEIGHTS),
+        dict,
+    ),
+    "sample weights": (classifier, Split(X, Y, WEIGHTS), dict),
+    "class weights": (classifier, PLAIN, lambda: {"class_weight": {0: 3.0, 2: 0.5}}),
+    "callbacks": (classifier, PLAIN, lambda: {"callbacks": schedules()}),
+    "validation options": (classifier, PLAIN, lambda: {"validation_freq": 2, "validation_batch_size": 7}),
+    "clipping and averaging": (
+        lambda: classifier(optimizer=keras.optimizers.AdamW(clipnorm=0.1, use_ema=True)),
+        PLAIN,
+        dict,
+    ),
+    "xla": (lambda: classifier(jit_compile=True), PLAIN, dict),
+}
+
+
+def fresh(make):
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(7)
+    return make()
+
+
+def train(model, split, seed=None, force_fit=False, **given):
+    options = FitOptions(EPOCHS, BATCH, **given)
+    feeds = Feeds(
+        ArrayFeed(weighted(split, options.class_weight), BATCH, seed),
+        ArrayFeed(weighted(split.map(lambda array: array[:20]), None), options.validation_batch_size or BATCH),
+    )
+    trainer = FitTrainer(model, feeds, options, "forced") if force_fit else choose_trainer(model, feeds, options)
+    history, steps = keras.callbacks.History(), Steps()
+    trainer.train([*options.callbacks, history], steps, 0)
+    return trainer, history.history, steps.seconds
+
+
+def assert_same(model, history, reference, expected):
+    assert history.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(history[name], expected[name], rtol=1e-4, atol=1e-6, err_msg=name)
+    for ours, theirs in zip(model.get_weights(), reference.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_compiled_epochs_give_the_weights_and_metrics_of_fit(case):
+    make, split, options = CASES[case]
+    reference = fresh(make)
+    start = reference.get_weights()
+    validation = split.map(lambda array: array[:20]).for_keras()
+    shared = {"batch_size": BATCH, "epochs": EPOCHS, "shuffle": False, "verbose": 0}
+    expected = reference.fit(
+        split.x, split.y, sample_weight=split.weights, validation_data=validation, **shared, **options()
+    )
+
+    model = fresh(make)
+    trainer, history, step_seconds = train(model, split, **options())
+
+    assert trainer.name == "compiled", trainer.reason
+    assert_same(model, history, reference, expected.history)
+    assert not np.allclose(start[0], model.get_weights()[0])
+    assert len(step_seconds) == 5 * len(history["loss"])
+    assert min(step_seconds) >= 0
+
+
+def test_both_trainers_follow_the_same_shuffled_order():
+    reference = fresh(batch_norm)
+    _, expected, _ = train(reference, PLAIN, seed=3, force_fit=True)
+    model = fresh(batch_norm)
+    assert_same(model, train(model, PLAIN, seed=3)[1], reference, expected)
+    assert train(fresh(batch_norm), PLAIN, seed=4)[1]["loss"] != pytest.approx(expected["loss"], rel=1e-4)
+
+
+def test_each_epoch_has_every_row_once_in_a_new_order():
+    orders = [ArrayFeed(PLAIN, BATCH, seed=1).order(epoch).tolist() for epoch in range(3)]
+    assert all(sorted(order) == list(range(ROWS)) for order in orders)
+    assert len(set(map(tuple, orders))) == 3
+
+
+def test_callbacks_are_called_in_the_order_of_fit():
+    def hooks_called(force_fit):
+        calls = []
+        names = [f"on_{what}_{edge}" for what in ("train", "epoch", "test") for edge in ("begin", "end")]
+        spy = keras.callbacks.LambdaCallback(**{n: lambda *_, n=n, **__: calls.append(n) for n in names})
+        train(fresh(classifier), PLAIN, force_fit=force_fit, callbacks=[spy])
+        return calls
+
+    assert hooks_called(False) == hooks_called(True)
+
+
+def test_a_callback_that_compiles_anew_takes_effect():
+    class Freeze(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            if epoch == 1:
+                self.frozen = self.model.get_weights()
+                self.model.compile(keras.optimizers.SGD(0.0), "sparse_categorical_crossentropy")
+
+    model, freeze = fresh(classifier), Freeze()
+    train(model, PLAIN, callbacks=[freeze])
+    np.testing.assert_array_equal(model.get_weights()[0], freeze.frozen[0])
+
+
+class OwnLogs(keras.Model):
+    def train_step(self, data):
+        return super().train_step(data) | {"size": tf.shape(data[1])[0]}
+
+
+class OwnFit(keras.Model):
+    def fit(self, *arguments, **options):
+        return super().fit(*arguments, **options)
+
+
+class NoLoops(layers.Layer):
+    def call(self, x):
+        if "while" in getattr(getattr(x, "graph", None), "name", ""):
+            raise RuntimeError("not in a loop")
+        return x
+
+
+@pytest.mark.parametrize(
+    ("make", "callbacks", "reason"),
+    [
+        (classifier, [keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: None)], "on_train_batch_end"),
+        (lambda: classifier(run_eagerly=True), [], "eagerly"),
+        (lambda: classifier(kind=OwnLogs), [], "logs other than"),
+        (lambda: classifier(kind=OwnFit), [], "own fit()"),
+        (lambda: classifier(NoLoops()), [], "not in a loop"),
+    ],
+)
+def test_what_cannot_be_compiled_goes_through_fit_with_the_same_result(make, callbacks, reason):
+    reference, model = fresh(classifier), fresh(make)
+    model.set_weights(reference.get_weights())
+    expected = reference.fit(X, Y, batch_size=BATCH, epochs=EPOCHS, shuffle=False, verbose=0).history
+    trainer, history, _ = train(model, PLAIN, callbacks=callbacks)
+    assert trainer.name == "fit"
+    assert reason in trainer.reason
+    assert_same(model, {name: history[name] for name in expected}, reference, expected)
+
+
+def test_a_step_is_traced_once():
+    traces = []
+
+    class Counting(keras.Model):
+        def train_step(self, data):
+            traces.append(data)
+            return super().train_step(data)
+
+    assert train(fresh(lambda: classifier(kind=Counting)), PLAIN)[0].name == "compiled"
+    assert len(traces) == 1
+
+
+def test_a_mapped_array_is_shared_not_copied():
+    np.save("x.npy", np.zeros((100, 8), "float32"))
+    mapped = np.load("x.npy", mmap_mode="c")
+    tensor = _shared_tensor(mapped)
+    mapped[3, 3] = 5
+    assert float(tf.reduce_sum(tensor)) == 5
+    assert _shared_tensor(mapped.ravel()[1:]).shape == [799]  # not aligned, so copied
