@@ -7,7 +7,7 @@ from nas_runner.data.container import Data, Spec
 from nas_runner.errors import SearchError, UsageError
 
 if TYPE_CHECKING:
-    from nas_runner.api import dashboard, delete, export, list_studies, resume, search, show, timings
+    from nas_runner.api import dashboard, delete, diagnose, export, list_studies, resume, search, show, timings
 else:
     # A package's first import binds its name here, which would later hide the function `search`.
     importlib.import_module("nas_runner.search")
@@ -32,6 +32,7 @@ __all__ = [
     "UsageError",
     "dashboard",
     "delete",
+    "diagnose",
     "export",
     "list_studies",
     "resume",

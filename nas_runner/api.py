@@ -49,6 +49,7 @@ def search(
     trial_timeout: float | None = None,
     memory_limit: str | int | None = None,
     keep: int | None = None,
+    on_slow_host: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Start a study of `space`, a Python file or a bundled space's name, or go on with it if it exists.
@@ -77,6 +78,7 @@ def resume(
     trial_timeout: float | None = None,
     memory_limit: str | int | None = None,
     keep: int | None = None,
+    on_slow_host: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Go on with a study under its stored settings; `trials` is the new total. Returns what `show` does."""
@@ -93,20 +95,56 @@ def list_studies(*, storage: str = defaults.STORAGE) -> list[dict[str, Any]]:
 
 
 def show(study: str, *, storage: str = defaults.STORAGE) -> dict[str, Any]:
-    """A study's best trials, failures, settings and use of time."""
+    """A study's best trials, failures, health, settings and use of time."""
+    from nas_runner.health import health_of, slow_host_trials
+
     with Database(Location.parse(storage)) as database:
-        return summarise(database.get(study))
+        health = health_of(stored := database.get(study))
+        return summarise(stored) | {"health": health, "slow_host_trials": slow_host_trials(health)}
 
 
 def timings(study: str, *, storage: str = defaults.STORAGE, by: str = "epoch") -> "pd.DataFrame":
-    """A row an epoch, with its seconds beside its metrics; or a row a trial, with its phases' seconds."""
-    from nas_runner.store import frames  # pandas would add half a second to every search
+    """A row an epoch, with its seconds beside its metrics; or a row a trial, a run of steps or a reading."""
+    from nas_runner.health import health_of, slow_host_trials
+    from nas_runner.store import frames
 
-    readers = {"epoch": frames.epoch_frame, "trial": frames.trial_frame}
+    readers = {
+        "epoch": frames.epoch_frame,
+        "trial": frames.trial_frame,
+        "step": frames.step_frame,
+        "reading": frames.reading_frame,
+    }
     if by not in readers:
         raise UsageError(f"--by '{by}' is unknown. {list_choices(by, readers, 'Choices')}")
     with Database(Location.parse(storage)) as database:
-        return readers[by](database.get(study))
+        frame = readers[by](stored := database.get(study))
+        return frame.assign(slow_host=frame.trial.isin(slow_host_trials(health_of(stored))))
+
+
+def diagnose(
+    study: str | None = None,
+    *,
+    storage: str = defaults.STORAGE,
+    replay: bool = False,
+    log: PathLike | None = None,
+    column: str | None = None,
+) -> dict[str, Any]:
+    """What has slowed down in a study or in a `log` file, since when, why, and what to do."""
+    if (study is None) == (log is None):
+        raise UsageError("Give either a study's name or --log FILE.")
+    if (log is None and column is not None) or (study is None and replay):
+        raise UsageError("--column goes with --log, and --replay with a study.")
+    if log is not None:
+        from nas_runner.data.logs import read_log
+        from nas_runner.diagnosis.log import diagnose_log
+
+        return diagnose_log(read_log(Path(log).expanduser(), column))
+    from nas_runner.health import health_of
+    from nas_runner.search.replay import replay as replay_trials
+
+    with Database(Location.parse(storage)) as database, _quiet_optuna():
+        health = health_of(stored := database.get(str(study)))
+        return health | ({"replay": replay_trials(stored, health["findings"])} if replay else {})
 
 
 def export(

@@ -7,7 +7,7 @@ from typing import Any
 
 from nas_runner.data.prepare import DataOptions
 
-PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving")
+PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 
 class Ending(StrEnum):
@@ -98,6 +98,9 @@ class Started:
 @dataclass(frozen=True)
 class Built:
     parameters: int
+    layers: int = 0
+    operations: float | None = None  # a rough count, for one sample
+    model_kind: str = ""  # the same for models of the same kinds of layer, optimizer and precision
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,11 @@ class Epoch:
     steps: int
     ended_at: float
     metrics: dict[str, float]
+    cpu_seconds: float | None = None
+    traces: int | None = None
+    trace_seconds: float | None = None
+    last_traced: str | None = None  # the function's name
+    step_seconds: bytes | None = None  # see `training.epoch_clock`
 
 
 @dataclass(frozen=True)
@@ -156,6 +164,15 @@ class Call:
 
     name: str
     arguments: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The canary has just run. Run the probe for as long, and read the counters, while the trial waits."""
+
+    epoch: int | None
+    seconds: float
+    values: dict[str, float]
 
 
 @dataclass(frozen=True)

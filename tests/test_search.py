@@ -66,7 +66,7 @@ def test_the_best_epoch_gives_the_value_the_metrics_and_the_weights(tiny_npz):
     keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])(np.ones((1, 1)))  # as a notebook would have
     space = """
         def build(trial, spec):
-            return dense(spec)
+            return dense(spec, trial.suggest_int("units", 4, 4))
 
         def fit_options(trial):
             ruin = keras.callbacks.LearningRateScheduler(lambda epoch: 0.3 if epoch < 4 else 200.0)

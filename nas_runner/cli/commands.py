@@ -61,6 +61,7 @@ def search(
     trial_timeout: o.TrialTimeout = None,
     memory_limit: o.MemoryLimit = None,
     keep: o.Keep = None,
+    on_slow_host: o.OnSlowHost = None,
     storage: o.Storage = STORAGE,
     quiet: o.Quiet = False,
     json: o.Json = False,
@@ -79,6 +80,7 @@ def resume(
     trial_timeout: o.TrialTimeout = None,
     memory_limit: o.MemoryLimit = None,
     keep: o.Keep = None,
+    on_slow_host: o.OnSlowHost = None,
     storage: o.Storage = STORAGE,
     quiet: o.Quiet = False,
     json: o.Json = False,
@@ -97,7 +99,7 @@ def list_studies(storage: o.Storage = STORAGE, json: o.Json = False) -> None:
 
 @app.command()
 def show(study: o.Study, storage: o.Storage = STORAGE, json: o.Json = False) -> None:
-    """Show a study's best trials, failures and use of time."""
+    """Show a study's best trials, failures, health and use of time."""
     from nas_runner.views.study import print_study
 
     _print(nas_runner.show(study, storage=storage), print_study, json)
@@ -106,9 +108,7 @@ def show(study: o.Study, storage: o.Storage = STORAGE, json: o.Json = False) -> 
 @app.command()
 def timings(
     study: o.Study,
-    by: Annotated[
-        str, typer.Option(metavar="epoch|trial", help="A row an epoch, or a row a trial with its phases.")
-    ] = "epoch",
+    by: Annotated[str, typer.Option(metavar="ROW", help="What a row is: epoch, trial, step or reading.")] = "epoch",
     table_format: Annotated[Format, typer.Option("--format", help="The table's format.")] = Format.csv,
     storage: o.Storage = STORAGE,
     json: o.Json = False,
@@ -118,6 +118,25 @@ def timings(
 
     frame = nas_runner.timings(study, storage=storage, by=by)
     sys.stdout.write(as_json(frame) + "\n" if json or table_format is Format.json else as_csv(frame))
+
+
+@app.command()
+def diagnose(
+    study: Annotated[str | None, typer.Argument(metavar="[STUDY]", help="The study's name.")] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Rerun a few epochs of an early and a late trial.")] = False,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A Keras log, a CSV or other times, instead.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The log's column or label of times.")] = None,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Say what has slowed down, since when, why, and what to do."""
+    from nas_runner.views.diagnosis import print_diagnosis
+
+    with _interruptible(json):
+        diagnosis = nas_runner.diagnose(study, storage=storage, replay=replay, log=log, column=column)
+    _print(diagnosis, print_diagnosis, json)
 
 
 @app.command()

@@ -51,6 +51,9 @@ Isolation = Annotated[str | None, _option(_RESOURCES, "fork, spawn or clear-sess
 TrialTimeout = Annotated[float | None, _option(_RESOURCES, "Kill a trial that runs longer.", "SECONDS")]
 MemoryLimit = Annotated[str | None, _option(_RESOURCES, "Kill a trial that uses more, such as 4GB.", "SIZE")]
 Keep = Annotated[int | None, _option(_RESOURCES, "How many of the best models to keep. Default: 5.", "N")]
+OnSlowHost = Annotated[
+    str | None, _option(_RESOURCES, "If the machine slows: warn, wait or stop. Default: warn.", "ACTION")
+]
 
 Storage = Annotated[str, _option(_OUTPUT, f"Default: {defaults.STORAGE}", "URL")]
 Json = Annotated[

@@ -14,6 +14,10 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
 
 def read_lines(path: Path) -> list[str]:
+    return re.split(r"\r*\n|\r", read_text(path))
+
+
+def read_text(path: Path) -> str:
     content = path.read_bytes()
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = content.decode("utf-16", "replace")
@@ -26,7 +30,7 @@ def read_lines(path: Path) -> list[str]:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = content.decode("cp1252", "replace")
-    return re.split(r"\r*\n|\r", text.rstrip("\x1a"))
+    return text.rstrip("\x1a")
 
 
 def parse_number(field: str) -> float | None:

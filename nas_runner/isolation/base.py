@@ -69,6 +69,9 @@ class Isolation(ABC):
         """The job has ended well, and its process may serve again."""
         self.end(worker)
 
+    def will_reuse(self, worker: Worker) -> bool:
+        return worker in self._workers
+
     def end(self, worker: Worker) -> None:
         """Kill the process and all that it started."""
         if worker in self._workers:

@@ -20,13 +20,13 @@ from nas_runner.search.progress import Listener
 from nas_runner.search.settings import Settings
 from nas_runner.search.slots import default_workers, make_slots
 from nas_runner.search.space_file import SpaceFile, bundled_spaces
-from nas_runner.search.supervisor import Supervisor
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.folder import cap_log
 from nas_runner.store.location import Location
 from nas_runner.store.study import StoredStudy
-from nas_runner.telemetry.gpu import count_gpus
+from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine, library_versions
+from nas_runner.telemetry.meter import Meter
 
 PROGRAM = "nas_runner.training.program"
 
@@ -135,7 +135,10 @@ def _run(
         stored.update(settings.as_dict(), origin.as_dict())
     cap_log(folder.log("template"))
     program = Program(PROGRAM, space.source, Path(origin.directory), folder.log("template"))
-    with Interrupts() as interrupts, MODES[mode](program) as isolation:
+    with Interrupts() as interrupts, MODES[mode](program) as isolation, Gpus() as gpus:
+        # Only now, so that pandas is imported while the template imports TensorFlow.
+        from nas_runner.search.supervisor import Supervisor
+
         loading_began = time.perf_counter()
         ensure_data(settings, space, origin, folder, isolation)
         seconds = {"data": time.perf_counter() - loading_began}
@@ -144,10 +147,10 @@ def _run(
         origin.space_digest = space.digest()
         stored.update(settings.as_dict(), origin.as_dict())
 
-        slots = make_slots(settings.workers or default_workers(settings.trials, settings.memory_limit, count_gpus()))
+        slots = make_slots(settings.workers or default_workers(settings.trials, settings.memory_limit, len(gpus)))
         in_force = settings.as_dict() | {"isolation": mode, "workers": len(slots)}
         run = stored.begin_run(
             settings=in_force, machine=describe_machine(), versions=library_versions(), seconds=seconds
         )
         plan = Plan(settings, space.source, folder, slots, began + settings.timeout if settings.timeout else None)
-        Supervisor(plan, Ledger(stored, settings, run), isolation, listener, interrupts).run()
+        Supervisor(plan, Ledger(stored, settings, run), isolation, Meter(gpus), listener, interrupts).run()

@@ -114,10 +114,9 @@ class Ledger:
     def flush(self, records: Iterable[TrialRecord]) -> None:
         records = list(records)
         self.check_study_exists()
-        epochs = [row for record in records for row in record.unsaved_epochs]
-        self.stored.write([record.row for record in records], [(tables.epochs, epochs)])
+        self.stored.write([record.row for record in records], [part for record in records for part in record.unsaved()])
         for record in records:
-            record.unsaved_epochs.clear()
+            record.mark_saved()
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])

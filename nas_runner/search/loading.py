@@ -1,7 +1,6 @@
 """Load a study's data once, and on later runs make sure that it has not changed."""
 
 import logging
-from multiprocessing.connection import wait
 from pathlib import Path
 
 from nas_runner.data.cache import Manifest
@@ -10,12 +9,11 @@ from nas_runner.data.readers import read_file, read_sample_data
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.files import remove
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.protocol import DataTask, Ending, Finished
+from nas_runner.protocol import DataTask, Ending
 from nas_runner.search.origin import Origin
 from nas_runner.search.settings import Settings
+from nas_runner.search.solo import run_alone
 from nas_runner.search.space_file import SpaceFile
-from nas_runner.search.supervisor import TICK_SECONDS
-from nas_runner.search.watch import Watch
 from nas_runner.store.folder import StudyFolder, log_tail
 
 _log = logging.getLogger("nas_runner")
@@ -65,7 +63,7 @@ def _load(settings: Settings, space: SpaceFile, target: Path, folder: StudyFolde
         data = read_file(Path(settings.data), notes) if settings.data else read_sample_data(notes)
         return prepare(data, target, settings.data_options, renumber=True, notes=notes)
     job = Job(DataTask(space.source, target, settings.data_options), folder.log("data"), folder.stack("data"))
-    result = run_alone("load_data()", job, isolation)
+    result = run_alone("load_data()", job, isolation)[-1]
     manifest = Manifest.read(target)
     if result.ending is Ending.COMPLETED and manifest:
         return manifest
@@ -74,24 +72,3 @@ def _load(settings: Settings, space: SpaceFile, target: Path, folder: StudyFolde
     if result.ending is Ending.ERROR:
         raise UsageError(f"load_data() failed:\n{result.traceback}")
     raise SearchError(f"load_data() failed: {result.reason}.\n{log_tail(job.log)}".rstrip())
-
-
-def run_alone(label: str, job: Job, isolation: Isolation) -> Finished:
-    """Run a job that makes no requests, in a process that is not used again."""
-    worker = isolation.start(job)
-    watch = Watch(label, job, worker, None, None)
-    try:
-        while True:
-            death = watch.death()
-            wait([] if worker.channel.ended else [worker.channel.socket], TICK_SECONDS)
-            messages = worker.channel.receive_ready()
-            for message in messages:
-                watch.note(message)
-                if isinstance(message, Finished):
-                    return message
-            if death and not messages:
-                return death
-            watch.broken_limit()
-    finally:
-        isolation.end(worker)
-        remove(job.stack)

@@ -1,6 +1,7 @@
 """Write the job that runs one trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from nas_runner.isolation.base import Job
 from nas_runner.protocol import SpaceSource, TrialTask
@@ -41,3 +42,10 @@ class Plan:
             lockstep=lockstep,
         )
         return Job(task, folder.log(number), folder.stack(number), slot.cores)
+
+    def scratch_job(self, number: int, slot: Slot, scratch: Path) -> Job:
+        """The same, but leaving the study's files alone."""
+        job = self.job(number, slot, lockstep=False)
+        assert isinstance(job.task, TrialTask)
+        task = replace(job.task, checkpoint=scratch / f"{number}.npz", model=scratch / f"{number}.keras")
+        return replace(job, task=task, log=scratch / f"{number}.log", stack=scratch / f"{number}.stack")

@@ -1,10 +1,12 @@
 """All that is known of one trial while it runs, gathered from its events."""
 
 import statistics
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import optuna
+import sqlalchemy as sa
 
 from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Training
 from nas_runner.store import tables
@@ -19,13 +21,15 @@ _DEATHS_WITHOUT_PROGRESS = 10
 class TrialRecord:
     trial: optuna.Trial
     row: Row  # of `tables.trials`; an interrupted trial starts from its stored one
-    unsaved_epochs: list[Row] = field(default_factory=list)
-    epoch_seconds: list[float] = field(default_factory=list)
+    epochs: list[Row] = field(default_factory=list)
+    readings: list[Row] = field(default_factory=list)
+    slow_host: bool = False
     attributes_set_by_space: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.row = {column.name: self.row.get(column.name) for column in tables.trials.c} | {"trial": self.number}
         self._earlier_seconds: dict[str, float] = self.row["phase_seconds"] or {}
+        self._saved_epochs = self._saved_readings = 0
 
     @property
     def number(self) -> int:
@@ -49,21 +53,33 @@ class TrialRecord:
                 self.row["phase"] = name
                 self._set_seconds(seconds)
             case Built():
-                self.row |= vars(event)
+                self.row |= vars(event) | {"params": self.trial.params}
             case Training(trainer, reason, first_epoch):
                 self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
             case Epoch():
                 row = dict(vars(event))
-                self.unsaved_epochs.append({"trial": self.number, "epoch": row.pop("index"), **row})
-                self.epoch_seconds.append(event.seconds)
-                self.row["epochs"] = event.index + 1
+                self.epochs.append({"trial": self.number, "epoch": row.pop("index"), **row})
+                self.row |= {"epochs": event.index + 1, "steps": event.steps}
             case Finished(ending, reason, traceback, best, seconds):
                 self.row |= {"ending": ending.value, "reason": reason, "traceback": traceback}
                 self._set_seconds(seconds)
                 if best:
                     self.row |= {"best_epoch": best.epoch, "metrics": best.metrics}
-                if self.epoch_seconds:
-                    self.row["epoch_seconds"] = statistics.median(self.epoch_seconds[1:] or self.epoch_seconds)
+                if steady := self.epochs[1:] or self.epochs:
+                    self.row["epoch_seconds"] = statistics.median(epoch["seconds"] for epoch in steady)
+
+    def unsaved(self) -> list[tuple[sa.Table, list[Row]]]:
+        return [
+            (tables.epochs, self.epochs[self._saved_epochs :]),
+            (tables.readings, self.readings[self._saved_readings :]),
+        ]
+
+    def mark_saved(self) -> None:
+        self._saved_epochs, self._saved_readings = len(self.epochs), len(self.readings)
+
+    def add_reading(self, epoch: int | None, concurrency: int, sensors: Row) -> None:
+        place = {"trial": self.number, "at": time.time(), "run": self.row["run"], "epoch": epoch}
+        self.readings.append(place | {"concurrency": concurrency, "sensors": sensors})
 
     def note_memory(self, size: float) -> None:
         self.row["peak_memory_mb"] = max(self.row["peak_memory_mb"] or 0, round(size / 1e6, 1))
@@ -83,6 +99,8 @@ class TrialRecord:
         if self.row["log_tail"] is not None:
             names += ["phase", "traceback", "log_tail"]
         known = {name: self.row[name] for name in names if self.row[name] not in (None, "")}
+        if self.slow_host:
+            known["slow_host"] = True
         return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}
 
     def _set_seconds(self, seconds: dict[str, float]) -> None:

@@ -23,6 +23,7 @@ _CHOICES: dict[str, Iterable[str]] = {
     "sampler": defaults.SAMPLERS,
     "pruner": defaults.PRUNERS,
     "task": TASKS,
+    "on_slow_host": ("warn", "wait", "stop"),
 }
 _ALIASES = {
     "min": "minimize",
@@ -58,6 +59,7 @@ class Settings:
     trial_timeout: float | None = None
     memory_limit: int | None = None
     keep: int = 5
+    on_slow_host: str = "warn"
 
     @classmethod
     def new(cls, given: dict[str, Any]) -> "Settings":

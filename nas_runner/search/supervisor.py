@@ -9,19 +9,21 @@ from multiprocessing.connection import wait
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation
-from nas_runner.protocol import Call, Ending, Finished, Flush, Reply, Report, Training, WorthKeeping
+from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Report, Training, WorthKeeping
 from nas_runner.search.failures import FailureStreak
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger, TrialGone
+from nas_runner.search.monitor import Monitor
 from nas_runner.search.plan import Plan
 from nas_runner.search.progress import Listener, Status
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.slots import Slot
-from nas_runner.search.watch import Watch
+from nas_runner.search.slow_host import SlowHost
+from nas_runner.search.watch import TICK_SECONDS, Watch
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.telemetry import capacity
+from nas_runner.telemetry.meter import Meter
 
-TICK_SECONDS = 0.1
 _FLUSH_SECONDS = 1.0
 _HELD_UP_SECONDS = 1.0
 _GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
@@ -38,11 +40,15 @@ class Running:
 
 class Supervisor:
     def __init__(
-        self, plan: Plan, ledger: Ledger, isolation: Isolation, listener: Listener, interrupts: Interrupts
+        self, plan: Plan, ledger: Ledger, isolation: Isolation, meter: Meter, listener: Listener, interrupts: Interrupts
     ) -> None:
         self._plan, self._settings, self._ledger = plan, plan.settings, ledger
         self._isolation, self._listener, self._interrupts = isolation, listener, interrupts
+        self._meter, self._monitor = meter, Monitor(ledger.stored)
+        self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
         self._running: list[Running] = []
+        self._last_jobs: dict[Slot, tuple[int, int]] = {}  # each slot's process, and the trials that it has run
+        self._newest = 0
         self._streak = FailureStreak()
         self._company: dict[int, int] = {}  # the most workers allowed until this trial is over
         self._finished = ledger.stored.finished_count()
@@ -55,7 +61,7 @@ class Supervisor:
         self._company = {number: 1 for number, deaths in self._ledger.recover().items() if deaths >= 2}
         try:
             self._start_trials()
-            while self._running:
+            while self._running or self._waits_for_the_host():
                 self._serve()
                 self._check()
                 self._start_trials()
@@ -65,6 +71,10 @@ class Supervisor:
             raise SearchError(self._streak.describe())
         if self._ledger.is_exhausted():
             _log.info("Every combination in the space has been tried.")
+
+    def _waits_for_the_host(self) -> bool:
+        unfinished = self._settings.trials is None or self._finished < self._settings.trials
+        return self._slow_host.is_waiting and unfinished and not self._time_is_up()
 
     def _start_trials(self) -> None:
         while self._may_ask and not self._time_is_up() and (slot := self._free_slot()):
@@ -78,7 +88,7 @@ class Supervisor:
                 self._start(record, slot)
 
     def _free_slot(self) -> Slot | None:
-        if len(self._running) >= min([len(self._plan.slots), *self._company.values()]):
+        if self._slow_host.is_waiting or len(self._running) >= min([len(self._plan.slots), *self._company.values()]):
             return None
         if self._settings.sampler == "brute-force" and any(r.record.row["parameters"] is None for r in self._running):
             return None  # what is left to try is not known until that trial has chosen
@@ -94,6 +104,11 @@ class Supervisor:
             raise
         watch = Watch(f"Trial {record.number}", job, worker, self._settings.trial_timeout, self._settings.memory_limit)
         self._running.append(Running(record, slot, watch))
+        self._meter.begin(worker.pid)
+        pid, jobs = self._last_jobs.get(slot, (0, 0))
+        record.row |= {"slot": slot.index, "process_age": jobs * (pid == worker.pid)}
+        self._last_jobs[slot] = (worker.pid, record.row["process_age"] + 1)
+        self._newest = max(self._newest, record.number)
         self._listener.on_status(self._status())
 
     def _serve(self) -> None:
@@ -121,6 +136,10 @@ class Supervisor:
         match message:
             case Call():
                 channel.send(ledger.call(record, message))
+            case Reading(epoch, seconds, values):
+                sensors = self._meter.read(running.watch.worker.pid, seconds)
+                channel.send(Reply())
+                record.add_reading(epoch, len(self._running), values | sensors)
             case Flush():
                 ledger.flush([record])
                 channel.send(Reply())
@@ -154,7 +173,10 @@ class Supervisor:
             gone = self._ledger.ended_elsewhere(running.record for running in self._running)
             for running in [running for running in self._running if running.record in gone]:
                 self._end(running, _ENDED_ELSEWHERE)
+            self._monitor.check_if_due([running.record for running in self._running])
             self._listener.on_status(self._status())
+        if self._finished + len(self._running) != self._settings.trials:  # or there is nothing to hold back
+            self._slow_host.react(self._newest, idle=not self._running)
         if self._time_is_up(_GRACE_SECONDS):
             self._put_back_unfinished()
         self._excuse_since(began)
@@ -193,11 +215,24 @@ class Supervisor:
             )
         # Only a process that has reported by itself, with its seconds, is in a state to serve again.
         reusable = result.seconds and result.ending is not Ending.OUT_OF_MEMORY
-        (self._isolation.release if reusable else self._isolation.end)(running.watch.worker)
-        self._finish(running.record, result)
+        worker, record = running.watch.worker, running.record
+        self._meter.end(worker.pid)
+        (self._isolation.release if reusable else self._isolation.end)(worker)
+        record.slow_host = self._monitor.slow_host() is not None
+        self._finish(record, result)
         self._running.remove(running)
+        self._monitor.add(record)
+        if self._isolation.will_reuse(worker):
+            self._replace_if_worn(running)
         if self._streak.is_hopeless():
             raise SearchError(self._streak.describe())
+
+    def _replace_if_worn(self, ended: Running) -> None:
+        self._monitor.check([running.record for running in self._running])
+        if finding := self._monitor.worn_process(ended.record.number):
+            self._isolation.end(ended.watch.worker)
+            self._monitor.record_remedy("replaced-worker", ended.record.number, finding)
+            _log.info(f"The worker of trial {ended.record.number} is replaced by a fresh one ({finding.cause}).")
 
     def _finish(self, record: TrialRecord, result: Finished) -> None:
         try:
@@ -213,6 +248,7 @@ class Supervisor:
         self._listener.on_trial_end(record.number, result, self._status())
 
     def _put_back(self, running: Running) -> None:
+        self._meter.end(running.watch.worker.pid)
         self._isolation.end(running.watch.worker)
         self._running.remove(running)
         self._may_ask = True

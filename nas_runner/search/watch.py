@@ -13,6 +13,7 @@ from nas_runner.protocol import Ending, Finished, Phase, Started
 from nas_runner.store.folder import cap_log, read_end
 from nas_runner.telemetry import process
 
+TICK_SECONDS = 0.1
 QUIET_SECONDS = 30.0
 _SLOW_CHECK_SECONDS = 1.0
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')

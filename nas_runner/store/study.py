@@ -62,10 +62,11 @@ class StoredStudy:
         self.write(appended=[(tables.runs, [{"run": run, "started_at": time.time(), **description}])])
         return run
 
-    def rows(self, table: sa.Table, **equal: Any) -> list[Row]:
+    def rows(self, table: sa.Table, leave_out: str | None = None, **equal: Any) -> list[Row]:
         if self.key is None:
             return []
-        query = table.select().filter_by(study=self.key, **equal).order_by(*table.primary_key)
+        columns = (column for column in table.c if column.name != leave_out)
+        query = sa.select(*columns).filter_by(study=self.key, **equal).order_by(*table.primary_key)
         with self._engine.connect() as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
 

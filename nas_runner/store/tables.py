@@ -54,6 +54,13 @@ trials = sa.Table(
     sa.Column("trainer", sa.String(32)),
     sa.Column("trainer_reason", sa.Text),
     sa.Column("parameters", sa.BigInteger),
+    sa.Column("layers", sa.Integer),
+    sa.Column("operations", sa.Double),
+    sa.Column("model_kind", sa.String(32)),
+    sa.Column("params", sa.JSON),  # Optuna has them too, but is slow to give a thousand trials' worth
+    sa.Column("slot", sa.Integer),
+    sa.Column("process_age", sa.Integer),  # the trials that its process had run before
+    sa.Column("steps", sa.Integer),  # of its last epoch
     sa.Column("epochs", sa.Integer),
     sa.Column("best_epoch", sa.Integer),
     sa.Column("metrics", sa.JSON),
@@ -75,6 +82,33 @@ epochs = sa.Table(
     sa.Column("steps", sa.Integer),
     sa.Column("ended_at", sa.Double),
     sa.Column("metrics", sa.JSON),
+    sa.Column("cpu_seconds", sa.Double),
+    sa.Column("traces", sa.Integer),
+    sa.Column("trace_seconds", sa.Double),
+    sa.Column("last_traced", sa.Text),
+    sa.Column("step_seconds", sa.LargeBinary),
+)
+
+readings = sa.Table(
+    "nas_readings",
+    metadata,
+    _study_key(),
+    _number_key("trial"),
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("run", sa.Integer),
+    sa.Column("epoch", sa.Integer),
+    sa.Column("concurrency", sa.Integer),
+    sa.Column("sensors", sa.JSON),  # so that a new sensor needs no migration
+)
+
+remedies = sa.Table(
+    "nas_remedies",
+    metadata,
+    _study_key(),
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("trial", sa.Integer),
+    sa.Column("action", sa.String(32), nullable=False),
+    sa.Column("finding", sa.JSON),
 )
 
 # The parts of Optuna's own tables that its interface reads too slowly, or only from a cache.

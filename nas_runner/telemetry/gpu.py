@@ -1,18 +1,72 @@
 """Read GPUs through NVML, which must stay out of any process that forks."""
 
 import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, Self
 
 import pynvml
 
+# The reasons for a lower clock that cost speed. NVML's bit for an idle GPU is not one.
+_SLOWING = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 
-def count_gpus() -> int:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return 0
+
+class Gpus:
+    """No driver means no GPUs. A value that a card does not offer is left out."""
+
+    def __init__(self) -> None:
+        self._handles: list[Any] = []
+        self._started = False
+
+    def __enter__(self) -> Self:
+        if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlInit()
+                self._started = True
+                for index in range(pynvml.nvmlDeviceGetCount()):
+                    with suppress(pynvml.NVMLError):
+                        self._handles.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._started:
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlShutdown()
+
+    def __len__(self) -> int:
+        return len(self._handles)
+
+    def read(self, pid: int, own_pids: Collection[int]) -> list[dict[str, Any]]:
+        """Each GPU, and whether the process `pid` is on it."""
+        return [_read(handle, pid, own_pids) for handle in self._handles]
+
+
+def _read(handle: Any, pid: int, own_pids: Collection[int]) -> dict[str, Any]:
+    sensors: dict[str, Callable[[], Any]] = {
+        "uuid": lambda: pynvml.nvmlDeviceGetUUID(handle),
+        "utilisation": lambda: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
+        "memory_mb": lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used / 1e6,
+        "clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM),
+        "memory_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM),
+        "celsius": lambda: pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
+        "watts": lambda: pynvml.nvmlDeviceGetPowerUsage(handle) / 1000,
+        "slowed_by": lambda: _slowing_reasons(handle),
+    }
+    values = {}
+    for name, sensor in sensors.items():
+        with suppress(pynvml.NVMLError):
+            values[name] = sensor()
+    with suppress(pynvml.NVMLError):
+        pids = {process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)}
+        # Inside a container NVML gives the host's ids, so ours can be counted but not recognised.
+        ours = len(pids.intersection(own_pids)) or len(own_pids)
+        values |= {"other_processes": max(0, len(pids) - ours), "used": pid in pids}
+    return values
+
+
+def _slowing_reasons(handle: Any) -> list[str]:
     try:
-        pynvml.nvmlInit()
-        try:
-            return int(pynvml.nvmlDeviceGetCount())
-        finally:
-            pynvml.nvmlShutdown()
+        bits = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
     except pynvml.NVMLError:
-        return 0
+        bits = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)  # older drivers
+    return sorted({reason for bit, reason in _SLOWING.items() if bits & bit})

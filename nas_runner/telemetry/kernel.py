@@ -15,6 +15,13 @@ def read_text(path: str | Path) -> str:
         return ""
 
 
+def list_folder(path: str | Path) -> list[Path]:
+    try:
+        return [Path(path, entry.name) for entry in (ROOT / path).iterdir()]
+    except OSError:
+        return []
+
+
 def read_number(path: str | Path) -> float | None:
     try:
         return float(read_text(path))

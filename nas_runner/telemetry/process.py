@@ -29,3 +29,39 @@ def descendants_bytes(pid: int) -> float:
         or 0
         for child in children
     )
+
+
+def cpu_seconds(pid: int) -> float | None:
+    with suppress(psutil.Error):
+        times = psutil.Process(pid).cpu_times()
+        return times.user + times.system + times.children_user + times.children_system
+    return None
+
+
+def counters(pid: int) -> dict[str, float]:
+    """Totals that only grow, though a thread that ends takes its waiting time with it."""
+    totals = {} if (cpu := cpu_seconds(pid)) is None else {"cpu_seconds": cpu}
+    if stat := _stat(pid):
+        totals |= {"minor_faults": int(stat[7]), "major_faults": int(stat[9])}
+    threads = [kernel.read_text(task / "schedstat").split() for task in kernel.list_folder(f"proc/{pid}/task")]
+    if waits := [int(fields[1]) for fields in threads if len(fields) > 1]:
+        totals["run_queue_seconds"] = sum(waits) / 1e9
+    return totals
+
+
+def levels(pid: int) -> dict[str, float]:
+    values = {} if (size := anonymous_bytes(pid)) is None else {"memory_mb": size / 1e6}
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        values |= {"threads": process.num_threads(), "open_files": process.num_fds()}
+    return values
+
+
+def last_core(pid: int) -> int | None:
+    stat = _stat(pid)
+    return int(stat[36]) if len(stat) > 36 else None
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields after the name, which may hold spaces."""
+    return kernel.read_text(f"proc/{pid}/stat").rpartition(")")[2].split()

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nas_runner.isolation.channel import Channel
@@ -32,6 +34,17 @@ class Link:
         seconds = self.seconds()
         self.phase = phase
         self.send(Phase(phase, seconds))
+
+    @contextmanager
+    def aside(self, phase: str) -> Iterator[None]:
+        """Book this time to another phase, without telling the supervisor."""
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            seconds = time.perf_counter() - began
+            self._seconds[phase] = self._seconds.get(phase, 0.0) + seconds
+            self._since += seconds
 
     def seconds(self) -> dict[str, float]:
         now = time.perf_counter()

@@ -1,9 +1,12 @@
 """Every use of a private Keras or TensorFlow name. `tests/test_private_names.py` fails if one moves."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import tracing_compilation
 from tensorflow.python.ops import resource_variable_ops
 
 
@@ -28,3 +31,21 @@ def random_seed_variables(model: Any) -> list[Any]:
 def plain_variable(**arguments: Any) -> Any:
     """A `tf.Variable` that no creator scope gets to see."""
     return resource_variable_ops.default_variable_creator_v2(**arguments)
+
+
+def watch_traces(on_trace: Callable[[str, float], None]) -> Callable[[], None]:
+    """Report the name and seconds of each outermost trace, until the returned function is called."""
+    original, state = tracing_compilation._create_concrete_function, threading.local()
+
+    def timed(function_type: Any, type_context: Any, graph: Any, options: Any) -> Any:
+        if getattr(state, "tracing", False):
+            return original(function_type, type_context, graph, options)
+        state.tracing, began = True, time.perf_counter()
+        try:
+            return original(function_type, type_context, graph, options)
+        finally:
+            state.tracing = False
+            on_trace(str(options.name), time.perf_counter() - began)
+
+    tracing_compilation._create_concrete_function = timed
+    return lambda: setattr(tracing_compilation, "_create_concrete_function", original)

@@ -81,7 +81,9 @@ class ProxyTrial(BaseTrial):
 
     def _call(self, method: str, /, **arguments: Any) -> Any:
         # Through JSON, since unpickling a user's object would import their code into the supervisor.
-        return self._link.ask(Call(method, json.loads(json.dumps(arguments, default=_as_json))))
+        call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
+        with self._link.aside("sampler"):
+            return self._link.ask(call)
 
 
 def _as_json(value: Any) -> Any:

@@ -9,11 +9,13 @@ import numpy as np
 
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import Best, Call, Ending, Epoch, Flush, Progress, Report, TrialTask
+from nas_runner.protocol import Best, Call, Ending, Flush, Progress, Report, TrialTask
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded
+from nas_runner.training.epoch_clock import EpochClock
 from nas_runner.training.link import Link
 from nas_runner.training.options import FitOptions
+from nas_runner.training.sensors import Sensors
 
 CHECKPOINT_SECONDS = 5.0
 # Optuna takes milliseconds over each report, which is as long as a small model's epoch.
@@ -22,12 +24,16 @@ _PROGRESS_SECONDS = 1.0
 
 
 class Recorder(keras.callbacks.Callback):
-    def __init__(self, task: TrialTask, options: FitOptions, link: Link, checkpoint: Checkpoint | None) -> None:
+    def __init__(
+        self, task: TrialTask, options: FitOptions, link: Link, sensors: Sensors, checkpoint: Checkpoint | None
+    ) -> None:
         super().__init__()
         self.ending = Ending.COMPLETED
         self.best = checkpoint.best if checkpoint else None
         self.best_weights = checkpoint.best_weights if checkpoint else []
         self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
+        self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
+        self._sensors = sensors
         self._total_steps = checkpoint.steps if checkpoint else 0
         self._with_state = [*options.callbacks, keras.callbacks.History()]
         self._saved_at = self._shown_at = time.perf_counter()
@@ -42,17 +48,16 @@ class Recorder(keras.callbacks.Callback):
             self._checkpoint.restore(self.model, self._with_state)
 
     def _begin_epoch(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._steps = epoch, 0
-        self._validation_seconds = 0.0
-        self._began = self._stepped = time.perf_counter()
+        self.epoch = epoch
+        self._clock = EpochClock(self._sensors)
 
     def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
         if self._link.phase == "trace":  # `fit` traces within its first step
             self._link.enter("training")
-        self._steps += len(seconds)
-        self._stepped = time.perf_counter()
+        self._clock.add_steps(seconds)
         self._require_finite(logs, "loss")
         self._show_progress()
+        self._clock.leave_out(self._sensors.read_if_due(self.epoch))
 
     def on_validation_steps(self) -> None:
         self._show_progress()
@@ -62,24 +67,21 @@ class Recorder(keras.callbacks.Callback):
         self._validation_began = time.perf_counter()
 
     def on_test_end(self, logs: Any = None) -> None:
-        self._validation_seconds += time.perf_counter() - self._validation_began
+        self._clock.validation_seconds += time.perf_counter() - self._validation_began
         self._link.enter("training")
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        seconds = time.perf_counter() - self._began
         metrics = _numbers(logs or {})
-        self._total_steps += self._steps
+        timed = self._clock.finish(epoch, metrics)
+        self._total_steps += timed.steps
         self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
-        training_seconds = self._stepped - self._began
-        self._link.send(
-            Epoch(epoch, seconds, training_seconds, self._validation_seconds, self._steps, time.time(), metrics)
-        )
+        self._link.send(timed)
         self._require_finite(metrics, "val_loss")
         self._consider(epoch, metrics)
         if ending := self._reason_to_stop(epoch):
             self.ending = ending
             self.model.stop_training = True
-        elif time.perf_counter() - self._saved_at + 1.5 * seconds > CHECKPOINT_SECONDS:
+        elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > CHECKPOINT_SECONDS:
             self._write_checkpoint(epoch)
         if self._task.lockstep:
             self._link.ask(Flush())
@@ -110,8 +112,9 @@ class Recorder(keras.callbacks.Callback):
             warm = (
                 task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
             )
-            if warm and not ending and self._link.ask(Call("should_prune", {})):
-                return Ending.PRUNED
+            with self._link.aside("sampler"):
+                if warm and not ending and self._link.ask(Call("should_prune", {})):
+                    return Ending.PRUNED
         return ending
 
     def _write_checkpoint(self, epoch: int) -> None:
@@ -128,7 +131,7 @@ class Recorder(keras.callbacks.Callback):
         if name in logs and not np.isfinite(logs[name]).all():
             raise TrialEnded(
                 Ending.DIVERGED,
-                f"{name} became {logs[name]} in epoch {self._epoch}, after step {self._steps}",
+                f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
             )
 
     def _show_progress(self) -> None:

@@ -1,5 +1,6 @@
 """Put TensorFlow into the state that a job starts from."""
 
+import ctypes
 from contextlib import suppress
 
 import keras
@@ -24,3 +25,5 @@ def start(seed: int) -> None:
 def clear_session(dtype_policy: object) -> None:
     keras.backend.clear_session()
     keras.config.set_dtype_policy(dtype_policy)  # which clearing resets, though the space set it at import
+    with suppress(AttributeError, OSError):  # glibc keeps freed memory, which would look like a leak
+        ctypes.CDLL(None).malloc_trim(0)

@@ -167,7 +167,7 @@ class _StepTimer(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         now, steps = time.perf_counter(), batch + 1 - self._steps
         self._observer.on_steps(np.full(steps, (now - self._since) / steps), logs or {})
-        self._since, self._steps = now, batch + 1
+        self._since, self._steps = time.perf_counter(), batch + 1
 
     def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
         self._observer.on_validation_steps()

@@ -7,7 +7,7 @@ import keras
 from nas_runner.data.cache import Manifest
 from nas_runner.errors import UsageError
 from nas_runner.files import is_disk_full, published
-from nas_runner.protocol import Built, Ending, Finished, Training, TrialTask, WorthKeeping
+from nas_runner.protocol import Ending, Finished, Training, TrialTask, WorthKeeping
 from nas_runner.training import runtime
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded, one_line
@@ -16,8 +16,10 @@ from nas_runner.training.link import Link
 from nas_runner.training.options import checked_options
 from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.recorder import Recorder
-from nas_runner.training.space import import_space
+from nas_runner.training.sensors import Sensors
+from nas_runner.training.space import Space, import_space
 from nas_runner.training.trainers import build_optimizer, choose_trainer
+from nas_runner.training.work import describe_model
 
 
 def run_trial(task: TrialTask, link: Link) -> Finished:
@@ -25,9 +27,16 @@ def run_trial(task: TrialTask, link: Link) -> Finished:
     space = import_space(task.space)
 
     link.enter("start")
-    if space.builds:
-        runtime.clear_session(space.dtype_policy)
-    runtime.start(task.seed)
+    with Sensors(link) as sensors:
+        with sensors.span():
+            if space.builds:
+                runtime.clear_session(space.dtype_policy)
+            runtime.start(task.seed)
+        sensors.read(None)
+        return _train(task, space, link, sensors)
+
+
+def _train(task: TrialTask, space: Space, link: Link, sensors: Sensors) -> Finished:
     manifest = Manifest.read(task.data)
     if manifest is None:
         raise UsageError(f"The study's copy of its data is gone from {task.data}. Resume to load it again.")
@@ -42,18 +51,20 @@ def run_trial(task: TrialTask, link: Link) -> Finished:
     link.enter("data")
     feeds = open_feeds(task.data, manifest, space, options, task.seed)
     _build_weights(model, feeds.train)
-    link.send(Built(model.count_params()))
+    link.send(describe_model(model))
 
     link.enter("trace")
-    trainer = choose_trainer(model, feeds, options)
+    with sensors.span():
+        trainer = choose_trainer(model, feeds, options)
     checkpoint = Checkpoint.read(task.checkpoint, model)
     first_epoch = checkpoint.next_epoch if checkpoint else 0
     link.send(Training(trainer.name, trainer.reason, first_epoch))
 
     if trainer.name == "compiled":
         link.enter("training")
-    recorder = Recorder(task, options, link, checkpoint)
+    recorder = Recorder(task, options, link, sensors, checkpoint)
     trainer.train(recorder.callbacks(), recorder, first_epoch)
+    sensors.read(recorder.epoch)
     if recorder.best is None:
         raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {task.objective.metric}")
 

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from nas_runner.views.diagnosis import print_health
 from nas_runner.views.words import command, duration, number, parameters, printable
 
 _FAILURE_KINDS_SHOWN = 10
@@ -37,6 +38,7 @@ def print_closing(console: Console, study: Document) -> None:
     _print_heading(console, study)
     _print_best(console, study)
     _print_time(console, study)
+    print_health(console, study["health"])
     _print_next_commands(console, study)
 
 
@@ -65,6 +67,7 @@ def print_study(console: Console, study: Document) -> None:
         )
         console.print(printable(f"{entry['trials']} trained {how}."))
     _print_time(console, study)
+    print_health(console, study["health"])
     _print_failures(console, study["failures"])
     if study["folder"]:
         console.print(printable(f"\nLogs, models and data: {study['folder']}"))
@@ -137,6 +140,8 @@ def _print_failures(console: Console, failures: list[Document]) -> None:
 def _print_next_commands(console: Console, study: Document) -> None:
     name, storage, trials = study["study"], study["storage"], study["trials"]
     commands = [command("show", name, storage), command("dashboard", None, storage)]
+    if study["health"]["findings"]:
+        commands.append(command("diagnose", name, storage))
     if study["best"]:
         commands.append(command("export", name, storage, "-o", "best.keras"))
     if trials["waiting"]:

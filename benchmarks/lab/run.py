@@ -1,0 +1,141 @@
+"""Run one study of the lab, and keep all that the diagnosis reads of it."""
+
+import base64
+import gzip
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.lab import cases
+from benchmarks.measure import environment
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.store import tables
+from nas_runner.store.database import Database
+from nas_runner.store.frames import evidence_frames
+from nas_runner.store.location import Location
+from nas_runner.telemetry.capacity import allowed_cores
+
+_PERIOD_SECONDS = 0.06
+_LIMIT_SECONDS = 900
+
+
+def record_study(name, seed):
+    case = cases.CASES[name]
+    mode = case.isolation or ("fork", "clear-session")[seed % 2]
+    # One worker with two threads and two workers with one each take turns, where the fault allows both.
+    workers = 1 if case.isolation == "clear-session" and seed % 2 == 0 else 2
+    pruning = (
+        ["--pruner-warmup", 1, "--pruner", "successive-halving"] if case.models == "pruned" else ["--pruner", "none"]
+    )
+    options = ["--trials", cases.onset(name, seed) + case.trials_after_onset, "--workers", workers, "--isolation", mode]
+    command = [
+        "-m",
+        "benchmarks.lab.fakes",
+        "search",
+        Path(__file__).with_name("space.py"),
+        "--seed",
+        seed,
+        *options,
+        *pruning,
+    ]
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w+") as output:
+        variables = environment(CASE=name, SEED=seed)
+        with subprocess.Popen(
+            [sys.executable, *map(str, command)], cwd=folder, env=variables, stdout=output, stderr=output
+        ) as search:
+            try:
+                _disturb(search, case, Path(folder, "fault-on"))
+            finally:
+                search.terminate()
+        output.seek(0)
+        said = output.read()
+        if search.returncode:
+            raise RuntimeError(said[-3000:])
+        return _rows(f"sqlite:///{folder}/studies/studies.db") | {"warnings": _warnings(said)}
+
+
+def save(recording, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rounded = json.loads(json.dumps(recording), parse_float=lambda text: round(float(text), 7))
+    path.write_bytes(gzip.compress(json.dumps(rounded).encode(), mtime=0))
+
+
+def load(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def evidence_in(recording):
+    epochs = [row | {"step_seconds": base64.b64decode(row["step_seconds"])} for row in recording["epochs"]]
+    return Evidence(*evidence_frames(recording["runs"], recording["trials"], epochs, recording["readings"]))
+
+
+def _disturb(search, case, flag):
+    deadline = time.monotonic() + _LIMIT_SECONDS
+
+    def running():
+        return search.poll() is None and time.monotonic() < deadline
+
+    while running() and not flag.exists():
+        time.sleep(0.05)
+    with ExitStack() as stack:
+        for core in allowed_cores() if case.outside == "compete" else ():
+            rival = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(rival.kill)
+            os.sched_setaffinity(rival.pid, [core])
+        while running():
+            if case.outside == "stop":
+                _stop_trials(search.pid, _PERIOD_SECONDS * (1 - 1 / case.size))
+            time.sleep(_PERIOD_SECONDS / case.size if case.outside == "stop" else 0.2)
+
+
+def _stop_trials(supervisor, seconds):
+    def children(pid):
+        with suppress(OSError):
+            return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        with suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(pid).children()]
+        return []
+
+    trials = [trial for child in children(supervisor) for trial in children(child)]  # the template's
+    for number, pause in ((signal.SIGSTOP, seconds), (signal.SIGCONT, 0)):
+        for pid in trials:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+        time.sleep(pause)
+
+
+def _rows(storage):
+    with Database(Location.parse(storage)) as database:
+        study = database.get("space")
+        names = ("runs", "trials", "epochs", "readings", "remedies")
+        found = {name: study.rows(getattr(tables, name), leave_out="metrics") for name in names}
+    for rows in found.values():
+        for row in rows:
+            del row["study"]
+    for row in found["epochs"]:
+        row["step_seconds"] = base64.b64encode(row["step_seconds"]).decode()
+    for row in found["runs"]:  # no names or paths of this machine
+        row |= {
+            "settings": {"workers": row["settings"]["workers"]},
+            "machine": row["machine"] | {"host": "lab", "system": ""},
+        }
+    return found
+
+
+def _warnings(output):
+    """Each cause that the search warned of, and how many trials had ended by then."""
+    ended, found = 0, []
+    for line in output.splitlines():
+        ended += bool(re.match(r"Trial \d+ \S+:", line))
+        if warning := re.match(r"Warning: ([a-z-]+):", line):
+            found.append([warning[1], ended])
+    return found

@@ -1,0 +1,95 @@
+"""Slowdowns across trials, seen in fixed work: the probe for the machine, the canary for the process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.finding import Explanation, Finding
+from nas_runner.diagnosis.onsets import Rule, Spell, at_least, find_spells
+
+# A shared machine's raw speed wanders up to 1.9 times for seconds on end, with no counter moving.
+NOISE = 2.0
+SUSTAINED_SECONDS = 5.0
+_NO_COUNTER_ADVICE = (
+    "The machine itself is slower: suspect a busy neighbour on a shared host, heat or power saving. "
+    "`nas-runner diagnose --replay` shows whether it still is."
+)
+
+
+@dataclass(frozen=True)
+class TrialSpell:
+    """A spell in a series with a point a trial."""
+
+    evidence: Evidence
+    series: pd.DataFrame
+    spell: Spell
+
+    @property
+    def during(self) -> pd.DataFrame:
+        return self.series.iloc[self.spell.start : self.spell.stop]
+
+    @property
+    def when(self) -> str:
+        first, last = self.during.index[[0, -1]]
+        return f"Since trial {first}" if self.spell.lasting else f"From trial {first} to trial {last}"
+
+    def change(self, lost_share: float | None = None) -> Change:
+        earlier = self.series.iloc[: self.spell.start]
+        before, during = (self.evidence.of_trials(trials.index) for trials in (earlier, self.during))
+        return Change.between(before, during, 1 - 1 / self.spell.ratio if lost_share is None else lost_share)
+
+    def finding(self, explanation: Explanation, observed: str, slowed: str = "measured_seconds") -> Finding:
+        """`slowed` is the column of the seconds that were slowed."""
+        spell = self.spell
+        lost: dict[int | None, float] = {
+            int(trial): float(seconds) * (1 - 1 / spell.ratio)
+            for trial, seconds in zip(self.during.index, self.during[slowed].fillna(0), strict=True)
+        }
+        return Finding(explanation, f"{self.when} {observed}", spell.ratio, lost, spell.shape, spell.lasting)
+
+
+def trial_spells(evidence: Evidence, trials: pd.DataFrame, column: str, rule: Rule) -> Iterator[TrialSpell]:
+    return (TrialSpell(evidence, trials, spell) for spell in find_spells(trials[column], rule))
+
+
+def comparable(evidence: Evidence, *also: str) -> Iterator[pd.DataFrame]:
+    """Trials that had the same machine, the same share of it and as many neighbours."""
+    return (group for _, group in evidence.measured.groupby(["host", "workers", "concurrency", *also]))
+
+
+def slow_machine(evidence: Evidence) -> Iterator[Finding]:
+    for trials in comparable(evidence):
+        for column, rule in (("stretch", at_least(1.25)), ("probe_seconds", at_least(1.4))):
+            for found in trial_spells(evidence, trials, column, rule):
+                if found.during.measured_seconds.sum() < SUSTAINED_SECONDS:
+                    continue
+                change, ratio = found.change(), found.spell.ratio
+                explanation = explain_by_host(change)
+                if explanation is None and ratio >= (1.5 if column == "stretch" else NOISE):
+                    explanation = unexplained(change, _NO_COUNTER_ADVICE)
+                if explanation:
+                    fresh = ", in a fresh process too" * bool((found.during.process_age == 0).any())
+                    yield found.finding(explanation, f"this machine does fixed work {ratio:.1f} times slower{fresh}.")
+
+
+def slow_gpu_clock(evidence: Evidence) -> Iterator[Finding]:
+    """The canary runs on the CPU, so a GPU's own clock stands in for it."""
+    for trials in comparable(evidence):
+        for found in trial_spells(evidence, trials.assign(tick=1 / trials.gpu_clock_mhz), "tick", at_least(1.3)):
+            if explanation := explain_by_gpu(found.change()):
+                yield found.finding(explanation, f"the GPU runs {found.spell.ratio:.1f} times slower.")
+
+
+def slow_process(evidence: Evidence) -> Iterator[Finding]:
+    for _, trials in evidence.measured.groupby(["host", "workers", "slot"]):
+        for column in ("crowding", "canary"):
+            for found in trial_spells(evidence, trials, column, at_least(1.4)):
+                change = found.change()
+                worn = (found.during.process_age > 0).any()
+                if worn or change.rise("threads") >= 1:
+                    observed = f"fixed work in the trial's process takes {found.spell.ratio:.1f} times as long."
+                    yield found.finding(explain_by_process(change), observed)
+                    break

@@ -1,0 +1,202 @@
+"""Name the cause of a slowdown that has been found, from how the counters moved. A missing counter names nothing."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from nas_runner.diagnosis.evidence import counters
+from nas_runner.diagnosis.finding import Cause, Explanation, seconds_text
+
+_NOT_THE_MODELS = "Your models are not the cause."
+_SIT_OUT = "--on-slow-host wait lets a search sit such a spell out."
+PROCESS_ADVICE = (
+    "Something outlives each model: look for threads, caches or module-level lists that the space or its callbacks "
+    "add to. --isolation fork gives every trial a fresh process."
+)
+
+
+@dataclass
+class Change:
+    """Counters before and during a slowdown, which lost `lost_share` of the time that `during` covers."""
+
+    before: dict[str, float]
+    during: dict[str, float]
+    lost_share: float
+    gpu_reasons: str
+
+    @classmethod
+    def between(cls, before: pd.DataFrame, during: pd.DataFrame, lost_share: float) -> "Change":
+        reasons = sorted({reason for text in during.gpu_slowed_by.dropna() for reason in text.split(", ") if reason})
+        return cls(counters(before), counters(during), lost_share, " and ".join(reasons))
+
+    def rise(self, name: str) -> float:
+        return self.during[name] - self.before[name]
+
+    def ratio(self, name: str) -> float:
+        return self.during[name] / self.before[name] if self.before[name] > 0 else math.nan
+
+    def accounts_for_it(self, share: str) -> bool:
+        return self.rise(share) >= max(0.08, 0.35 * self.lost_share)
+
+    def explain(self, cause: Cause, evidence: str, advice: str, *names: str) -> Explanation:
+        shown = (*names, "probe_seconds", "canary_seconds", "stretch")
+        return Explanation(
+            cause, evidence, advice, {n: {"before": self.before[n], "during": self.during[n]} for n in shown}
+        )
+
+
+def explain_by_host(change: Change) -> Explanation | None:
+    """In this order, since steal, a quota and swapping each lengthen the run queue too."""
+    return _first(change, _steal, _quota, _memory_pressure, _contention, _stops, _clock)
+
+
+def explain_by_gpu(change: Change) -> Explanation | None:
+    return _first(change, _gpu_slowed, _gpu_shared)
+
+
+def explain_by_process(change: Change) -> Explanation:
+    grown = [
+        f"{words} from {change.before[name]:{form}} to {change.during[name]:{form}}"
+        for name, words, least, form in (
+            ("threads", "threads", 1, ".0f"),
+            ("open_files", "open files", 5, ".0f"),
+            ("memory_mb", "megabytes of memory", 100, ",.0f"),
+            ("collector_share", "the garbage collector's share of time", 0.05, ".0%"),
+        )
+        if change.rise(name) >= least
+    ]
+    evidence = "The machine is as fast as before, so the cause is inside the process."
+    evidence += f" It has grown: {'; '.join(grown)}." if grown else ""
+    return change.explain(
+        Cause.PROCESS, evidence, PROCESS_ADVICE, "threads", "open_files", "memory_mb", "collector_share"
+    )
+
+
+def unexplained(change: Change, advice: str) -> Explanation:
+    evidence = "No counter of the host or the GPU accounts for it."
+    if change.ratio("busy_cores") < 0.75:
+        evidence += (
+            f" The process waited: it kept {change.during['busy_cores']:.2f} cores busy, down from "
+            f"{change.before['busy_cores']:.2f}."
+        )
+    if change.rise("io_pressure") >= 0.1:
+        evidence += f" Tasks waited for a disk {change.during['io_pressure']:.0%} of the time."
+    if change.ratio("gpu_utilisation") < 0.75:
+        evidence += (
+            f" The GPU's use fell to {change.during['gpu_utilisation']:.0%}, so it waited for the CPU or for input."
+        )
+    return change.explain(Cause.UNEXPLAINED, evidence, advice, "busy_cores", "io_pressure", "gpu_utilisation")
+
+
+def _first(change: Change, *tests: Callable[[Change], Explanation | None]) -> Explanation | None:
+    return next(filter(None, (test(change) for test in tests)), None)
+
+
+def _steal(change: Change) -> Explanation | None:
+    if not change.accounts_for_it("steal_share"):
+        return None
+    return change.explain(
+        Cause.THROTTLING,
+        f"The hypervisor withholds {change.during['steal_share']:.0%} of the CPU, as when a burstable instance has "
+        f"spent its credits. {_NOT_THE_MODELS}",
+        f"Move to an instance with a fixed CPU share, or turn on unlimited credits, and resume. {_SIT_OUT}",
+        "steal_share",
+    )
+
+
+def _quota(change: Change) -> Explanation | None:
+    if not change.rise("throttled_share") >= 0.2:
+        return None
+    cores = change.during["quota_cores"]
+    return change.explain(
+        Cause.THROTTLING,
+        f"The cgroup's CPU quota{f' of {cores:g} cores' * math.isfinite(cores)} ran out in "
+        f"{change.during['throttled_share']:.0%} of its periods. {_NOT_THE_MODELS}",
+        "Raise the container's CPU limit, stop what else runs in it, or resume with fewer --workers.",
+        "throttled_share",
+        "quota_cores",
+    )
+
+
+def _memory_pressure(change: Change) -> Explanation | None:
+    if change.accounts_for_it("memory_pressure"):
+        sign = f"Tasks waited for memory {change.during['memory_pressure']:.0%} of the time"
+    elif change.rise("swap_ins_per_second") >= 100 and change.rise("major_faults_per_second") >= 10:
+        sign = f"The machine read {change.during['swap_ins_per_second']:,.0f} pages a second back from swap"
+    else:
+        return None
+    return change.explain(
+        Cause.MEMORY_PRESSURE,
+        f"{sign}, with {change.during['available_mb']:,.0f} MB free.",
+        "Close what else holds memory, or resume with fewer --workers or a --memory-limit.",
+        *("memory_pressure", "available_mb", "swap_ins_per_second", "major_faults_per_second"),
+    )
+
+
+def _contention(change: Change) -> Explanation | None:
+    others = change.rise("others_cores") >= 0.25
+    queued = change.accounts_for_it("run_queue_share")
+    felt = change.ratio("stretch") >= 1.2 or change.ratio("probe_seconds") >= 1.3
+    if others + queued + felt < 2:
+        return None
+    signs = [
+        f"other programs use {change.during['others_cores']:.1f} cores, up from {change.before['others_cores']:.1f}"
+        * others,
+        f"trials wait for a core {change.during['run_queue_share']:.0%} of the time" * queued,
+    ]
+    return change.explain(
+        Cause.CONTENTION,
+        f"{', and '.join(filter(None, signs)).capitalize()}. {_NOT_THE_MODELS}",
+        f"Find the other programs with top, and stop them or lower their priority with renice. {_SIT_OUT}",
+        *("others_cores", "run_queue_share", "cpu_pressure"),
+    )
+
+
+def _stops(change: Change) -> Explanation | None:
+    if not change.rise("stops_per_second") >= 0.2:
+        return None
+    return change.explain(
+        Cause.THROTTLING,
+        f"Something keeps stopping and continuing the trial's process, as cpulimit does. {_NOT_THE_MODELS}",
+        "Find the CPU limiter or job scheduler that sends SIGSTOP and SIGCONT, and exempt the search.",
+        "stops_per_second",
+    )
+
+
+def _clock(change: Change) -> Explanation | None:
+    if not (change.ratio("clock_mhz") <= 0.8 and change.ratio("probe_seconds") >= 1.2):
+        return None
+    return change.explain(
+        Cause.THROTTLING,
+        f"The CPU's clock fell from {change.before['clock_mhz']:,.0f} to {change.during['clock_mhz']:,.0f} MHz, and "
+        f"the probe now takes {seconds_text(change.during['probe_seconds'])}. {_NOT_THE_MODELS}",
+        f"Check the cooling, the power supply and the CPU governor. {_SIT_OUT}",
+        "clock_mhz",
+    )
+
+
+def _gpu_slowed(change: Change) -> Explanation | None:
+    if not (change.during["gpu_slowed"] >= 0.5 and change.ratio("gpu_clock_mhz") <= 0.9):
+        return None
+    celsius = change.during["gpu_celsius"]
+    return change.explain(
+        Cause.GPU_THROTTLING,
+        f"The GPU's clock fell from {change.before['gpu_clock_mhz']:,.0f} to {change.during['gpu_clock_mhz']:,.0f} "
+        f"MHz{f', at {celsius:.0f} °C' * math.isfinite(celsius)}. Its reason: {change.gpu_reasons}.",
+        "Improve the card's cooling, or check its power limit with nvidia-smi -q -d PERFORMANCE,POWER.",
+        *("gpu_clock_mhz", "gpu_celsius", "gpu_slowed"),
+    )
+
+
+def _gpu_shared(change: Change) -> Explanation | None:
+    if not change.rise("gpu_other_processes") >= 1:
+        return None
+    return change.explain(
+        Cause.GPU_CONTENTION,
+        f"Other processes on the GPU went from {change.before['gpu_other_processes']:.0f} to "
+        f"{change.during['gpu_other_processes']:.0f}. {_NOT_THE_MODELS}",
+        "See them with nvidia-smi, and stop them or choose another card with CUDA_VISIBLE_DEVICES.",
+        *("gpu_other_processes", "gpu_utilisation"),
+    )

@@ -1,0 +1,97 @@
+"""Slowdowns that only the trials' own work shows: each phase is set against earlier trials of like work."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from nas_runner.data.splits import Array
+from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells
+from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.finding import Finding
+from nas_runner.diagnosis.onsets import at_least
+
+_PHASES = {
+    "epoch_seconds": "an epoch",
+    "build_seconds": "building a model",
+    "trace_seconds": "tracing a model",
+    "data_seconds": "opening the data",
+    "start_seconds": "clearing the session",
+}
+_REFERENCES = 8
+_FARTHEST = 2.0  # a model more than this many times a reference's size is not compared with it
+_GROWTH = 1.2  # time may grow a little faster than size, as caches overflow
+_LEAST_SHARE = 0.05  # of the trials' time, for a phase's slowdown to matter
+_ADVICE = (
+    "Look for state outside the process that grows with the study, such as files that each trial reads, and for "
+    "slow storage. `nas-runner diagnose --replay` shows whether an early trial is slower now too."
+)
+
+
+def slow_work(evidence: Evidence) -> Iterator[Finding]:
+    for group in comparable(evidence):
+        trials = group[group.epoch_seconds.notna() & group.parameters.notna()]
+        if len(trials) < 3:
+            continue
+        excess, exact = _excess(trials)
+        for column, words in enumerate(_PHASES.values()):
+            phase = list(_PHASES)[column]
+            slowed = trials.training_seconds + trials.validation_seconds if column == 0 else trials[phase]
+            series = trials.assign(excess=excess[:, column], exact=exact, slowed=slowed)
+            # Workers age apart, so one may be slow while its neighbour is fresh.
+            parts = [part for _, part in series.groupby("slot")] if series.process_age.any() else [series]
+            for part in parts:
+                for found in trial_spells(evidence, part, "excess", at_least(1.4)):
+                    if finding := _judge(found, words):
+                        yield finding
+
+
+def _judge(found: TrialSpell, words: str) -> Finding | None:
+    during, ratio = found.during, found.spell.ratio
+    lost_share = float(during.slowed.sum() * (1 - 1 / ratio) / during.measured_seconds.sum())
+    if lost_share < _LEAST_SHARE:
+        return None
+    change = found.change(lost_share)
+    explanation = explain_by_gpu(change) or explain_by_host(change)
+    if explanation is None and (during.process_age > 0).all():
+        explanation = explain_by_process(change)
+    # A fresh process on a sound machine: a parameter may be the cause, unless they are all the same.
+    waited = change.ratio("busy_cores") < 1 - lost_share / 2
+    if explanation is None and during.exact.mean() > 0.5 and (ratio >= NOISE or waited):
+        explanation = unexplained(change, _ADVICE)
+    observed = f"{words} takes {ratio:.1f} times as long as in earlier trials of the same size or larger."
+    return found.finding(explanation, observed, "slowed") if explanation else None
+
+
+def _excess(trials: pd.DataFrame) -> tuple[Array, Array]:
+    """How many times slower each trial's phases were than the work allows, and if an equal trial went before.
+
+    It is 1 for a trial that is no slower, and NaN for one that can be compared with none. The smaller of
+    the raw and the probe-corrected figure is taken, since the probe has noise of its own.
+    """
+    raw = trials[list(_PHASES)].to_numpy(float) + 1e-3
+    seconds = np.stack([raw, raw / (trials.stretch * trials.probe_seconds).to_numpy(float)[:, None]])
+    steps, batches = trials.steps.to_numpy(float), trials[["layers", "parameters"]].to_numpy(float) + 1
+    sizes = np.column_stack([batches, batches * steps[:, None], trials.operations.to_numpy(float), 1 / steps])
+    choices = [_choices(params, (str, bool, type(None))) for params in trials.params]
+    numbers = [_choices(params, (int,)) for params in trials.params]
+    kinds = pd.factorize(pd.Series(list(zip(trials.model_kind, trials.trainer, choices, strict=True))))[0]
+    excess, exact = np.full(raw.shape, np.nan), np.zeros(len(trials), dtype=bool)
+    for row in range(len(trials)):
+        earlier = np.flatnonzero(kinds[:row] == kinds[row])
+        scale = np.maximum(1, np.fmax.reduce(sizes[row] / sizes[earlier], axis=1))
+        if np.isnan(sizes[row]).any():  # its size is unknown, so only its equals will do
+            scale[[numbers[other] != numbers[row] for other in earlier]] = np.inf
+        near = np.flatnonzero(scale <= _FARTHEST)[:_REFERENCES]
+        if len(near):
+            allowed = np.sort(seconds[:, earlier[near]] * scale[near, None] ** _GROWTH, axis=1)
+            excess[row] = np.maximum(1, (seconds[:, row] / allowed[:, min(1, len(near) // 3)]).min(axis=0))
+            exact[row] = any(numbers[other] == numbers[row] for other in earlier[near][scale[near] == 1])
+        elif row == 0:
+            excess[row] = 1
+    return excess, exact
+
+
+def _choices(params: dict[str, object] | None, kinds: tuple[type, ...]) -> str:
+    return repr(sorted((name, repr(value)) for name, value in (params or {}).items() if isinstance(value, kinds)))

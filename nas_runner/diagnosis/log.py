@@ -1,0 +1,92 @@
+"""Diagnose a log of times. It shows when things slowed, and seldom why."""
+
+from typing import Any
+
+import numpy as np
+
+from nas_runner.data.splits import Array
+from nas_runner.data.timing_log import TimingLog
+from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text, verdict
+from nas_runner.diagnosis.merging import merged
+from nas_runner.diagnosis.onsets import Spell, find_spells
+from nas_runner.diagnosis.tracing import is_slow_start
+
+_FEWEST_ENTRIES = 4
+_LASTING_ADVICE = (
+    "Restart the script. If it is fast again, the process was the cause: give each model a fresh one, as nas-runner "
+    "does. If not, look in top for steal time (st) and for other programs."
+)
+_PASSING_ADVICE = "Watch top and nvidia-smi during a spell: other programs, steal time, swapping or slow input."
+_START_ADVICE = (
+    "Look for a large shuffle buffer, data that is loaded inside the epoch, XLA, or arrays baked into the graph."
+)
+
+
+def diagnose_log(log: TimingLog) -> dict[str, Any]:
+    given = np.array(log.seconds, dtype=float)
+    runs = np.array(log.runs) if log.runs else np.zeros(len(given), dtype=int)
+    steady, findings = given.copy(), []
+    for first in np.flatnonzero(np.diff(runs, prepend=runs[0] - 1)):
+        following = given[first + 1 :][runs[first + 1 :] == runs[first]][:3]
+        if np.isfinite(following).any() and given[first] > (usual := float(np.nanmedian(following))):
+            steady[first] = np.nan  # a slower first epoch is normal
+            if is_slow_start(given[first], usual):
+                findings.append(_slow_start(log, int(first), max(usual, log.resolution / 2, 1e-9)))
+    count = int(np.isfinite(steady).sum())
+    spells = find_spells(steady, lambda spell: _counts(spell, count), log.resolution)
+    findings += [_slowdown(log, steady, spell) for spell in spells]
+    doubt = None if findings else _doubt(log, steady)
+    document = verdict(merged(findings), enough_evidence=doubt is None, notes=[*log.notes, *filter(None, [doubt])])
+    return document | {"entries": int(np.isfinite(given).sum())}
+
+
+def _counts(spell: Spell, entries: int) -> bool:
+    """With no second signal, the shorter a spell is beside the whole log, the larger it must be."""
+    if spell.start < 2 and spell.ratio < 2:
+        return False
+    if not spell.lasting:
+        return spell.ratio >= 1.5 and spell.length >= max(3 - (spell.ratio >= 2.5), min(10, entries // 50))
+    if spell.length >= 5 and (spell.length >= entries / 4 or spell.length >= 100):
+        return spell.ratio >= 1.15
+    return spell.length >= 2 and spell.ratio >= (1.3 if spell.length >= max(3, min(10, entries // 50)) else 1.75)
+
+
+def _doubt(log: TimingLog, steady: Array) -> str | None:
+    known = steady[np.isfinite(steady)]
+    if np.isfinite(log.seconds).sum() < _FEWEST_ENTRIES:
+        return f"It takes {_FEWEST_ENTRIES} times to tell a change from noise."
+    if known.max() < log.resolution:
+        return "The times are rounded too coarsely to compare. Log them in milliseconds."
+    if len(known) < 20 and known[-1] >= 2 * known[:-1].max() + log.resolution:
+        return "Only the last entry is slow, which may be chance. Let it run on."
+    return None
+
+
+def _slow_start(log: TimingLog, index: int, usual: float) -> Finding:
+    first = log.seconds[index]
+    observed = f"The first {log.unit} took {seconds_text(first)}, against {seconds_text(usual)} for the next ones."
+    explanation = Explanation(Cause.SLOW_START, "", _START_ADVICE, {"first_seconds": first, "steady_seconds": usual})
+    lost = {log.runs[index] if log.runs else None: first - usual}
+    return Finding(explanation, observed, first / usual, lost, "constant", False, index, log.unit)
+
+
+def _slowdown(log: TimingLog, steady: Array, spell: Spell) -> Finding:
+    lost: dict[int | None, float] = {}
+    for index in range(spell.start, spell.stop):
+        run = log.runs[index] if log.runs else None
+        lost[run] = lost.get(run, 0.0) + float(np.nan_to_num(steady[index] - spell.before))
+    evidence = "A log alone cannot tell the process from the machine."
+    if log.runs and log.runs[spell.start] != log.runs[max(0, spell.start - 2)]:
+        evidence += " It began with a new model, which may just be a larger one."
+    elif log.runs:
+        evidence += " It began while one model trained, so a larger model is not the cause."
+    extent = "on" if spell.lasting else f"to {spell.stop - 1}"
+    observed = (
+        f"From {log.unit} {spell.start} {extent} (counted from 0; line {log.lines[spell.start]}), the time "
+        f"{'climbs to' if spell.ramp else 'is'} {seconds_text(spell.during)} instead of {seconds_text(spell.before)}."
+    )
+    numbers = {"seconds": {"before": spell.before, "during": spell.during}}
+    explanation = Explanation(
+        Cause.UNEXPLAINED, evidence, _LASTING_ADVICE if spell.lasting else _PASSING_ADVICE, numbers
+    )
+    return Finding(explanation, observed, spell.ratio, lost, spell.shape, spell.lasting, spell.start, log.unit)

@@ -1,0 +1,26 @@
+"""What it means if an early and a late trial run at another pace in a fresh process."""
+
+from typing import Any
+
+_SIZEABLE = 1.4
+
+
+def conclude(early: dict[str, Any], late: dict[str, Any]) -> dict[str, str]:
+    """Each has an epoch's `recorded_seconds` and `replayed_seconds`."""
+    early_now, late_now = (trial["replayed_seconds"] / trial["recorded_seconds"] for trial in (early, late))
+    larger = late["replayed_seconds"] / early["replayed_seconds"]
+    if early_now >= _SIZEABLE:
+        name = "machine"
+        words = f"The early trial is {early_now:.1f} times slower now, in a fresh process: the machine is slow."
+    elif early_now / late_now >= _SIZEABLE:
+        name = "recovered"
+        words = (
+            f"The late trial runs {early_now / late_now:.1f} times faster in a fresh process, so its model was not the "
+            "cause: its process had slowed, or the machine had and has recovered."
+        )
+    elif larger >= _SIZEABLE:
+        name = "models"
+        words = f"Both keep their pace. The late trial's model is {larger:.1f} times the work of the early one's."
+    else:
+        name, words = "none", "Both keep their pace: neither ran slower than it does in a fresh process."
+    return {"conclusion": name, "evidence": words}

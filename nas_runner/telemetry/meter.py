@@ -1,0 +1,70 @@
+"""Take one reading of a trial's process, the host and the GPUs, with the probe beside it."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from nas_runner.telemetry import host, process
+from nas_runner.telemetry.gpu import Gpus
+from nas_runner.telemetry.probe import run_probe
+
+# The probe holds up the supervisor, so beyond this many trials each gets a shorter one.
+_FULL_PROBES = 8
+
+
+@dataclass(frozen=True)
+class _Totals:
+    at: float
+    own_cpu_seconds: float
+    process: dict[str, float]
+    host: dict[str, float]
+
+
+class Meter:
+    """Counters become amounts or shares over the time since the same trial's last reading."""
+
+    def __init__(self, gpus: Gpus) -> None:
+        self._gpus = gpus
+        self._last: dict[int, _Totals] = {}
+        self._cpu_seen: dict[int, float] = {}
+        self._trials_cpu = 0.0
+
+    def begin(self, pid: int) -> None:
+        self._cpu_seen[pid] = process.cpu_seconds(pid) or 0.0
+        self._last[pid] = self._totals(pid)
+
+    def end(self, pid: int) -> None:
+        if pid in self._last:
+            self._own_cpu_seconds()
+            del self._last[pid], self._cpu_seen[pid]
+
+    def read(self, pid: int, probe_seconds: float) -> dict[str, Any]:
+        core = process.last_core(pid)
+        probe = run_probe(probe_seconds * min(1, _FULL_PROBES / len(self._last)), core)
+        earlier, now = self._last[pid], self._totals(pid)
+        self._last[pid] = now
+        seconds = now.at - earlier.at
+        values: dict[str, Any] = {
+            "interval_seconds": seconds,
+            "probe_seconds": probe.round_seconds,
+            "clock_mhz": host.clock_mhz(core or 0),
+            **_growth(earlier.process, now.process),
+            **process.levels(pid),
+            **host.rates(_growth(earlier.host, now.host), seconds, now.own_cpu_seconds - earlier.own_cpu_seconds),
+            **host.levels(),
+            "gpus": self._gpus.read(pid, self._last) or None,
+        }
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _totals(self, pid: int) -> _Totals:
+        return _Totals(time.monotonic(), self._own_cpu_seconds(), process.counters(pid), host.counters())
+
+    def _own_cpu_seconds(self) -> float:
+        for pid, seen in self._cpu_seen.items():
+            self._cpu_seen[pid] = max(seen, process.cpu_seconds(pid) or 0.0)
+            self._trials_cpu += self._cpu_seen[pid] - seen
+        return self._trials_cpu + time.process_time()
+
+
+def _growth(earlier: dict[str, float], now: dict[str, float]) -> dict[str, float]:
+    return {name: total - earlier[name] for name, total in now.items() if name in earlier and total >= earlier[name]}

@@ -1,0 +1,84 @@
+"""Print a diagnosis for people."""
+
+import textwrap
+from typing import Any
+
+from rich.console import Console
+
+from nas_runner.views.words import duration, printable
+
+_VERDICTS = {
+    "healthy": ("Healthy: nothing has slowed down.", "green"),
+    "degraded": ("Degraded.", "bold red"),
+    "insufficient-evidence": ("There is too little evidence for a verdict.", "yellow"),
+}
+_REMEDIES = {
+    "replaced-worker": "the worker was replaced",
+    "waited": "the search waited",
+    "stopped": "the search stopped",
+}
+_REMEDIES_SHOWN = 8
+
+Document = dict[str, Any]
+
+
+def print_diagnosis(console: Console, diagnosis: Document) -> None:
+    text, style = _VERDICTS[diagnosis["verdict"]]
+    console.print(text, style=style)
+    for finding in diagnosis["findings"]:
+        console.print(f"\n{heading(finding)}", style="bold")
+        _paragraph(console, finding["evidence"])
+        _paragraph(console, f"What to do: {finding['advice']}")
+    closing = [*_remedies(diagnosis.get("remedies", [])), *_replay(diagnosis.get("replay")), *diagnosis["notes"]]
+    if missing := diagnosis.get("not_measurable"):
+        closing.append(f"Not measurable here: {', '.join(missing)}.")
+    if closing:
+        console.print()
+    for line in closing:
+        _paragraph(console, line, indent="")
+
+
+def print_health(console: Console, diagnosis: Document) -> None:
+    console.print(f"Health: {diagnosis['verdict'].replace('-', ' ')}")
+    for finding in diagnosis["findings"]:
+        _paragraph(console, f"{heading(finding)}. {finding['evidence']}")
+
+
+def heading(finding: Document) -> str:
+    trials = finding["trials"]
+    parts = [
+        f"{finding['slowdown']:.1f} times slower" if finding["slowdown"] > 1 else "",
+        f"{len(trials)} trials from trial {trials[0]}" if len(trials) > 1 else "",
+        f"{finding['spells']} spells" if finding["spells"] > 1 else "",
+        f"{duration(finding['seconds_lost'])} lost" if finding["seconds_lost"] else "",
+    ]
+    return f"{finding['cause']}: {', '.join(filter(None, parts))}".removesuffix(": ")
+
+
+def _remedies(remedies: list[Document]) -> list[str]:
+    lines = [f"After trial {r['trial']}, {_REMEDIES[r['action']]} ({r['cause']})." for r in remedies[:_REMEDIES_SHOWN]]
+    return lines + [f"--json lists all {len(remedies)} remedies."] * (len(remedies) > _REMEDIES_SHOWN)
+
+
+def _replay(replay: Document | None) -> list[str]:
+    if replay is None:
+        return []
+    paces = [
+        f"Trial {t['trial']} took {t['recorded_seconds']:.3g} s an epoch, and takes {t['replayed_seconds']:.3g} s now."
+        for t in (replay["early"], replay["late"])
+    ]
+    return [" ".join(["Replay:", *paces, replay["evidence"]])]
+
+
+def _paragraph(console: Console, text: str, indent: str = "  ") -> None:
+    width = min(console.width, 100)
+    console.print(
+        textwrap.fill(
+            printable(text),
+            width,
+            initial_indent=indent,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
