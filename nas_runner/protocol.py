@@ -78,7 +78,7 @@ class TrialTask:
     deadline: float | None  # by `time.time`
     checkpoint: Path
     model: Path
-    lockstep: bool = False  # have each epoch stored before the next begins
+    lockstep: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
 
 
 # Events, which need no answer.

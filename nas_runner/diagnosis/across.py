@@ -25,11 +25,14 @@ class TrialSpell:
 
     evidence: Evidence
     series: pd.DataFrame
+    column: str
     spell: Spell
 
     @property
     def during(self) -> pd.DataFrame:
-        return self.series.iloc[self.spell.start : self.spell.stop]
+        """Without the trials in its midst that were not slow, such as the first of a new worker."""
+        trials: pd.DataFrame = self.series.iloc[self.spell.start : self.spell.stop]
+        return trials.drop(trials.index[trials[self.column] < self.spell.before * min(self.spell.ratio, 2) ** 0.5])
 
     @property
     def when(self) -> str:
@@ -52,7 +55,7 @@ class TrialSpell:
 
 
 def trial_spells(evidence: Evidence, trials: pd.DataFrame, column: str, rule: Rule) -> Iterator[TrialSpell]:
-    return (TrialSpell(evidence, trials, spell) for spell in find_spells(trials[column], rule))
+    return (TrialSpell(evidence, trials, column, spell) for spell in find_spells(trials[column], rule))
 
 
 def comparable(evidence: Evidence, *also: str) -> Iterator[pd.DataFrame]:

@@ -19,6 +19,7 @@ _PHASES = {
     "data_seconds": "opening the data",
     "start_seconds": "clearing the session",
 }
+_RATIO = 1.4
 _REFERENCES = 8
 _FARTHEST = 2.0  # a model more than this many times a reference's size is not compared with it
 _GROWTH = 1.2  # time may grow a little faster than size, as caches overflow
@@ -35,14 +36,17 @@ def slow_work(evidence: Evidence) -> Iterator[Finding]:
         if len(trials) < 3:
             continue
         excess, exact = _excess(trials)
-        for column, words in enumerate(_PHASES.values()):
-            phase = list(_PHASES)[column]
+        for column, (phase, words) in enumerate(_PHASES.items()):
+            if not (excess[:, column] >= _RATIO).any():
+                continue
             slowed = trials.training_seconds + trials.validation_seconds if column == 0 else trials[phase]
             series = trials.assign(excess=excess[:, column], exact=exact, slowed=slowed)
+            if column and series.process_age.any():
+                series.loc[series.process_age == 0, "excess"] = np.nan  # a process's first build is always slower
             # Workers age apart, so one may be slow while its neighbour is fresh.
             parts = [part for _, part in series.groupby("slot")] if series.process_age.any() else [series]
             for part in parts:
-                for found in trial_spells(evidence, part, "excess", at_least(1.4)):
+                for found in trial_spells(evidence, part, "excess", at_least(_RATIO)):
                     if finding := _judge(found, words):
                         yield finding
 
@@ -54,7 +58,7 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
         return None
     change = found.change(lost_share)
     explanation = explain_by_gpu(change) or explain_by_host(change)
-    if explanation is None and (during.process_age > 0).all():
+    if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
         explanation = explain_by_process(change)
     # A fresh process on a sound machine: a parameter may be the cause, unless they are all the same.
     waited = change.ratio("busy_cores") < 1 - lost_share / 2
@@ -88,8 +92,8 @@ def _excess(trials: pd.DataFrame) -> tuple[Array, Array]:
             allowed = np.sort(seconds[:, earlier[near]] * scale[near, None] ** _GROWTH, axis=1)
             excess[row] = np.maximum(1, (seconds[:, row] / allowed[:, min(1, len(near) // 3)]).min(axis=0))
             exact[row] = any(numbers[other] == numbers[row] for other in earlier[near][scale[near] == 1])
-        elif row == 0:
-            excess[row] = 1
+        elif row < _REFERENCES:
+            excess[row] = 1  # the references themselves
     return excess, exact
 
 

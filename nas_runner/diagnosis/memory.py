@@ -16,6 +16,8 @@ _FEWEST_RISES = 3
 
 def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
     """Read after clearing and before each build, from the second trial on, when the libraries are warm."""
+    if not evidence.trials.process_age.any():
+        return
     cleared = evidence.readings[evidence.readings.epoch.isna()].groupby("trial").memory_mb.last()
     for _, trials in evidence.trials.join(cleared, how="inner").groupby(["run", "slot"]):
         lives = trials.groupby((trials.process_age == 0).cumsum())

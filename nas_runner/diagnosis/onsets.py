@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from nas_runner.data.splits import Array
 
 _RAISED = 1.1
+_SLIGHT = 1.4
 _MOST_POINTS = 600  # partitioning is quadratic, so a longer series is cut at the edges of buckets first
 _LEAST_NOISE = 0.01
 
@@ -89,11 +90,13 @@ def _raised_stretches(values: Array, resolution: float, found: list[Spell]) -> I
         end = next((i for i in range(index, len(levels)) if levels[i][2] < _RAISED * before), len(levels))
         if end > index:
             rises = [math.log(level / before) for _, _, level in levels[index:end]]
-            # A slight rise just ahead of a far larger one is not its onset.
+            # A slight rise just ahead of a far larger one is not its onset, nor one just after it its end.
+            slight = min(max(rises) / 4, math.log(_SLIGHT))
             first = index + next((i for i, (a, b) in enumerate(pairwise(rises)) if a >= b / 4), len(rises) - 1)
-            for begin in range(first, end):
+            last = end - next(i for i, rise in enumerate(rises[::-1]) if rise >= slight)
+            for begin in range(first, last):
                 taken = list(found)
-                yield _describe(values, levels[begin][0], levels[end - 1][1], before), normal
+                yield _describe(values, levels[begin][0], levels[last - 1][1], before), normal
                 if found != taken:
                     break
         index = end + 1

@@ -1,7 +1,10 @@
 """`fork`: a fresh process for each job, forked from a warm template."""
 
+import logging
 import socket
+import time
 from dataclasses import replace
+from multiprocessing.connection import wait
 
 import psutil
 
@@ -9,9 +12,13 @@ from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation, Job, Program, Worker
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.processes import UNKNOWN_STATUS, start_interpreter
+from nas_runner.isolation.stacks import at_place, request_stack
 from nas_runner.isolation.template import FORK, POLL, REQUEST_BYTES
 
+QUIET_SECONDS = 30.0
 _TEMPLATE_STARTS = 3
+
+_log = logging.getLogger("nas_runner")
 
 
 class ForkIsolation(Isolation):
@@ -30,7 +37,7 @@ class ForkIsolation(Isolation):
     def _worker_for(self, job: Job) -> Worker:
         for _ in range(_TEMPLATE_STARTS):
             try:
-                if self._warm or self._template.channel.receive():
+                if self._warm or self._await_warm_up():
                     self._warm = True
                     return self._fork()
             except (EOFError, OSError):
@@ -42,6 +49,14 @@ class ForkIsolation(Isolation):
             self._start_template()
         log = self._program.log.read_text(errors="replace")[-2000:]
         raise SearchError(f"The process that trials are forked from does not start. It printed:\n{log}")
+
+    def _await_warm_up(self) -> bool:
+        began, patience = time.monotonic(), QUIET_SECONDS
+        while not wait([self._template.channel.socket], patience):
+            place = at_place(request_stack(self._template.pid, self._program.log))
+            _log.warning(f"No trial has started in {time.monotonic() - began:.0f} s: imports are still running{place}.")
+            patience *= 2
+        return bool(self._template.channel.receive())
 
     def _start_template(self) -> None:
         program = self._program

@@ -12,7 +12,6 @@ import psutil
 
 from nas_runner.isolation.channel import Channel
 
-STACK_SIGNAL = signal.SIGUSR2
 UNKNOWN_STATUS = 256
 
 # Never the caller's own script, as multiprocessing would run: it may lack a main guard or be a notebook.

@@ -1,5 +1,6 @@
 """The process that `fork` workers are copied from. It warms up once, then only forks and reaps."""
 
+import faulthandler
 import gc
 import importlib
 import os
@@ -8,6 +9,7 @@ import socket
 from nas_runner.isolation.base import Program
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.processes import UNKNOWN_STATUS
+from nas_runner.isolation.stacks import STACK_SIGNAL
 from nas_runner.isolation.worker import serve
 
 FORK, POLL = b"F", b"P"
@@ -16,6 +18,7 @@ REQUEST_BYTES = 16
 
 def main(connection: socket.socket) -> None:
     connection.set_inheritable(False)
+    faulthandler.register(STACK_SIGNAL, 2)
     channel = Channel(connection)
     program: Program = channel.receive()
     can_fork = importlib.import_module(program.module).warm_up(program.argument)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.processes import STACK_SIGNAL
+from nas_runner.isolation.stacks import STACK_SIGNAL
 
 
 def main(connection: socket.socket) -> NoReturn:

@@ -42,7 +42,7 @@ class Ledger:
         self._values = {row["number"]: row["value"] for row in stored.outcomes() if row["state"] == "COMPLETE"}
 
     def recover(self) -> dict[int, int]:
-        """Queue the trials that a dead runner left. Returns how often the runner has died under each."""
+        """Queue the trials that a dead runner left. Returns how often each may have been the cause."""
         deaths = {}
         for outcome in self.stored.outcomes():
             number = outcome["number"]
@@ -53,9 +53,10 @@ class Ledger:
             if outcome["state"] == "RUNNING":
                 self.stored.set_waiting(number)
                 if row is not None:
-                    row["runner_deaths"] = [*(row["runner_deaths"] or []), row["epochs"] or 0]
+                    reached = None if row["phase"] in ("start", "import") else row["epochs"] or 0
+                    row["runner_deaths"] = [*(row["runner_deaths"] or []), reached]
                     self.stored.write([row])
-            deaths[number] = len(row["runner_deaths"] or []) if row else 0
+            deaths[number] = sum(epoch is not None for epoch in (row or {}).get("runner_deaths") or [])
         return deaths
 
     def best(self) -> tuple[int, float] | None:
@@ -122,6 +123,12 @@ class Ledger:
         self.flush([record])
         with suppress(TrialGone), self._own_trial():
             self.stored.set_waiting(record.number)
+
+    def requeue_strays(self) -> None:
+        """An interrupt may strike between asking for a trial and starting it."""
+        self.check_study_exists()
+        for number in self.stored.running_numbers():
+            self.stored.set_waiting(number)
 
     def finish(self, record: TrialRecord, result: Finished) -> None:
         folder = self.stored.folder

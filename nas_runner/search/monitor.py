@@ -15,7 +15,8 @@ from nas_runner.store.study import Row, StoredStudy
 
 # The first and the latest trials are enough to see a change, and keep a check as cheap at trial 1000 as at 100.
 _FIRST_TRIALS, _LATEST_TRIALS = 12, 60
-_SHARE_OF_TIME = 0.01
+_SHARE_OF_TIME = 0.01  # of each worker's, up to a few
+_MOST_WORKERS_COUNTED = 4
 
 _log = logging.getLogger("nas_runner")
 
@@ -57,7 +58,8 @@ class Monitor:
         self.findings = [finding for finding in find_all(evidence) if finding.trials[-1] >= self._news_from]
         for finding in self.findings:
             self._announce(finding)
-        self._due_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_TIME
+        share = _SHARE_OF_TIME * min(self._runs[-1]["settings"]["workers"], _MOST_WORKERS_COUNTED)
+        self._due_at = time.monotonic() + (time.thread_time() - began) / share
 
     def slow_host(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.ongoing and finding.cause in OF_THE_HOST), None)

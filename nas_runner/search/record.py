@@ -37,7 +37,7 @@ class TrialRecord:
 
     @property
     def runner_deaths(self) -> list[int]:
-        return list(self.row["runner_deaths"] or [])
+        return [epoch for epoch in self.row["runner_deaths"] or [] if epoch is not None]
 
     def kills_the_runner(self) -> bool:
         """Kills from outside strike at random epochs, so they do not add up to this."""

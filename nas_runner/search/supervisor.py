@@ -96,7 +96,7 @@ class Supervisor:
         return next(slot for slot in self._plan.slots if slot not in taken)
 
     def _start(self, record: TrialRecord, slot: Slot) -> None:
-        job = self._plan.job(record.number, slot, lockstep=bool(record.runner_deaths))
+        job = self._plan.job(record.number, slot, lockstep=bool(record.row["runner_deaths"]))
         try:
             worker = self._isolation.start(job)
         except BaseException:
@@ -260,6 +260,8 @@ class Supervisor:
         for running in list(self._running):
             with suppress(SearchError, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
                 self._put_back(running)
+        with suppress(SearchError, *STORAGE_ERRORS):
+            self._ledger.requeue_strays()
 
     def _excuse_since(self, began: float) -> None:
         if (seconds := time.monotonic() - began) > _HELD_UP_SECONDS:

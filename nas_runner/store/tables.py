@@ -67,7 +67,7 @@ trials = sa.Table(
     sa.Column("phase_seconds", sa.JSON),
     sa.Column("epoch_seconds", sa.Double),
     sa.Column("peak_memory_mb", sa.Double),
-    sa.Column("runner_deaths", sa.JSON),  # the epochs done each time the runner died under this trial
+    sa.Column("runner_deaths", sa.JSON),  # the epochs done each time the runner died; null if it had not begun
 )
 
 epochs = sa.Table(

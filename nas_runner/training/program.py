@@ -11,6 +11,7 @@ from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
 from nas_runner.protocol import DataTask, Finished, SpaceSource, Started, TrialTask
 from nas_runner.training.endings import describe_exception
+from nas_runner.training.imports import import_keras
 from nas_runner.training.link import Link
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -18,6 +19,7 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def warm_up(source: SpaceSource | None) -> bool:
+    import_keras()
     from nas_runner.training import loading, private, space, trial  # noqa: F401
 
     if source is None:
@@ -36,6 +38,7 @@ def run(job: Job, channel: Channel) -> Finished:
     link = Link(channel, {"start": max(0.0, time.time() - job.created)})
     try:
         link.enter("import")
+        import_keras()
         from nas_runner.training import loading, trial
 
         link.send(Started())

@@ -18,6 +18,7 @@ from nas_runner.training.options import FitOptions
 from nas_runner.training.sensors import Sensors
 
 CHECKPOINT_SECONDS = 5.0
+_CHECKPOINT_SHARE = 0.02
 # Optuna takes milliseconds over each report, which is as long as a small model's epoch.
 _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
@@ -34,6 +35,7 @@ class Recorder(keras.callbacks.Callback):
         self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
         self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
         self._sensors = sensors
+        self._checkpoint_interval = 0.0 if task.lockstep else CHECKPOINT_SECONDS
         self._total_steps = checkpoint.steps if checkpoint else 0
         self._with_state = [*options.callbacks, keras.callbacks.History()]
         self._saved_at = self._shown_at = time.perf_counter()
@@ -81,7 +83,7 @@ class Recorder(keras.callbacks.Callback):
         if ending := self._reason_to_stop(epoch):
             self.ending = ending
             self.model.stop_training = True
-        elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > CHECKPOINT_SECONDS:
+        elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > self._checkpoint_interval:
             self._write_checkpoint(epoch)
         if self._task.lockstep:
             self._link.ask(Flush())
@@ -118,6 +120,7 @@ class Recorder(keras.callbacks.Callback):
         return ending
 
     def _write_checkpoint(self, epoch: int) -> None:
+        began = time.perf_counter()
         self._link.enter("saving")
         self._link.ask(Flush())  # so that the stored epochs are never behind the checkpoint
         checkpoint = Checkpoint.capture(
@@ -125,6 +128,8 @@ class Recorder(keras.callbacks.Callback):
         )
         checkpoint.write(self._task.checkpoint)
         self._saved_at = time.perf_counter()
+        if self._task.lockstep:  # as often as is cheap, so that even frequent kills let it get ahead
+            self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
         self._link.enter("training")
 
     def _require_finite(self, logs: dict[str, Any], name: str) -> None:

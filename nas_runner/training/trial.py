@@ -7,7 +7,7 @@ import keras
 from nas_runner.data.cache import Manifest
 from nas_runner.errors import UsageError
 from nas_runner.files import is_disk_full, published
-from nas_runner.protocol import Ending, Finished, Training, TrialTask, WorthKeeping
+from nas_runner.protocol import Ending, Finished, Flush, Training, TrialTask, WorthKeeping
 from nas_runner.training import runtime
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded, one_line
@@ -42,6 +42,8 @@ def _train(task: TrialTask, space: Space, link: Link, sensors: Sensors) -> Finis
         raise UsageError(f"The study's copy of its data is gone from {task.data}. Resume to load it again.")
 
     link.enter("build")
+    if task.lockstep:
+        link.ask(Flush())
     trial = ProxyTrial(link, task.number)
     model = space.build(trial, manifest.spec)
     _check_model(model)
