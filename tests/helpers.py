@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import wsgiref.util
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,11 +57,18 @@ def scripted_search(body=None, **options):
     return nas_runner.search("space.py", **defaults | options)
 
 
-def start_cli(*arguments, scripted=False, **options):
+def cli_command(*arguments, scripted=False):
     program = ["-c", _SCRIPTED_MAIN] if scripted else ["-m", "nas_runner"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
+    return [sys.executable, *program, *map(str, arguments)]
+
+
+def cli_environment():
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
+
+
+def start_cli(*arguments, scripted=False, **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, *program, *map(str, arguments)], env=environment, **streams | options)
+    return subprocess.Popen(cli_command(*arguments, scripted=scripted), env=cli_environment(), **streams | options)
 
 
 def cli(*arguments, status=0, **options):
@@ -103,3 +111,9 @@ def processes_in(folder):
     """Other live processes that work in this folder."""
     found = psutil.process_iter(["cwd"])
     return [p for p in found if p.info["cwd"] == str(folder) and p.pid != os.getpid() and is_alive(p.pid)]
+
+
+def wsgi_get(application, path):
+    request = {"PATH_INFO": path, "wsgi.errors": sys.stderr}
+    wsgiref.util.setup_testing_defaults(request)
+    return json.loads(b"".join(application(request, lambda *_: None)))

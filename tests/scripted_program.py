@@ -4,7 +4,19 @@ import time
 
 import optuna  # noqa: F401 (imported once, in the template)
 
-from nas_runner.protocol import Best, Built, Call, Ending, Epoch, Finished, Report, Started, Training, WorthKeeping
+from nas_runner.protocol import (
+    Best,
+    Built,
+    Call,
+    Ending,
+    Epoch,
+    Finished,
+    Flush,
+    Report,
+    Started,
+    Training,
+    WorthKeeping,
+)
 from nas_runner.training.endings import describe_exception
 from nas_runner.training.link import Link
 from nas_runner.training.proxy import ProxyTrial
@@ -26,6 +38,8 @@ def run(job, channel):
 
 def _run_trial(task, link):
     link.enter("build")
+    if task.lockstep:
+        link.ask(Flush())
     names = {}
     exec(compile(task.space.text, task.space.path, "exec"), names)
     best = None
@@ -36,6 +50,8 @@ def _run_trial(task, link):
             link.enter("training")
         metrics = {task.objective.metric: loss}
         link.send(Epoch(epoch, 0.01, 0.008, 0.002, 1, time.time(), metrics))
+        if task.lockstep:
+            link.ask(Flush())
         if best is None or task.objective.improves(loss, best.value):
             best = Best(epoch, loss, metrics)
         link.send(Report(epoch, best.value))

@@ -49,3 +49,33 @@ def test_tpe_reads_trials_through_our_view():
     ]
     assert [list(space) for space in spaces] == [[], ["x"]]
     assert study.trials[0].state.name == "FAIL"
+
+
+def test_traces_are_seen_once_each():
+    import tensorflow as tf
+
+    from nas_runner.training.private import watch_traces
+
+    def outer(x):
+        return tf.function(lambda: x + 1)()
+
+    names = []
+    unwatch = watch_traces(lambda name, seconds: names.append(name))
+    traced = tf.function(outer)
+    assert [int(traced(x)) for x in (1, 1, 2)] == [2, 2, 3]
+    unwatch()
+    traced(3)
+    assert names == ["outer", "outer"]
+
+
+def test_what_the_quick_import_puts_off_still_works():
+    code = """
+import sys
+from nas_runner.training.imports import import_keras
+import_keras()
+assert not {"sklearn", "scipy.stats"} & set(sys.modules)
+import keras, scipy.signal, sklearn.base
+assert issubclass(keras.wrappers.SKLearnClassifier, sklearn.base.BaseEstimator)
+assert len(scipy.signal.resample([1.0, 2.0], 4)) == 4
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

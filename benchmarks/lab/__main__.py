@@ -30,7 +30,7 @@ def judge(name, seed, recording):
         "baseline found": baseline is not None and abs(baseline - onset) <= WITHIN_TRIALS,
         "overhead": trials.telemetry_seconds.sum() / trials.seconds.sum(),
         "trial seconds": trials.seconds.mean(),
-        "trials": trials.assign(memory_mb=evidence.readings.groupby("trial").memory_mb.max()),
+        "trials": trials.assign(memory_mb=evidence.readings.groupby("trial").memory_mb.first()),
     }
 
 
@@ -97,9 +97,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for seed in arguments.seeds:
             for name in arguments.cases:
-                path = (
-                    arguments.recordings or Path(scratch)
-                ) / f"{name.replace(' ', '-').replace(',', '')}-{seed}.json.gz"
+                path = (arguments.recordings or Path(scratch)) / f"{run.file_stem(name)}-{seed}.json.gz"
                 if not path.exists():
                     run.save(run.record_study(name, seed), path)
                 results[name].append(judge(name, seed, run.load(path)))

@@ -63,6 +63,10 @@ def record_study(name, seed):
         return _rows(f"sqlite:///{folder}/studies/studies.db") | {"warnings": _warnings(said)}
 
 
+def file_stem(name):
+    return name.replace(" ", "-").replace(",", "")
+
+
 def save(recording, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     rounded = json.loads(json.dumps(recording), parse_float=lambda text: round(float(text), 7))
