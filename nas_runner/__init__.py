@@ -7,7 +7,19 @@ from nas_runner.data.container import Data, Spec
 from nas_runner.errors import SearchError, UsageError
 
 if TYPE_CHECKING:
-    from nas_runner.api import dashboard, delete, diagnose, export, list_studies, resume, search, show, timings
+    from nas_runner.api import (
+        cache,
+        dashboard,
+        delete,
+        diagnose,
+        export,
+        list_studies,
+        profile,
+        resume,
+        search,
+        show,
+        timings,
+    )
 else:
     # A package's first import binds its name here, which would later hide the function `search`.
     importlib.import_module("nas_runner.search")
@@ -25,16 +37,26 @@ else:
         return list(__all__)
 
 
+def cached(dataset: Any) -> Any:
+    """Run a `tf.data.Dataset` once a study, and give every trial what it produced. Later stages stay live."""
+    from nas_runner.training import caching
+
+    return caching.cached(dataset)
+
+
 __all__ = [
     "Data",
     "SearchError",
     "Spec",
     "UsageError",
+    "cache",
+    "cached",
     "dashboard",
     "delete",
     "diagnose",
     "export",
     "list_studies",
+    "profile",
     "resume",
     "search",
     "show",

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ def search(
     data: PathLike | None = None,
     task: str | None = None,
     validation_split: float | None = None,
+    cache: bool | None = None,
     trials: int | None = None,
     epochs: int | None = None,
     metric: str | None = None,
@@ -57,11 +59,7 @@ def search(
     The options are those of `nas-runner search`. Returns what `show` does.
     """
     options = _settings_among(locals())
-    if not isinstance(space, str | os.PathLike):
-        raise UsageError(
-            "The space must be a file's path or a bundled space's name, since trials run in other processes."
-        )
-    name = Path(space).stem if study is None else study
+    name = _study_name(space, study)
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise UsageError(f"--study must be 1 to {_LONGEST_NAME} printable characters, but is {name!r}.")
     return _run(launch.start_search, name, storage, options, quiet)
@@ -147,6 +145,45 @@ def diagnose(
         return health | ({"replay": replay_trials(stored, health["findings"])} if replay else {})
 
 
+def profile(
+    space: PathLike,
+    *,
+    data: PathLike | None = None,
+    task: str | None = None,
+    cache: bool | None = None,
+    workers: int | None = None,
+    seed: int | None = None,
+    study: str | None = None,
+    trial: int | None = None,
+    storage: str = defaults.STORAGE,
+) -> dict[str, Any]:
+    """Run one short trial of `space`, or replay `trial` of a study, and say where its time goes. Stores nothing."""
+    began, name = time.time(), _study_name(space, study)
+    given = checked({"space": space, "data": data, "task": task, "cache": cache, "workers": workers, "seed": seed})
+    from nas_runner.search.profile import profile_space, profile_trial
+
+    with _quiet_optuna(), LiveView(quiet=True):
+        if trial is None:
+            return profile_space(given, began)
+        with Database(Location.parse(storage)) as database:
+            return profile_trial(database.get(name), trial, given, began)
+
+
+def cache(action: str = "list", study: str | None = None, *, storage: str = defaults.STORAGE) -> list[dict[str, Any]]:
+    """List, clear or refresh the data that a study, or every study, has cached. Returns what is then there."""
+    from nas_runner.search import caches
+
+    changes = {"list": None, "clear": caches.clear, "refresh": caches.refresh}
+    if action not in changes:
+        raise UsageError(f"'{action}' is not something to do with a cache. {list_choices(action, changes, 'Actions')}")
+    with Database(Location.parse(storage)) as database, _quiet_optuna(), LiveView(quiet=True):
+        studies = [stored for stored in map(database.get, [study] if study else database.names()) if stored.key]
+        for stored in studies if (change := changes[action]) else []:
+            with database.exclusive(stored.name):
+                change(stored)  # type: ignore[misc]
+        return [entry for stored in studies for entry in caches.list_cached(stored)]
+
+
 def export(
     study: str, output: PathLike, *, storage: str = defaults.STORAGE, trial: int | None = None
 ) -> dict[str, Any]:
@@ -175,6 +212,14 @@ def dashboard(
 
     with Database(Location.parse(storage)) as database:
         serve(database, host, port, on_ready)
+
+
+def _study_name(space: PathLike, study: str | None) -> str:
+    if not isinstance(space, str | os.PathLike):
+        raise UsageError(
+            "The space must be a file's path or a bundled space's name, since trials run in other processes."
+        )
+    return Path(space).stem if study is None else study
 
 
 def _settings_among(arguments: dict[str, Any]) -> dict[str, Any]:

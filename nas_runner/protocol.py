@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import DataOptions
 
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
@@ -60,12 +61,15 @@ class DataTask:
     space: SpaceSource
     folder: Path
     options: DataOptions
+    cache: PipelineCache
+    profiled: bool = False
 
 
 @dataclass(frozen=True)
 class TrialTask:
     space: SpaceSource
     data: Path
+    cache: PipelineCache
     number: int
     seed: int
     threads: int
@@ -79,6 +83,7 @@ class TrialTask:
     checkpoint: Path
     model: Path
     lockstep: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
+    profiled: bool = False  # send each `Stage`, and cut long epochs short
 
 
 # Events, which need no answer.
@@ -88,6 +93,44 @@ class TrialTask:
 class Phase:
     name: str
     seconds: dict[str, float]  # spent so far, by phase
+
+
+@dataclass(frozen=True)
+class Stage:
+    """For `profile`: a part of a phase begins. The other fields are the process's at that moment."""
+
+    name: str
+    at: float
+    cpu_seconds: float
+    memory_mb: float
+
+
+@dataclass(frozen=True)
+class Note:
+    """A warning for the user."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: str
+    text: str
+    slows_the_start: bool = False
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    advice: list[Advice]
+
+
+@dataclass(frozen=True)
+class InputPace:
+    """Seconds for one batch."""
+
+    pipeline_seconds: float | None
+    model_seconds: float
+    together_seconds: float
 
 
 @dataclass(frozen=True)
@@ -129,6 +172,9 @@ class Epoch:
     trace_seconds: float | None = None
     last_traced: str | None = None  # the function's name
     step_seconds: bytes | None = None  # see `training.epoch_clock`
+    input_wait_seconds: float | None = None
+    fetch_seconds: float | None = None
+    first_batch_seconds: float | None = None
 
 
 @dataclass(frozen=True)

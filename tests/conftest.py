@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from nas_runner.search import launch
+from nas_runner import defaults
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -28,5 +28,5 @@ def scripted(monkeypatch, tiny_npz):
     """Search with scripted trials in real processes, where the supervisor alone is under test."""
     from helpers import scripted_search
 
-    monkeypatch.setattr(launch, "PROGRAM", "scripted_program")
+    monkeypatch.setattr(defaults, "PROGRAM", "scripted_program")
     return scripted_search

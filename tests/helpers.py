@@ -33,8 +33,8 @@ def dense(spec, units=4, learning_rate=0.01):
 """
 _SCRIPTED_MAIN = """
 from nas_runner.cli.main import main
-from nas_runner.search import launch
-launch.PROGRAM = "scripted_program"
+from nas_runner import defaults
+defaults.PROGRAM = "scripted_program"
 main()
 """
 

@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -186,3 +187,34 @@ def test_both_formats_of_one_real_set_agree():
     ts, tsv = (read_file(SHARED / f"timeseries/GunPoint/GunPoint_TRAIN.{end}", []).train for end in ("ts", "tsv"))
     np.testing.assert_allclose(ts[0], tsv[0], atol=1e-6)
     np.testing.assert_array_equal(ts[1], tsv[1])
+
+
+def write_idx(name, array, pack=bytes):
+    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    Path(name).write_bytes(pack(header + array.astype(np.uint8).tobytes()))
+
+
+@pytest.mark.parametrize("given", [".", "train-images-idx3-ubyte.gz", "train-labels.idx1-ubyte"])
+def test_idx_files_find_their_partner(given):
+    images = np.arange(24).reshape(2, 3, 4)
+    write_idx("train-images-idx3-ubyte.gz", images, gzip.compress)
+    write_idx("train-labels.idx1-ubyte", np.array([7, 1]))
+    write_idx("t10k-labels-idx1-ubyte", np.array([0]))
+    x, y = read_file(Path(given), []).train
+    np.testing.assert_allclose(255 * x, images, rtol=1e-6)
+    assert y.tolist() == [7, 1]
+
+
+@pytest.mark.parametrize(
+    ("pack", "words"),
+    [
+        (lambda b: b[:-1], "cut short"),
+        (lambda b: gzip.compress(b)[:-12], "cut short"),
+        (lambda b: b"<html>" + b, "not an IDX"),
+    ],
+)
+def test_a_damaged_idx_file_is_refused(pack, words):
+    write_idx("a-images-idx3-ubyte", np.ones((2, 3, 4)), pack)
+    write_idx("a-labels-idx1-ubyte", np.array([7, 1]))
+    with pytest.raises(UsageError, match=words):
+        read_file(Path("a-images-idx3-ubyte"), [])

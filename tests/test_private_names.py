@@ -22,7 +22,7 @@ assert runtime_is_started()
 def test_a_pipelines_stages_are_seen():
     import tensorflow as tf
 
-    from nas_runner.training.datasets import is_batched
+    from nas_runner.training.stages import is_batched
 
     samples = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 2)), tf.zeros((8, 1))))
     batches = samples.batch(4, drop_remainder=True).prefetch(1)

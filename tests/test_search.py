@@ -147,7 +147,7 @@ def test_by_default_no_trial_is_pruned_in_its_first_dozens_of_steps(tiny_npz):
     assert min(pruned) * 2 >= 150  # two steps an epoch
 
 
-@pytest.mark.parametrize("space", ["mlp", "conv1d"])
+@pytest.mark.parametrize("space", ["mlp", "conv1d", "conv2d", "rnn"])
 def test_a_bundled_space_learns_the_sample_data(space, capsys):
     result = nas_runner.search(space, trials=2, epochs=12, metric="val_accuracy", seed=0, sampler="random")
     assert result["best"]["value"] > 0.8

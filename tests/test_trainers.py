@@ -7,9 +7,10 @@ import tensorflow as tf
 from keras import layers
 
 from nas_runner.data.splits import Split
-from nas_runner.training.compiled import _shared_tensor
+from nas_runner.training import quick_adam, xla
 from nas_runner.training.feeds import ArrayFeed, Feeds, weighted
 from nas_runner.training.options import FitOptions
+from nas_runner.training.tensors import shared_tensor
 from nas_runner.training.trainers import FitTrainer, choose_trainer
 
 RANDOM = np.random.default_rng(0)
@@ -222,7 +223,54 @@ def test_a_step_is_traced_once():
 def test_a_mapped_array_is_shared_not_copied():
     np.save("x.npy", np.zeros((100, 8), "float32"))
     mapped = np.load("x.npy", mmap_mode="c")
-    tensor = _shared_tensor(mapped)
+    tensor = shared_tensor(mapped)
     mapped[3, 3] = 5
     assert float(tf.reduce_sum(tensor)) == 5
-    assert _shared_tensor(mapped.ravel()[1:]).shape == [799]  # not aligned, so copied
+    assert shared_tensor(mapped.ravel()[1:]).shape == [799]  # not aligned, so copied
+
+
+def embedded():
+    inputs = keras.Input((6, 3))
+    x = layers.Flatten()(layers.Embedding(2, 3)(keras.ops.cast(inputs > 0, "int32")))
+    model = keras.Model(inputs, layers.Dense(3, "softmax")(x))
+    model.compile(
+        keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(0.01, 9)), "sparse_categorical_crossentropy"
+    )
+    return model
+
+
+@pytest.mark.parametrize("make", [batch_norm, embedded])
+def test_the_quick_trace_of_adam_gives_the_very_bits_of_fit(make):
+    reference = fresh(make)
+    reference.fit(X, Y, batch_size=BATCH, epochs=EPOCHS, shuffle=False, verbose=0)
+    model = fresh(make)
+    assert quick_adam.serves(model.optimizer)
+    assert not quick_adam.serves(keras.optimizers.Adam(amsgrad=True))
+    assert train(model, PLAIN)[0].name == "compiled"
+    for ours, theirs in zip(model.get_weights(), reference.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def beyond_xla(y, predicted):
+    tf.py_function(lambda: 0, [], tf.int32)
+    return predicted[:, 0]
+
+
+@pytest.mark.parametrize("metrics", [[], [beyond_xla]])
+def test_xla_chosen_for_a_recurrent_model_gives_what_fit_gives_or_steps_aside(monkeypatch, metrics):
+    def make():
+        model = classifier(layers.GRU(4))
+        model.compile("adam", "sparse_categorical_crossentropy", metrics=metrics)
+        return model
+
+    reference, feed = fresh(make), ArrayFeed(PLAIN, BATCH)
+    assert not xla.xla_pays(reference, feed, EPOCHS)
+    monkeypatch.setattr(xla, "_FEWEST_CELL_STEPS", 1)
+    assert xla.xla_pays(reference, feed, EPOCHS)
+    assert not xla.xla_pays(batch_norm(), feed, EPOCHS)
+    assert not xla.xla_pays(classifier(layers.GRU(4, dropout=0.1)), feed, EPOCHS)
+    _, expected, _ = train(reference, PLAIN, force_fit=True)
+    model = fresh(make)
+    trainer, history, _ = train(model, PLAIN)
+    assert trainer.name == "compiled"
+    assert_same(model, history, reference, expected)

@@ -1,34 +1,23 @@
 """A workload in plain Optuna with `clear_session`, in one process or several. Prints the best loss."""
 
 import argparse
-import importlib
-import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import optuna
 
+from benchmarks.tools.plain_fit import best_loss, limit_threads, workload
+
 STORAGE = "sqlite:///optuna.db"
 
-workload = importlib.import_module(f"benchmarks.workloads.{os.environ['WORKLOAD']}")
 
-
-def work(trials, threads):
-    import keras
-    import tensorflow as tf
-
-    if threads:
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(threads)
-    train, validation = workload.data()
-
+def work(trials, tuned):
     def objective(trial):
-        keras.backend.clear_session()
-        keras.utils.set_random_seed(int(os.environ["SEED"]) * 1000 + trial.number)
         config = workload.CONFIGS[trial.number]
-        model = workload.model({name: trial.suggest_int(name, value, value) for name, value in config.items()})
-        options = {"epochs": workload.EPOCHS, "batch_size": workload.BATCH_SIZE, "verbose": 0}
-        return min(model.fit(*train, validation_data=validation, **options).history["val_loss"])
+        return best_loss(
+            trial.number, {name: trial.suggest_int(name, value, value) for name, value in config.items()}, tuned
+        )
 
     optuna.load_study(study_name="peer", storage=STORAGE).optimize(objective, n_trials=trials)
 
@@ -36,18 +25,25 @@ def work(trials, threads):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--tuned", action="store_true")
+    parser.add_argument("--fresh", action="store_true", help="a new interpreter for each trial")
     parser.add_argument("--worker", type=int, help="run this many trials of the existing study")
     arguments = parser.parse_args()
     if arguments.worker:
-        return work(arguments.worker, threads=1)
-    study = optuna.create_study(study_name="peer", storage=STORAGE)
+        limit_threads(1)
+        return work(arguments.worker, arguments.tuned)
+    study, trials = optuna.create_study(study_name="peer", storage=STORAGE), len(workload.CONFIGS)
     if arguments.processes == 1:
-        work(len(workload.CONFIGS), threads=None)
+        work(trials, arguments.tuned)
     else:
-        shares = [len(workload.CONFIGS[first :: arguments.processes]) for first in range(arguments.processes)]
-        workers = [subprocess.Popen([sys.executable, __file__, "--worker", str(share)]) for share in shares if share]
-        if any([worker.wait() for worker in workers]):  # noqa: C419 (wait for all)
-            sys.exit(1)
+        shares = (
+            [1] * trials
+            if arguments.fresh
+            else [len(range(first, trials, arguments.processes)) for first in range(arguments.processes)]
+        )
+        commands = [[sys.executable, __file__, *sys.argv[1:], "--worker", str(share)] for share in shares if share]
+        with ThreadPoolExecutor(arguments.processes) as pool:
+            list(pool.map(subprocess.check_call, commands))
     return print(study.best_value)
 
 

@@ -1,11 +1,9 @@
 """A workload as a nas-runner space."""
 
-import importlib
-import os
-
 import nas_runner
+from benchmarks import workloads
 
-workload = importlib.import_module(f"benchmarks.workloads.{os.environ['WORKLOAD']}")
+workload = workloads.chosen()
 
 
 def load_data():

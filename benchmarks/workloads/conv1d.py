@@ -5,6 +5,7 @@ import numpy as np
 CONFIGS = [{"filters": filters} for filters in (39, 48, 42, 14, 32, 44, 8, 58, 62, 29, 53, 23)]
 EPOCHS = 20
 BATCH_SIZE = 32
+TUNED = {"steps_per_execution": 32}
 
 
 def data():
@@ -13,7 +14,7 @@ def data():
     return (x[:2048], y[:2048]), (x[2048:], y[2048:])
 
 
-def model(config):
+def model(config, **options):
     import keras
     from keras import layers
 
@@ -22,5 +23,7 @@ def model(config):
     x = layers.Dense(10)(layers.Flatten()(layers.ReLU()(x)))
     x = layers.Dropout(0.5)(layers.ReLU()(layers.BatchNormalization()(x)))
     network = keras.Model(inputs, layers.Dense(1, activation="sigmoid")(x))
-    network.compile("adam", "binary_crossentropy", metrics=["accuracy"])
+    network.compile(
+        keras.optimizers.Adam(config.get("rate", 0.001)), "binary_crossentropy", metrics=["accuracy"], **options
+    )
     return network

@@ -1,8 +1,9 @@
 """The commands. Heavy modules are imported inside them, so that `--help` is instant."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import nas_runner
+from nas_runner import defaults
 from nas_runner.cli import options as o
 from nas_runner.defaults import STORAGE
 from nas_runner.jsonable import strict_json
@@ -50,6 +52,7 @@ def search(
     timeout: o.Timeout = None,
     task: o.Task = None,
     validation_split: o.ValidationSplit = None,
+    cache: o.Cache = None,
     direction: o.Direction = None,
     sampler: o.Sampler = None,
     pruner: o.Pruner = None,
@@ -140,6 +143,46 @@ def diagnose(
 
 
 @app.command()
+def profile(
+    space: o.Space,
+    data: o.Data = None,
+    trial: Annotated[int | None, typer.Option(metavar="N", help="Replay this trial of the study.")] = None,
+    study: o.StudyName = None,
+    task: o.Task = None,
+    cache: o.Cache = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Use the share of the cores that one of N gets.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Draw other parameters.")] = None,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Run one short trial, and show where its time goes."""
+    arguments, began = {name: value for name, value in locals().items() if name != "json"}, time.time()
+    from nas_runner.views.profile import print_profile
+
+    with _interruptible(json):
+        result = nas_runner.profile(**arguments)
+    loading = time.time() - began - result["seconds"]  # of this program's own modules
+    result["phases"][0]["seconds"] += loading
+    _print(result | {"seconds": result["seconds"] + loading}, print_profile, json)
+
+
+@app.command()
+def cache(
+    action: Annotated[str, typer.Argument(metavar="[list|clear|refresh]", help="What to do.")] = "list",
+    study: Annotated[str | None, typer.Argument(metavar="[STUDY]", help="Default: every study.")] = None,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """List, clear or refresh the data that studies have cached."""
+    from nas_runner.views.study import print_cache
+
+    with _interruptible(json):
+        _print(nas_runner.cache(action, study, storage=storage), print_cache, json)
+
+
+@app.command()
 def export(
     study: o.Study,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.keras", help="Where to write the model.")],
@@ -179,7 +222,10 @@ def delete(study: o.Study, storage: o.Storage = STORAGE, json: o.Json = False) -
 
 
 def _run_search(command: str, json: bool, **arguments: Any) -> None:
-    with _interruptible(json):
+    from nas_runner.isolation.head_start import head_start
+
+    forks = command == "search" and arguments["isolation"] in (None, "fork") and sys.platform == "linux"
+    with _interruptible(json), head_start(defaults.PROGRAM) if forks else nullcontext():
         result = getattr(nas_runner, command)(**arguments)
     from nas_runner.views.study import print_closing
 

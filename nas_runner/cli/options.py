@@ -16,10 +16,14 @@ _DATA, _SEARCH, _RESOURCES, _OUTPUT = "Data", "How to search", "Resources and li
 Study = Annotated[str, typer.Argument(metavar="STUDY", help="The study's name, as `list` prints it.")]
 Space = Annotated[
     str,
-    typer.Argument(metavar="SPACE", help="A Python file with build(trial, spec), or a bundled space: conv1d, mlp."),
+    typer.Argument(
+        metavar="SPACE", help="A Python file with build(trial, spec), or a bundled space: conv1d, conv2d, mlp, rnn."
+    ),
 ]
 
-Data = Annotated[str | None, _option(None, "An .npz, .ts or UCR .tsv file. Default: the space's load_data().", "PATH")]
+Data = Annotated[
+    str | None, _option(None, "An .npz, .npy, .ts, UCR .tsv or IDX file. Default: the space's load_data().", "PATH")
+]
 Trials = Annotated[int | None, _option(None, f"The study's total, however they end. Default: {defaults.TRIALS}.", "N")]
 Epochs = Annotated[int | None, _option(None, f"The most epochs a trial. Default: {defaults.EPOCHS}.", "N")]
 Metric = Annotated[str | None, _option(None, "What to optimise, as Keras logs it. Default: val_loss.", "NAME")]
@@ -33,6 +37,9 @@ Task = Annotated[
 ]
 ValidationSplit = Annotated[
     float | None, _option(_DATA, "Held out if there is no validation data. Default: 0.2.", "SHARE")
+]
+Cache = Annotated[
+    bool | None, _option(_DATA, "Run each tf.data split once, and train on what it gave.", None, "--cache/--no-cache")
 ]
 
 Direction = Annotated[str | None, _option(_SEARCH, "minimize or maximize, if the metric's name does not tell.", "NAME")]

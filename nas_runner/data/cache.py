@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from nas_runner.data.container import Spec
+from nas_runner.data.fingerprint import content_digest
+from nas_runner.data.npy import large_file_behind, map_npy
 from nas_runner.data.splits import Array, Split, leaves, map_leaves
 from nas_runner.data.targets import Target, make_spec
 
@@ -26,6 +28,7 @@ class Manifest:
     targets: Any
     splits: dict[str, list[Any] | str] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)
+    subsets: dict[str, str] = field(default_factory=dict)  # files of row numbers, for splits that share arrays
     digest: str = ""
     sources: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -57,13 +60,17 @@ class Manifest:
         return manifest if all((folder / name).exists() for name in names) else None
 
     def add_arrays(self, folder: Path, name: str, split: Split, rows: Array | None, float_type: str) -> None:
-        """Write the given rows (None for all) of a split."""
+        """Write the given rows (None for all) of a split. A large `.npy` file is only referred to."""
         digest = hashlib.sha256(self.digest.encode())
 
         def write_part(label: str, part: Any) -> Any:
             numbers = count()
 
             def write(array: Array) -> str:
+                if rows is None and (file := large_file_behind(array)):
+                    digest.update(content_digest(file).encode())
+                    self.sources += [str(file)] * (str(file) not in self.sources)
+                    return str(file)
                 suffix = "" if array is part else f".{next(numbers)}"
                 path = folder / f"{name}.{label}{suffix}.npy"
                 _write_rows(path, array, rows, float_type, digest.update)
@@ -75,10 +82,20 @@ class Manifest:
         self.rows[name] = split.rows if rows is None else len(rows)
         self.digest = digest.hexdigest()
 
+    def add_held_out(self, folder: Path, split: Split, kept: Array, held: Array, float_type: str) -> None:
+        parts = {"train": kept, "validation": held}
+        if not any(large_file_behind(array) for part in split for array in leaves(part)):
+            for name, rows in parts.items():
+                self.add_arrays(folder, name, split, rows, float_type)
+            return
+        self.add_arrays(folder, "train", split, None, float_type)
+        for name, rows in parts.items():
+            np.save(folder / f"{name}.rows.npy", rows)
+            self.splits[name], self.rows[name], self.subsets[name] = self.splits["train"], len(rows), f"{name}.rows.npy"
+
 
 def map_arrays(folder: Path, layout: list[Any]) -> Split:
-    # Copy-on-write, since TensorFlow refuses to share a read-only map.
-    return Split(*layout).map(lambda name: np.load(folder / name, mmap_mode="c"))
+    return Split(*layout).map(lambda name: map_npy(folder / name))
 
 
 def _write_rows(path: Path, array: Array, rows: Array | None, float_type: str, observe: Callable[[Any], None]) -> None:

@@ -11,8 +11,9 @@ class Data:
     """What `load_data` returns.
 
     A split is `(x, y)` or `(x, y, weights)`, each an array or a dict or list of arrays, or else a
-    top-level function of the space that returns a `tf.data.Dataset`. Without `validation`, a share
-    of array data is held out. `task` overrides the guess made from `y`. `sources` lists the files or
+    top-level function of the space, which may take `trial`, that returns a `tf.data.Dataset`, a
+    `keras.utils.PyDataset` or a generator. Without `validation`, a share of array data
+    is held out. `task` overrides the guess made from `y`. `sources` lists the files or
     folders behind the data, so that a resumed study notices when they change.
     """
 

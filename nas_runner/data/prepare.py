@@ -70,9 +70,7 @@ def prepare(
                 check_alike(splits["train"], split, name)
             split = split._replace(y=map_leaves(Target.encode, manifest.targets, split.y))
             if name == "train" and "validation" not in splits:
-                kept, held = _hold_out(split, manifest, options)
-                manifest.add_arrays(draft, "train", split, kept, float_type)
-                manifest.add_arrays(draft, "validation", split, held, float_type)
+                manifest.add_held_out(draft, split, *_hold_out(split, manifest, options), float_type)
             else:
                 manifest.add_arrays(draft, name, split, None, float_type)
         manifest.write(draft)

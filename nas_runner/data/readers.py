@@ -4,12 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nas_runner.data.container import Data
-from nas_runner.data.npz import read_npz
+from nas_runner.data.idx import is_idx, read_idx
+from nas_runner.data.npz import read_npy, read_npz
 from nas_runner.data.series import read_ts, read_ucr
 from nas_runner.errors import UsageError
 
 _READERS: dict[str, Callable[[Path, list[str]], Data]] = {
     ".npz": read_npz,
+    ".npy": read_npy,
     ".ts": read_ts,
     ".tsv": read_ucr,
 }
@@ -18,9 +20,9 @@ _READERS: dict[str, Callable[[Path, list[str]], Data]] = {
 def check_readable(path: Path) -> None:
     if not path.exists():
         raise UsageError(f"--data {path} does not exist. Check the path.")
-    if path.is_dir() or path.suffix.lower() not in _READERS:
+    if not is_idx(path) and (path.is_dir() or path.suffix.lower() not in _READERS):
         raise UsageError(
-            f"--data {path} is not a file of a known kind ({', '.join(_READERS)}). "
+            f"--data {path} is not a file of a known kind ({', '.join(_READERS)}, IDX). "
             "Convert it, or read it in the space's load_data()."
         )
 
@@ -28,7 +30,7 @@ def check_readable(path: Path) -> None:
 def read_file(path: Path, notes: list[str]) -> Data:
     check_readable(path)
     try:
-        return _READERS[path.suffix.lower()](path, notes)
+        return (read_idx if is_idx(path) else _READERS[path.suffix.lower()])(path, notes)
     except OSError as error:
         raise UsageError(f"--data {path} cannot be read: {error.strerror or error}.") from None
 

@@ -60,7 +60,8 @@ def checked_split(given: Any, name: str) -> Split:
     if not isinstance(given, tuple | list) or len(given) not in (2, 3) or given[0] is None or given[1] is None:
         raise UsageError(
             f"The {name} data must be (x, y), (x, y, weights), or a top-level function that returns a "
-            f"tf.data.Dataset (the function itself, not its result), but is {_sketch(given)}."
+            "tf.data.Dataset, a PyDataset or a generator (the function itself, not its result), but is "
+            f"{_sketch(given)}."
         )
     split = Split(*(_as_part(part, f"{name} {field}") for field, part in zip(Split._fields, given, strict=False)))
     lengths = {label: len(array) for label, array in _labelled(split).items()}

@@ -12,7 +12,10 @@ from nas_runner.diagnosis.onsets import Rule, Spell, at_least, find_spells
 
 # A shared machine's raw speed wanders up to 1.9 times for seconds on end, with no counter moving.
 NOISE = 2.0
+OUTLASTS_NOISE_SECONDS = 30.0
+_OUTLASTS_NOISE_TRIALS = 6
 SUSTAINED_SECONDS = 5.0
+_PROCESS_RATIO = 1.4
 _NO_COUNTER_ADVICE = (
     "The machine itself is slower: suspect a busy neighbour on a shared host, heat or power saving. "
     "`nas-runner diagnose --replay` shows whether it still is."
@@ -33,6 +36,11 @@ class TrialSpell:
         """Without the trials in its midst that were not slow, such as the first of a new worker."""
         trials: pd.DataFrame = self.series.iloc[self.spell.start : self.spell.stop]
         return trials.drop(trials.index[trials[self.column] < self.spell.before * min(self.spell.ratio, 2) ** 0.5])
+
+    @property
+    def outlasts_noise(self) -> bool:
+        during = self.during
+        return len(during) >= _OUTLASTS_NOISE_TRIALS or bool(during.measured_seconds.sum() >= OUTLASTS_NOISE_SECONDS)
 
     @property
     def when(self) -> str:
@@ -89,10 +97,18 @@ def slow_gpu_clock(evidence: Evidence) -> Iterator[Finding]:
 def slow_process(evidence: Evidence) -> Iterator[Finding]:
     for _, trials in evidence.measured.groupby(["host", "workers", "slot"]):
         for column in ("crowding", "canary"):
-            for found in trial_spells(evidence, trials, column, at_least(1.4)):
+            worn = without_sound_restarts(trials, trials[column] < _PROCESS_RATIO * trials[column].iloc[0])
+            for found in trial_spells(evidence, worn, column, at_least(_PROCESS_RATIO)):
                 change = found.change()
-                worn = (found.during.process_age > 0).any()
-                if worn or change.rise("threads") >= 1:
+                grown = change.rise("threads") >= 1 or change.rise("collector_share") >= 0.05
+                slower = column == "crowding" or change.ratio("canary_seconds") >= _PROCESS_RATIO
+                aged = (found.during.process_age > 0).any() and (found.spell.ratio >= NOISE or found.outlasts_noise)
+                if slower and (grown or aged):
                     observed = f"fixed work in the trial's process takes {found.spell.ratio:.1f} times as long."
                     yield found.finding(explain_by_process(change), observed)
-                    break
+
+
+def without_sound_restarts(trials: pd.DataFrame, sound: "pd.Series[bool]") -> pd.DataFrame:
+    """Leave out the sound first trial of each later worker, which would cut a recurring slowdown into scraps."""
+    restarts = (trials.process_age == 0) & (trials.process_age.cummax() > 0)
+    return trials.drop(trials.index[restarts & sound])

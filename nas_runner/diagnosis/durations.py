@@ -40,7 +40,7 @@ def diagnose_durations(trials: pd.DataFrame) -> dict[str, Any]:
     enough = not follower and alike[len(alike) // 2 :].sum() >= max(_FEWEST_COMPARED, len(alike) / 4)
     if not (enough or findings or follower):
         notes.append("Too few late trials are like an early one to tell a slowdown from a larger model.")
-    return verdict(findings, enough_evidence=bool(enough), notes=notes)
+    return verdict([finding.as_dict() for finding in findings], enough_evidence=bool(enough), notes=notes)
 
 
 def _excess(paces: Array, params: pd.DataFrame) -> tuple[Array, Array]:

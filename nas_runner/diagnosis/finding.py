@@ -75,9 +75,9 @@ class Finding:
         }
 
 
-def verdict(findings: list[Finding], *, enough_evidence: bool, notes: list[str]) -> dict[str, Any]:
+def verdict(findings: list[dict[str, Any]], *, enough_evidence: bool, notes: list[str]) -> dict[str, Any]:
     word = "degraded" if findings else "healthy" if enough_evidence else "insufficient-evidence"
-    return {"verdict": word, "findings": [finding.as_dict() for finding in findings], "notes": notes}
+    return {"verdict": word, "findings": findings, "notes": notes}
 
 
 def seconds_text(seconds: float) -> str:

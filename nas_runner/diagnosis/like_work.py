@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.splits import Array
-from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells
+from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells, without_sound_restarts
 from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Finding
@@ -46,7 +46,8 @@ def slow_work(evidence: Evidence) -> Iterator[Finding]:
             # Workers age apart, so one may be slow while its neighbour is fresh.
             parts = [part for _, part in series.groupby("slot")] if series.process_age.any() else [series]
             for part in parts:
-                for found in trial_spells(evidence, part, "excess", at_least(_RATIO)):
+                worn = without_sound_restarts(part, ~(part.excess >= _RATIO))
+                for found in trial_spells(evidence, worn, "excess", at_least(_RATIO)):
                     if finding := _judge(found, words):
                         yield finding
 
@@ -58,12 +59,12 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
         return None
     change = found.change(lost_share)
     explanation = explain_by_gpu(change) or explain_by_host(change)
-    if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
-        explanation = explain_by_process(change)
-    # A fresh process on a sound machine: a parameter may be the cause, unless they are all the same.
     waited = change.ratio("busy_cores") < 1 - lost_share / 2
-    if explanation is None and during.exact.mean() > 0.5 and (ratio >= NOISE or waited):
-        explanation = unexplained(change, _ADVICE)
+    beyond_noise = ratio >= NOISE or waited
+    if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
+        explanation = explain_by_process(change) if beyond_noise or found.outlasts_noise else None
+    elif explanation is None and during.exact.mean() > 0.5 and beyond_noise:
+        explanation = unexplained(change, _ADVICE)  # in fresh processes, where a parameter cannot be the cause
     observed = f"{words} takes {ratio:.1f} times as long as in earlier trials of the same size or larger."
     return found.finding(explanation, observed, "slowed") if explanation else None
 

@@ -36,7 +36,11 @@ def diagnose_log(log: TimingLog) -> dict[str, Any]:
     spells = find_spells(steady, lambda spell: _counts(spell, count), log.resolution)
     findings += [_slowdown(log, steady, spell) for spell in spells]
     doubt = None if findings else _doubt(log, steady)
-    document = verdict(merged(findings), enough_evidence=doubt is None, notes=[*log.notes, *filter(None, [doubt])])
+    document = verdict(
+        [finding.as_dict() for finding in merged(findings)],
+        enough_evidence=doubt is None,
+        notes=[*log.notes, *filter(None, [doubt])],
+    )
     return document | {"entries": int(np.isfinite(given).sum())}
 
 

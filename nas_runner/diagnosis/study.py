@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nas_runner.diagnosis import across, like_work, memory, tracing, within
+from nas_runner.diagnosis import across, input_wait, like_work, memory, tracing, within
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Finding, verdict
 from nas_runner.diagnosis.merging import merged
@@ -35,7 +35,7 @@ def find_all(evidence: Evidence) -> list[Finding]:
         *memory.growth_within_trials(evidence),
         *tracing.slow_starts(evidence),
     ]
-    return merged([*fixed, *own, *rest])
+    return merged([*fixed, *own, *rest, *input_wait.input_bound(evidence)])
 
 
 def diagnose_study(evidence: Evidence, remedies: list[dict[str, Any]]) -> dict[str, Any]:
@@ -48,12 +48,24 @@ def diagnose_study(evidence: Evidence, remedies: list[dict[str, Any]]) -> dict[s
         if enough or findings
         else [f"Only {measured} trials have been measured; it takes {_FEWEST_TRIALS} to compare."]
     )
-    document = verdict(findings, enough_evidence=enough, notes=notes)
+    found = [finding.as_dict() for finding in findings]
     applied = [{"trial": row["trial"], "action": row["action"], "cause": row["finding"]["cause"]} for row in remedies]
-    for finding in document["findings"]:
-        finding["remedies"] = [r for r in applied if r["cause"] == finding["cause"] and r["trial"] in finding["trials"]]
+    for remedy, row in zip(applied, remedies, strict=True):
+        if not any(_answers(remedy, finding) for finding in found):
+            found.append(row["finding"] | {"ongoing": False})  # as the search saw it at the time
+    for finding in found:
+        finding["remedies"] = [remedy for remedy in applied if _answers(remedy, finding)]
+        if any(r["action"] == "replaced-worker" and r["trial"] == finding["trials"][-1] for r in finding["remedies"]):
+            finding["ongoing"] = False
+    document = verdict(found, enough_evidence=enough, notes=notes)
     missing = [words for column, words in _SENSORS.items() if measured and readings[column].isna().all()]
     return document | {"remedies": applied, "not_measurable": missing}
+
+
+def _answers(remedy: dict[str, Any], finding: dict[str, Any]) -> bool:
+    return bool(
+        remedy["cause"] == finding["cause"] and finding["trials"][0] <= remedy["trial"] <= finding["trials"][-1]
+    )
 
 
 def _contradicted(finding: Finding, causes: dict[int, Cause]) -> bool:

@@ -4,35 +4,66 @@ from collections.abc import Iterator
 
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
+from nas_runner.diagnosis.input_wait import advice_text
 
 _RETRACING_SHARE = 0.15
 _FEWEST_RETRACED_EPOCHS = 2
-START_ADVICE = (
+_START_RATIO, _START_SECONDS = 5, 10
+_START_ADVICE = (
     "The usual causes are a large shuffle buffer, loading data for each model, XLA, and arrays baked into the graph. "
     "`nas-runner profile` shows which."
 )
 
 
 def is_slow_start(first: float, steady: float) -> bool:
-    return first >= 5 * steady and first >= steady + 10
+    return first >= _START_RATIO * steady and first >= steady + _START_SECONDS
 
 
 def slow_starts(evidence: Evidence) -> Iterator[Finding]:
     epochs, trials = evidence.epochs, evidence.trials
-    first = epochs[epochs.epoch == 0].set_index("trial").seconds.rename("first")
-    steady = epochs[epochs.epoch > 0].groupby("trial").seconds.median().rename("steady")
-    known = trials.join([first, steady], how="inner")
-    # `fit` traces inside its first epoch, and the compiled path ahead of it.
-    ahead = known.data_seconds + known.trace_seconds.where(known.trainer == "compiled", 0)
-    for trial, before, opening, usual in zip(known.index, ahead.fillna(0), known["first"], known.steady, strict=True):
-        if is_slow_start(start := before + opening, usual):
-            numbers = {"first_epoch_seconds": start, "steady_epoch_seconds": usual}
-            observed = (
-                f"Trial {trial} took {seconds_text(start)} from its build to the end of its first epoch, "
-                f"against {seconds_text(usual)} for a steady one."
-            )
-            explanation = Explanation(Cause.SLOW_START, "", START_ADVICE, numbers)
-            yield Finding(explanation, observed, start / usual, {int(trial): start - usual}, "constant", False)
+    first = epochs[epochs.epoch == 0].set_index("trial")
+    steady = epochs[epochs.epoch > 0].groupby("trial").seconds.median()
+    known = trials.assign(first=first.seconds, first_batch=first.first_batch_seconds, steady=steady).fillna(
+        {"first_batch": 0}
+    )
+    # `fit` fetches and traces inside its first epoch, and the compiled path traces ahead of it.
+    opening = (known.data_seconds - known.first_batch).clip(lower=0).fillna(0)
+    start = opening + known.trace_seconds.where(known.trainer == "compiled", 0).fillna(0) + known["first"]
+    for trial in known.index[(start >= _START_RATIO * known.steady) & (start >= known.steady + _START_SECONDS)]:
+        row = known.loc[trial].to_dict()
+        parts = {
+            "opening the data": opening[trial],
+            "the first batch": row["first_batch"],
+            "tracing and compiling": row["trace_seconds"],
+        }
+        named = [
+            f"{words} took {seconds_text(seconds)}"
+            for words, seconds in parts.items()
+            if seconds >= 0.05 * start[trial]
+        ]
+        evidence_text = f"Of that, {', '.join(named)}." * bool(named)
+        evidence_text += f" Loading the data, once for all trials, took {seconds_text(row['load_seconds'])}." * (
+            row["load_seconds"] >= 1
+        )
+        numbers = {
+            "first_epoch_seconds": float(start[trial]),
+            "steady_epoch_seconds": row["steady"],
+            "open_data_seconds": float(opening[trial]),
+            "first_batch_seconds": row["first_batch"],
+            **{name: row[name] for name in ("trace_seconds", "load_seconds")},
+        }
+        observed = (
+            f"Trial {trial} took {seconds_text(start[trial])} from its build to the end of its first epoch, "
+            f"against {seconds_text(row['steady'])} for a steady one."
+        )
+        explanation = Explanation(
+            Cause.SLOW_START,
+            evidence_text.strip(),
+            advice_text(row["pipeline"], on_the_start=True) or _START_ADVICE,
+            numbers,
+        )
+        lost = float(start[trial] - row["steady"])
+        yield Finding(explanation, observed, float(start[trial] / row["steady"]), {int(trial): lost}, "constant", False)
 
 
 def retracing(evidence: Evidence) -> Iterator[Finding]:

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.splits import Array
-from nas_runner.diagnosis.across import NOISE, SUSTAINED_SECONDS
+from nas_runner.diagnosis.across import NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED_SECONDS
 from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.finding import Explanation, Finding, seconds_text
+from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
+from nas_runner.diagnosis.input_wait import GENERAL_ADVICE
 from nas_runner.diagnosis.onsets import Spell, at_least, find_spells
 
 _RATIO = 1.4
 _LEAST_SECONDS_LOST = 0.5
-_OUTLASTS_NOISE_SECONDS = 30.0
 _ADVICE = (
     "Look at what the steps wait for: a network drive, a generator or augmentation, a callback that logs or saves. "
     "If the model changes as it trains, as when layers are unfrozen, this is to be expected."
@@ -105,6 +105,10 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
     explanation = _explain(change, spell, seconds, _idle_seconds(epochs, slow) >= lost / 2)
     if explanation is None:
         return None
+    waited = slow.fetch_seconds.sum() - len(slow) * epochs.fetch_seconds.min()
+    if explanation.cause is Cause.UNEXPLAINED and waited >= lost / 2:
+        text = f"The model spent {seconds_text(min(waited, lost))} of that time waiting for its input."
+        explanation = Explanation(Cause.INPUT_BOUND, text, GENERAL_ADVICE, {"fetch_seconds": float(waited)})
     index = series.first + int(series.counts[: spell.start].sum())
     extent = "on" if spell.lasting else f"for {seconds_text(seconds)}"
     observed = (
@@ -123,7 +127,7 @@ def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Expla
     probe = max(1.0, change.ratio("probe_seconds"))
     if change.ratio("canary_seconds") / probe >= NOISE:
         return explain_by_process(change)
-    beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < _OUTLASTS_NOISE_SECONDS else _RATIO)
+    beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < OUTLASTS_NOISE_SECONDS else _RATIO)
     return unexplained(change, _ADVICE) if idled or beyond_noise else None
 
 

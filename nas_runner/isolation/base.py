@@ -56,6 +56,9 @@ class Isolation(ABC):
         self._workers: list[Worker] = []
         self._dying: list[Worker] = []
 
+    def wait_until_ready(self) -> None:  # noqa: B027
+        """Wait for what all jobs share. `start` does so anyway."""
+
     def start(self, job: Job) -> Worker:
         self._dying = [worker for worker in self._dying if worker.poll() is None]
         worker = self._worker_for(job)

@@ -40,6 +40,9 @@ class Channel:
             self._read(0)
         return self._messages.popleft()
 
+    def has_message(self) -> bool:
+        return bool(self._messages)
+
     def receive_ready(self) -> list[Any]:
         """The messages that have arrived, without waiting."""
         with suppress(BlockingIOError):

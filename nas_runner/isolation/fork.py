@@ -11,7 +11,8 @@ import psutil
 from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation, Job, Program, Worker
 from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.processes import UNKNOWN_STATUS, start_interpreter
+from nas_runner.isolation.head_start import take_template
+from nas_runner.isolation.processes import UNKNOWN_STATUS
 from nas_runner.isolation.stacks import at_place, request_stack
 from nas_runner.isolation.template import FORK, POLL, REQUEST_BYTES
 
@@ -26,6 +27,9 @@ class ForkIsolation(Isolation):
         super().__init__(program)
         self._warm = False
         self._start_template()  # now, so that it warms up while the caller reads data
+
+    def wait_until_ready(self) -> None:
+        wait([self._template.channel.socket], 0 if self._warm else None)
 
     def close(self) -> None:
         for worker in self._workers[::-1]:
@@ -60,7 +64,7 @@ class ForkIsolation(Isolation):
 
     def _start_template(self) -> None:
         program = self._program
-        process, channel = start_interpreter("nas_runner.isolation.template", program.log, program.directory)
+        process, channel = take_template(program.module)
         self._template = Worker(process.pid, channel, process.poll)
         self._warm = False
         self._adopt(self._template)

@@ -1,10 +1,14 @@
 """The process that `fork` workers are copied from. It warms up once, then only forks and reaps."""
 
+import ctypes
 import faulthandler
 import gc
 import importlib
 import os
+import select
+import signal
 import socket
+import sys
 
 from nas_runner.isolation.base import Program
 from nas_runner.isolation.channel import Channel
@@ -14,14 +18,20 @@ from nas_runner.isolation.worker import serve
 
 FORK, POLL = b"F", b"P"
 REQUEST_BYTES = 16
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def main(connection: socket.socket) -> None:
     connection.set_inheritable(False)
     faulthandler.register(STACK_SIGNAL, 2)
     channel = Channel(connection)
-    program: Program = channel.receive()
-    can_fork = importlib.import_module(program.module).warm_up(program.argument)
+    module = importlib.import_module(channel.receive())
+    if sys.platform == "linux" and not (channel.has_message() or select.select([connection], [], [], 0)[0]):
+        # Started ahead, so begin with what needs no argument.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)  # no guardian knows of us yet
+        module.warm_up(None)
+    program = _settle_in(channel.receive())
+    can_fork = module.warm_up(program.argument)
     gc.freeze()  # or a worker's first collection would copy every page of the template
     channel.send(can_fork)
     while can_fork:
@@ -35,6 +45,14 @@ def main(connection: socket.socket) -> None:
         else:
             break
     os._exit(0)
+
+
+def _settle_in(program: Program) -> Program:
+    os.chdir(program.directory)
+    with program.log.open("ab") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+    return program
 
 
 def _fork(program: Program, templates_end: socket.socket, workers_end: socket.socket) -> int:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner import defaults
 from nas_runner.data.readers import check_readable
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Program
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger
-from nas_runner.search.loading import DataChanged, ensure_data
+from nas_runner.search.loading import DataChanged, ensure_data, pipeline_cache
 from nas_runner.search.origin import Origin
 from nas_runner.search.plan import Plan
 from nas_runner.search.progress import Listener
@@ -28,19 +29,13 @@ from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine, library_versions
 from nas_runner.telemetry.meter import Meter
 
-PROGRAM = "nas_runner.training.program"
-
 _log = logging.getLogger("nas_runner")
 
 
 def start_search(location: Location, name: str, given: dict[str, Any], listener: Listener) -> None:
     """Start a study, or go on with it if it exists. `given` holds the checked options that the user set."""
     began = time.time()
-    space = SpaceFile.read(given["space"])
-    given = given | {"space": space.name}
-    if "data" in given:
-        check_readable(data := Path(given["data"]).expanduser())
-        given["data"] = str(data.absolute())
+    space, given = checked_inputs(given)
     if "timeout" in given:
         given.setdefault("trials", None)
     with Database(location, create=True) as database, database.exclusive(name):
@@ -52,8 +47,7 @@ def start_search(location: Location, name: str, given: dict[str, Any], listener:
                 if stored.key is None or stored.has_work():
                     raise
         settings = Settings.new(given)
-        if not (settings.data or space.is_bundled or space.may_define("load_data")):
-            raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
+        require_data(settings, space)
         stored = database.create(name, settings.as_dict())
         try:
             return _run(stored, settings, _origin_of(stored), space, listener, began)
@@ -73,6 +67,31 @@ def resume_search(location: Location, name: str, given: dict[str, Any], listener
         _go_on(stored, given, None, listener, began)
 
 
+def checked_inputs(given: dict[str, Any]) -> tuple[SpaceFile, dict[str, Any]]:
+    """The space, and the options with their paths in the form that is stored."""
+    space = SpaceFile.read(given["space"])
+    given = given | {"space": space.name}
+    if "data" in given:
+        check_readable(data := Path(given["data"]).expanduser())
+        given["data"] = str(data.absolute())
+    return space, given
+
+
+def require_data(settings: Settings, space: SpaceFile) -> None:
+    if not (settings.data or space.is_bundled or space.may_define("load_data")):
+        raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
+
+
+def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Path]:
+    """A study's settings, space and working folder, wherever they are now."""
+    settings, origin = Settings(**stored.settings), _origin_of(stored)
+    space = _find_space(stored, settings, origin)
+    if settings.data:
+        settings = replace(settings, data=str(origin.follow(settings.data, stored.location.home) or settings.data))
+    origin.move_to(stored.location.home)
+    return settings, space, Path(origin.directory)
+
+
 class _Conflict(UsageError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. Leave that as it was, or start another study with --study NAME.")
@@ -89,7 +108,7 @@ def _go_on(
             f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
         )
     settings = earlier.merged(given)
-    space = space or find_space(stored, settings, origin)
+    space = space or _find_space(stored, settings, origin)
     if origin.space_digest not in (None, space.digest()):
         if Path(space.name).name != Path(earlier.space).name:
             raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
@@ -107,7 +126,7 @@ def _go_on(
     _run(stored, settings, origin, space, listener, began)
 
 
-def find_space(stored: StoredStudy, settings: Settings, origin: Origin) -> SpaceFile:
+def _find_space(stored: StoredStudy, settings: Settings, origin: Origin) -> SpaceFile:
     if settings.space in bundled_spaces():
         return SpaceFile.read(settings.space)
     path = origin.follow(settings.space, stored.location.home)
@@ -134,14 +153,12 @@ def _run(
     if not stored.origin:
         stored.update(settings.as_dict(), origin.as_dict())
     cap_log(folder.log("template"))
-    program = Program(PROGRAM, space.source, Path(origin.directory), folder.log("template"))
+    program = Program(defaults.PROGRAM, space.source, Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, MODES[mode](program) as isolation, Gpus() as gpus:
         # Only now, so that pandas is imported while the template imports TensorFlow.
         from nas_runner.search.supervisor import Supervisor
 
-        loading_began = time.perf_counter()
-        ensure_data(settings, space, origin, folder, isolation)
-        seconds = {"data": time.perf_counter() - loading_began}
+        seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
         if not space.source.path.is_relative_to(folder.path):
             space.copy_to(folder.space)
         origin.space_digest = space.digest()
@@ -152,5 +169,6 @@ def _run(
         run = stored.begin_run(
             settings=in_force, machine=describe_machine(), versions=library_versions(), seconds=seconds
         )
-        plan = Plan(settings, space.source, folder, slots, began + settings.timeout if settings.timeout else None)
+        deadline = began + settings.timeout if settings.timeout else None
+        plan = Plan(settings, space.source, folder, pipeline_cache(settings, space, folder), slots, deadline)
         Supervisor(plan, Ledger(stored, settings, run), isolation, Meter(gpus), listener, interrupts).run()

@@ -1,9 +1,11 @@
 """Load a study's data once, and on later runs make sure that it has not changed."""
 
 import logging
+import time
 from pathlib import Path
 
 from nas_runner.data.cache import Manifest
+from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
 from nas_runner.data.readers import read_file, read_sample_data
 from nas_runner.errors import SearchError, UsageError
@@ -12,8 +14,9 @@ from nas_runner.isolation.base import Isolation, Job
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.search.origin import Origin
 from nas_runner.search.settings import Settings
-from nas_runner.search.solo import run_alone
+from nas_runner.search.solo import Answerer, run_alone
 from nas_runner.search.space_file import SpaceFile
+from nas_runner.search.waterfall import Waterfall
 from nas_runner.store.folder import StudyFolder, log_tail
 
 _log = logging.getLogger("nas_runner")
@@ -28,21 +31,30 @@ class DataChanged(UsageError):
 
 
 def ensure_data(
-    settings: Settings, space: SpaceFile, origin: Origin, folder: StudyFolder, isolation: Isolation
-) -> None:
-    """Leaves the data in `folder.data`, and its fingerprints in `origin`."""
+    settings: Settings,
+    space: SpaceFile,
+    origin: Origin,
+    folder: StudyFolder,
+    isolation: Isolation,
+    *,
+    refresh: bool = False,
+) -> float:
+    """Leaves the data in `folder.data`, and its fingerprints in `origin`. Returns the seconds that loading took."""
     loader_digest = None if settings.data else space.loader_digest()
     changed = origin.changed_sources()
     if changed and not settings.data:
         raise DataChanged(f"{changed[0]} has changed")
+    if refresh:
+        remove(folder.cache)
+    pipeline_cache(settings, space, folder).drop_stale()
     other_file = settings.data is not None and settings.data not in origin.sources
-    cached = Manifest.read(folder.data) if origin.data_digest else None
+    cached = Manifest.read(folder.data) if origin.data_digest and not refresh else None
     if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
-        return
+        return 0.0
 
     # Beside the cache, which must outlive a refusal.
     fresh = folder.data.with_name(".draft-new-data")
-    manifest = _load(settings, space, fresh, folder, isolation)
+    manifest, seconds = load(settings, space, fresh, folder, isolation)
     if origin.data_digest not in (None, manifest.digest):
         remove(fresh)
         raise DataChanged(
@@ -53,20 +65,42 @@ def ensure_data(
     for note in manifest.notes:
         _log.info(note)
     _log.info(f"Data: {summarise(manifest)}")
-    origin.record_sources([settings.data] if settings.data else manifest.sources)
+    origin.record_sources([*manifest.sources, *filter(None, [settings.data])])
     origin.loader_digest, origin.data_digest = loader_digest, manifest.digest
+    return seconds
 
 
-def _load(settings: Settings, space: SpaceFile, target: Path, folder: StudyFolder, isolation: Isolation) -> Manifest:
+def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) -> PipelineCache:
+    return PipelineCache(folder.cache, space.loader_digest(), settings.cache)
+
+
+def load(
+    settings: Settings,
+    space: SpaceFile,
+    target: Path,
+    folder: StudyFolder,
+    isolation: Isolation,
+    waterfall: Waterfall | None = None,
+) -> tuple[Manifest, float]:
+    began = time.perf_counter()
+    mark = waterfall.mark if waterfall else lambda _: None
     if settings.data or space.is_bundled:
         notes: list[str] = []
+        mark("load_data")
         data = read_file(Path(settings.data), notes) if settings.data else read_sample_data(notes)
-        return prepare(data, target, settings.data_options, renumber=True, notes=notes)
-    job = Job(DataTask(space.source, target, settings.data_options), folder.log("data"), folder.stack("data"))
-    result = run_alone("load_data()", job, isolation)[-1]
+        mark("conversion")
+        return prepare(data, target, settings.data_options, renumber=True, notes=notes), time.perf_counter() - began
+    mark("process start")
+    task = DataTask(
+        space.source, target, settings.data_options, pipeline_cache(settings, space, folder), bool(waterfall)
+    )
+    job = Job(task, folder.log("data"), folder.stack("data"))
+    result = run_alone(
+        "load_data()", job, isolation, Answerer({}, settings.seed), waterfall.observe if waterfall else None
+    )[-1]
     manifest = Manifest.read(target)
     if result.ending is Ending.COMPLETED and manifest:
-        return manifest
+        return manifest, result.seconds["data"]
     if result.ending is Ending.BAD_INPUT:
         raise UsageError(result.reason)
     if result.ending is Ending.ERROR:

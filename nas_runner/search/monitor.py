@@ -51,6 +51,8 @@ class Monitor:
     def check(self, running: Sequence[TrialRecord]) -> None:
         began = time.thread_time()
         known = [*self._first, *self._latest, *((record.row, record.readings) for record in running)]
+        if not known:
+            return
         epochs = self._unchecked_epochs + [row for record in running for row in record.epochs]
         readings = [reading for _, of_trial in known for reading in of_trial]
         evidence = Evidence(*evidence_frames(self._runs, [row for row, _ in known], epochs, readings))

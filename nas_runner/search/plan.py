@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.isolation.base import Job
 from nas_runner.protocol import SpaceSource, TrialTask
 from nas_runner.search import pruners
@@ -19,6 +20,7 @@ class Plan:
     settings: Settings
     space: SpaceSource
     folder: StudyFolder
+    cache: PipelineCache
     slots: list[Slot]
     deadline: float | None  # by `time.time`
 
@@ -27,6 +29,7 @@ class Plan:
         task = TrialTask(
             space=self.space,
             data=folder.data,
+            cache=self.cache,
             number=number,
             seed=derive_seed(settings.seed, "trial", number),
             threads=slot.threads,

@@ -2,13 +2,13 @@
 
 import statistics
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import optuna
 import sqlalchemy as sa
 
-from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Training
+from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Pipeline, Training
 from nas_runner.store import tables
 from nas_runner.store.study import Row
 
@@ -54,6 +54,8 @@ class TrialRecord:
                 self._set_seconds(seconds)
             case Built():
                 self.row |= vars(event) | {"params": self.trial.params}
+            case Pipeline(advice):
+                self.row["pipeline"] = [asdict(entry) for entry in advice]
             case Training(trainer, reason, first_epoch):
                 self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
             case Epoch():

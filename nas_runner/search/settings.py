@@ -44,6 +44,7 @@ class Settings:
     data: str | None = None
     task: str | None = None
     validation_split: float = 0.2
+    cache: bool = False
     trials: int | None = defaults.TRIALS
     epochs: int | None = None
     metric: str = "val_loss"
@@ -121,6 +122,8 @@ def _checked(name: str, value: Any) -> Any:
         if not isinstance(value, numbers.Real) or not 0 < float(value) < most:
             raise UsageError(f"{flag(name)} must be {wanted}, but is {value!r}.")
         return float(value)
+    if name == "cache":
+        return bool(value)
     return _bytes(value) if name == "memory_limit" else str(value)
 
 

@@ -65,6 +65,7 @@ class Supervisor:
                 self._serve()
                 self._check()
                 self._start_trials()
+            self._monitor.check([])
         finally:
             self._put_back_unfinished()
         if self._streak.failures and not self._streak.any_success and self._ledger.best() is None:

@@ -6,12 +6,14 @@ import time
 from nas_runner.isolation.base import Job, Worker
 from nas_runner.isolation.processes import describe_exit
 from nas_runner.isolation.stacks import at_place, request_stack
-from nas_runner.protocol import Ending, Finished, Phase, Started
+from nas_runner.protocol import Ending, Finished, Note, Phase, Started
 from nas_runner.store.folder import cap_log
 from nas_runner.telemetry import process
 
 TICK_SECONDS = 0.1
 QUIET_SECONDS = 30.0
+STARTING_SECONDS = 5.0
+_STARTING = {"build": "building its model", "data": "waiting for its data", "trace": "tracing and compiling"}
 _SLOW_CHECK_SECONDS = 1.0
 
 _log = logging.getLogger("nas_runner")
@@ -29,6 +31,7 @@ class Watch:
         self._started_at: float | None = None
         self._quiet_allowed = QUIET_SECONDS
         self._descendants_memory = 0.0
+        self._unsaid = dict(_STARTING)
 
     def note(self, message: object) -> None:
         self._heard_at = time.monotonic()
@@ -36,6 +39,8 @@ class Watch:
             self._started_at = self._heard_at
         elif isinstance(message, Phase):
             self.phase = message.name
+        elif isinstance(message, Note):
+            _log.warning(message.text)
 
     def excuse(self, seconds: float) -> None:
         """The supervisor was held up this long, and the job may have been waiting for it."""
@@ -64,11 +69,16 @@ class Watch:
                 f"it ran past the --trial-timeout of {self._time_limit:g} s{at_place(stack)}",
                 stack,
             )
-        if (quiet := now - self._heard_at) > self._quiet_allowed:
+        self._remark_on_silence(now - self._heard_at)
+        return None
+
+    def _remark_on_silence(self, seconds: float) -> None:
+        if seconds > self._quiet_allowed:
             self._quiet_allowed *= 3
             place = at_place(self.stack())
-            _log.warning(f"{self._label} has shown no progress for {quiet:.0f} s, in its {self.phase} phase{place}.")
-        return None
+            _log.warning(f"{self._label} has shown no progress for {seconds:.0f} s, in its {self.phase} phase{place}.")
+        elif seconds > STARTING_SECONDS and (doing := self._unsaid.pop(self.phase, None)):
+            _log.info(f"{self._label} has been {doing} for {seconds:.0f} s{at_place(self.stack())}.")
 
     def stack(self) -> str | None:
         if self.phase == "start" and self._started_at is None:

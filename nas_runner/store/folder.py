@@ -16,6 +16,7 @@ class StudyFolder:
             raise UsageError(f"The database names {name!r} as a study's folder, which is not inside {home}.")
         self.path = home / name
         self.data = self.path / "data"
+        self.cache = self.path / "cache"
         self.space = self.path / "space"
         self.logs = self.path / "logs"
 

@@ -21,6 +21,7 @@ _EPOCH_DETAILS = [
     "traces",
     "trace_seconds",
 ]
+_EPOCH_DETAILS += ["input_wait_seconds", "fetch_seconds", "first_batch_seconds"]
 _TRIAL_DETAILS = ["ending", "trainer", "epochs", "parameters", "epoch_seconds", "peak_memory_mb"]
 _PHASE_COLUMNS = [f"{phase}_seconds" for phase in PHASES]
 _GPU_SENSORS = ["utilisation", "memory_mb", "clock_mhz", "celsius", "watts", "other_processes"]
@@ -44,6 +45,7 @@ def epoch_frame(study: StoredStudy) -> pd.DataFrame:
     """A row an epoch: `trial, epoch, seconds`, the metrics, the details, and the last reading taken in it."""
     rows = study.rows(tables.epochs)
     keys, details = (pd.DataFrame(rows, columns=names) for names in (_EPOCH_KEYS, _EPOCH_DETAILS))
+    details["input_wait_share"] = details.input_wait_seconds.astype(float) / keys.seconds.astype(float)
     readings = (
         _readings(study.rows(tables.readings)).dropna(subset="epoch").drop_duplicates(["trial", "epoch"], keep="last")
     )
@@ -82,11 +84,18 @@ def evidence_frames(
     runs: Sequence[Row], trials: Sequence[Row], epochs: Sequence[Row], readings: Sequence[Row]
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The trials, epochs and readings that a diagnosis needs, from the rows of those tables."""
-    places = {row["run"]: {"host": _host(row["machine"]), "workers": row["settings"]["workers"]} for row in runs}
+    places = {
+        row["run"]: {
+            "host": _host(row["machine"]),
+            "workers": row["settings"]["workers"],
+            "load_seconds": row["seconds"]["data"],
+        }
+        for row in runs
+    }
     numbers = ["run", "slot", "process_age", "workers", "layers", "parameters", "operations", "steps", "epoch_seconds"]
-    numbers += ["seconds", *_PHASE_COLUMNS]
+    numbers += ["load_seconds", "seconds", *_PHASE_COLUMNS]
     rows = sorted((_with_phases(row) | places[row["run"]] for row in trials), key=lambda row: row["trial"])
-    trial_table = _table(rows, numbers, ["host", "trainer", "model_kind", "params"])
+    trial_table = _table(rows, numbers, ["host", "trainer", "model_kind", "params", "pipeline"])
     epoch_table = _table(epochs, ["epoch", "seconds", *_EPOCH_DETAILS], ["last_traced", "step_seconds"])
     return trial_table.set_index("trial"), epoch_table, _readings(readings)
 

@@ -58,6 +58,7 @@ trials = sa.Table(
     sa.Column("operations", sa.Double),
     sa.Column("model_kind", sa.String(32)),
     sa.Column("params", sa.JSON),  # Optuna has them too, but is slow to give a thousand trials' worth
+    sa.Column("pipeline", sa.JSON),  # advice on its stages
     sa.Column("slot", sa.Integer),
     sa.Column("process_age", sa.Integer),  # the trials that its process had run before
     sa.Column("steps", sa.Integer),  # of its last epoch
@@ -87,6 +88,9 @@ epochs = sa.Table(
     sa.Column("trace_seconds", sa.Double),
     sa.Column("last_traced", sa.Text),
     sa.Column("step_seconds", sa.LargeBinary),
+    sa.Column("input_wait_seconds", sa.Double),
+    sa.Column("fetch_seconds", sa.Double),
+    sa.Column("first_batch_seconds", sa.Double),
 )
 
 readings = sa.Table(

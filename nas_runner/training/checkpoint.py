@@ -36,7 +36,7 @@ class Checkpoint:
         best: Best | None,
         best_weights: list[Array],
     ) -> "Checkpoint":
-        variables = [variable.numpy() for variable in _variables(model)]
+        variables = [variable.numpy() for variable in state_variables(model)]
         states = [(type(callback).__name__, _plain_attributes(callback)) for callback in callbacks]
         return cls(next_epoch, steps, best, best_weights, variables, states)
 
@@ -68,21 +68,21 @@ class Checkpoint:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             print(f"The checkpoint cannot be read ({error}), so the trial starts again.")
             return None
-        if [np.shape(value) for value in checkpoint.variables] != [tuple(v.shape) for v in _variables(model)]:
+        if [np.shape(value) for value in checkpoint.variables] != [tuple(v.shape) for v in state_variables(model)]:
             print("The checkpoint is of another model than the space now builds, so the trial starts again.")
             return None
         return checkpoint
 
     def restore(self, model: Any, callbacks: list[Any]) -> None:
         """Call after the callbacks' `on_train_begin`, in which they reset themselves."""
-        for variable, value in zip(_variables(model), self.variables, strict=True):
+        for variable, value in zip(state_variables(model), self.variables, strict=True):
             variable.assign(value)
         for callback, (kind, state) in zip(callbacks, self.callbacks, strict=False):
             if kind == type(callback).__name__:
                 vars(callback).update(state)
 
 
-def _variables(model: Any) -> list[Any]:
+def state_variables(model: Any) -> list[Any]:
     return [*model.weights, *random_seed_variables(model), *getattr(model.optimizer, "variables", [])]
 
 

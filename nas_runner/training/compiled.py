@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from nas_runner.data.splits import Array, leaves
 from nas_runner.training.feeds import ArrayFeed
 from nas_runner.training.private import plain_variable
+from nas_runner.training.quick_adam import quick_adam
+from nas_runner.training.tensors import rows_of, shared_tensor
 
 # A pass returns to Python this often, to show that it is alive.
 _CALL_SECONDS = 1.0
@@ -22,13 +23,22 @@ class CannotCompile(Exception):
 
 
 class CompiledPass:
-    def __init__(self, model: Any, step: Callable[[Any], Any], feed: ArrayFeed, *, stop_on_nan: bool) -> None:
-        self._feed = feed
+    def __init__(
+        self,
+        model: Any,
+        step: Callable[[Any], Any],
+        feed: ArrayFeed,
+        mark: Callable[[str], None],
+        *,
+        stop_on_nan: bool,
+        xla: bool,
+    ) -> None:
+        self._feed, self._mark = feed, mark
         self._steps_per_call = 1
         self._logged: set[str] = set()
-        self._step = tf.function(step, autograph=False, jit_compile=True) if model.jit_compile else step
+        self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
         with tf.device("CPU:0"):
-            self._tensors = feed.split.map(_shared_tensor).for_keras()
+            self._tensors = feed.split.map(shared_tensor).for_keras()
         self._model = model
         self._stop_on_nan = stop_on_nan
         size = feed.batch_size
@@ -54,12 +64,14 @@ class CompiledPass:
 
     def _trace(self, static_size: int | None) -> Any:
         def loop(order: Any) -> Any:
-            with tf.variable_creator_scope(_eager_variable):
+            with tf.variable_creator_scope(_eager_variable), quick_adam(self._model.optimizer):
                 return self._loop(order, static_size)
 
+        self._mark("trace")
         run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
         if self._logged != set(run.structured_outputs[0]):
             raise CannotCompile("the model's step returns logs other than its metrics")
+        self._mark("compile")
         run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
         return run
 
@@ -70,7 +82,7 @@ class CompiledPass:
         def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
             rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
             with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
-                batch = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), self._tensors)
+                batch = tf.nest.map_structure(lambda tensor: rows_of(tensor, rows), self._tensors)
             logs = self._step(batch)
             self._logged = set(logs)
             loss = logs.get("loss", tf.zeros([]))
@@ -92,16 +104,6 @@ def _eager_variable(_: Any, **arguments: Any) -> Any:
     """Metrics make their variables in the first step. If `tf.function` saw that, it would trace all over again."""
     with tf.init_scope():
         return plain_variable(**arguments)
-
-
-def _shared_tensor(array: Array) -> Any:
-    """A tensor over the array's own memory where TensorFlow allows, so that trials share one copy."""
-    if array.dtype.kind == "f" and array.dtype != keras.config.floatx():
-        array = array.astype(keras.config.floatx())
-    aligned = array.ctypes.data % 64 == 0  # otherwise TensorFlow may abort
-    if array.dtype.kind in "iuf" and aligned and array.flags.c_contiguous and array.flags.writeable:
-        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
-    return tf.constant(array)
 
 
 def _plain(metric: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Splits given as functions that return a `tf.data.Dataset`."""
+"""Read the start of a pipeline, to learn the shapes and classes that `Spec` gives."""
 
-from collections.abc import Callable
+import itertools
+import time
 from typing import Any
 
 import numpy as np
@@ -9,51 +10,35 @@ import tensorflow as tf
 from nas_runner.data.prepare import Stream
 from nas_runner.data.splits import map_leaves
 from nas_runner.errors import UsageError
-from nas_runner.training.private import pipeline_stages
+from nas_runner.training.caching import arrays_behind
+from nas_runner.training.sources import Source
 
-_TARGETS_READ = 2000
-
-
-def open_dataset(function: Callable[..., Any]) -> Any:
-    dataset = function()
-    name = function.__name__
-    if not isinstance(dataset, tf.data.Dataset):
-        raise UsageError(f"{name}() must return a tf.data.Dataset, but returned a {type(dataset).__name__}.")
-    if not isinstance(dataset.element_spec, tuple) or len(dataset.element_spec) not in (2, 3):
-        raise UsageError(f"{name}() must give (x, y) or (x, y, weights), but gives {dataset.element_spec}.")
-    return dataset
+_TARGETS_READ, _FEWEST_TARGETS = 2000, 200
+_MOST_SECONDS = 3.0
 
 
-def is_batched(dataset: Any) -> bool:
-    shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
-    if any(shape.rank == 0 for shape in shapes):
-        return False
-    for stage in pipeline_stages(dataset):
-        kind = type(stage).__name__.lower()
-        if "batch" in kind:
-            return "unbatch" not in kind
-    return all(shape.rank and shape[0] is None for shape in shapes)
-
-
-def in_batches(dataset: Any, batch_size: int) -> Any:
-    return dataset if is_batched(dataset) else dataset.batch(batch_size).prefetch(tf.data.AUTOTUNE)
-
-
-def look_at(function: Callable[..., Any]) -> Stream:
-    """Read the start of a pipeline, to learn the shapes and classes that `Spec` gives."""
-    dataset = open_dataset(function)
-    samples = dataset.unbatch() if is_batched(dataset) else dataset
+def look_at(source: Source, *, targets: bool) -> Stream:
+    """Only the train split's targets matter, and reading may be dear."""
+    samples = source.dataset.unbatch() if source.batched else source.dataset
     x_spec = _listed(samples.element_spec[0])
-    targets = [_listed(y) for y in samples.map(lambda _, y, *__: y).take(_TARGETS_READ).as_numpy_iterator()]
-    if not targets:
-        raise UsageError(f"{function.__name__}() gives no samples.")
     if any(spec.shape.rank is None for spec in tf.nest.flatten(x_spec)):
-        raise UsageError(f"{function.__name__}() gives inputs of unknown shape. Set it with tf.ensure_shape.")
-    return Stream(
-        function.__name__,
-        map_leaves(lambda spec: tuple(spec.shape.as_list()) or (1,), x_spec),
-        map_leaves(lambda *rows: _stack(rows), *targets),
-    )
+        raise UsageError(f"{source.name}() gives inputs of unknown shape. Set it with tf.ensure_shape.")
+    shapes = map_leaves(lambda spec: tuple(spec.shape.as_list()) or (1,), x_spec)
+    if arrays := arrays_behind(source):
+        return Stream(source.name, shapes, arrays[0].y)
+    return Stream(source.name, shapes, _first_targets(samples, source.name) if targets else None)
+
+
+def _first_targets(samples: Any, name: str) -> Any:
+    found, deadline = [], None
+    for y in itertools.islice(samples.map(lambda _, y, *__: y).as_numpy_iterator(), _TARGETS_READ):
+        found.append(_listed(y))
+        deadline = deadline or time.monotonic() + _MOST_SECONDS
+        if len(found) >= _FEWEST_TARGETS and time.monotonic() > deadline:
+            break
+    if not found:
+        raise UsageError(f"{name}() gives no samples.")
+    return map_leaves(lambda *rows: _stack(rows), *found)
 
 
 def _listed(part: Any) -> Any:

@@ -1,18 +1,20 @@
 """What a trial trains and validates on: arrays in an order of our choosing, or a pipeline."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from nas_runner.data.cache import Manifest, map_arrays
 from nas_runner.data.splits import Array, Split, map_leaves
 from nas_runner.errors import UsageError
-from nas_runner.training.datasets import in_batches, open_dataset
+from nas_runner.training.caching import arrays_behind, open_split
 from nas_runner.training.options import FitOptions
+from nas_runner.training.sources import Source
 from nas_runner.training.space import Space
 
 
@@ -24,54 +26,78 @@ class ArrayFeed:
     batch_size: int
     seed: int | None = None  # None keeps the stored order
     fixed_steps: int | None = None
+    subset: Array | None = None  # the rows of `split` that belong to it, if not all
+
+    @property
+    def stored_rows(self) -> int:
+        return self.split.rows if self.subset is None else len(self.subset)
 
     @property
     def rows(self) -> int:
-        return self.fixed_steps * self.batch_size if self.fixed_steps else self.split.rows
+        return self.fixed_steps * self.batch_size if self.fixed_steps else self.stored_rows
 
     @property
     def steps(self) -> int:
         return math.ceil(self.rows / self.batch_size)
 
     def order(self, epoch: int) -> Array:
-        stored = self.split.rows
         if self.seed is None:
-            return (np.arange(self.rows) + epoch * self.rows) % stored
-        return np.resize(np.random.default_rng([self.seed, epoch]).permutation(stored), self.rows)
+            places = (np.arange(self.rows) + epoch * self.rows) % self.stored_rows
+        else:
+            places = np.resize(np.random.default_rng([self.seed, epoch]).permutation(self.stored_rows), self.rows)
+        return places if self.subset is None else self.subset[places]
 
 
 @dataclass(frozen=True)
 class Feeds:
     train: Any
     validation: Any | None
+    pipeline: Source | None = None  # behind `train`
 
 
-def open_feeds(folder: Path, manifest: Manifest, space: Space, options: FitOptions, seed: int) -> Feeds:
-    def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> Any:
-        source = manifest.splits.get(name)
-        if source is None:
-            return None
-        if isinstance(source, str):
-            function = space.function(source)
-            if function is None:
-                raise UsageError(f"The study's {name} data comes from {source}(), which the space no longer has.")
-            return in_batches(open_dataset(function), batch_size)
-        split = map_arrays(folder, source)
-        if name == "validation" and steps and steps * batch_size >= split.rows:
-            steps = None
-        class_weight = options.class_weight if name == "train" else None
-        return ArrayFeed(weighted(split, class_weight), batch_size, seed, steps)
+def open_feeds(folder: Path, manifest: Manifest, space: Space, options: FitOptions, trial: object, seed: int) -> Feeds:
+    def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> tuple[Any, Source | None]:
+        layout = manifest.splits.get(name)
+        if layout is None:
+            return None, None
+        if isinstance(layout, str):
+            source = _open_pipeline(space, layout, trial, name, steps)
+            if (arrays := arrays_behind(source)) is None:
+                return source.in_batches(batch_size), source
+            split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
+        else:
+            split = map_arrays(folder, layout)
+        subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
+        feed = ArrayFeed(
+            weighted(split, options.class_weight if name == "train" else None), batch_size, seed, steps, subset
+        )
+        return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
-    return Feeds(
-        open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch),
-        open_feed("validation", options.validation_batch_size or options.batch_size, None, options.validation_steps),
+    train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
+    validation, _ = open_feed(
+        "validation", options.validation_batch_size or options.batch_size, None, options.validation_steps
     )
+    return Feeds(train, validation, pipeline)
+
+
+def _open_pipeline(space: Space, function_name: str, trial: object, split: str, steps: int | None) -> Source:
+    function = space.function(function_name)
+    if function is None:
+        raise UsageError(f"The study's {split} data comes from {function_name}(), which the space no longer has.")
+    source = open_split(function, function_name, trial)
+    if source.infinite and steps is None:
+        option = "steps_per_epoch" if split == "train" else "validation_steps"
+        raise UsageError(
+            f"{function_name}() repeats for ever, so an epoch would never end. "
+            f"Return {option} from fit_options(), or take the repetition out."
+        )
+    return source
 
 
 def first_inputs(feed: Any) -> Any:
     if isinstance(feed, ArrayFeed):
         return feed.split.map(lambda array: tf.constant(array[: feed.batch_size])).for_keras()[0]
-    return next(iter(feed))[0]
+    return (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
 
 
 def weighted(split: Split, class_weight: dict[Any, float] | None) -> Split:

@@ -1,18 +1,20 @@
 """A trial's line to the supervisor, and its clock of phases."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Phase, Reply
+from nas_runner.protocol import Phase, Reply, Stage
+from nas_runner.telemetry.process import anonymous_bytes
 
 
 class Link:
-    def __init__(self, channel: Channel, seconds: dict[str, float]) -> None:
-        self.phase = "start"
+    def __init__(self, channel: Channel, seconds: dict[str, float], *, is_profiled: bool = False) -> None:
+        self.phase, self._stage, self.is_profiled = "start", "process start", is_profiled
         self._channel = channel
         self._seconds = seconds
         self._since = time.perf_counter()
@@ -30,17 +32,37 @@ class Link:
             raise reply.error
         return reply.value
 
-    def enter(self, phase: str) -> None:
+    def enter(self, phase: str, stage: str | None = None, *, announce: bool = True) -> None:
+        """`stage` is its name in a profile, where that differs."""
+        self.mark(stage or phase)
         seconds = self.seconds()
         self.phase = phase
-        self.send(Phase(phase, seconds))
+        if announce:
+            self.send(Phase(phase, seconds))
+
+    def mark(self, stage: str, ago: float = 0.0) -> None:
+        self._stage = stage
+        if self.is_profiled:
+            self.send(
+                Stage(stage, time.time() - ago, time.process_time() - ago, (anonymous_bytes(os.getpid()) or 0) / 1e6)
+            )
+
+    @contextmanager
+    def marked(self, stage: str) -> Iterator[None]:
+        earlier = self._stage
+        self.mark(stage)
+        try:
+            yield
+        finally:
+            self.mark(earlier)
 
     @contextmanager
     def aside(self, phase: str) -> Iterator[None]:
         """Book this time to another phase, without telling the supervisor."""
         began = time.perf_counter()
         try:
-            yield
+            with self.marked("measuring") if phase == "telemetry" else nullcontext():
+                yield
         finally:
             seconds = time.perf_counter() - began
             self._seconds[phase] = self._seconds.get(phase, 0.0) + seconds

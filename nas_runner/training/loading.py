@@ -9,8 +9,10 @@ from nas_runner.data.container import Data
 from nas_runner.data.prepare import Stream, prepare
 from nas_runner.errors import UsageError
 from nas_runner.protocol import DataTask, Ending, Finished
+from nas_runner.training.caching import open_split
 from nas_runner.training.datasets import look_at
 from nas_runner.training.link import Link
+from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.space import Space, import_space
 
 
@@ -19,15 +21,16 @@ def load_data(task: DataTask, link: Link) -> Finished:
     load = space.function("load_data")
     if load is None:
         raise UsageError(f"{task.space.path.name} has no load_data(). Add one, or pass --data FILE.")
-    link.enter("data")
+    link.enter("data", "load_data")
     keras.utils.set_random_seed(task.options.seed)
     data = _as_data(load())
     streams = {
-        name: _as_stream(split, space, name)
+        name: _as_stream(split, space, name, ProxyTrial(link, 0))
         for name in ("train", "validation", "test")
         if callable(split := getattr(data, name))
     }
     changes: dict[str, Any] = streams
+    link.mark("conversion")
     prepare(
         replace(data, **changes),
         task.folder,
@@ -52,11 +55,11 @@ def _as_data(result: Any) -> Data:
     return Data(train=result)
 
 
-def _as_stream(function: Any, space: Space, split: str) -> Stream:
+def _as_stream(function: Any, space: Space, split: str, trial: ProxyTrial) -> Stream:
     name = next((name for name, value in vars(space.module).items() if value is function), None)
     if name is None:
         raise UsageError(
             f"The {split} split must be a top-level function of the space, not a lambda or an inner "
             "function, since each trial calls it by name in its own process."
         )
-    return replace(look_at(function), function=name)
+    return look_at(open_split(function, name, trial), targets=split == "train")

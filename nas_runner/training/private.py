@@ -3,10 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import tensorflow as tf
+from tensorflow.python.data.ops.structured_function import StructuredFunctionWrapper
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import tracing_compilation
+from tensorflow.python.framework import config
 from tensorflow.python.ops import resource_variable_ops
 
 
@@ -21,6 +25,40 @@ def pipeline_stages(dataset: Any) -> Iterator[Any]:
     yield dataset
     for source in dataset._inputs():
         yield from pipeline_stages(source)
+
+
+def stage_settings(stage: Any) -> dict[str, Any]:
+    """The values that a stage was made with, such as its `buffer_size`."""
+    plain = (bool, int, float, str, list, tf.Tensor)
+    return {name[1:]: value for name, value in vars(stage).items() if isinstance(value, plain) and "attr" not in name}
+
+
+def stage_functions(stage: Any) -> list[tuple[Any, Any]]:
+    """Each function of a stage, as it was given and as a graph."""
+    wrappers = (value for value in vars(stage).values() if isinstance(value, StructuredFunctionWrapper))
+    return [(wrapper._func, wrapper.function.graph) for wrapper in wrappers]
+
+
+def generator_in(value: Any) -> Any:
+    """The user's generator function, if this is what `Dataset.from_generator` keeps it in."""
+    return value._generator if type(value).__name__ == "_GeneratorState" else None
+
+
+@contextmanager
+def traces_without_seed() -> Iterator[None]:
+    """Functions traced here do not inherit the global seed, unless TensorFlow would then refuse to draw."""
+    original = tracing_compilation._create_concrete_function
+
+    def unseeded(function_type: Any, type_context: Any, graph: Any, options: Any) -> Any:
+        if not config.is_op_determinism_enabled():
+            graph.seed = None
+        return original(function_type, type_context, graph, options)
+
+    tracing_compilation._create_concrete_function = unseeded
+    try:
+        yield
+    finally:
+        tracing_compilation._create_concrete_function = original
 
 
 def random_seed_variables(model: Any) -> list[Any]:
@@ -49,3 +87,18 @@ def watch_traces(on_trace: Callable[[str, float], None]) -> Callable[[], None]:
 
     tracing_compilation._create_concrete_function = timed
     return lambda: setattr(tracing_compilation, "_create_concrete_function", original)
+
+
+def adam_moments(optimizer: Any, variable: Any) -> tuple[Any, Any]:
+    index = optimizer._get_variable_index(variable)
+    return optimizer._momentums[index].value, optimizer._velocities[index].value
+
+
+@contextmanager
+def replaced_update(optimizer: Any, update: Callable[[Any, Any, Any], None]) -> Iterator[None]:
+    """The part of an optimizer's step that comes after clipping and weight decay."""
+    vars(optimizer)["_backend_update_step"] = update
+    try:
+        yield
+    finally:
+        del vars(optimizer)["_backend_update_step"]

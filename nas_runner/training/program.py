@@ -35,14 +35,16 @@ def warm_up(source: SpaceSource | None) -> bool:
 def run(job: Job, channel: Channel) -> Finished:
     task = job.task
     assert isinstance(task, DataTask | TrialTask)
-    link = Link(channel, {"start": max(0.0, time.time() - job.created)})
+    link = Link(channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=task.profiled)
     try:
         link.enter("import")
         import_keras()
-        from nas_runner.training import loading, trial
+        from nas_runner.training import caching, loading, trial
 
         link.send(Started())
-        result = trial.run_trial(task, link) if isinstance(task, TrialTask) else loading.load_data(task, link)
+        with caching.using(task.cache, link):
+            result = trial.run_trial(task, link) if isinstance(task, TrialTask) else loading.load_data(task, link)
     except BaseException as error:
         result = describe_exception(error, link.phase, task.space.path)
+    link.mark("process start")
     return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -13,6 +14,7 @@ from nas_runner.protocol import Best, Call, Ending, Flush, Progress, Report, Tri
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded
 from nas_runner.training.epoch_clock import EpochClock
+from nas_runner.training.input_meter import InputMeter
 from nas_runner.training.link import Link
 from nas_runner.training.options import FitOptions
 from nas_runner.training.sensors import Sensors
@@ -22,11 +24,19 @@ _CHECKPOINT_SHARE = 0.02
 # Optuna takes milliseconds over each report, which is as long as a small model's epoch.
 _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
+_SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
+_PROFILED_SECONDS = 4.0
 
 
 class Recorder(keras.callbacks.Callback):
     def __init__(
-        self, task: TrialTask, options: FitOptions, link: Link, sensors: Sensors, checkpoint: Checkpoint | None
+        self,
+        task: TrialTask,
+        options: FitOptions,
+        link: Link,
+        sensors: Sensors,
+        meter: InputMeter | None,
+        checkpoint: Checkpoint | None,
     ) -> None:
         super().__init__()
         self.ending = Ending.COMPLETED
@@ -34,9 +44,11 @@ class Recorder(keras.callbacks.Callback):
         self.best_weights = checkpoint.best_weights if checkpoint else []
         self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
         self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
-        self._sensors = sensors
+        self._sensors, self._meter = sensors, meter
         self._checkpoint_interval = 0.0 if task.lockstep else CHECKPOINT_SECONDS
         self._total_steps = checkpoint.steps if checkpoint else 0
+        self._steady_since: float | None = None
+        self._epochs_are_long = True
         self._with_state = [*options.callbacks, keras.callbacks.History()]
         self._saved_at = self._shown_at = time.perf_counter()
 
@@ -55,26 +67,42 @@ class Recorder(keras.callbacks.Callback):
 
     def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
         if self._link.phase == "trace":  # `fit` traces within its first step
-            self._link.enter("training")
+            self._link.enter("training", "first step")
         self._clock.add_steps(seconds)
+        if self._task.profiled:
+            self._keep_short()
         self._require_finite(logs, "loss")
         self._show_progress()
         self._clock.leave_out(self._sensors.read_if_due(self.epoch))
 
+    def _keep_short(self) -> None:
+        # Under `fit`, the step that traced was not counted as the first.
+        if self._steady_since is None and self._clock.steps > (self._meter is not None):
+            self._steady_since = time.perf_counter()
+            self._link.mark("steady steps")
+        elif self._steady_since and time.perf_counter() - self._steady_since > _PROFILED_SECONDS:
+            self.model.stop_training = True
+
     def on_validation_steps(self) -> None:
+        if self._task.profiled and time.perf_counter() - self._validation_began > _PROFILED_SECONDS:
+            self.model.stop_evaluating = True
         self._show_progress()
 
     def on_test_begin(self, logs: Any = None) -> None:
-        self._link.enter("validation")
+        self._link.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
 
     def on_test_end(self, logs: Any = None) -> None:
         self._clock.validation_seconds += time.perf_counter() - self._validation_began
-        self._link.enter("training")
+        self._link.enter("training", "steady steps", announce=self._epochs_are_long)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         metrics = _numbers(logs or {})
         timed = self._clock.finish(epoch, metrics)
+        if self._meter:
+            about_input: dict[str, Any] = self._meter.end_epoch()
+            timed = replace(timed, **about_input)
+        self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS
         self._total_steps += timed.steps
         self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
         self._link.send(timed)
@@ -130,7 +158,7 @@ class Recorder(keras.callbacks.Callback):
         self._saved_at = time.perf_counter()
         if self._task.lockstep:  # as often as is cheap, so that even frequent kills let it get ahead
             self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
-        self._link.enter("training")
+        self._link.enter("training", "steady steps")
 
     def _require_finite(self, logs: dict[str, Any], name: str) -> None:
         if name in logs and not np.isfinite(logs[name]).all():

@@ -1,6 +1,7 @@
 """Two ways to train that compute the same: compiled epochs, and `Model.fit` for all else."""
 
 import time
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import keras
@@ -12,6 +13,7 @@ from nas_runner.training.compiled import CannotCompile, CompiledPass
 from nas_runner.training.endings import one_line
 from nas_runner.training.feeds import ArrayFeed, Feeds
 from nas_runner.training.options import FitOptions
+from nas_runner.training.xla import xla_pays
 
 _BATCH_HOOKS = [f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")]
 _FIT_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
@@ -31,11 +33,14 @@ class Trainer(Protocol):
     def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None: ...
 
 
-def choose_trainer(model: Any, feeds: Feeds, options: FitOptions) -> Trainer:
+def choose_trainer(
+    model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
+) -> Trainer:
+    """`mark` is told when tracing and compiling begin."""
     reason = _obstacle(model, feeds, options)
     if reason is None:
         try:
-            return CompiledTrainer(model, feeds, options)
+            return CompiledTrainer(model, feeds, options, mark)
         except CannotCompile as error:
             reason = str(error)
         except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words
@@ -49,8 +54,9 @@ class CompiledTrainer:
     name = "compiled"
     reason: str | None = None
 
-    def __init__(self, model: Any, feeds: Feeds, options: FitOptions) -> None:
-        self._model, self._feeds, self._options = model, feeds, options
+    def __init__(self, model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]) -> None:
+        self._model, self._feeds, self._options, self._mark = model, feeds, options, mark
+        self._trying_xla = not model.jit_compile and xla_pays(model, feeds.train, options.epochs)
         self._trace()
 
     def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None:
@@ -66,8 +72,10 @@ class CompiledTrainer:
             hooks.on_epoch_begin(epoch)
             if model.train_function is not self._traced_beside:  # a callback has compiled the model anew
                 self._trace()
-            for logs, step_seconds in self._training.run(epoch):
+            for logs, step_seconds in self._steps(epoch):
                 observer.on_steps(step_seconds, logs)
+                if model.stop_training:
+                    break
             if self._validation and self._options.validates_after(epoch):
                 logs |= self._validate(self._validation, hooks, observer)
             hooks.on_epoch_end(epoch, logs)
@@ -76,21 +84,45 @@ class CompiledTrainer:
         model.optimizer.finalize_variable_values(model.trainable_weights)
         hooks.on_train_end(logs)
 
+    def _steps(self, epoch: int) -> Iterator[tuple[dict[str, Any], Array]]:
+        steps = self._training.run(epoch)
+        if self._trying_xla:
+            self._trying_xla = False
+            try:
+                yield next(steps)
+            except (
+                tf.errors.InvalidArgumentError,
+                tf.errors.UnimplementedError,
+            ):  # in compiling, so nothing has changed
+                self._trace()
+                steps = self._training.run(epoch)
+        yield from steps
+
     def _validate(self, validation: CompiledPass, hooks: Any, observer: StepObserver) -> dict[str, Any]:
+        self._model.stop_evaluating = False
         hooks.on_test_begin()
         self._reset_metrics()
         logs: dict[str, Any] = {}
         for logs, _ in validation.run(0):  # noqa: B007
             observer.on_validation_steps()
+            if self._model.stop_evaluating:
+                break
         hooks.on_test_end(logs)
         return {f"val_{name}": value for name, value in logs.items()}
 
     def _trace(self) -> None:
         model, feeds = self._model, self._feeds
         build_optimizer(model)
-        self._training = CompiledPass(model, model.train_step, feeds.train, stop_on_nan=True)
+        self._training = CompiledPass(
+            model,
+            model.train_step,
+            feeds.train,
+            self._mark,
+            stop_on_nan=True,
+            xla=model.jit_compile or self._trying_xla,
+        )
         self._validation = feeds.validation and CompiledPass(
-            model, model.test_step, feeds.validation, stop_on_nan=False
+            model, model.test_step, feeds.validation, self._mark, stop_on_nan=False, xla=model.jit_compile
         )
         self._reset_metrics = tf.function(model.reset_metrics, autograph=False).get_concrete_function()
         model.make_train_function()  # which traces nothing until it is called

@@ -12,7 +12,9 @@ from nas_runner.training import runtime
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded, one_line
 from nas_runner.training.feeds import first_inputs, open_feeds
+from nas_runner.training.input_meter import InputMeter
 from nas_runner.training.link import Link
+from nas_runner.training.model_loading import mark_model_loading
 from nas_runner.training.options import checked_options
 from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.recorder import Recorder
@@ -24,9 +26,11 @@ from nas_runner.training.work import describe_model
 
 def run_trial(task: TrialTask, link: Link) -> Finished:
     runtime.limit_threads(task.threads)
+    if task.profiled:
+        mark_model_loading(link)
     space = import_space(task.space)
 
-    link.enter("start")
+    link.enter("start", "device set-up")
     with Sensors(link) as sensors:
         with sensors.span():
             if space.builds:
@@ -50,22 +54,25 @@ def _train(task: TrialTask, space: Space, link: Link, sensors: Sensors) -> Finis
     given_options = space.fit_options(trial, manifest.spec)
     options = checked_options(given_options, task.epochs, epochs_are_default=task.epochs_are_default)
 
-    link.enter("data")
-    feeds = open_feeds(task.data, manifest, space, options, task.seed)
+    link.enter("data", "open data")
+    feeds = open_feeds(task.data, manifest, space, options, trial, task.seed)
     _build_weights(model, feeds.train)
     link.send(describe_model(model))
 
     link.enter("trace")
     with sensors.span():
-        trainer = choose_trainer(model, feeds, options)
+        trainer = choose_trainer(model, feeds, options, link.mark)
     checkpoint = Checkpoint.read(task.checkpoint, model)
     first_epoch = checkpoint.next_epoch if checkpoint else 0
     link.send(Training(trainer.name, trainer.reason, first_epoch))
 
     if trainer.name == "compiled":
-        link.enter("training")
-    recorder = Recorder(task, options, link, sensors, checkpoint)
+        link.enter("training", "first step")
+    meter = InputMeter(model, feeds.pipeline, link, sensors) if trainer.name == "fit" else None
+    recorder = Recorder(task, options, link, sensors, meter, checkpoint)
     trainer.train(recorder.callbacks(), recorder, first_epoch)
+    if meter and task.profiled:
+        meter.report_pace(feeds.train)
     sensors.read(recorder.epoch)
     if recorder.best is None:
         raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {task.objective.metric}")

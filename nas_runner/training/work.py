@@ -11,7 +11,7 @@ from nas_runner.protocol import Built
 
 
 def describe_model(model: Any) -> Built:
-    layers = list(_layers(model))
+    layers = list(layers_of(model))
     kinds = sorted({type(part).__name__ for part in (*layers, model.optimizer)})
     traits = (kinds, bool(model.jit_compile), bool(model.run_eagerly), model.dtype_policy.name)
     sizes = [_operations(layer) for layer in layers]
@@ -19,10 +19,10 @@ def describe_model(model: Any) -> Built:
     return Built(model.count_params(), len(layers), operations, hashlib.sha256(repr(traits).encode()).hexdigest()[:12])
 
 
-def _layers(model: Any) -> Iterator[Any]:
+def layers_of(model: Any) -> Iterator[Any]:
     for layer in model.layers:
         if isinstance(layer, keras.Model):
-            yield from _layers(layer)
+            yield from layers_of(layer)
         elif not isinstance(layer, keras.layers.InputLayer):
             yield layer
 

@@ -27,21 +27,21 @@ def print_diagnosis(console: Console, diagnosis: Document) -> None:
     console.print(text, style=style)
     for finding in diagnosis["findings"]:
         console.print(f"\n{heading(finding)}", style="bold")
-        _paragraph(console, finding["evidence"])
-        _paragraph(console, f"What to do: {finding['advice']}")
+        paragraph(console, finding["evidence"])
+        paragraph(console, f"What to do: {finding['advice']}")
     closing = [*_remedies(diagnosis.get("remedies", [])), *_replay(diagnosis.get("replay")), *diagnosis["notes"]]
     if missing := diagnosis.get("not_measurable"):
         closing.append(f"Not measurable here: {', '.join(missing)}.")
     if closing:
         console.print()
     for line in closing:
-        _paragraph(console, line, indent="")
+        paragraph(console, line, indent="")
 
 
 def print_health(console: Console, diagnosis: Document) -> None:
     console.print(f"Health: {diagnosis['verdict'].replace('-', ' ')}")
     for finding in diagnosis["findings"]:
-        _paragraph(console, f"{heading(finding)}. {finding['evidence']}")
+        paragraph(console, f"{heading(finding)}. {finding['evidence']}")
 
 
 def heading(finding: Document) -> str:
@@ -70,7 +70,7 @@ def _replay(replay: Document | None) -> list[str]:
     return [" ".join(["Replay:", *paces, replay["evidence"]])]
 
 
-def _paragraph(console: Console, text: str, indent: str = "  ") -> None:
+def paragraph(console: Console, text: str, indent: str = "  ") -> None:
     width = min(console.width, 100)
     console.print(
         textwrap.fill(

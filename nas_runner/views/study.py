@@ -73,6 +73,14 @@ def print_study(console: Console, study: Document) -> None:
         console.print(printable(f"\nLogs, models and data: {study['folder']}"))
 
 
+def print_cache(console: Console, entries: list[Document]) -> None:
+    if not entries:
+        console.print("Nothing is cached. A study loads its data again when it is resumed.")
+        return
+    rows = [[entry["study"], entry["holds"], f"{entry['rows']:,}", f"{entry['bytes'] / 1e6:,.1f}"] for entry in entries]
+    _print_table(console, ["study", "holds", "rows", "MB"], rows)
+
+
 def print_export(console: Console, export: Document) -> None:
     console.print(
         printable(f"Wrote {export['path']}: trial {export['trial']}, {export['metric']} {number(export['value'])}.")

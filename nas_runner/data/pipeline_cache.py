@@ -1,0 +1,53 @@
+"""What `tf.data` pipelines have produced, kept for all trials of a study. A folder holds each entry."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from nas_runner.files import published, remove
+
+_DESCRIPTION = "entry.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str  # the function that asked for it
+    rows: int
+    layout: Any  # the element's structure with a file name for each tensor; None if saved by `Dataset.save`
+    batch_size: int | None  # if the pipeline gave batches, which are stored as rows
+    shuffled: bool
+
+
+@dataclass(frozen=True)
+class PipelineCache:
+    folder: Path
+    code: str  # a digest of the code that loads the data
+    whole_splits: bool  # --cache
+
+    def get(self, key: str, fill: Callable[[Path], Entry]) -> tuple[Path, Entry]:
+        """The entry, filled first if need be. Another worker waits meanwhile, and a kill leaves no half."""
+        path = self.folder / f"{self.code[:12]}-{key}"
+        if not (path / _DESCRIPTION).exists():
+            with filelock.FileLock(self.folder / ".locks" / path.name):
+                if not (path / _DESCRIPTION).exists():
+                    with published(path) as draft:
+                        draft.mkdir()
+                        (draft / _DESCRIPTION).write_text(json.dumps(asdict(fill(draft))))
+        return path, _read(path)
+
+    def drop_stale(self) -> None:
+        for path in self.folder.glob("*"):
+            if not path.name.startswith(self.code[:12]):
+                remove(path)
+
+
+def entries_in(folder: Path) -> list[tuple[Path, Entry]]:
+    return [(file.parent, _read(file.parent)) for file in sorted(folder.glob(f"[!.]*/{_DESCRIPTION}"))]
+
+
+def _read(path: Path) -> Entry:
+    return Entry(**json.loads((path / _DESCRIPTION).read_text()))

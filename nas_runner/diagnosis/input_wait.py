@@ -1,0 +1,39 @@
+"""Models that wait for their input."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
+
+_WAITING_SHARE = 0.3
+_FETCHING_SHARE = 0.15  # the second signal: the difference alone has the noise of a short timing
+_LEAST_SECONDS = 0.3
+GENERAL_ADVICE = "Make the pipeline cheaper, or run it once a study with --cache or nas_runner.cached(…)."
+
+
+def input_bound(evidence: Evidence) -> Iterator[Finding]:
+    measured = evidence.epochs[evidence.epochs.input_wait_seconds.notna()]
+    for trial, epochs in measured.groupby("trial"):
+        steady = epochs[epochs.epoch > 0]
+        if steady.empty:  # then without its start
+            start = epochs.first_batch_seconds + epochs.trace_seconds
+            steady = epochs.assign(seconds=epochs.seconds - start)
+        seconds, lost = float(steady.seconds.sum()), float(epochs.input_wait_seconds.sum())
+        share = min(0.99, float(steady.input_wait_seconds.sum()) / seconds)
+        if share < _WAITING_SHARE or steady.fetch_seconds.sum() < _FETCHING_SHARE * seconds or lost < _LEAST_SECONDS:
+            continue
+        epoch = seconds / len(steady)
+        explanation = Explanation(
+            Cause.INPUT_BOUND,
+            f"With no wait, an epoch would take {seconds_text(epoch * (1 - share))} instead of {seconds_text(epoch)}: "
+            f"{1 / (1 - share):.1f} times as fast.",
+            advice_text(evidence.trials.pipeline[trial]) or GENERAL_ADVICE,
+            {"wait_share": share, "epoch_seconds": epoch, "epoch_seconds_without_wait": epoch * (1 - share)},
+        )
+        observed = f"In trial {trial}, the model waits for its input {share:.0%} of each epoch."
+        yield Finding(explanation, observed, 1 / (1 - share), {int(str(trial)): lost}, "constant", False)
+
+
+def advice_text(pipeline: list[dict[str, Any]] | None, *, on_the_start: bool = False) -> str:
+    return " ".join(advice["text"] for advice in pipeline or [] if advice["slows_the_start"] or not on_the_start)

@@ -1,0 +1,49 @@
+"""List, clear and refresh what a study has cached."""
+
+from pathlib import Path
+from typing import Any
+
+from nas_runner import defaults
+from nas_runner.data.cache import Manifest
+from nas_runner.data.pipeline_cache import entries_in
+from nas_runner.files import remove
+from nas_runner.isolation.base import Program
+from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.search import launch
+from nas_runner.search.interrupts import Interrupts
+from nas_runner.search.loading import ensure_data
+from nas_runner.search.origin import Origin
+from nas_runner.store.study import StoredStudy
+
+
+def list_cached(stored: StoredStudy) -> list[dict[str, Any]]:
+    manifest = Manifest.read(stored.folder.data)
+    found = [(stored.folder.data, "arrays", sum(manifest.rows.values()))] if manifest and manifest.rows else []
+    found += [(path, f"{entry.label}()", entry.rows) for path, entry in entries_in(stored.folder.cache)]
+    return [
+        {"study": stored.name, "holds": what, "rows": rows, "bytes": _size(path), "path": str(path)}
+        for path, what, rows in found
+    ]
+
+
+def clear(stored: StoredStudy) -> None:
+    for path in (stored.folder.data, stored.folder.cache):
+        remove(path)
+
+
+def refresh(stored: StoredStudy) -> None:
+    """Arrays that have changed are refused, as on resume, and the old ones are kept."""
+    settings, space, directory = launch.stored_inputs(stored)
+    origin, folder = Origin(**stored.origin), stored.folder
+    origin.move_to(stored.location.home)
+    folder.create()
+    with (
+        Interrupts(),
+        MODES[DEFAULT_MODE](Program(defaults.PROGRAM, space.source, directory, folder.log("template"))) as isolation,
+    ):
+        ensure_data(settings, space, origin, folder, isolation, refresh=True)
+    stored.update(settings.as_dict(), origin.as_dict())
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())

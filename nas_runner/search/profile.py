@@ -1,0 +1,115 @@
+"""Run one short trial from nothing, and say where its time goes."""
+
+import tempfile
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from nas_runner import defaults
+from nas_runner.diagnosis import input_wait, tracing
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.isolation.base import Job, Program
+from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.protocol import Ending, InputPace, Objective, TrialTask
+from nas_runner.search import launch
+from nas_runner.search.interrupts import Interrupts
+from nas_runner.search.loading import load, pipeline_cache
+from nas_runner.search.plan import Plan
+from nas_runner.search.record import TrialRecord
+from nas_runner.search.settings import Settings
+from nas_runner.search.slots import default_workers, make_slots
+from nas_runner.search.solo import Answerer, run_alone
+from nas_runner.search.space_file import SpaceFile
+from nas_runner.search.waterfall import Waterfall
+from nas_runner.store import tables
+from nas_runner.store.folder import StudyFolder
+from nas_runner.store.frames import evidence_frames
+from nas_runner.store.study import StoredStudy
+from nas_runner.telemetry.gpu import Gpus
+from nas_runner.telemetry.machine import describe_machine
+
+_EPOCHS = 2
+
+
+def profile_space(given: dict[str, Any], began: float) -> dict[str, Any]:
+    space, given = launch.checked_inputs(given)
+    settings = Settings.new({"seed": 0} | given)
+    launch.require_data(settings, space)
+    return _profile(settings, space, Path.cwd(), 0, {}, began)
+
+
+def profile_trial(stored: StoredStudy, number: int, given: dict[str, Any], began: float) -> dict[str, Any]:
+    outcome = next((row for row in stored.outcomes() if row["number"] == number), None)
+    if outcome is None or stored.key is None:
+        raise UsageError(f"The study '{stored.name}' has no trial {number} that nas-runner ran. See `nas-runner show`.")
+    settings, space, directory = launch.stored_inputs(stored)
+    settings = replace(settings, workers=stored.rows(tables.runs)[-1]["settings"]["workers"])
+    settings = settings.merged({name: value for name, value in given.items() if name != "space"})
+    return _profile(settings, space, directory, number, stored.storage.get_trial_params(outcome["trial_id"]), began)
+
+
+def _profile(
+    settings: Settings, space: SpaceFile, directory: Path, number: int, params: dict[str, Any], began: float
+) -> dict[str, Any]:
+    answerer = Answerer(params, settings.seed)
+    with tempfile.TemporaryDirectory() as scratch, Interrupts(), Gpus() as gpus:
+        (folder := StudyFolder(Path(scratch), "profile")).create()
+        waterfall = Waterfall(gpus, began)
+        waterfall.mark("import")
+        # The template imports TensorFlow alone, so that the space's own imports get stack samples.
+        with MODES[DEFAULT_MODE](Program(defaults.PROGRAM, None, directory, folder.log("template"))) as isolation:
+            isolation.wait_until_ready()
+            load(settings, space, folder.data, folder, isolation, waterfall)
+            waterfall.mark("process start")
+            slots = make_slots(settings.workers or default_workers(None, None, len(gpus)))
+            plan = Plan(settings, space.source, folder, pipeline_cache(settings, space, folder), slots, None)
+            messages = run_alone(
+                "The trial",
+                _shortened(plan.job(number, slots[0], lockstep=False)),
+                isolation,
+                answerer,
+                waterfall.observe,
+            )
+            waterfall.mark(None)
+    result = messages[-1]
+    if not result.ending.has_result:
+        problem = UsageError if result.ending is Ending.BAD_INPUT else SearchError
+        raise problem(f"The trial failed ({result.ending}): {result.traceback or result.reason}")
+    record = TrialRecord(answerer.trial, {"run": 0})
+    for message in messages:
+        record.note(message)
+    rows, seconds = waterfall.rows(), time.time() - began
+    return {"trial": number, "threads": slots[0].threads, "seconds": seconds, "phases": rows} | _details(
+        record, messages, rows
+    )
+
+
+def _shortened(job: Job) -> Job:
+    assert isinstance(job.task, TrialTask)
+    short = {"epochs": _EPOCHS, "epochs_are_default": False, "warmup_epochs": None, "patience": None}
+    changes: dict[str, Any] = short | {"objective": Objective("loss", maximize=False), "profiled": True}
+    return replace(job, task=replace(job.task, **changes))
+
+
+def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
+    seconds = {row["phase"]: row["seconds"] for row in rows}
+    run = {
+        "run": 0,
+        "machine": describe_machine(),
+        "settings": {"workers": 1},
+        "seconds": {"data": seconds["load_data"]},
+    }
+    evidence = Evidence(*evidence_frames([run], [record.row], record.epochs, []))
+    findings = [*input_wait.input_bound(evidence), *tracing.slow_starts(evidence), *tracing.retracing(evidence)]
+    last = record.epochs[-1]
+    pace = next((asdict(message) for message in messages if isinstance(message, InputPace)), None)
+    return {
+        **{name: record.row[name] for name in ("params", "parameters", "trainer", "trainer_reason")},
+        "steps": sum(epoch["steps"] for epoch in record.epochs),
+        "steady_step_seconds": last["training_seconds"] / max(1, last["steps"]),
+        "input": pace and pace | {"wait_share": max(0.0, 1 - pace["model_seconds"] / pace["together_seconds"])},
+        "advice": record.row["pipeline"] or [],
+        "findings": [finding.as_dict() for finding in findings],
+    }

@@ -1,0 +1,55 @@
+"""Print a profile for people."""
+
+from typing import Any
+
+from rich.console import Console
+
+from nas_runner.diagnosis.finding import seconds_text
+from nas_runner.views.diagnosis import heading, paragraph
+from nas_runner.views.words import parameters, printable
+
+_BAR_WIDTH = 28
+
+
+def print_profile(console: Console, profile: dict[str, Any]) -> None:
+    how = "compiled epochs" if profile["trainer"] == "compiled" else f"Model.fit, since {profile['trainer_reason']}"
+    threads = f"{profile['threads']} thread{'s' * (profile['threads'] > 1)}"
+    paragraph(
+        console, f"One short trial on {threads}, through {how}: {parameters(profile['params']) or 'no parameters'}", ""
+    )
+    console.print(f"\n{'phase':<15}{'seconds':>8}{'cores':>7}{'MB':>8}{'GPU':>5}", style="bold")
+    total, before = profile["seconds"], 0.0
+    for row in profile["phases"]:
+        cells = (
+            _cell(row["cpu_cores"], 7, ".1f")
+            + _cell(row["memory_mb"], 8, ",.0f")
+            + _cell(row["gpu_utilisation"], 5, ".0%")
+        )
+        start, stop = (round(_BAR_WIDTH * edge / total) for edge in (before, before + row["seconds"]))
+        bar = " " * start + ("█" * (stop - start) or "▏") * bool(row["seconds"])
+        console.print(f"{row['phase']:<15}{row['seconds']:>8.2f}{cells}  {bar}".rstrip())
+        for stack in row["stacks"]:
+            console.print(printable(f"  {stack['share']:>4.0%} {stack['place']}"), style="dim")
+        before += row["seconds"]
+    console.print(
+        f"\nThese are {before / total:.0%} of {total:.1f} s. "
+        f"A steady step takes {seconds_text(profile['steady_step_seconds'])}."
+    )
+    if pace := profile["input"]:
+        alone = f"the pipeline alone {seconds_text(pace['pipeline_seconds'])}, " if pace["pipeline_seconds"] else ""
+        times = (
+            f"{alone}the model on held batches {seconds_text(pace['model_seconds'])}, both "
+            f"{seconds_text(pace['together_seconds'])}"
+        )
+        paragraph(console, f"For a batch, {times}: a step waits {pace['wait_share']:.0%} of its time.", "")
+    for finding in profile["findings"]:
+        console.print(f"\n{heading(finding)}", style="bold")
+        paragraph(console, finding["evidence"])
+    if profile["advice"]:
+        console.print("\nThe pipeline could be faster:", style="bold")
+        for advice in profile["advice"]:
+            paragraph(console, f"- {advice['text']}")
+
+
+def _cell(value: float | None, width: int, form: str) -> str:
+    return ("-" if value is None else format(value, form)).rjust(width)

@@ -1,0 +1,38 @@
+"""Convolutional networks for images, of shape (height, width) or (height, width, channels)."""
+
+import keras
+import optuna
+from keras import layers
+
+import nas_runner
+
+
+def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
+    if len(spec.input_shape) not in (2, 3):
+        raise nas_runner.UsageError(f"conv2d needs images, but a sample's shape is {spec.input_shape}. Try mlp.")
+    blocks = trial.suggest_int("blocks", 1, 3)
+    filters = trial.suggest_int("filters", 8, 32, log=True)
+    convolutions = trial.suggest_int("convolutions", 1, 2)
+    normalise = trial.suggest_categorical("batch_norm", [False, True])
+    dropout = trial.suggest_float("dropout", 0.0, 0.5)
+
+    inputs = keras.Input(spec.input_shape)
+    x = inputs if len(spec.input_shape) == 3 else layers.Reshape((*spec.input_shape, 1))(inputs)
+    for index in range(blocks):
+        for _ in range(convolutions):
+            x = layers.Conv2D(filters * 2**index, 3, padding="same", use_bias=not normalise)(x)
+            x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x) if normalise else x)
+        if min(x.shape[1:3]) >= 4:
+            x = layers.MaxPooling2D()(x)
+    while min(x.shape[1:3]) > 14:  # or the dense layer would hold nearly all the weights
+        x = layers.AveragePooling2D(2)(x)
+    x = layers.Dense(trial.suggest_int("units", 32, 128, log=True), "relu")(layers.Flatten()(x))
+
+    model = keras.Model(inputs, layers.Dense(spec.outputs, activation=spec.activation)(layers.Dropout(dropout)(x)))
+    optimizer = keras.optimizers.Adam(trial.suggest_float("learning_rate", 3e-4, 5e-3, log=True))
+    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+    return model
+
+
+def fit_options(trial: optuna.trial.BaseTrial) -> dict[str, object]:
+    return {"batch_size": trial.suggest_categorical("batch_size", [32, 64, 128])}
