@@ -26,7 +26,8 @@ class Measured:
 
 
 def environment(**variables):
-    return os.environ | {"PYTHONPATH": str(ROOT)} | {name: str(value) for name, value in variables.items()}
+    import_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return os.environ | {"PYTHONPATH": import_path} | {name: str(value) for name, value in variables.items()}
 
 
 def measure(command, folder, limit_seconds=1800, **variables):

@@ -31,8 +31,9 @@ PEERS = {
 def run_once(name, tool, seed, series):
     workload = importlib.import_module(f"benchmarks.workloads.{name}")
     budget = ["--trials", len(workload.CONFIGS), "--epochs", workload.EPOCHS, "--pruner", "none", "--seed", seed]
-    command = [*NAS_RUNNER, "search", _FOLDER / "space.py", *budget, "--json"] if tool == OURS else PEERS[tool][1]
+    command = [*NAS_RUNNER, "search", "space.py", *budget, "--json"] if tool == OURS else PEERS[tool][1]
     with tempfile.TemporaryDirectory() as folder:
+        workloads.write_space(name, Path(folder))
         run = measure(list(map(str, command)), folder, WORKLOAD=name, SEED=seed, SERIES=series.absolute())
     loss = json.loads(run.output)["best"]["value"] if tool == OURS else float(run.output.split()[-1])
     return {"workload": name, "tool": tool, "seed": seed, "seconds": run.seconds, "peak_mb": run.peak_mb, "loss": loss}

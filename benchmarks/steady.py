@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import nas_runner
+from benchmarks import workloads
 from benchmarks.measure import NAS_RUNNER, ROOT, measure, print_machine, print_table
 
 EPOCHS = {"conv1d": 30, "fcn": 200, "mlp": 5}
@@ -18,7 +19,8 @@ def ours(name, variables):
     """From the end of one epoch to the end of the next, so that all that happens between them counts."""
     with tempfile.TemporaryDirectory() as folder:
         options = ["--trials", "1", "--epochs", str(EPOCHS[name]), "--pruner", "none"]
-        measure([*ONE_CORE, *NAS_RUNNER, "search", str(TOOLS / "space.py"), *options], folder, **variables)
+        workloads.write_space(name, Path(folder))
+        measure([*ONE_CORE, *NAS_RUNNER, "search", "space.py", *options], folder, **variables)
         return nas_runner.timings("space", storage=f"sqlite:///{folder}/studies/studies.db").ended_at.diff().mean()
 
 

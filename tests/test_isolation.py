@@ -11,7 +11,8 @@ from helpers import is_alive, processes_in, wait_until
 from nas_runner.isolation.base import Job, Program
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.modes import MODES
-from nas_runner.isolation.processes import STACK_SIGNAL, describe_exit
+from nas_runner.isolation.processes import describe_exit
+from nas_runner.isolation.stacks import STACK_SIGNAL
 
 
 @pytest.fixture

@@ -79,3 +79,12 @@ assert issubclass(keras.wrappers.SKLearnClassifier, sklearn.base.BaseEstimator)
 assert len(scipy.signal.resample([1.0, 2.0], 4)) == 4
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_optuna_reads_what_we_write_into_its_tables(scripted):
+    from helpers import trials_of
+
+    scripted("trial.report(9.0, 1)\nyield from [3, 2, 1]", trials=1)
+    (trial,) = trials_of()
+    assert trial.intermediate_values == {0: 3, 1: 9, 2: 1}
+    assert trial.user_attrs["epochs"] == 3

@@ -1,9 +1,8 @@
-"""A workload as a nas-runner space."""
+"""A workload as a nas-runner space. See `workloads.write_space`."""
+
+import workload
 
 import nas_runner
-from benchmarks import workloads
-
-workload = workloads.chosen()
 
 
 def load_data():

@@ -4,9 +4,17 @@ and `TUNED`: the options of `compile` that someone who has timed `fit` on it wou
 
 import importlib
 import os
+import shutil
+from pathlib import Path
 
 NAMES = ("conv1d", "fcn", "lstm", "mlp", "conv2d")
 
 
 def chosen():
     return importlib.import_module(f"{__name__}.{os.environ['WORKLOAD']}")
+
+
+def write_space(name, folder):
+    """As a user would have it: `space.py`, with the model in a neighbour."""
+    shutil.copy(Path(__file__).parents[1] / "tools" / "space.py", folder)
+    shutil.copy(Path(__file__).with_name(f"{name}.py"), folder / "workload.py")

@@ -5,7 +5,7 @@ from benchmarks.workloads import real_data
 CONFIGS = [{"units": units} for units in (32, 48, 24, 40, 16, 56, 28, 36)]
 EPOCHS = 60
 BATCH_SIZE = 12
-TUNED = {"steps_per_execution": 18, "jit_compile": True}
+TUNED = {"steps_per_execution": 18}
 
 
 def data():

@@ -25,6 +25,7 @@ class Program:
     argument: object
     directory: Path
     log: Path
+    environment: dict[str, str] = field(default_factory=dict)  # added to ours
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class ForkIsolation(Isolation):
 
     def _start_template(self) -> None:
         program = self._program
-        process, channel = take_template(program.module)
+        process, channel = take_template(program.module, program.environment)
         self._template = Worker(process.pid, channel, process.poll)
         self._warm = False
         self._adopt(self._template)

@@ -15,7 +15,7 @@ _waiting: ContextVar[dict[str, _Started] | None] = ContextVar("templates", defau
 @contextmanager
 def head_start(program: str) -> Iterator[None]:
     """If no one takes the template, it is ended."""
-    waiting = {program: _start(program)}
+    waiting = {program: _start(program, {})}
     token = _waiting.set(waiting)
     try:
         yield
@@ -24,11 +24,11 @@ def head_start(program: str) -> Iterator[None]:
         _end(waiting)
 
 
-def take_template(program: str) -> _Started:
+def take_template(program: str, environment: dict[str, str]) -> _Started:
     waiting = _waiting.get() or {}
-    started = waiting.pop(program, None)
+    started = None if environment else waiting.pop(program, None)
     _end(waiting)
-    return started or _start(program)
+    return started or _start(program, environment)
 
 
 def _end(waiting: dict[str, _Started]) -> None:
@@ -39,7 +39,7 @@ def _end(waiting: dict[str, _Started]) -> None:
         channel.close()
 
 
-def _start(program: str) -> _Started:
-    process, channel = start_interpreter("nas_runner.isolation.template")
+def _start(program: str, environment: dict[str, str]) -> _Started:
+    process, channel = start_interpreter("nas_runner.isolation.template", environment=environment)
     channel.send(program)
     return process, channel

@@ -32,7 +32,7 @@ _LIKELY_CAUSES = {
 
 
 def start_interpreter(
-    module: str, log: Path | None = None, directory: Path | None = None
+    module: str, log: Path | None = None, directory: Path | None = None, environment: dict[str, str] | None = None
 ) -> tuple["subprocess.Popen[bytes]", Channel]:
     """Run `module.main(socket)` in a new interpreter and session, out of reach of the terminal's Ctrl-C."""
     ours, theirs = socket.socketpair()
@@ -46,6 +46,7 @@ def start_interpreter(
             stdout=output,
             stderr=output,
             cwd=directory,
+            env=os.environ | (environment or {}),
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )

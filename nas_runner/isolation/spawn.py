@@ -6,6 +6,8 @@ from nas_runner.isolation.processes import start_interpreter
 
 class SpawnIsolation(Isolation):
     def _worker_for(self, job: Job) -> Worker:
-        process, channel = start_interpreter("nas_runner.isolation.worker", job.log, self._program.directory)
+        process, channel = start_interpreter(
+            "nas_runner.isolation.worker", job.log, self._program.directory, self._program.environment
+        )
         channel.send(self._program.module)
         return Worker(process.pid, channel, process.poll)

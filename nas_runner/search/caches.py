@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from nas_runner import defaults
 from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import entries_in
 from nas_runner.files import remove
-from nas_runner.isolation.base import Program
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.search import launch
 from nas_runner.search.interrupts import Interrupts
@@ -39,7 +37,7 @@ def refresh(stored: StoredStudy) -> None:
     folder.create()
     with (
         Interrupts(),
-        MODES[DEFAULT_MODE](Program(defaults.PROGRAM, space.source, directory, folder.log("template"))) as isolation,
+        MODES[DEFAULT_MODE](space.program(directory, folder.log("template"))) as isolation,
     ):
         ensure_data(settings, space, origin, folder, isolation, refresh=True)
     stored.update(settings.as_dict(), origin.as_dict())

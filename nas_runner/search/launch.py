@@ -7,10 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner import defaults
 from nas_runner.data.readers import check_readable
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Program
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger
@@ -153,7 +151,7 @@ def _run(
     if not stored.origin:
         stored.update(settings.as_dict(), origin.as_dict())
     cap_log(folder.log("template"))
-    program = Program(defaults.PROGRAM, space.source, Path(origin.directory), folder.log("template"))
+    program = space.program(Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, MODES[mode](program) as isolation, Gpus() as gpus:
         # Only now, so that pandas is imported while the template imports TensorFlow.
         from nas_runner.search.supervisor import Supervisor

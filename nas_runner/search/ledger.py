@@ -87,10 +87,11 @@ class Ledger:
         return all(trial.state != TrialState.WAITING for trial in trials) and is_exhausted(trials)
 
     def call(self, record: TrialRecord, call: Call) -> Reply:
-        if call.name == "set_user_attr" and call.arguments:
-            record.attributes_set_by_space.add(call.arguments["key"])
         try:
             with self._own_trial():
+                if call.name == "should_prune":
+                    self._save_reports(record, {})
+                    return Reply(self._study.pruner.prune(self._study, self.stored.stored_trial(record.number)))
                 found = getattr(record.trial, call.name)
                 return Reply(found if call.arguments is None else found(**call.arguments))
         except (ValueError, TypeError, NotImplementedError) as error:
@@ -104,10 +105,6 @@ class Ledger:
                 )
             return Reply(error=error)
 
-    def report(self, record: TrialRecord, epoch: int, value: float) -> None:
-        with self._own_trial():
-            record.trial.report(value, epoch)
-
     def is_worth_keeping(self, value: float) -> bool:
         kept = self._ranked()[: self._settings.keep]
         return len(kept) < self._settings.keep or self._settings.objective.improves(value, self._values[kept[-1]])
@@ -118,6 +115,7 @@ class Ledger:
         self.stored.write([record.row for record in records], [part for record in records for part in record.unsaved()])
         for record in records:
             record.mark_saved()
+            self._save_reports(record, {})
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])
@@ -153,10 +151,8 @@ class Ledger:
             )
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
+        self._save_reports(record, record.user_attributes())
         with self._own_trial():
-            for name, value in record.user_attributes().items():
-                if name not in record.attributes_set_by_space:
-                    record.trial.set_user_attr(name, value)
             if result.ending.has_result and result.best:
                 self._study.tell(record.trial, result.best.value)
                 self._values[record.number] = result.best.value
@@ -164,6 +160,11 @@ class Ledger:
                 self._study.tell(record.trial, state=TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED)
         if result.ending.is_failure:
             self._failed.add(record.number)
+
+    def _save_reports(self, record: TrialRecord, attributes: dict[str, object]) -> None:
+        if record.unsaved_reports or attributes:
+            self.stored.annotate(record.number, record.unsaved_reports, attributes)
+            record.unsaved_reports = {}
 
     def _ranked(self) -> list[int]:
         sign = -1 if self._settings.objective.maximize else 1

@@ -6,11 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner import defaults
 from nas_runner.diagnosis import input_wait, tracing
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Job, Program
+from nas_runner.isolation.base import Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.protocol import Ending, InputPace, Objective, TrialTask
 from nas_runner.search import launch
@@ -59,7 +58,7 @@ def _profile(
         waterfall = Waterfall(gpus, began)
         waterfall.mark("import")
         # The template imports TensorFlow alone, so that the space's own imports get stack samples.
-        with MODES[DEFAULT_MODE](Program(defaults.PROGRAM, None, directory, folder.log("template"))) as isolation:
+        with MODES[DEFAULT_MODE](replace(space.program(directory, folder.log("template")), argument=None)) as isolation:
             isolation.wait_until_ready()
             load(settings, space, folder.data, folder, isolation, waterfall)
             waterfall.mark("process start")

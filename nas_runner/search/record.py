@@ -8,7 +8,7 @@ from typing import Any
 import optuna
 import sqlalchemy as sa
 
-from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Pipeline, Training
+from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Pipeline, Report, Training
 from nas_runner.store import tables
 from nas_runner.store.study import Row
 
@@ -24,7 +24,7 @@ class TrialRecord:
     epochs: list[Row] = field(default_factory=list)
     readings: list[Row] = field(default_factory=list)
     slow_host: bool = False
-    attributes_set_by_space: set[str] = field(default_factory=set)
+    unsaved_reports: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.row = {column.name: self.row.get(column.name) for column in tables.trials.c} | {"trial": self.number}
@@ -56,6 +56,8 @@ class TrialRecord:
                 self.row |= vars(event) | {"params": self.trial.params}
             case Pipeline(advice):
                 self.row["pipeline"] = [asdict(entry) for entry in advice]
+            case Report(epoch, value):
+                self.unsaved_reports[epoch] = value
             case Training(trainer, reason, first_epoch):
                 self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
             case Epoch():

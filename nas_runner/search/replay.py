@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner import defaults
 from nas_runner.data.cache import Manifest
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Isolation, Job, Program
+from nas_runner.isolation.base import Isolation, Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.protocol import Epoch
 from nas_runner.search import launch
@@ -38,7 +37,7 @@ def replay(stored: StoredStudy, findings: list[dict[str, Any]]) -> dict[str, Any
         raise UsageError(f"The study's copy of its data is gone. Load it again with `nas-runner resume {stored.name}`.")
     settings, space, directory = launch.stored_inputs(stored)
     with tempfile.TemporaryDirectory() as scratch, Interrupts():
-        program = Program(defaults.PROGRAM, space.source, directory, Path(scratch, "template.log"))
+        program = space.program(directory, Path(scratch, "template.log"))
         with MODES[DEFAULT_MODE](program) as isolation:
             early, late = (
                 _rerun(row, _job(stored, settings, space, row, Path(scratch)), isolation)

@@ -3,15 +3,22 @@
 import ast
 import hashlib
 import importlib.util
+import os
+import platform
+import re
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+from nas_runner import defaults
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.files import published
+from nas_runner.isolation.base import Program
 from nas_runner.protocol import SpaceSource
 
 _PACKAGE = Path(__file__).parents[1]
+_IMAGE_LAYERS = re.compile(rb"Conv[23]D|keras\.applications")
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
 def bundled_spaces() -> dict[str, Path]:
@@ -54,6 +61,13 @@ class SpaceFile:
 
     def may_define(self, name: str) -> bool:
         return any({name, "*"} & _bound_names(statement) for statement in self.tree.body)
+
+    def program(self, directory: Path, log: Path) -> Program:
+        """oneDNN makes image convolutions 2.5 times as fast, and small 1-D ones slower. It must be chosen at import."""
+        texts = (self.source.text.encode(), *self.neighbours.values())
+        wanted = platform.machine() == "x86_64" and any(_IMAGE_LAYERS.search(text) for text in texts)
+        environment = {_ONEDNN: "1"} if wanted and _ONEDNN not in os.environ else {}
+        return Program(defaults.PROGRAM, self.source, directory, log, environment)
 
     def digest(self) -> str:
         """Of the code, so comments and layout do not count."""

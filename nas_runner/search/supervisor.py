@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation
-from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Report, Training, WorthKeeping
+from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Training, WorthKeeping
 from nas_runner.search.failures import FailureStreak
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger, TrialGone
@@ -146,8 +146,6 @@ class Supervisor:
                 channel.send(Reply())
             case WorthKeeping(value):
                 channel.send(Reply(ledger.is_worth_keeping(value)))
-            case Report(epoch, value):
-                ledger.report(record, epoch, value)
             case Training(first_epoch=first_epoch):
                 if record.row["epochs"] is not None:
                     ledger.stored.drop_epochs(record.number, first_epoch)

@@ -1,6 +1,7 @@
 """One study's rows: ours, and quick looks at Optuna's."""
 
 import datetime
+import json
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -79,6 +80,36 @@ class StoredStudy:
             for table, rows in appended:
                 if rows:
                     connection.execute(table.insert(), [row | {"study": self.key} for row in rows])
+
+    def annotate(self, number: int, reports: dict[int, float], attributes: Row) -> None:
+        """Add finite values by step, and user attributes, to a running trial. Those that it has already stay.
+
+        Optuna's interface takes a transaction and 3 ms for each.
+        """
+        trials, steps, keys = tables.optuna_trials, tables.optuna_reports, tables.optuna_attributes
+        with self._engine.begin() as connection:
+            own = (trials.c.study_id == self.study_id, trials.c.number == number, trials.c.state == "RUNNING")
+            if (trial_id := connection.scalar(sa.select(trials.c.trial_id).where(*own))) is None:
+                return
+            for column, rows in (
+                (
+                    steps.c.step,
+                    [
+                        {"step": step, "intermediate_value": value, "intermediate_value_type": "FINITE"}
+                        for step, value in reports.items()
+                    ],
+                ),
+                (keys.c.key, [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]),
+            ):
+                table = steps if column is steps.c.step else keys
+                taken = (
+                    set(connection.scalars(sa.select(column).where(table.c.trial_id == trial_id))) if rows else set()
+                )
+                if new := [row | {"trial_id": trial_id} for row in rows if row[column.name] not in taken]:
+                    connection.execute(table.insert(), new)
+
+    def stored_trial(self, number: int) -> optuna.trial.FrozenTrial:
+        return self.storage.get_trial(self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number))
 
     def drop_epochs(self, trial: int, first: int) -> None:
         """Forget epochs that an interrupted trial is about to train again."""

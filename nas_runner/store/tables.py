@@ -115,7 +115,7 @@ remedies = sa.Table(
     sa.Column("finding", sa.JSON),
 )
 
-# The parts of Optuna's own tables that its interface reads too slowly, or only from a cache.
+# The parts of Optuna's own tables that its interface reads or writes too slowly, or only from a cache.
 optuna_trials = sa.table(
     "trials",
     *map(sa.column, ("trial_id", "study_id", "number", "state")),
@@ -123,3 +123,7 @@ optuna_trials = sa.table(
     sa.column("datetime_complete", sa.DateTime),
 )
 optuna_values = sa.table("trial_values", *map(sa.column, ("trial_id", "objective", "value")))
+optuna_reports = sa.table(
+    "trial_intermediate_values", *map(sa.column, ("trial_id", "step", "intermediate_value", "intermediate_value_type"))
+)
+optuna_attributes = sa.table("trial_user_attributes", *map(sa.column, ("trial_id", "key", "value_json")))

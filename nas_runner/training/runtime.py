@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from nas_runner.training.private import runtime_is_started
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
 
 def limit_threads(threads: int) -> None:
     """Call before the space is imported, since the runtime fixes its threads when it starts."""
@@ -18,6 +20,10 @@ def limit_threads(threads: int) -> None:
 
 
 def start(seed: int) -> None:
+    with suppress(AttributeError, OSError):
+        # Or glibc gives a step's buffers back to the kernel, and the next step pays to fault them in again.
+        for option, size in ((_TRIM_THRESHOLD, 2**27), (_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
     keras.utils.set_random_seed(seed)
     tf.zeros([])  # the first op starts the runtime, which is no part of the user's build
 

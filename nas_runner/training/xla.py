@@ -13,7 +13,7 @@ from nas_runner.data.splits import leaves
 from nas_runner.training.feeds import ArrayFeed
 from nas_runner.training.work import layers_of
 
-_FEWEST_CELL_STEPS = 25_000
+_FEWEST_CELL_STEPS = 80_000  # it saves about 50 µs on each, and takes 2.5 s to compile
 _MOST_UNITS = 96
 _RECURRENT = (keras.layers.LSTM, keras.layers.GRU, keras.layers.SimpleRNN)
 # Whose results under XLA are the same but for rounding.
