@@ -14,11 +14,11 @@ from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import DataOptions, prepare
 from nas_runner.data.readers import read_file
-from nas_runner.training import caching
+from nas_runner.training import caching, quick_filter
 from nas_runner.training.link import Link
 from nas_runner.training.pipeline_review import review
 from nas_runner.training.sources import open_source
-from nas_runner.training.stages import digest_of
+from nas_runner.training.stages import digest_of, kinds_in
 
 Dataset = tf.data.Dataset
 X = np.random.default_rng(0).standard_normal((60, 3)).astype("float32")
@@ -171,6 +171,33 @@ def test_the_cache_gives_what_the_pipeline_gives(cache, name):
         assert listed(source.dataset) == expected
     assert (caching.arrays_behind(source) is None) == (name in ("unequal lengths", "text"))
     assert len(entries_in(Path("cache"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("predicate", "quick"),
+    [
+        (lambda x, y: (tf.reduce_sum(x) > 0) & (y != 1), True),
+        (lambda x, y: True, True),
+        (lambda x, y: tf.ensure_shape(tf.numpy_function(lambda y: y == 1, [y], tf.bool), []), False),
+    ],
+)
+def test_a_filter_on_cached_rows_keeps_what_the_plain_one_keeps(cache, monkeypatch, predicate, quick):
+    monkeypatch.setattr(quick_filter, "_MOST_ROWS", 16)
+    ours, plain = nas_runner.cached(samples()).filter(predicate), samples().filter(predicate)
+    assert (listed(ours), ours.element_spec) == (listed(plain), plain.element_spec)
+    assert ("filter" not in kinds_in(ours)) == quick
+
+
+def test_a_random_filter_on_cached_rows_draws_for_each_row_in_each_epoch(cache):
+    def train():
+        return nas_runner.cached(Dataset.range(5000).map(lambda row: (row, row))).filter(one_in_ten)
+
+    tf.random.set_seed(1)
+    dataset = open_source(train, "train", None).dataset
+    first, second = ({row for row, _ in listed(dataset)} for _ in range(2))
+    assert "filter" not in kinds_in(dataset)
+    assert 350 < len(first) < 650
+    assert len(first & second) < 120
 
 
 def test_outside_a_search_cached_keeps_the_data_in_memory():

@@ -1,5 +1,6 @@
 """Run a pipeline once, and serve what it gave to every trial: as mapped arrays where shapes are fixed."""
 
+import functools
 import inspect
 import itertools
 import time
@@ -20,6 +21,7 @@ from nas_runner.files import remove
 from nas_runner.protocol import Note, Progress
 from nas_runner.training.link import Link
 from nas_runner.training.private import pipeline_stages
+from nas_runner.training.quick_filter import filtered
 from nas_runner.training.sources import Source, open_source, takes_trial
 from nas_runner.training.stages import digest_of, is_batched, is_infinite, kind_of, random_stages
 from nas_runner.training.tensors import shared_tensor
@@ -195,12 +197,23 @@ def _dataset_of(path: Path, entry: Entry, structure: Any = None) -> Any:
     else:
         with tf.device("CPU:0"):
             tensors = [shared_tensor(map_npy(path / name)) for name in tf.nest.flatten(entry.layout)]
-        dataset = tf.data.Dataset.from_tensor_slices(
-            tf.nest.pack_sequence_as(structure or _tuples(entry.layout), tensors)
-        )
-        dataset = dataset.batch(entry.batch_size) if entry.batch_size else dataset
+        rows = tf.nest.pack_sequence_as(structure or _tuples(entry.layout), tensors)
+        dataset = tf.data.Dataset.from_tensor_slices(rows)
+        if entry.batch_size:
+            dataset = dataset.batch(entry.batch_size)
+        else:
+            dataset.filter = functools.partial(_filter, dataset, rows)
     setattr(dataset, _ORIGIN, (path, entry))
     return dataset
+
+
+def _filter(dataset: Any, rows: Any, predicate: Callable[..., Any], name: str | None = None) -> Any:
+    plain = tf.data.Dataset.filter(dataset, predicate, name)  # which checks the predicate
+    quick = filtered(rows, predicate)
+    if quick is None:
+        return plain
+    setattr(quick, _ORIGIN, (None, None))  # cached, but no longer all the rows
+    return quick
 
 
 def _tuples(layout: Any) -> Any:
