@@ -52,7 +52,7 @@ def outcomes(folder):
 
 
 def orphans(folder):
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + 2
     while (
         found := [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == folder]
     ) and time.monotonic() < deadline:

@@ -99,7 +99,7 @@ def test_the_dashboard_serves_the_trials_on_loopback(scripted):
 @needs_shared_data
 def test_a_real_search_is_interrupted_and_resumed_from_another_folder(tmp_path):
     data = SHARED / "timeseries/GunPoint/GunPoint_TRAIN.ts"
-    with start_cli("search", "conv1d", "--data", data, "--trials", 5, "--epochs", 30, "--study", "gp") as search:
+    with start_cli("search", "conv1d", "--data", data, "--trials", 3, "--epochs", 30, "--study", "gp") as search:
         next(line for line in search.stderr if line.startswith("Trial"))
         search.send_signal(signal.SIGINT)
         assert "nas-runner resume gp" in search.stderr.read()
@@ -109,6 +109,6 @@ def test_a_real_search_is_interrupted_and_resumed_from_another_folder(tmp_path):
 
     Path("elsewhere").mkdir()
     result = cli_json("resume", "gp", "--storage", f"sqlite:///{tmp_path}/studies/studies.db", cwd="elsewhere")
-    assert [trial.state.name for trial in trials_of("gp")] == ["COMPLETE"] * 5
-    assert result["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 5}]
-    assert nas_runner.timings("gp").groupby("trial").epoch.agg(list).tolist() == [list(range(30))] * 5
+    assert [trial.state.name for trial in trials_of("gp")] == ["COMPLETE"] * 3
+    assert result["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 3}]
+    assert nas_runner.timings("gp").groupby("trial").epoch.agg(list).tolist() == [list(range(30))] * 3

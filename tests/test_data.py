@@ -218,3 +218,11 @@ def test_a_damaged_idx_file_is_refused(pack, words):
     write_idx("a-labels-idx1-ubyte", np.array([7, 1]))
     with pytest.raises(UsageError, match=words):
         read_file(Path("a-images-idx3-ubyte"), [])
+
+
+def test_a_padded_title_is_no_series_and_a_bad_first_cell_is_named():
+    Path("a.tsv").write_text("My data\t\t\t\n1\t0.5\t0.25\t4\n2\t3\t1\t2\n")
+    assert read_file(Path("a.tsv"), []).train[1].tolist() == [1, 2]
+    Path("a.tsv").write_text("1\t#DIV/0!\t0.25\t4\n2\t3\t1\t2\n")
+    with pytest.raises(UsageError, match="'#DIV/0!' is not a number"):
+        read_file(Path("a.tsv"), [])

@@ -161,3 +161,10 @@ def test_the_command_exits_0_whatever_its_verdict():
 def test_the_posted_series(name, onsets):
     findings = nas_runner.diagnose(log=SHARED / f"timings/posts/{name}.csv")["findings"]
     assert [finding["first_index"] for finding in findings] == onsets
+
+
+def test_a_title_a_row_of_units_and_a_fence_are_passed_over():
+    text = "```csv\nMy run,\nepoch,seconds\n-,s\n0,1.5\n1,2.5\n```\n"
+    assert read_log(saved(text), None).seconds == [1.5, 2.5]
+    with pytest.raises(nas_runner.UsageError, match="which column"):
+        read_log(saved("epoch\n0\n1\n2\n3"), None)

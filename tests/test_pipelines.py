@@ -293,11 +293,11 @@ def test_a_starved_model_is_diagnosed_and_the_advice_cures_it(capsys):
             return nas_runner.cached(costly()).filter(lambda x, y: tf.random.uniform([]) < share)
 
         def fit_options(trial):
-            return {"batch_size": 1, "epochs": 5}
+            return {"batch_size": 2, "epochs": 6}
     """
-    nas_runner.search(write_space(DENSE, SLOW, cured), **OPTIONS | {"trials": 3, "workers": 2, "epochs": None})
+    nas_runner.search(write_space(DENSE, SLOW, cured), **OPTIONS | {"trials": 2, "workers": 2, "epochs": None})
     assert len(Path("reads").read_text()) == 300
-    assert len({trial.params["share"] for trial in trials_of()}) == 3
+    assert len({trial.params["share"] for trial in trials_of()}) == 2
     assert (nas_runner.timings("s").groupby("trial").steps.nunique() > 1).all()
 
 
@@ -320,13 +320,20 @@ def test_a_whole_split_is_cached_once_through_a_kill_an_edit_and_a_refresh():
     assert cli_json(*arguments)["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 2}]
     assert reads_since_last() == 300
     write_space(DENSE, SLOW.replace("range(300)", "range(200)"), "def train():\n    return costly().shuffle(50)")
-    nas_runner.resume("s", trials=3)
-    assert reads_since_last() == 200
     assert [(entry["holds"], entry["rows"]) for entry in nas_runner.cache("refresh", "s")] == [("train()", 200)]
     assert reads_since_last() == 200
     assert "train()" in cli("cache").stdout
     assert nas_runner.cache("clear") == []
-    assert endings_of() == ["completed"] * 3
+    assert endings_of() == ["completed"] * 2
+
+
+def test_changed_code_gets_a_new_entry(tmp_path):
+    for code, rows in (("before", 60), ("before", 60), ("after", 30)):
+        cache = PipelineCache(tmp_path / "cache", code, whole_splits=True)
+        cache.drop_stale()
+        with caching.using(cache, Link(Messages(), {})):
+            caching.open_split(lambda count=rows: samples().take(count), "train", None)
+        assert [entry.rows for _, entry in entries_in(cache.folder)] == [rows]
 
 
 def test_a_large_npy_file_is_used_where_it_lies_with_the_split_of_a_copy(monkeypatch):

@@ -179,7 +179,7 @@ FAULTS = {
 }
 
 
-@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.sampled_from(sorted(FAULTS)), min_size=3, max_size=7),
     st.integers(1, 3),

@@ -51,7 +51,12 @@ def read_ucr(path: Path, notes: list[str]) -> Data:
     for number, line in lines:
         place = f"{path}, line {number}"
         label, *fields = next(csv.reader([line], delimiter=separator)) if separator else line.split()
-        if not series and (not fields or parse_number(fields[0]) is None):
+        if not any(field.strip() for field in fields):
+            if series or parse_number(label) is not None:
+                raise UsageError(f"{place} has no series after its class. Remove the line.")
+            notes.append(f"{place} is taken as a title.")
+            continue
+        if not series and sum(parse_number(field) is None for field in fields) > len(fields) / 2:
             raise UsageError(
                 f"{place} is a title or header. A .tsv file is read as UCR series, a class and then numbers on "
                 "each line: remove the line, or read a table in the space's load_data()."

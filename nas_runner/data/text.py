@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +31,12 @@ def read_text(path: Path) -> str:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = content.decode("cp1252", "replace")
-    return text.rstrip("\x1a")
+    return re.sub(r"(?m)^```\w*[ \t]*(?=\r?$)", "", text.rstrip("\x1a"))  # as pasted from a web page
 
 
 def parse_number(field: str) -> float | None:
     """The number, NaN for a missing-value mark, or None for other text."""
-    field = field.strip().strip('"').strip().replace("\N{MINUS SIGN}", "-")
+    field = unicodedata.normalize("NFKC", field).strip().strip('"').strip().replace("\N{MINUS SIGN}", "-")
     if field.lower() in MISSING_MARKS:
         return np.nan
     try:

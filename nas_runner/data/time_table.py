@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from itertools import dropwhile
 from pathlib import Path
 
 from nas_runner.data.text import parse_number
@@ -21,7 +22,9 @@ def read_time_table(lines: list[tuple[int, str]], column: str | None, path: Path
     if first is None:
         return None
     width = Counter(len(cells) for _, cells in rows[first:]).most_common(1)[0][0]
-    names = next((cells for _, cells in reversed(rows[:first]) if len(cells) >= width), [""] * width)
+    headers = [cells for _, cells in rows[:first] if len(cells) >= width]
+    # Neither a title, which fills one cell, nor a row of units under the names.
+    names = max(headers, key=lambda cells: sum(any(map(str.isalpha, cell)) for cell in cells), default=[""] * width)
     names = [name.strip() for name in names]
     body = [(line, cells) for line, cells in rows[first:] if [cell.strip() for cell in cells] != names]
     index = _choose(names, body, column, path)
@@ -63,7 +66,9 @@ def _table(lines: list[tuple[int, str]]) -> Rows:
     else:
         rows = [(n, text.split()) for n, text in kept]
     # Labelled lines have words among their numbers, and a table has those only in its header or in whole columns.
-    last = rows[-50:]
+    last = list(dropwhile(lambda row: not any(map(_is_time, row[1])), rows))[-50:]
+    if not last:
+        return []
     numeric = sum(any(map(_is_time, cells)) for _, cells in last) > len(last) / 2
     headed = any(not any(map(_is_time, cells)) and len(cells) >= len(last[-1][1]) for _, cells in rows[:20])
     bare = all(parse_duration(cell) for _, cells in last[-3:] for cell in cells)
@@ -98,7 +103,7 @@ def _choose(names: list[str], body: Rows, column: str | None, path: Path) -> int
         [i for i in numeric if names[i].lower() == "seconds"],
         [i for i in numeric if words[i] & _TIME_WORDS and "stamp" not in words[i]],
         [i for i in numeric if words[i] <= {"value"} and (names[i] or len(numeric) == 1 or not _counts_up(values[i]))],
-        [i for i in numeric if len(names) == 1],
+        [i for i in numeric if len(names) == 1 and not (names[i] and _counts_up(values[i]))],
     ):
         if len(candidates) == 1:
             return candidates[0]

@@ -9,7 +9,7 @@ from nas_runner.data.splits import Array
 from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells, without_sound_restarts
 from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.finding import Finding
+from nas_runner.diagnosis.finding import Cause, Finding
 from nas_runner.diagnosis.onsets import at_least
 
 _PHASES = {
@@ -59,6 +59,8 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
         return None
     change = found.change(lost_share)
     explanation = explain_by_gpu(change) or explain_by_host(change)
+    if explanation and explanation.cause is Cause.CONTENTION:
+        explanation = None  # the excess is what is left after the time that others took
     waited = change.ratio("busy_cores") < 1 - lost_share / 2
     beyond_noise = ratio >= NOISE or waited
     if explanation is None and (during.process_age[during.excess.notna()] > 0).all():

@@ -69,5 +69,7 @@ def _answers(remedy: dict[str, Any], finding: dict[str, Any]) -> bool:
 
 
 def _contradicted(finding: Finding, causes: dict[int, Cause]) -> bool:
+    if finding.cause is Cause.PROCESS and finding.slowdown >= across.NOISE:
+        return False  # corrected for the machine, and too large to be an error of that correction
     named = [causes.get(trial, finding.cause) for trial in finding.trials]
     return sum(cause not in (finding.cause, Cause.UNEXPLAINED) for cause in named) >= len(named) / 2

@@ -61,7 +61,7 @@ class Isolation(ABC):
         """Wait for what all jobs share. `start` does so anyway."""
 
     def start(self, job: Job) -> Worker:
-        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        self.is_freeing_memory()  # which reaps them
         worker = self._worker_for(job)
         if worker not in self._workers:
             self._adopt(worker)
@@ -72,6 +72,11 @@ class Isolation(ABC):
     def release(self, worker: Worker) -> None:
         """The job has ended well, and its process may serve again."""
         self.end(worker)
+
+    def is_freeing_memory(self) -> bool:
+        """Whether a process that was ended has yet to go."""
+        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        return bool(self._dying)
 
     def will_reuse(self, worker: Worker) -> bool:
         return worker in self._workers

@@ -196,6 +196,8 @@ class Supervisor:
         largest = max(self._running, key=lambda running: running.watch.memory, default=None)
         if largest is None or available > min(0.1 * total, 1e9, largest.watch.memory):
             return
+        if self._isolation.is_freeing_memory() or capacity.memory()[0] > 2 * available:
+            return
         size = largest.watch.memory
         reason = f"it used {size / 1e6:,.0f} MB when the machine had {available / 1e6:,.0f} MB left"
         if sum(running.watch.memory for running in self._running) - size < size / 4:
