@@ -1,6 +1,7 @@
 """Fast, isolated, resumable architecture search for Keras. Only the names in `__all__` are public."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from nas_runner.data.container import Data, Spec
@@ -41,7 +42,7 @@ def cached(dataset: Any) -> Any:
     """Run a `tf.data.Dataset` once a study, and give every trial what it produced. Later stages stay live."""
     from nas_runner.training import caching
 
-    return caching.cached(dataset)
+    return caching.cached(dataset, caller=sys._getframe(1).f_code.co_name)
 
 
 __all__ = [

@@ -36,9 +36,16 @@ def test_a_planted_fault_is_named_with_its_onset(name):
     assert "nan" not in finding["evidence"].split()
 
 
-@pytest.mark.parametrize("name", sorted({*cases.CONTROLS, *cases.UNDER_FORK} - {"200 equal trials"}))
+@pytest.mark.parametrize("name", [*cases.CONTROLS, *cases.UNDER_FORK])
 def test_a_healthy_study_is_left_alone(name):
     assert diagnose_study(recorded(name)[0], [])["verdict"] == "healthy"
+
+
+@pytest.mark.parametrize("last", [99, 115])
+def test_a_few_noisy_trials_at_the_end_are_no_worn_process(last):
+    evidence, _ = recorded("200 equal trials")
+    epochs, readings = (table[table.trial <= last] for table in (evidence.epochs, evidence.readings))
+    assert find_all(Evidence(evidence.trials.loc[:last], epochs, readings)) == []
 
 
 def test_steal_is_sized_and_put_into_words():

@@ -20,6 +20,7 @@ _PHASES = {
     "start_seconds": "clearing the session",
 }
 _RATIO = 1.4
+_LEAST_WAIT = 0.2  # a smaller fall in CPU use comes from the supervisor or a neighbour
 _REFERENCES = 8
 _FARTHEST = 2.0  # a model more than this many times a reference's size is not compared with it
 _GROWTH = 1.2  # time may grow a little faster than size, as caches overflow
@@ -61,7 +62,8 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
     explanation = explain_by_gpu(change) or explain_by_host(change)
     if explanation and explanation.cause is Cause.CONTENTION:
         explanation = None  # the excess is what is left after the time that others took
-    waited = change.ratio("busy_cores") < 1 - lost_share / 2
+    queued = change.rise("run_queue_share") >= _LEAST_WAIT / 2
+    waited = change.ratio("busy_cores") < 1 - max(_LEAST_WAIT, lost_share / 2) and not queued
     beyond_noise = ratio >= NOISE or waited
     if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
         explanation = explain_by_process(change) if beyond_noise or found.outlasts_noise else None

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections import deque
 from collections.abc import Sequence
 
@@ -55,9 +56,13 @@ class Monitor:
             return
         epochs = self._unchecked_epochs + [row for record in running for row in record.epochs]
         readings = [reading for _, of_trial in known for reading in of_trial]
-        evidence = Evidence(*evidence_frames(self._runs, [row for row, _ in known], epochs, readings))
         self._unchecked_epochs = []
-        self.findings = [finding for finding in find_all(evidence) if finding.trials[-1] >= self._news_from]
+        try:
+            found = find_all(Evidence(*evidence_frames(self._runs, [row for row, _ in known], epochs, readings)))
+        except Exception as error:  # a fault in the diagnosis must not end the study
+            warnings.warn(f"nas-runner could not diagnose the search: {error!r}", stacklevel=1)
+            found = []
+        self.findings = [finding for finding in found if finding.trials[-1] >= self._news_from]
         for finding in self.findings:
             self._announce(finding)
         share = _SHARE_OF_TIME * min(self._runs[-1]["settings"]["workers"], _MOST_WORKERS_COUNTED)

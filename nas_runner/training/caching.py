@@ -1,7 +1,6 @@
 """Run a pipeline once, and serve what it gave to every trial: as mapped arrays where shapes are fixed."""
 
 import functools
-import inspect
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -43,14 +42,11 @@ def using(cache: PipelineCache, link: Link) -> Iterator[None]:
         _current.reset(token)
 
 
-def cached(dataset: Any) -> Any:
+def cached(dataset: Any, caller: str) -> Any:
     if not isinstance(dataset, tf.data.Dataset):
         raise UsageError(f"nas_runner.cached() takes a tf.data.Dataset, but was given a {type(dataset).__name__}.")
     if _current.get() is None:
         return dataset.cache()  # outside a search
-    caller = next(
-        frame.function for frame in inspect.stack(0)[1:] if Path(frame.filename).parents[0] != Path(__file__).parents[1]
-    )
     source = Source(caller, dataset, is_batched(dataset), is_infinite(dataset), False)
     return _dataset_of(*_entry(digest_of(dataset), lambda: source), dataset.element_spec)
 

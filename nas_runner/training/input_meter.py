@@ -70,9 +70,9 @@ class InputMeter:
         if self._held and self._held_step_seconds is None and (suspect or self._link.is_profiled):
             with self._link.aside("telemetry"):
                 self._held_step_seconds = self._time_held_steps()
-                self._link.send(Pipeline(review(self._source, try_filters=wait > self._step_seconds / 10)))
+                self._advise(self._source, try_filters=wait > self._step_seconds / 10)
         elif self._held_step_seconds is None and self._first_batch_seconds > _SLOW_FIRST_BATCH_SECONDS:
-            self._link.send(Pipeline(review(self._source, try_filters=False)))
+            self._advise(self._source, try_filters=False)
         if self._held_step_seconds is not None and self._steps:
             wait = max(0.0, wait + self._step_seconds - self._steps * self._held_step_seconds)
             self._pace = (self._held_step_seconds, (self._fetch_seconds + self._step_seconds) / self._steps)
@@ -89,6 +89,12 @@ class InputMeter:
         if self._pace is not None:
             with self._link.aside("telemetry"):
                 self._link.send(InputPace(_pace_of(self._iterator) or _pace_of(iter(batches), skip=1), *self._pace))
+
+    def _advise(self, source: Source, *, try_filters: bool) -> None:
+        try:
+            self._link.send(Pipeline(review(source, try_filters=try_filters)))
+        except Exception as error:  # advice is not worth a trial
+            print(f"The pipeline's stages could not be read: {error!r}")
 
     def _begin_epoch(self) -> None:
         self._steps, self._step_seconds, self._fetch_seconds = 0, 0.0, 0.0

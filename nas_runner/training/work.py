@@ -33,6 +33,6 @@ def _operations(layer: Any) -> int | None:
         inputs, outputs = (keras.tree.flatten(tensors) for tensors in (layer.input, layer.output))
         shapes = [[size or 1 for size in tensor.shape[1:]] for tensor in (*inputs, *outputs)]
         weights = int(layer.count_params())
-    except (AttributeError, ValueError):  # a subclassed model's layers know no shapes
+    except (AttributeError, TypeError, ValueError):  # a subclassed model's layers know no shapes
         return None
     return weights * max(math.prod(shape[:-1]) for shape in shapes) + sum(map(math.prod, shapes[len(inputs) :]))
