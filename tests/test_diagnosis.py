@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import optuna
 import pytest
-from helpers import DENSE, STORAGE, TESTS, cli, cli_json, endings_of, start_cli, trials_of, wait_until, write_space
+from helpers import DENSE, STORAGE, TESTS, cli, endings_of, start_cli, trials_of, wait_until, write_space
 
 import nas_runner
 from benchmarks.lab import cases, run
@@ -18,6 +18,9 @@ from nas_runner.diagnosis.replay import conclude
 from nas_runner.diagnosis.study import diagnose_study, find_all
 from nas_runner.search import slow_host
 from nas_runner.search.monitor import Monitor
+from nas_runner.search.replay import replay
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
 from nas_runner.telemetry.probe import Timing
 
 
@@ -148,7 +151,10 @@ def test_a_worn_worker_is_replaced_and_the_finding_stays_on_record(tiny_npz, cap
     assert not finding["ongoing"]
     assert "the worker was replaced" in cli("diagnose", "s").stdout
     if cause == "process-degradation":
-        assert cli_json("diagnose", "s", "--replay")["replay"]["conclusion"] == "recovered"
+        with Database(Location.parse(STORAGE)) as database:  # of this finding, even if the machine was busy too
+            late = replay(database.get("s"), [finding])["late"]
+        assert late["trial"] == finding["trials"][-1]
+        assert late["replayed_seconds"] < late["recorded_seconds"] / 2
         assert len(trials_of()) == 7
 
 

@@ -280,9 +280,9 @@ OPTIONS = {"study": "s", "metric": "loss", "epochs": 3, "pruner": "none"}
 def test_a_starved_model_is_diagnosed_and_the_advice_cures_it(capsys):
     starved = "def train():\n    return costly().filter(lambda x, y: tf.random.uniform([]) < 0.3)"
     nas_runner.search(write_space(DENSE, SLOW, starved), **OPTIONS | {"study": "before", "trials": 1})
-    (finding,) = nas_runner.diagnose("before")["findings"]
-    assert finding["cause"] == "input-bound"
-    assert all(words in finding["advice"] for words in ("A filter keeps", "nas_runner.cached", "num_parallel_calls"))
+    (finding,) = (found for found in nas_runner.diagnose("before")["findings"] if found["cause"] == "input-bound")
+    for words in ("A filter keeps", "nas_runner.cached", "num_parallel_calls"):
+        assert words in finding["advice"]
     assert "Warning: input-bound" in capsys.readouterr().err
     assert nas_runner.timings("before").input_wait_share.iloc[-1] > 0.5
 

@@ -35,7 +35,10 @@ def find_all(evidence: Evidence) -> list[Finding]:
         *memory.growth_within_trials(evidence),
         *tracing.slow_starts(evidence),
     ]
-    return merged([*fixed, *own, *rest, *input_wait.input_bound(evidence)])
+    starved = list(input_wait.input_bound(evidence))
+    uneven = {trial for finding in starved for trial in finding.trials}  # their steps follow the pipeline's pace
+    own = [finding for finding in own if finding.cause is not Cause.UNEXPLAINED or not uneven >= set(finding.trials)]
+    return merged([*fixed, *own, *rest, *starved])
 
 
 def diagnose_study(evidence: Evidence, remedies: list[dict[str, Any]]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from nas_runner.telemetry import capacity
 from nas_runner.telemetry.meter import Meter
 
 _FLUSH_SECONDS = 1.0
-_HELD_UP_SECONDS = 1.0
+_HELD_UP_SECONDS = 0.3
 _GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
 
 _log = logging.getLogger("nas_runner")
@@ -79,7 +79,9 @@ class Supervisor:
 
     def _start_trials(self) -> None:
         while self._may_ask and not self._time_is_up() and (slot := self._free_slot()):
+            began = time.monotonic()
             record = self._ledger.ask(len(self._running))
+            self._excuse_since(began)
             if record is None:
                 self._may_ask = False
             elif record.kills_the_runner():
@@ -98,11 +100,9 @@ class Supervisor:
 
     def _start(self, record: TrialRecord, slot: Slot) -> None:
         job = self._plan.job(record.number, slot, lockstep=bool(record.row["runner_deaths"]))
-        try:
-            worker = self._isolation.start(job)
-        except BaseException:
-            self._ledger.requeue(record)
-            raise
+        began = time.monotonic()
+        worker = self._isolation.start(job)
+        self._excuse_since(began)  # a new template takes seconds
         watch = Watch(f"Trial {record.number}", job, worker, self._settings.trial_timeout, self._settings.memory_limit)
         self._running.append(Running(record, slot, watch))
         self._meter.begin(worker.pid)

@@ -70,7 +70,7 @@ class InputMeter:
         if self._held and self._held_step_seconds is None and (suspect or self._link.is_profiled):
             with self._link.aside("telemetry"):
                 self._held_step_seconds = self._time_held_steps()
-                self._advise(self._source, try_filters=wait > self._step_seconds / 10)
+                self._advise(self._source, try_filters=True)
         elif self._held_step_seconds is None and self._first_batch_seconds > _SLOW_FIRST_BATCH_SECONDS:
             self._advise(self._source, try_filters=False)
         if self._held_step_seconds is not None and self._steps:
