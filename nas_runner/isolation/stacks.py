@@ -7,17 +7,20 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+# This one is answered at once, but reads frames that may be changing, which can crash the process.
 STACK_SIGNAL = signal.SIGUSR2
+# This one is answered by a thread that holds the GIL: safe, but silent while native code keeps the GIL.
+GENTLE_STACK_SIGNAL = signal.SIGURG
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 _POLL_SECONDS = 0.02
 
 
-def request_stack(pid: int, file: Path) -> str | None:
-    """The process must have registered `STACK_SIGNAL` with faulthandler, to append to `file`."""
+def request_stack(pid: int, file: Path, request: int = STACK_SIGNAL) -> str | None:
+    """The process must answer that signal by appending to `file`."""
     text, deadline = "", time.monotonic() + 1
     with suppress(OSError), file.open("rb") as answer:
         answer.seek(0, os.SEEK_END)
-        os.kill(pid, STACK_SIGNAL)
+        os.kill(pid, request)
         while time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
             more = answer.read(64 * 1024).decode(errors="replace")

@@ -3,8 +3,10 @@
 import faulthandler
 import importlib
 import os
+import signal
 import socket
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import NoReturn
 
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.stacks import STACK_SIGNAL
+from nas_runner.isolation.stacks import GENTLE_STACK_SIGNAL, STACK_SIGNAL
 
 
 def main(connection: socket.socket) -> NoReturn:
@@ -28,14 +30,34 @@ def serve(module: str, channel: Channel) -> NoReturn:
     """Run jobs until the channel closes. Never returns: a forked worker must not unwind into the template."""
     channel.socket.set_inheritable(False)
     try:
+        jobs: list[Job] = []
+        threading.Thread(target=_answer_with_stacks, args=[_signal_pipe(), jobs], daemon=True).start()
         while True:
-            _run(module, channel.receive(), channel)
+            jobs[:] = [channel.receive()]
+            _run(module, jobs[0], channel)
     except EOFError:
         os._exit(0)
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(1)
+
+
+def _signal_pipe() -> int:
+    """A pipe that gets each signal's number, whichever thread receives it."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    signal.signal(GENTLE_STACK_SIGNAL, lambda *_: None)
+    signal.siginterrupt(GENTLE_STACK_SIGNAL, False)
+    return reading
+
+
+def _answer_with_stacks(pipe: int, current: list[Job]) -> None:
+    while numbers := os.read(pipe, 64):
+        if GENTLE_STACK_SIGNAL in numbers:
+            with suppress(OSError, IndexError), current[0].stack.open("ab") as stack:
+                faulthandler.dump_traceback(stack)
 
 
 def _run(module: str, job: Job, channel: Channel) -> None:

@@ -5,7 +5,7 @@ import time
 
 from nas_runner.isolation.base import Job, Worker
 from nas_runner.isolation.processes import describe_exit
-from nas_runner.isolation.stacks import at_place, request_stack
+from nas_runner.isolation.stacks import GENTLE_STACK_SIGNAL, STACK_SIGNAL, at_place, request_stack
 from nas_runner.protocol import Ending, Finished, Note, Phase, Started
 from nas_runner.store.folder import cap_log
 from nas_runner.telemetry import process
@@ -63,7 +63,7 @@ class Watch:
             used, limit = self.memory / 1e6, self._memory_limit / 1e6
             return Finished(Ending.OUT_OF_MEMORY, f"it used {used:,.0f} MB, past the --memory-limit of {limit:,.0f} MB")
         if self._time_limit and self._started_at and now - self._started_at > self._time_limit:
-            stack = self.stack()
+            stack = self.stack(STACK_SIGNAL)  # it is about to be killed anyway
             return Finished(
                 Ending.TIMED_OUT,
                 f"it ran past the --trial-timeout of {self._time_limit:g} s{at_place(stack)}",
@@ -80,7 +80,7 @@ class Watch:
         elif seconds > STARTING_SECONDS and (doing := self._unsaid.pop(self.phase, None)):
             _log.info(f"{self._label} has been {doing} for {seconds:.0f} s{at_place(self.stack())}.")
 
-    def stack(self) -> str | None:
+    def stack(self, request: int = GENTLE_STACK_SIGNAL) -> str | None:
         if self.phase == "start" and self._started_at is None:
             return None  # the handler is not set yet, so the signal would kill
-        return request_stack(self.worker.pid, self._job.stack)
+        return request_stack(self.worker.pid, self._job.stack, request)
