@@ -9,7 +9,7 @@ from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_te
 _WAITING_SHARE = 0.3
 _FETCHING_SHARE = 0.15  # the second signal: the difference alone has the noise of a short timing
 _LEAST_SECONDS = 0.3
-GENERAL_ADVICE = "Make the pipeline cheaper, or run it once a study with --cache or nas_runner.cached(…)."
+_GENERAL_ADVICE = "Make the pipeline cheaper, or run it once a study with --cache or nas_runner.cached(…)."
 
 
 def input_bound(evidence: Evidence) -> Iterator[Finding]:
@@ -28,11 +28,15 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
             Cause.INPUT_BOUND,
             f"With no wait, an epoch would take {seconds_text(epoch * (1 - share))} instead of {seconds_text(epoch)}: "
             f"{1 / (1 - share):.1f} times as fast.",
-            advice_text(evidence.trials.pipeline[trial]) or GENERAL_ADVICE,
+            cure_for(evidence, int(str(trial))),
             {"wait_share": share, "epoch_seconds": epoch, "epoch_seconds_without_wait": epoch * (1 - share)},
         )
         observed = f"In trial {trial}, the model waits for its input {share:.0%} of each epoch."
         yield Finding(explanation, observed, 1 / (1 - share), {int(str(trial)): lost}, "constant", False)
+
+
+def cure_for(evidence: Evidence, trial: int) -> str:
+    return advice_text(evidence.trials.pipeline[trial]) or _GENERAL_ADVICE
 
 
 def advice_text(pipeline: list[dict[str, Any]] | None, *, on_the_start: bool = False) -> str:

@@ -37,7 +37,7 @@ def find_all(evidence: Evidence) -> list[Finding]:
     ]
     starved = list(input_wait.input_bound(evidence))
     uneven = {trial for finding in starved for trial in finding.trials}  # their steps follow the pipeline's pace
-    own = [finding for finding in own if finding.cause is not Cause.UNEXPLAINED or not uneven >= set(finding.trials)]
+    own = [f for f in own if f.cause not in (Cause.UNEXPLAINED, Cause.INPUT_BOUND) or not uneven >= set(f.trials)]
     return merged([*fixed, *own, *rest, *starved])
 
 

@@ -11,7 +11,7 @@ from nas_runner.diagnosis.across import NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED
 from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
-from nas_runner.diagnosis.input_wait import GENERAL_ADVICE
+from nas_runner.diagnosis.input_wait import cure_for
 from nas_runner.diagnosis.onsets import Spell, at_least, find_spells
 
 _RATIO = 1.4
@@ -108,7 +108,7 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
     waited = slow.fetch_seconds.sum() - len(slow) * epochs.fetch_seconds.min()
     if explanation.cause is Cause.UNEXPLAINED and waited >= lost / 2:
         text = f"The model spent {seconds_text(min(waited, lost))} of that time waiting for its input."
-        explanation = Explanation(Cause.INPUT_BOUND, text, GENERAL_ADVICE, {"fetch_seconds": float(waited)})
+        explanation = Explanation(Cause.INPUT_BOUND, text, cure_for(evidence, trial), {"fetch_seconds": float(waited)})
     index = series.first + int(series.counts[: spell.start].sum())
     extent = "on" if spell.lasting else f"for {seconds_text(seconds)}"
     observed = (
