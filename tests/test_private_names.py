@@ -54,16 +54,15 @@ def test_tpe_reads_trials_through_our_view():
 def test_traces_are_seen_once_each():
     import tensorflow as tf
 
-    from nas_runner.training.private import watch_traces
+    from nas_runner.training.private import watched_traces
 
     def outer(x):
         return tf.function(lambda: x + 1)()
 
     names = []
-    unwatch = watch_traces(lambda name, seconds: names.append(name))
-    traced = tf.function(outer)
-    assert [int(traced(x)) for x in (1, 1, 2)] == [2, 2, 3]
-    unwatch()
+    with watched_traces(lambda name, seconds: names.append(name)):
+        traced = tf.function(outer)
+        assert [int(traced(x)) for x in (1, 1, 2)] == [2, 2, 3]
     traced(3)
     assert names == ["outer", "outer"]
 

@@ -61,7 +61,7 @@ class Isolation(ABC):
         """Wait for what all jobs share. `start` does so anyway."""
 
     def start(self, job: Job) -> Worker:
-        self.is_freeing_memory()  # which reaps them
+        self._reap()
         worker = self._worker_for(job)
         if worker not in self._workers:
             self._adopt(worker)
@@ -75,7 +75,7 @@ class Isolation(ABC):
 
     def is_freeing_memory(self) -> bool:
         """Whether a process that was ended has yet to go."""
-        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        self._reap()
         return bool(self._dying)
 
     def will_reuse(self, worker: Worker) -> bool:
@@ -111,3 +111,6 @@ class Isolation(ABC):
     def _adopt(self, worker: Worker) -> None:
         self._workers.append(worker)
         self._guardian.watch(worker.pid)
+
+    def _reap(self) -> None:
+        self._dying = [worker for worker in self._dying if worker.poll() is None]

@@ -35,7 +35,7 @@ class ForkIsolation(Isolation):
         for worker in self._workers[::-1]:
             if worker is not self._template:
                 self.end(worker)
-        self._dying = [worker for worker in self._dying if worker.poll() is None]
+        self._reap()
         super().close()
 
     def _worker_for(self, job: Job) -> Worker:

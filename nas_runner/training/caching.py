@@ -28,7 +28,7 @@ from nas_runner.training.tensors import shared_tensor
 _ROWS_A_READ = 256
 _SHUFFLED_ELEMENTS = 1024
 _MANY_ENTRIES = 4
-_ORIGIN = "nas_runner_entry"
+ORIGIN = "nas_runner_entry"
 
 _current: ContextVar[tuple[PipelineCache, Link] | None] = ContextVar("cache", default=None)
 
@@ -58,7 +58,7 @@ def open_split(function: Callable[..., Any], name: str, trial: object) -> Source
         return open_source(function, name, trial)
     if takes_trial(function):
         source = open_source(function, name, trial)
-        if any(hasattr(stage, _ORIGIN) for stage in pipeline_stages(source.dataset)):
+        if any(hasattr(stage, ORIGIN) for stage in pipeline_stages(source.dataset)):
             return source  # its author has chosen what is cached
         path, entry = _entry(digest_of(source.dataset), lambda: source)
     else:
@@ -74,7 +74,7 @@ def arrays_behind(source: Source) -> tuple[Split, int | None] | None:
     stages = itertools.dropwhile(
         lambda stage: kind_of(stage) in ("shuffle", "prefetch"), pipeline_stages(source.dataset)
     )
-    path, entry = getattr(next(stages), _ORIGIN, (None, None))
+    path, entry = getattr(next(stages), ORIGIN, (None, None))
     if path is None or entry is None or entry.layout is None:
         return None
     if any(isinstance(leaf, dict | list) for part in entry.layout for leaf in _inside(part)):
@@ -199,7 +199,7 @@ def _dataset_of(path: Path, entry: Entry, structure: Any = None) -> Any:
             dataset = dataset.batch(entry.batch_size)
         else:
             dataset.filter = functools.partial(_filter, dataset, rows)
-    setattr(dataset, _ORIGIN, (path, entry))
+    setattr(dataset, ORIGIN, (path, entry))
     return dataset
 
 
@@ -208,7 +208,7 @@ def _filter(dataset: Any, rows: Any, predicate: Callable[..., Any], name: str | 
     quick = filtered(rows, predicate)
     if quick is None:
         return plain
-    setattr(quick, _ORIGIN, (None, None))  # cached, but no longer all the rows
+    setattr(quick, ORIGIN, (None, None))  # cached, but no longer all the rows
     return quick
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from nas_runner.data.splits import Array, leaves
 from nas_runner.training.feeds import ArrayFeed
-from nas_runner.training.private import plain_variable
+from nas_runner.training.private import direct_call, plain_variable
 from nas_runner.training.quick_adam import quick_adam
 from nas_runner.training.tensors import rows_of, shared_tensor
 
@@ -36,6 +36,7 @@ class CompiledPass:
         self._feed, self._mark = feed, mark
         self._steps_per_call = 1
         self._logged: set[str] = set()
+        self._last_rows: tuple[Array, Any] = (np.empty(0), None)
         self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
         with tf.device("CPU:0"):
             self._tensors = feed.split.map(shared_tensor).for_keras()
@@ -56,11 +57,16 @@ class CompiledPass:
                 count -= count % size
             rows, order = order[:count], order[count:]
             began = time.perf_counter()
-            metrics, clock = (self._run_partial if count % size else self._run)(tf.constant(rows, tf.int64))
+            metrics, clock = (self._run_partial if count % size else self._run)(self._as_tensor(rows))
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
             yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
+
+    def _as_tensor(self, rows: Array) -> Any:
+        if not np.array_equal(rows, self._last_rows[0]):  # validation's are the same in every epoch
+            self._last_rows = (rows, tf.constant(rows, tf.int64))
+        return self._last_rows[1]
 
     def _trace(self, static_size: int | None) -> Any:
         def loop(order: Any) -> Any:
@@ -73,7 +79,7 @@ class CompiledPass:
             raise CannotCompile("the model's step returns logs other than its metrics")
         self._mark("compile")
         run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
-        return run
+        return direct_call(run)
 
     def _loop(self, order: Any, static_size: int | None) -> tuple[dict[str, Any], Any]:
         batch_size = self._feed.batch_size

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from nas_runner.protocol import Advice
+from nas_runner.training.caching import ORIGIN
 from nas_runner.training.private import pipeline_stages, stage_functions, stage_settings
 from nas_runner.training.sources import Source
 from nas_runner.training.stages import kind_of, kinds_in, nodes_in, random_stages
@@ -20,7 +21,7 @@ def review(source: Source, *, try_filters: bool) -> list[Advice]:
     """The likeliest gain first. Trying a filter reads a few hundred elements."""
     stages = list(pipeline_stages(source.dataset))
     advice = [found for stage in stages if kind_of(stage) == "filter" and try_filters for found in _filter(stage)]
-    if not advice and not any(hasattr(stage, "nas_runner_entry") for stage in stages):
+    if not advice and not any(hasattr(stage, ORIGIN) for stage in stages):
         advice.append(_caching(source))
     advice += [found for stage in stages for found in _of_stage(stage)]
     if source.batched and source.for_fit is None and "prefetch" not in kinds_in(source.dataset):
@@ -68,7 +69,7 @@ def _filter(stage: Any) -> Iterator[Advice]:
 
     verdicts = [bool(verdict) for verdict in upstream[0].take(_FILTER_SAMPLE).map(passes)]
     share = sum(verdicts) / max(1, len(verdicts))
-    if share < 0.5 and not any(hasattr(earlier, "nas_runner_entry") for earlier in upstream[:1]):
+    if share < 0.5 and not any(hasattr(earlier, ORIGIN) for earlier in upstream[:1]):
         yield Advice(
             "filter",
             f"A filter keeps {share:.0%} of what is read, so most of the reading is thrown away. "
@@ -94,7 +95,7 @@ def _of_stage(stage: Any) -> Iterator[Advice]:
             "A cache comes after a shuffle, so every epoch repeats the first one's order: swap them.",
         )
     baked = sum(node.ByteSize() for node in nodes if node.op == "Const")
-    copied = sum(_bytes(tensor) for tensor in settings.get("tensors", [])) * (not hasattr(stage, "nas_runner_entry"))
+    copied = sum(_bytes(tensor) for tensor in settings.get("tensors", [])) * (not hasattr(stage, ORIGIN))
     if baked > _LARGE_CONSTANT_BYTES or copied > _LARGE_COPY_BYTES:
         text = (
             f"An array of {max(baked, copied) / 1e6:,.0f} MB is baked into the graph by each trial. Return arrays "

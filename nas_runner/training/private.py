@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -45,20 +45,51 @@ def generator_in(value: Any) -> Any:
 
 
 @contextmanager
-def traces_without_seed() -> Iterator[None]:
-    """Functions traced here do not inherit the global seed, unless TensorFlow would then refuse to draw."""
+def _around_traces(wrapper: Callable[[Callable[[], Any], Any, str], Any]) -> Iterator[None]:
+    """`wrapper` is given a function that does the trace, the graph, and the traced function's name."""
     original = tracing_compilation._create_concrete_function
 
-    def unseeded(function_type: Any, type_context: Any, graph: Any, options: Any) -> Any:
-        if not config.is_op_determinism_enabled():
-            graph.seed = None
-        return original(function_type, type_context, graph, options)
+    def wrapped(function_type: Any, type_context: Any, graph: Any, options: Any) -> Any:
+        return wrapper(lambda: original(function_type, type_context, graph, options), graph, str(options.name))
 
-    tracing_compilation._create_concrete_function = unseeded
+    tracing_compilation._create_concrete_function = wrapped
     try:
         yield
     finally:
         tracing_compilation._create_concrete_function = original
+
+
+def traces_without_seed() -> AbstractContextManager[None]:
+    """Functions traced here do not inherit the global seed, unless TensorFlow would then refuse to draw."""
+
+    def unseeded(trace: Callable[[], Any], graph: Any, _: str) -> Any:
+        if not config.is_op_determinism_enabled():
+            graph.seed = None
+        return trace()
+
+    return _around_traces(unseeded)
+
+
+def watched_traces(on_trace: Callable[[str, float], None]) -> AbstractContextManager[None]:
+    """Report the name and seconds of each outermost trace."""
+    state = threading.local()
+
+    def timed(trace: Callable[[], Any], _: Any, name: str) -> Any:
+        if getattr(state, "tracing", False):
+            return trace()
+        state.tracing, began = True, time.perf_counter()
+        try:
+            return trace()
+        finally:
+            state.tracing = False
+            on_trace(name, time.perf_counter() - began)
+
+    return _around_traces(timed)
+
+
+def direct_call(function: Any) -> Callable[..., Any]:
+    """Call a concrete function without matching its arguments to its signature, which takes as long as a small step."""
+    return lambda *tensors: function._call_flat(list(tensors), function.captured_inputs)
 
 
 def random_seed_variables(model: Any) -> list[Any]:
@@ -69,24 +100,6 @@ def random_seed_variables(model: Any) -> list[Any]:
 def plain_variable(**arguments: Any) -> Any:
     """A `tf.Variable` that no creator scope gets to see."""
     return resource_variable_ops.default_variable_creator_v2(**arguments)
-
-
-def watch_traces(on_trace: Callable[[str, float], None]) -> Callable[[], None]:
-    """Report the name and seconds of each outermost trace, until the returned function is called."""
-    original, state = tracing_compilation._create_concrete_function, threading.local()
-
-    def timed(function_type: Any, type_context: Any, graph: Any, options: Any) -> Any:
-        if getattr(state, "tracing", False):
-            return original(function_type, type_context, graph, options)
-        state.tracing, began = True, time.perf_counter()
-        try:
-            return original(function_type, type_context, graph, options)
-        finally:
-            state.tracing = False
-            on_trace(str(options.name), time.perf_counter() - began)
-
-    tracing_compilation._create_concrete_function = timed
-    return lambda: setattr(tracing_compilation, "_create_concrete_function", original)
 
 
 def adam_moments(optimizer: Any, variable: Any) -> tuple[Any, Any]:

@@ -18,6 +18,7 @@ from nas_runner.training.input_meter import InputMeter
 from nas_runner.training.link import Link
 from nas_runner.training.options import FitOptions
 from nas_runner.training.sensors import Sensors
+from nas_runner.training.tensors import values_of
 
 CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.02
@@ -126,7 +127,7 @@ class Recorder(keras.callbacks.Callback):
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
-            self.best_weights = self.model.get_weights()
+            self.best_weights = values_of(self.model.weights)
 
     def _reason_to_stop(self, epoch: int) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs
@@ -152,7 +153,12 @@ class Recorder(keras.callbacks.Callback):
         self._link.enter("saving")
         self._link.ask(Flush())  # so that the stored epochs are never behind the checkpoint
         checkpoint = Checkpoint.capture(
-            self.model, self._with_state, epoch + 1, self._total_steps, self.best, self.best_weights
+            self.model,
+            self._with_state,
+            epoch + 1,
+            self._total_steps,
+            self.best,
+            list(map(np.asarray, self.best_weights)),
         )
         checkpoint.write(self._task.checkpoint)
         self._saved_at = time.perf_counter()

@@ -14,7 +14,7 @@ import tensorflow as tf
 from nas_runner.protocol import Reading
 from nas_runner.telemetry.probe import time_rounds
 from nas_runner.training.link import Link
-from nas_runner.training.private import watch_traces
+from nas_runner.training.private import watched_traces
 
 _READING_SECONDS = 2.0
 # The canary and the probe each take this share of the time since the last reading, within bounds.
@@ -32,14 +32,15 @@ class Sensors:
 
     def __enter__(self) -> Self:
         gc.callbacks.append(self._on_collection)
-        self._unwatch_traces = watch_traces(self._on_trace)
+        self._watching = watched_traces(self._on_trace)
+        self._watching.__enter__()
         self._earlier_handler = signal.signal(signal.SIGCONT, lambda *_: self._add(stops=1))
         signal.siginterrupt(signal.SIGCONT, False)
         return self
 
     def __exit__(self, *_: object) -> None:
         gc.callbacks.remove(self._on_collection)
-        self._unwatch_traces()
+        self._watching.__exit__(None, None, None)
         signal.signal(signal.SIGCONT, self._earlier_handler or signal.SIG_DFL)
 
     @contextmanager

@@ -13,6 +13,7 @@ from nas_runner.training.compiled import CannotCompile, CompiledPass
 from nas_runner.training.endings import one_line
 from nas_runner.training.feeds import ArrayFeed, Feeds
 from nas_runner.training.options import FitOptions
+from nas_runner.training.private import direct_call
 from nas_runner.training.xla import xla_pays
 
 _BATCH_HOOKS = [f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")]
@@ -124,7 +125,7 @@ class CompiledTrainer:
         self._validation = feeds.validation and CompiledPass(
             model, model.test_step, feeds.validation, self._mark, stop_on_nan=False, xla=model.jit_compile
         )
-        self._reset_metrics = tf.function(model.reset_metrics, autograph=False).get_concrete_function()
+        self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
         model.make_train_function()  # which traces nothing until it is called
         self._traced_beside = model.train_function
 
