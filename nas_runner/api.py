@@ -4,26 +4,34 @@ import logging
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from nas_runner import defaults
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.search import launch
-from nas_runner.search.settings import checked
+from nas_runner.health import health_of, known_health, slow_host_trials, store_health
+from nas_runner.search.launch import Launch
+from nas_runner.search.progress import Listener
+from nas_runner.search.script import OWN
+from nas_runner.search.settings import Settings, checked
+from nas_runner.search.space_file import copy_bundled, split_entry
 from nas_runner.store.database import Database
-from nas_runner.store.export import export_model
 from nas_runner.store.location import Location
-from nas_runner.store.summary import overview, summarise
-from nas_runner.views.live import LiveView
+from nas_runner.store.study import StoredStudy
+from nas_runner.store.summary import manifest_of, overview, summarise
+from nas_runner.views.dashboard_feed import DashboardFeed, publish
+from nas_runner.views.live import live_view
 from nas_runner.views.words import command
 
 if TYPE_CHECKING:
+    import optuna
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+Several: TypeAlias = T | Sequence[T]
 _LONGEST_NAME = 200
 
 
@@ -33,15 +41,32 @@ def search(
     study: str | None = None,
     storage: str = defaults.STORAGE,
     data: PathLike | None = None,
+    validation_data: PathLike | None = None,
+    test_data: PathLike | None = None,
+    target: str | None = None,
     task: str | None = None,
+    drop: Several[str] | None = None,
+    na_value: Several[str | float] | None = None,
     validation_split: float | None = None,
+    split: str | None = None,
+    group: str | None = None,
+    folds: int | None = None,
+    window: int | None = None,
+    horizon: int | None = None,
     cache: bool | None = None,
     trials: int | None = None,
     epochs: int | None = None,
-    metric: str | None = None,
-    direction: str | None = None,
+    metric: Several[str] | None = None,
+    direction: Several[str] | None = None,
+    max_params: int | None = None,
+    max_latency_ms: float | None = None,
+    enqueue: Several[str | dict[str, Any]] | None = None,
     workers: int | None = None,
     isolation: str | None = None,
+    gpus: Several[str | int] | None = None,
+    trials_per_gpu: int | None = None,
+    ray: str | None = None,
+    lease: float | None = None,
     sampler: str | None = None,
     pruner: str | None = None,
     pruner_warmup: int | None = None,
@@ -62,7 +87,7 @@ def search(
     name = _study_name(space, study)
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise UsageError(f"--study must be 1 to {_LONGEST_NAME} printable characters, but is {name!r}.")
-    return _run(launch.start_search, name, storage, options, quiet)
+    return _run(Launch.search, name, Location.parse(storage), checked(options), quiet)
 
 
 def resume(
@@ -70,8 +95,14 @@ def resume(
     *,
     storage: str = defaults.STORAGE,
     trials: int | None = None,
+    enqueue: Several[str | dict[str, Any]] | None = None,
+    test_data: PathLike | None = None,
     workers: int | None = None,
     isolation: str | None = None,
+    gpus: Several[str | int] | None = None,
+    trials_per_gpu: int | None = None,
+    ray: str | None = None,
+    lease: float | None = None,
     timeout: float | None = None,
     trial_timeout: float | None = None,
     memory_limit: str | int | None = None,
@@ -80,7 +111,101 @@ def resume(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Go on with a study under its stored settings; `trials` is the new total. Returns what `show` does."""
-    return _run(launch.resume_search, study, storage, _settings_among(locals()), quiet)
+    return _run(Launch.resume, study, Location.parse(storage), checked(_settings_among(locals())), quiet)
+
+
+def optimize(
+    study: "optuna.Study",
+    objective: Callable[[Any], Any],
+    n_trials: int | None = None,
+    timeout: float | None = None,
+    *,
+    callbacks: Iterable[Callable[[Any, Any], None]] | None = None,
+    storage: str = defaults.STORAGE,
+    workers: int | None = None,
+    isolation: str | None = None,
+    trial_timeout: float | None = None,
+    memory_limit: str | int | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Stands in for `study.optimize`, with its sampler and pruner. Returns what `show` does.
+
+    A study that is in no database gets a copy in `storage`, which keeps its timings and models.
+    """
+    options = {name: value for name, value in _settings_among(locals()).items() if name in Settings.__annotations__}
+    from nas_runner.search.mirror import Mirror, pickled_objective
+
+    given = checked(options | {"trials": n_trials, "direction": [way.name for way in study.directions]})
+    names = ["value"] if len(study.directions) == 1 else [f"value_{index}" for index in range(len(study.directions))]
+    with _quiet_optuna(), pickled_objective(objective) as space:
+        mirror, finished = Mirror(study, callbacks or [], storage), sum(t.state.is_finished() for t in study.trials)
+        given |= {
+            "space": str(space),
+            "metric": study.metric_names or names,
+            "trials": n_trials and finished + n_trials,
+        }
+        tools = {"sampler": study.sampler, "pruner": study.pruner}
+        return _run(
+            Launch.search, mirror.name, mirror.location, given | dict.fromkeys(tools, OWN), quiet, mirror, **tools
+        )
+
+
+def retrain(
+    study: str,
+    *,
+    storage: str = defaults.STORAGE,
+    top: int | None = None,
+    seeds: int | None = None,
+    trial: int | None = None,
+    epochs: int | None = None,
+    timeout: float | None = None,
+    ensemble: int | None = None,
+    all_data: bool | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Rerun the best trials over several seeds, and train the winner longer. Returns what `show` does."""
+    given = checked(_settings_among(locals()) | {"trial": None})
+    from nas_runner.models import predict, retrain
+
+    with Database(Location.parse(storage)) as database, _quiet_optuna(), live_view(quiet=quiet):
+        stored = database.get(study)
+        with database.exclusive(study):
+            retrain.retrain(stored, retrain.Wishes(**given, trial=trial))
+            predict.score_test_data(stored)
+    return show(study, storage=storage)
+
+
+def predict(model: PathLike, data: PathLike) -> "pd.DataFrame":
+    """An exported model's `prediction` for each raw row of `data`, with each class's probability."""
+    from nas_runner.models import predict
+
+    with _quiet_optuna(), live_view(quiet=False):
+        return predict.predict(Path(model).expanduser(), Path(data).expanduser())
+
+
+def evaluate(model: PathLike, data: PathLike) -> dict[str, Any]:
+    """An exported model's scores on labelled `data`, beside those of a trivial guess."""
+    from nas_runner.models import predict
+
+    with _quiet_optuna(), live_view(quiet=False):
+        return predict.evaluate(Path(model).expanduser(), Path(data).expanduser())
+
+
+def new(space: str, output: PathLike) -> dict[str, Any]:
+    """Copy a bundled space to a file of your own."""
+    return {"space": space, "path": str(copy_bundled(space, Path(output).expanduser()))}
+
+
+def report(study: str, output: PathLike, *, storage: str = defaults.STORAGE) -> dict[str, Any]:
+    """Write the study as one HTML page that needs no network."""
+    from nas_runner.views.report import write_report
+
+    if (path := Path(output).expanduser()).suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise UsageError(f"The report's file name must end in .html, but is {output}.")
+    with Database(Location.parse(storage)) as database, _quiet_optuna():
+        write_report(stored := database.get(study), _shown(stored, health_of(stored)), path)
+    return {"study": study, "path": str(path)}
 
 
 def list_studies(*, storage: str = defaults.STORAGE) -> list[dict[str, Any]]:
@@ -94,16 +219,12 @@ def list_studies(*, storage: str = defaults.STORAGE) -> list[dict[str, Any]]:
 
 def show(study: str, *, storage: str = defaults.STORAGE) -> dict[str, Any]:
     """A study's best trials, failures, health, settings and use of time."""
-    from nas_runner.health import health_of, slow_host_trials
-
     with Database(Location.parse(storage)) as database:
-        health = health_of(stored := database.get(study))
-        return summarise(stored) | {"health": health, "slow_host_trials": slow_host_trials(health)}
+        return _shown(stored := database.get(study), known_health(stored))
 
 
 def timings(study: str, *, storage: str = defaults.STORAGE, by: str = "epoch") -> "pd.DataFrame":
     """A row an epoch, with its seconds beside its metrics; or a row a trial, a run of steps or a reading."""
-    from nas_runner.health import health_of, slow_host_trials
     from nas_runner.store import frames
 
     readers = {
@@ -116,7 +237,7 @@ def timings(study: str, *, storage: str = defaults.STORAGE, by: str = "epoch") -
         raise UsageError(f"--by '{by}' is unknown. {list_choices(by, readers, 'Choices')}")
     with Database(Location.parse(storage)) as database:
         frame = readers[by](stored := database.get(study))
-        return frame.assign(slow_host=frame.trial.isin(slow_host_trials(health_of(stored))))
+        return frame.assign(slow_host=frame.trial.isin(slow_host_trials(known_health(stored))))
 
 
 def diagnose(
@@ -137,7 +258,6 @@ def diagnose(
         from nas_runner.diagnosis.log import diagnose_log
 
         return diagnose_log(read_log(Path(log).expanduser(), column))
-    from nas_runner.health import health_of
     from nas_runner.search.replay import replay as replay_trials
 
     with Database(Location.parse(storage)) as database, _quiet_optuna():
@@ -149,6 +269,7 @@ def profile(
     space: PathLike,
     *,
     data: PathLike | None = None,
+    target: str | None = None,
     task: str | None = None,
     cache: bool | None = None,
     workers: int | None = None,
@@ -159,10 +280,12 @@ def profile(
 ) -> dict[str, Any]:
     """Run one short trial of `space`, or replay `trial` of a study, and say where its time goes. Stores nothing."""
     began, name = time.time(), _study_name(space, study)
-    given = checked({"space": space, "data": data, "task": task, "cache": cache, "workers": workers, "seed": seed})
+    given = checked(
+        {"space": space, "data": data, "target": target, "task": task, "cache": cache, "workers": workers, "seed": seed}
+    )
     from nas_runner.search.profile import profile_space, profile_trial
 
-    with _quiet_optuna(), LiveView(quiet=True):
+    with _quiet_optuna(), live_view(quiet=True):
         if trial is None:
             return profile_space(given, began)
         with Database(Location.parse(storage)) as database:
@@ -176,7 +299,7 @@ def cache(action: str = "list", study: str | None = None, *, storage: str = defa
     changes = {"list": None, "clear": caches.clear, "refresh": caches.refresh}
     if action not in changes:
         raise UsageError(f"'{action}' is not something to do with a cache. {list_choices(action, changes, 'Actions')}")
-    with Database(Location.parse(storage)) as database, _quiet_optuna(), LiveView(quiet=True):
+    with Database(Location.parse(storage)) as database, _quiet_optuna(), live_view(quiet=True):
         studies = [stored for stored in map(database.get, [study] if study else database.names()) if stored.key]
         for stored in studies if (change := changes[action]) else []:
             with database.exclusive(stored.name):
@@ -187,8 +310,10 @@ def cache(action: str = "list", study: str | None = None, *, storage: str = defa
 def export(
     study: str, output: PathLike, *, storage: str = defaults.STORAGE, trial: int | None = None
 ) -> dict[str, Any]:
-    """Write the best model, or that of `trial`, as it was at its best epoch, to a `.keras` file."""
-    with Database(Location.parse(storage)) as database:
+    """Write the retrained or the best model, or that of `trial`, with its preprocessing, to a `.keras` file."""
+    from nas_runner.models.export import export_model
+
+    with Database(Location.parse(storage)) as database, _quiet_optuna():
         return export_model(database.get(study), Path(output).expanduser(), trial)
 
 
@@ -219,22 +344,41 @@ def _study_name(space: PathLike, study: str | None) -> str:
         raise UsageError(
             "The space must be a file's path or a bundled space's name, since trials run in other processes."
         )
-    return Path(space).stem if study is None else study
+    return Path(split_entry(str(space))[0]).stem if study is None else study
 
 
 def _settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in ("study", "storage", "quiet")}
 
 
-def _run(start: Callable[..., None], study: str, storage: str, options: dict[str, Any], quiet: bool) -> dict[str, Any]:
-    given, location = checked(options), Location.parse(storage)
+def _shown(stored: StoredStudy, health: dict[str, Any]) -> dict[str, Any]:
+    return summarise(stored) | {"health": health, "slow_host_trials": slow_host_trials(health)}
+
+
+def _run(
+    start: Callable[[Launch], None],
+    study: str,
+    location: Location,
+    given: dict[str, Any],
+    quiet: bool,
+    *listeners: Listener,
+    **tools: Any,
+) -> dict[str, Any]:
     try:
-        with _quiet_optuna(), LiveView(quiet=quiet) as view:
-            start(location, study, given, view)
+        with _quiet_optuna(), live_view(quiet=quiet) as view:
+            with Launch(location, study, given, [view, DashboardFeed(), *listeners], **tools) as launch:
+                start(launch)
+            view.stop()
+            with Database(location) as database:
+                publish(stored := database.get(study), health := store_health(stored))
+                if (manifest := manifest_of(stored)) and "test" in manifest.splits:
+                    from nas_runner.models.predict import score_test_data
+
+                    score_test_data(stored)
+                return _shown(stored, health)
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"Go on with: {command('resume', study, storage)}")
+        interrupt.add_note(f"Go on with: {command('resume', study, str(location))}")
         raise
-    return show(study, storage=storage)
 
 
 @contextmanager

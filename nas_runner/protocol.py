@@ -1,14 +1,17 @@
 """What the supervisor and a trial's process say to each other. Plain values only."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from nas_runner.data.layout import DataOptions
 from nas_runner.data.pipeline_cache import PipelineCache
-from nas_runner.data.prepare import DataOptions
 
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
+
+MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
 
 
 class Ending(StrEnum):
@@ -16,6 +19,7 @@ class Ending(StrEnum):
     EARLY_STOPPED = "early-stopped"
     TIME_UP = "time-up"
     PRUNED = "pruned"
+    INFEASIBLE = "infeasible"
     ERROR = "error"
     INVALID = "invalid-architecture"
     DIVERGED = "diverged"
@@ -24,7 +28,8 @@ class Ending(StrEnum):
     TIMED_OUT = "timed-out"
     KILLED_RUNNER = "killed-runner"
     ENDED_ELSEWHERE = "ended-elsewhere"
-    # These two end the search instead of the trial, and are never stored.
+    # These are never stored: the first puts the trial back, and the others end the search.
+    NODE_LOST = "node-lost"
     BAD_INPUT = "bad-input"
     DISK_FULL = "disk-full"
 
@@ -34,7 +39,7 @@ class Ending(StrEnum):
 
     @property
     def is_failure(self) -> bool:
-        return not self.has_result and self not in (Ending.PRUNED, Ending.ENDED_ELSEWHERE)
+        return not self.has_result and self not in (Ending.PRUNED, Ending.INFEASIBLE, Ending.ENDED_ELSEWHERE)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class SpaceSource:
 
     path: Path
     text: str
+    kind: str = "space"  # or an Optuna "objective", one that is "pickled" in the file, or a KerasTuner "tuner"
+    entry: str | None = None  # the function or class that a script is run by
+
+    @property
+    def is_objective(self) -> bool:
+        return self.kind in ("objective", "pickled")
 
 
 @dataclass(frozen=True)
@@ -82,8 +93,47 @@ class TrialTask:
     deadline: float | None  # by `time.time`
     checkpoint: Path
     model: Path
+    metrics: tuple[str, ...] = ()  # all of the study's objectives
+    limits: dict[str, float] = field(default_factory=dict)  # the most of each measure
+    probe_seconds: float | None = None  # the study's usual, to which latencies are corrected
+    partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
+    all_data: bool = False  # train on the validation rows too
     lockstep: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
     profiled: bool = False  # send each `Stage`, and cut long epochs short
+
+
+@dataclass(frozen=True)
+class ScriptTask:
+    """Import a script, and send what it says of its search."""
+
+    space: SpaceSource
+
+
+@dataclass(frozen=True)
+class GpuTask:
+    """Fail unless TensorFlow finds a GPU."""
+
+
+@dataclass(frozen=True)
+class ExportTask:
+    """Write one model that holds these, their mean, and what `data` (a `Manifest`) does to raw inputs."""
+
+    space: SpaceSource
+    models: list[Path]
+    data: dict[str, Any] | None
+    output: Path
+
+
+@dataclass(frozen=True)
+class PredictTask:
+    """Write the models' mean output. Without a `space` they are not the study's own, and load in safe mode."""
+
+    space: SpaceSource | None
+    models: list[Path]
+    x: Any  # an `.npy` file, or a dict or list of them
+    rows: Path | None
+    window: int | None
+    output: Path
 
 
 # Events, which need no answer.
@@ -147,10 +197,25 @@ class Built:
 
 
 @dataclass(frozen=True)
+class Measures:
+    values: dict[str, float]
+    architecture: str | None = None
+
+
+@dataclass(frozen=True)
+class Script:
+    options: dict[str, Any]  # by the names of the flags that would override them
+    tools: dict[str, bytes]  # its own sampler and pruner, pickled
+    enqueued: list[dict[str, Any]]
+    has_data: bool
+
+
+@dataclass(frozen=True)
 class Training:
     trainer: str  # "compiled" or "fit"
     reason: str | None  # why not compiled
-    first_epoch: int  # above 0 after a checkpoint
+    first_epoch: int
+    resumed: bool = False  # from a checkpoint
 
 
 @dataclass(frozen=True)
@@ -183,6 +248,9 @@ class Best:
     value: float
     metrics: dict[str, float]
 
+    def values(self, names: Sequence[str]) -> list[float]:
+        return [self.value, *(self.metrics[name] for name in names[1:])]
+
 
 @dataclass(frozen=True)
 class Report:
@@ -190,6 +258,14 @@ class Report:
 
     epoch: int
     value: float
+
+
+@dataclass(frozen=True)
+class Sensed:
+    """From a cluster's node, which watches its own trials: their memory, and perhaps a whole reading."""
+
+    memory: float
+    reading: tuple[int | None, int, dict[str, Any]] | None = None  # epoch, concurrency and sensors
 
 
 @dataclass(frozen=True)
@@ -228,9 +304,9 @@ class Flush:
 
 @dataclass(frozen=True)
 class WorthKeeping:
-    """Would a model of this value be among the best few?"""
+    """Would a model with this result be among the best few?"""
 
-    value: float
+    best: Best
 
 
 @dataclass(frozen=True)

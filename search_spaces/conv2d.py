@@ -29,10 +29,17 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     x = layers.Dense(trial.suggest_int("units", 32, 128, log=True), "relu")(layers.Flatten()(x))
 
     model = keras.Model(inputs, layers.Dense(spec.outputs, activation=spec.activation)(layers.Dropout(dropout)(x)))
-    optimizer = keras.optimizers.Adam(trial.suggest_float("learning_rate", 3e-4, 5e-3, log=True))
-    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+
+    rate = trial.suggest_float("learning_rate", 1e-3, 8e-3, log=True)
+    if spec.rows:
+        rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
+    model.compile(keras.optimizers.Adam(rate), spec.loss, metrics=spec.metrics)
     return model
 
 
-def fit_options(trial: optuna.trial.BaseTrial) -> dict[str, object]:
-    return {"batch_size": trial.suggest_categorical("batch_size", [32, 64, 128])}
+def batch_size(spec: nas_runner.Spec) -> int:
+    return 32 if spec.rows and spec.rows < 5000 else 64
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    return {"batch_size": batch_size(spec), "validation_batch_size": 256}

@@ -23,10 +23,17 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         x = layers.Dropout(dropout)(layers.Activation(activation)(x))
 
     model = keras.Model(inputs, layers.Dense(spec.outputs, activation=spec.activation)(x))
-    optimizer = keras.optimizers.Adam(trial.suggest_float("learning_rate", 3e-4, 1e-2, log=True))
-    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+
+    rate = trial.suggest_float("learning_rate", 5e-4, 1e-2, log=True)
+    if spec.rows:
+        rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
+    model.compile(keras.optimizers.Adam(rate), spec.loss, metrics=spec.metrics)
     return model
 
 
-def fit_options(trial: optuna.trial.BaseTrial) -> dict[str, object]:
-    return {"batch_size": trial.suggest_categorical("batch_size", [32, 64, 128])}
+def batch_size(spec: nas_runner.Spec) -> int:
+    return 128 if spec.rows and spec.rows > 5000 else 32
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    return {"batch_size": batch_size(spec), "validation_batch_size": 256}

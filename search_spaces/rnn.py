@@ -28,10 +28,17 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     x = layers.Dropout(dropout)(layers.GlobalAveragePooling1D()(x) if average else x)
 
     model = keras.Model(inputs, layers.Dense(spec.outputs, activation=spec.activation)(x))
-    optimizer = keras.optimizers.Adam(trial.suggest_float("learning_rate", 1e-3, 2e-2, log=True), global_clipnorm=1.0)
-    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+
+    rate = trial.suggest_float("learning_rate", 2e-3, 2e-2, log=True)
+    if spec.rows:
+        rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
+    model.compile(keras.optimizers.Adam(rate, global_clipnorm=1.0), spec.loss, metrics=spec.metrics)
     return model
 
 
-def fit_options(trial: optuna.trial.BaseTrial) -> dict[str, object]:
-    return {"batch_size": trial.suggest_categorical("batch_size", [16, 32, 64])}
+def batch_size(spec: nas_runner.Spec) -> int:
+    return 16 if spec.rows and spec.rows < 500 else 64
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    return {"batch_size": batch_size(spec), "validation_batch_size": 256}

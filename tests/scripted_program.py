@@ -1,6 +1,7 @@
-"""Stands in for `nas_runner.training.program`: a space's `build` yields losses, and no TensorFlow is needed."""
+"""Stands in for `nas_runner.training.program`: a space's `build` yields losses or logs, and no TensorFlow is needed."""
 
 import time
+import zipfile
 
 import optuna  # noqa: F401 (imported once, in the template)
 
@@ -15,6 +16,7 @@ from nas_runner.protocol import (
     Report,
     Started,
     Training,
+    TrialTask,
     WorthKeeping,
 )
 from nas_runner.training.endings import describe_exception
@@ -30,7 +32,7 @@ def run(job, channel):
     task, link = job.task, Link(channel, {})
     link.send(Started())
     try:
-        result = _run_trial(task, link)
+        result = _run_trial(task, link) if isinstance(task, TrialTask) else Finished(Ending.COMPLETED)
     except BaseException as error:
         result = describe_exception(error, link.phase, task.space.path)
     return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())
@@ -48,7 +50,8 @@ def _run_trial(task, link):
             link.send(Built(1))
             link.send(Training("compiled", None, 0))
             link.enter("training")
-        metrics = {task.objective.metric: loss}
+        metrics = loss if isinstance(loss, dict) else {task.objective.metric: loss}
+        loss = metrics[task.objective.metric]
         link.send(Epoch(epoch, 0.01, 0.008, 0.002, 1, time.time(), metrics))
         if task.lockstep:
             link.ask(Flush())
@@ -57,7 +60,8 @@ def _run_trial(task, link):
         link.send(Report(epoch, best.value))
         if task.warmup_epochs is not None and epoch >= task.warmup_epochs and link.ask(Call("should_prune", {})):
             return Finished(Ending.PRUNED, best=best)
-    if link.ask(WorthKeeping(best.value)):
+    if link.ask(WorthKeeping(best)):
         task.model.parent.mkdir(exist_ok=True)
-        task.model.write_text(f"model {task.number}")
+        with zipfile.ZipFile(task.model, "w") as model:
+            model.writestr("trial", str(task.number))
     return Finished(Ending.COMPLETED, best=best)

@@ -36,7 +36,7 @@ V1 = {"proc/self/cgroup": "2:cpu,cpuacct:/docker/abc\n", "sys/fs/cgroup/cpu,cpua
 )
 def test_a_quota_caps_the_cores(machine, files, cores):
     machine(files)
-    assert capacity.usable_cores() == slots.default_workers(100, None, gpus=0) == cores
+    assert capacity.usable_cores() == slots.default_workers(100, None) == cores
 
 
 def test_workers_get_cores_of_their_own(machine):
@@ -57,4 +57,4 @@ def test_a_cgroups_memory_caps_the_workers(machine):
     }
     machine(V2 | limit)
     assert capacity.memory() == (3.5e9, 4e9)
-    assert slots.default_workers(100, None, gpus=0) == 3
+    assert slots.default_workers(100, None) == 3

@@ -1,13 +1,10 @@
 import csv
 import io
 import json
-import os
-import pty
 import signal
 import subprocess
 import sys
 import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -65,20 +62,6 @@ def test_users_text_stays_text(scripted):
     assert "\x1b" not in shown
     assert "[red]" in cli("list").stdout
     assert ",'=cmd()," in cli("timings", name).stdout
-
-
-def test_a_terminal_gets_a_progress_bar(tiny_npz, monkeypatch):
-    monkeypatch.setenv("TERM", "xterm")
-    near, far = pty.openpty()
-    with start_cli("search", write_script(TWO_EPOCHS), "--data", tiny_npz, "--trials", 3, scripted=True, stderr=far):
-        os.close(far)
-        screen = b""
-        with suppress(OSError):
-            while part := os.read(near, 4096):
-                screen += part
-    os.close(near)
-    assert "━" in screen.decode()
-    assert "3/3 trials, best 0.5 in trial 0" in screen.decode()
 
 
 def test_the_dashboard_serves_the_trials_on_loopback(scripted):

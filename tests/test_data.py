@@ -6,32 +6,44 @@ import pytest
 from helpers import SHARED, needs_shared_data
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from nas_runner import Data, UsageError
 from nas_runner.data.cache import Manifest, map_arrays
-from nas_runner.data.prepare import DataOptions, prepare
-from nas_runner.data.readers import read_file
-from nas_runner.data.splits import hold_out
-from nas_runner.data.targets import infer_target
+from nas_runner.data.layout import DataOptions, FileData, Layout, Samples
+from nas_runner.data.partitions import partitions
+from nas_runner.data.prepare import prepare
+from nas_runner.data.readers import read_file, read_like
+from nas_runner.data.targets import infer_target, make_spec
+from nas_runner.search.epochs import default_epochs
 
 TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
 
 
+def splits_of(path, notes=None):
+    data = read_file(Path(path), DataOptions(0), [] if notes is None else notes)
+    return {name: (samples.x, samples.y) for name, samples in data.splits.items()}
+
+
 def read(name, content):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_file(Path(name), [])
+    return splits_of(name)["train"]
 
 
-def prepared(data, renumber=False, seed=0):
-    prepare(data, Path("cache"), DataOptions(seed, 0.25, None), renumber=renumber, notes=[])
+def prepared(data):
+    prepare(data, Path("cache"), DataOptions(0, 0.25), [])
     manifest = Manifest.read(Path("cache"))
     return manifest, {name: map_arrays(Path("cache"), layout) for name, layout in manifest.splits.items()}
+
+
+def from_a_file(x, y, kind="arrays"):
+    return FileData(Layout(kind, x.shape[1:]), {"train": Samples(x, y)})
 
 
 @given(st.lists(st.integers(0, 4), min_size=6, max_size=200), st.floats(0.05, 0.6), st.integers(0, 99))
 def test_holding_out_partitions_the_rows_and_leaves_every_class_in_training(labels, share, seed):
     labels = np.array(labels)
-    kept, held = hold_out(len(labels), labels, share, seed)
+    kept, held = partitions(np.arange(len(labels)), labels, None, DataOptions(seed, share))[0]
     assert sorted([*kept, *held]) == list(range(len(labels)))
     assert set(labels[kept]) == set(labels)
     assert len(held) > 0
@@ -40,10 +52,45 @@ def test_holding_out_partitions_the_rows_and_leaves_every_class_in_training(labe
 
 
 def test_the_split_follows_the_seed():
-    labels = np.arange(100) % 2
-    first, again, other = (hold_out(100, labels, 0.2, seed)[1].tolist() for seed in (1, 1, 2))
+    rows, labels = np.arange(100), np.arange(100) % 2
+    first, again, other = (partitions(rows, labels, None, DataOptions(seed))[0][1].tolist() for seed in (1, 1, 2))
     assert first == again != other
     assert labels[first].sum() == 10
+
+
+@given(st.integers(2, 6), st.integers(30, 90), st.booleans())
+def test_folds_validate_on_each_row_once_and_never_split_a_group(folds, count, grouped):
+    rows, groups = np.arange(count), np.arange(count) % 7
+    found = partitions(rows, rows % 3, groups, DataOptions(0, folds=folds, group="g" if grouped else None))
+    assert len(found) == folds
+    assert sorted(row for part in found for row in part.validation) == list(rows)
+    assert all(sorted([*part.train, *part.validation]) == list(rows) for part in found)
+    assert not grouped or all(set(groups[part.train]).isdisjoint(groups[part.validation]) for part in found)
+
+
+@given(st.integers(1, 9), st.integers(0, 5), st.sampled_from([None, 3]))
+def test_no_row_is_in_windows_on_both_sides_of_a_split_in_time(window, horizon, folds):
+    ends = np.arange(window - 1, 200 - horizon)
+    for part in partitions(ends, None, None, DataOptions(0, folds=folds, window=window, horizon=horizon)):
+        assert part.train.max() + horizon == part.validation.min() - window
+
+
+def test_scaling_is_fitted_on_the_training_rows_alone():
+    x = np.random.default_rng(0).lognormal(5, 2, (40, 2))
+    manifest, splits = prepared(from_a_file(x, x[:, 0] * 7.5))
+    np.testing.assert_allclose(
+        [splits["train"].x.mean(axis=0), splits["train"].x.std(axis=0)], [[0, 0], [1, 1]], atol=1e-5
+    )
+    np.testing.assert_allclose([splits["train"].y.mean(), splits["train"].y.std()], [0, 1], atol=1e-5)
+    assert np.abs(splits["validation"].x.mean(axis=0)).min() > 0.01
+    assert manifest.partitions == 4
+
+
+def test_default_epochs_follow_the_data_and_the_time():
+    def epochs(rows, seconds=None):
+        return default_epochs(Manifest((28, 28), None, rows={"train": rows}), seconds)
+
+    assert epochs(50) >= 200 > epochs(2000) > epochs(50_000) > epochs(50_000, 600) >= 3
 
 
 @pytest.mark.parametrize(
@@ -67,7 +114,8 @@ def test_the_task_is_read_from_y(y, task, outputs, loss):
 
 @pytest.mark.parametrize(("renumber", "stored"), [(True, {0, 1, 2}), (False, {1, 2, 3})])
 def test_a_files_labels_are_numbered_from_zero_but_a_spaces_own_are_kept(renumber, stored):
-    _, splits = prepared(Data((np.zeros((12, 2)), np.arange(12) % 3 + 1)), renumber)
+    x, y = np.zeros((12, 2)), np.arange(12) % 3 + 1
+    _, splits = prepared(from_a_file(x, y) if renumber else Data((x, y)))
     assert set(splits["train"].y) == stored
 
 
@@ -75,8 +123,8 @@ def test_rows_stay_together_through_the_split_and_the_cache():
     rows = np.arange(40)
     x = {"a": rows[:, None] * np.ones((1, 3)), "../b": -rows}
     manifest, splits = prepared(Data((x, [rows % 2, rows + 0.5], rows * 2.0)))
-    assert manifest.spec.input_shape == {"a": (3,), "../b": (1,)}
-    assert manifest.spec.task == ["binary", "regression"]
+    assert manifest.input_shape == {"a": (3,), "../b": (1,)}
+    assert make_spec(manifest.input_shape, manifest.targets, 30, 1).task == ["binary", "regression"]
     assert manifest.rows == {"train": 30, "validation": 10}
     for split in splits.values():
         row = split.x["a"][:, 0]
@@ -106,8 +154,8 @@ def test_bad_data_is_refused_and_leaves_no_cache(data, words):
 def test_npz_names_as_people_write_them():
     np.savez("d.npz", X_train=[[1.0]], y_train=[0], val_x=[[2.0]], val_y=[1], x_test=[[3.0]], Y_test=[0], names=["n"])
     notes = []
-    data = read_file(Path("d.npz"), notes)
-    assert [split[0].item() for split in (data.train, data.validation, data.test)] == [1, 2, 3]
+    splits = splits_of("d.npz", notes)
+    assert [splits[name][0].item() for name in ("train", "validation", "test")] == [1, 2, 3]
     assert "'names'" in notes[0]
 
 
@@ -123,12 +171,12 @@ def test_npz_names_as_people_write_them():
 def test_a_bad_npz_is_refused(arrays, words):
     np.savez("d.npz", **arrays)
     with pytest.raises(UsageError, match=words):
-        read_file(Path("d.npz"), [])
+        splits_of("d.npz")
 
 
 def test_ts_with_channels_unequal_lengths_and_missing_values():
-    x, y = read("d.ts", TS_HEADER + "1,?,3:4,5,6:a\n7,8:9,10:b\n").train
-    assert x.tolist() == [[[1, 4], [2, 5], [3, 6]], [[7, 9], [8, 10], [0, 0]]]
+    x, y = read("d.ts", TS_HEADER + "1,?,3:4,5,6:a\n7,8:9,10:b\n")
+    np.testing.assert_array_equal(x, [[[1, 4], [2, 5], [3, 6]], [[7, 9], [8, 10], [np.nan] * 2]])
     assert y.tolist() == ["a", "b"]
 
 
@@ -143,7 +191,7 @@ def test_ts_with_channels_unequal_lengths_and_missing_values():
     ],
 )
 def test_ucr_text_however_it_was_saved(content):
-    x, y = read("d.tsv", content).train
+    x, y = read("d_TRAIN.tsv", content)
     assert x[:, :, 0].tolist() == [[0.5, -2], [3, 4], [5, 7]]
     assert y.tolist() == [1, 2, 1]
 
@@ -155,9 +203,8 @@ def test_ucr_text_however_it_was_saved(content):
         ("d.ts", TS_HEADER + "1,2:a\n1,2", "line 6.*cut short"),
         ("d.ts", TS_HEADER + "1,x:a\n", "line 5: 'x'"),
         ("d.ts", TS_HEADER, "no series"),
-        ("d.tsv", "label\tt0\tt1\n1\t2\t3\n", "header"),
-        ("d.tsv", "1\t2\t3\n2\t4\n", "line 2 has 1 values"),
-        ("d.tsv", "0\t2\t3\n1\t4\t5\n2\t1\t1\n", "row number"),
+        ("d_TRAIN.tsv", "1\t2\t3\n2\t4\n", "line 2 has 1 values"),
+        ("d_TRAIN.tsv", "0\t2\t3\n1\t4\t5\n2\t1\t1\n", "row number"),
         ("d.npz", "text", "not an .npz"),
         ("d.docx", "text", "known kind"),
     ],
@@ -178,13 +225,13 @@ def test_a_bad_file_is_refused_with_its_cause(name, content, words):
     ],
 )
 def test_real_series(name, shape, classes):
-    x, y = read_file(SHARED / "timeseries" / name, []).train
+    x, y = splits_of(SHARED / "timeseries" / name)["train"]
     assert (x.shape, len(set(y))) == (shape, classes)
 
 
 @needs_shared_data
 def test_both_formats_of_one_real_set_agree():
-    ts, tsv = (read_file(SHARED / f"timeseries/GunPoint/GunPoint_TRAIN.{end}", []).train for end in ("ts", "tsv"))
+    ts, tsv = (splits_of(SHARED / f"timeseries/GunPoint/GunPoint_TRAIN.{end}")["train"] for end in ("ts", "tsv"))
     np.testing.assert_allclose(ts[0], tsv[0], atol=1e-6)
     np.testing.assert_array_equal(ts[1], tsv[1])
 
@@ -200,8 +247,8 @@ def test_idx_files_find_their_partner(given):
     write_idx("train-images-idx3-ubyte.gz", images, gzip.compress)
     write_idx("train-labels.idx1-ubyte", np.array([7, 1]))
     write_idx("t10k-labels-idx1-ubyte", np.array([0]))
-    x, y = read_file(Path(given), []).train
-    np.testing.assert_allclose(255 * x, images, rtol=1e-6)
+    x, y = splits_of(Path(given))["train"]
+    np.testing.assert_array_equal(x, images)
     assert y.tolist() == [7, 1]
 
 
@@ -217,12 +264,38 @@ def test_a_damaged_idx_file_is_refused(pack, words):
     write_idx("a-images-idx3-ubyte", np.ones((2, 3, 4)), pack)
     write_idx("a-labels-idx1-ubyte", np.array([7, 1]))
     with pytest.raises(UsageError, match=words):
-        read_file(Path("a-images-idx3-ubyte"), [])
+        splits_of(Path("a-images-idx3-ubyte"))["train"]
 
 
 def test_a_padded_title_is_no_series_and_a_bad_first_cell_is_named():
-    Path("a.tsv").write_text("My data\t\t\t\n1\t0.5\t0.25\t4\n2\t3\t1\t2\n")
-    assert read_file(Path("a.tsv"), []).train[1].tolist() == [1, 2]
-    Path("a.tsv").write_text("1\t#DIV/0!\t0.25\t4\n2\t3\t1\t2\n")
+    Path("a_TRAIN.tsv").write_text("My data\t\t\t\n1\t0.5\t0.25\t4\n2\t3\t1\t2\n")
+    assert splits_of(Path("a_TRAIN.tsv"))["train"][1].tolist() == [1, 2]
+    Path("a_TRAIN.tsv").write_text("1\t#DIV/0!\t0.25\t4\n2\t3\t1\t2\n")
     with pytest.raises(UsageError, match="'#DIV/0!' is not a number"):
-        read_file(Path("a.tsv"), [])
+        splits_of(Path("a_TRAIN.tsv"))["train"]
+
+
+def test_series_to_predict_are_brought_to_the_models_length_with_or_without_labels():
+    layout = Layout("series", (3, 1))
+    Path("bare.txt").write_text("1 2 3\n")
+    Path("labelled.tsv").write_text("7\t1\t2\t3\n")
+    Path("long.ts").write_text("@classLabel false\n@data\n1,2,3,4\n")
+    for name in ("bare.txt", "labelled.tsv", "long.ts"):
+        assert read_like(Path(name), layout, [], labelled=False).x.tolist() == [[[1], [2], [3]]]
+
+
+def test_a_folder_of_images_a_class():
+    for name, image in {
+        "cat/a.PNG": Image.new("RGB", (200, 100), "red"),
+        "cat/b.png": Image.new("RGBA", (200, 100)),
+        "dog/c.bmp": Image.new("L", (10, 10), 9),
+    }.items():
+        Path("pets", name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(Path("pets", name))
+    Path("pets/cat/._a.png").write_text("as macOS leaves them")
+    x, y = splits_of("pets")["train"]
+    assert (x.shape, y.tolist()) == ((3, 32, 64, 3), ["cat", "cat", "dog"])
+    assert x[:, 0, 0].tolist() == [[255, 0, 0], [255, 255, 255], [9, 9, 9]]
+    Path("pets/dog/d.jpg").write_text("<html>")
+    with pytest.raises(UsageError, match=r"d\.jpg is not a readable image"):
+        splits_of("pets")

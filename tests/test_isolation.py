@@ -8,7 +8,7 @@ import psutil
 import pytest
 from helpers import is_alive, processes_in, wait_until
 
-from nas_runner.isolation.base import Job, Program
+from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.modes import MODES
 from nas_runner.isolation.processes import describe_exit
@@ -93,7 +93,7 @@ def test_a_stuck_job_gives_its_stack(isolation, job, tmp_path):
 
 def test_a_job_keeps_to_its_cores(isolation, job):
     for core in sorted(os.sched_getaffinity(0))[:2]:
-        assert result_of(isolation, job("os.sched_getaffinity(0)", cores=(core,))) == {core}
+        assert result_of(isolation, job("os.sched_getaffinity(0)", slot=Slot(cores=(core,)))) == {core}
 
 
 @pytest.mark.parametrize(("mode", "left"), [("fork", ["warm", 1]), ("spawn", [1]), ("clear-session", [1, 1])])

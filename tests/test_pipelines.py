@@ -11,8 +11,9 @@ from helpers import DENSE, cli, cli_json, endings_of, start_cli, trials_of, wait
 import nas_runner
 from nas_runner.data import npy
 from nas_runner.data.cache import Manifest
+from nas_runner.data.layout import DataOptions
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
-from nas_runner.data.prepare import DataOptions, prepare
+from nas_runner.data.prepare import prepare
 from nas_runner.data.readers import read_file
 from nas_runner.training import caching, quick_filter
 from nas_runner.training.link import Link
@@ -345,7 +346,7 @@ def test_a_large_npy_file_is_used_where_it_lies_with_the_split_of_a_copy(monkeyp
     rows = {}
     for name, least in (("copied", 10**9), ("in place", 1000)):
         monkeypatch.setattr(npy, "LEAST_BYTES_IN_PLACE", least)
-        prepare(read_file(Path("x.npy").absolute(), []), Path(name), DataOptions(0, 0.2, None), renumber=True, notes=[])
+        prepare(read_file(Path("x.npy").absolute(), DataOptions(0), []), Path(name), DataOptions(0), [])
         feeds = open_feeds(Path(name), Manifest.read(Path(name)), None, FitOptions(1), None, 3)
         rows[name] = [
             feed.split.x[feed.order(1)].astype("float32").tolist() for feed in (feeds.train, feeds.validation)

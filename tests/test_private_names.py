@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import optuna
+import pytest
 
-from nas_runner.search.private import with_failures_as_pruned
+from nas_runner.search.private import grid_size, stoppable, storage_of, study_view, was_stopped, with_one_objective
 
 
 def test_the_runtimes_start_is_seen():
@@ -45,7 +46,7 @@ def test_tpe_reads_trials_through_our_view():
     study.tell(trial, state=optuna.trial.TrialState.FAIL)
     spaces = [
         optuna.samplers.TPESampler().infer_relative_search_space(view, study.trials[0])
-        for view in (study, with_failures_as_pruned(study, {0}))
+        for view in (study, study_view(study, {0}, study.direction))
     ]
     assert [list(space) for space in spaces] == [[], ["x"]]
     assert study.trials[0].state.name == "FAIL"
@@ -87,3 +88,26 @@ def test_optuna_reads_what_we_write_into_its_tables(scripted):
     (trial,) = trials_of()
     assert trial.intermediate_values == {0: 3, 1: 9, 2: 1}
     assert trial.user_attrs["epochs"] == 3
+
+
+@pytest.mark.parametrize("pruner", [optuna.pruners.MedianPruner(1), optuna.pruners.HyperbandPruner(1, 2, 2)])
+def test_a_pruner_sees_one_objective_of_several(pruner):
+    study = optuna.create_study(directions=["maximize", "minimize"])
+    view, (storage, _) = with_one_objective(study, study.directions[0]), storage_of(study)
+    verdicts = []
+    for value in range(20, 0, -1):
+        trial = study.ask()
+        storage.set_trial_intermediate_value(trial._trial_id, 1, value)
+        verdicts.append(pruner.prune(view, study.trials[-1]))
+        study.tell(trial, [value, 0])
+    assert not verdicts[0]
+    assert any(verdicts)
+
+
+def test_a_grid_has_a_size_and_may_stop_a_study_outside_optimize():
+    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"x": [1]}))
+    trial = study.ask()
+    with stoppable(study):
+        study.tell(trial, trial.suggest_int("x", 0, 3))
+    assert was_stopped(study)
+    assert grid_size(study.sampler) == 1

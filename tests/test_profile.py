@@ -37,6 +37,7 @@ SLOW_TO_START = """
 """
 
 
+@pytest.mark.cold
 def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
     profile = nas_runner.profile(write_space(DENSE, SLOW_TO_START))
     phases = {row["phase"]: row for row in profile["phases"]}
@@ -45,7 +46,7 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
         line = next(number for number, text in enumerate(lines, start=1) if comment in text)
         assert phases[phase]["seconds"] >= 1.5
         assert phases[phase]["cpu_cores"] < 0.9
-        assert any(f"space.py line {line} " in stack["place"] for stack in phases[phase]["stacks"])
+        assert any(f"space.py line {line} " in stack["place"] for stack in phases[phase]["stacks"]), phases[phase]
     assert phases["load model"]["seconds"] > 0
     assert 0.95 <= sum(row["seconds"] for row in phases.values()) / profile["seconds"] <= 1.001
     assert profile["input"]["wait_share"] > 0.3

@@ -54,7 +54,7 @@ def search_held_in_trial_1(mode="fork", *more):
             runner.said = runner.communicate(timeout=120)[1]
         finally:
             runner.kill()
-    assert "Traceback" not in runner.said
+    assert "Traceback" not in runner.said, runner.said
 
 
 def sql(statement):

@@ -45,15 +45,28 @@ def _root(
 def search(
     space: o.Space,
     data: o.Data = None,
+    target: o.Target = None,
     trials: o.Trials = None,
     epochs: o.Epochs = None,
     metric: o.Metric = None,
     study: o.StudyName = None,
     timeout: o.Timeout = None,
     task: o.Task = None,
-    validation_split: o.ValidationSplit = None,
+    test_data: o.TestData = None,
+    drop: o.Drop = None,
+    na_value: o.NaValue = None,
+    window: o.Window = None,
+    horizon: o.Horizon = None,
     cache: o.Cache = None,
+    validation_split: o.ValidationSplit = None,
+    validation_data: o.ValidationData = None,
+    split: o.Split = None,
+    group: o.Group = None,
+    folds: o.Folds = None,
     direction: o.Direction = None,
+    max_params: o.MaxParams = None,
+    max_latency_ms: o.MaxLatency = None,
+    enqueue: o.Enqueue = None,
     sampler: o.Sampler = None,
     pruner: o.Pruner = None,
     pruner_warmup: o.PrunerWarmup = None,
@@ -61,6 +74,10 @@ def search(
     seed: o.Seed = None,
     workers: o.Workers = None,
     isolation: o.Isolation = None,
+    gpus: o.Gpus = None,
+    trials_per_gpu: o.TrialsPerGpu = None,
+    ray: o.Ray = None,
+    lease: o.Lease = None,
     trial_timeout: o.TrialTimeout = None,
     memory_limit: o.MemoryLimit = None,
     keep: o.Keep = None,
@@ -78,8 +95,14 @@ def resume(
     study: o.Study,
     trials: o.Trials = None,
     timeout: o.Timeout = None,
+    enqueue: o.Enqueue = None,
+    test_data: o.TestData = None,
     workers: o.Workers = None,
     isolation: o.Isolation = None,
+    gpus: o.Gpus = None,
+    trials_per_gpu: o.TrialsPerGpu = None,
+    ray: o.Ray = None,
+    lease: o.Lease = None,
     trial_timeout: o.TrialTimeout = None,
     memory_limit: o.MemoryLimit = None,
     keep: o.Keep = None,
@@ -146,6 +169,7 @@ def diagnose(
 def profile(
     space: o.Space,
     data: o.Data = None,
+    target: o.Target = None,
     trial: Annotated[int | None, typer.Option(metavar="N", help="Replay this trial of the study.")] = None,
     study: o.StudyName = None,
     task: o.Task = None,
@@ -183,6 +207,95 @@ def cache(
 
 
 @app.command()
+def retrain(
+    study: o.Study,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fit all of it into this time.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", help="For the winner. Default: twice the search's.")
+    ] = None,
+    ensemble: Annotated[int | None, typer.Option(metavar="K", help="Train K models, and average them.")] = None,
+    all_data: Annotated[
+        bool | None,
+        typer.Option("--all-data/--no-all-data", help="Train on the validation rows too. Default: if data is small."),
+    ] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="How many trials to rerun. Default: 3.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="How often to rerun each. Default: 3.")] = None,
+    trial: Annotated[int | None, typer.Option(metavar="N", help="Take this trial as the winner.")] = None,
+    workers: o.Workers = None,
+    storage: o.Storage = STORAGE,
+    quiet: o.Quiet = False,
+    json: o.Json = False,
+) -> None:
+    """Rerun the best trials so that a lucky one does not win, and train the winner longer."""
+    arguments = {name: value for name, value in locals().items() if name != "json"}
+    from nas_runner.views.study import print_retraining
+
+    with _interruptible(json):
+        _print(nas_runner.retrain(**arguments), print_retraining, json)
+
+
+@app.command()
+def predict(
+    model: o.Model,
+    data: o.Rows,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Print a CSV with a prediction for each row, in your own labels."""
+    from nas_runner.files import published
+    from nas_runner.views.tables import as_csv, as_json
+
+    if output and output.exists() and (output.is_dir() or output.resolve() in (data.resolve(), model.resolve())):
+        raise nas_runner.UsageError(
+            f"--output {output} is a folder, or the data or the model itself. Choose another name."
+        )
+    with _interruptible(json):
+        frame = nas_runner.predict(model, data)
+    text = as_json(frame) + "\n" if json else as_csv(frame)
+    if output:
+        with published(output) as draft:
+            draft.write_text(text, "utf-8")
+    else:
+        sys.stdout.write(text)
+
+
+@app.command()
+def evaluate(model: o.Model, data: o.Rows, storage: o.Storage = STORAGE, json: o.Json = False) -> None:
+    """Score a model on labelled data, beside a trivial baseline."""
+    from nas_runner.views.study import print_scores
+
+    with _interruptible(json):
+        _print(nas_runner.evaluate(model, data), print_scores, json)
+
+
+@app.command()
+def new(
+    space: Annotated[str, typer.Argument(metavar="SPACE", help="conv1d, conv2d, mlp or rnn.")],
+    output: Annotated[Path, typer.Argument(metavar="FILE.py", help="Where to write it.")],
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Copy a bundled space, to edit it."""
+    _print(nas_runner.new(space, output), _print_path, json)
+
+
+@app.command()
+def report(
+    study: o.Study,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="Where to write it.")] = Path(
+        "report.html"
+    ),
+    storage: o.Storage = STORAGE,
+    json: o.Json = False,
+) -> None:
+    """Write the study as one page that needs no network."""
+    _print(nas_runner.report(study, output, storage=storage), _print_path, json)
+
+
+@app.command()
 def export(
     study: o.Study,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.keras", help="Where to write the model.")],
@@ -190,10 +303,11 @@ def export(
     storage: o.Storage = STORAGE,
     json: o.Json = False,
 ) -> None:
-    """Write the best model to a file that stock Keras loads."""
+    """Write the best model, with its preprocessing, to a file that stock Keras loads."""
     from nas_runner.views.study import print_export
 
-    _print(nas_runner.export(study, output, storage=storage, trial=trial), print_export, json)
+    with _interruptible(json):
+        _print(nas_runner.export(study, output, storage=storage, trial=trial), print_export, json)
 
 
 @app.command()
@@ -252,3 +366,7 @@ def _print(document: Any, for_people: Callable[[Any, Any], None], json: bool) ->
         print(strict_json(document, indent=2))
     else:
         for_people(plain_console(), document)
+
+
+def _print_path(console: Any, document: dict[str, Any]) -> None:
+    console.print(f"Wrote {document['path']}.")

@@ -1,5 +1,6 @@
 """The flags, each declared once for all the commands that take it."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,22 +12,48 @@ def _option(panel: str | None, text: str, metavar: str | None = None, *names: st
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
+_SPLIT = "Validation"
 _DATA, _SEARCH, _RESOURCES, _OUTPUT = "Data", "How to search", "Resources and limits", "Storage and output"
 
 Study = Annotated[str, typer.Argument(metavar="STUDY", help="The study's name, as `list` prints it.")]
 Space = Annotated[
     str,
     typer.Argument(
-        metavar="SPACE", help="A Python file with build(trial, spec), or a bundled space: conv1d, conv2d, mlp, rnn."
+        metavar="SPACE",
+        help="conv1d, conv2d, mlp, rnn, a Python file with build(trial, spec), or a script as FILE.py:objective.",
     ),
 ]
 
 Data = Annotated[
-    str | None, _option(None, "An .npz, .npy, .ts, UCR .tsv or IDX file. Default: the space's load_data().", "PATH")
+    str | None,
+    _option(None, "A table, time series, arrays or a folder of images. Default: the space's load_data().", "PATH"),
 ]
 Trials = Annotated[int | None, _option(None, f"The study's total, however they end. Default: {defaults.TRIALS}.", "N")]
-Epochs = Annotated[int | None, _option(None, f"The most epochs a trial. Default: {defaults.EPOCHS}.", "N")]
-Metric = Annotated[str | None, _option(None, "What to optimise, as Keras logs it. Default: val_loss.", "NAME")]
+Epochs = Annotated[int | None, _option(None, "The most epochs a trial. Default: from the data's size.", "N")]
+Metric = Annotated[
+    list[str] | None, _option(None, "What to optimise. Default: val_loss. Repeat it to add, say, latency_ms.", "NAME")
+]
+Target = Annotated[str | None, _option(None, "A table's column to predict. Default: the last.", "COLUMN")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .keras file that `export` wrote.")]
+Rows = Annotated[Path, typer.Option("--data", metavar="PATH", help="A file like the one that was searched on.")]
+TestData = Annotated[str | None, _option(_DATA, "Scored at the end, by the winner only.", "PATH")]
+Drop = Annotated[list[str] | None, _option(_DATA, "Leave this column out. May be repeated.", "COLUMN")]
+NaValue = Annotated[list[str] | None, _option(_DATA, "A further mark for a missing value. May be repeated.", "TEXT")]
+Window = Annotated[int | None, _option(_DATA, "Learn from this many rows of a log at a time.", "ROWS")]
+Horizon = Annotated[int | None, _option(_DATA, "Predict this far past a window's last row. Default: 0.", "ROWS")]
+ValidationData = Annotated[str | None, _option(_SPLIT, "Validate on this, and hold nothing out.", "PATH")]
+Split = Annotated[str | None, _option(_SPLIT, "stratified, time or group. Default: stratified.", "HOW")]
+Group = Annotated[str | None, _option(_SPLIT, "Rows with the same value here stay on one side.", "COLUMN")]
+Folds = Annotated[int | None, _option(_SPLIT, "Score each trial by cross-validation.", "K")]
+MaxParams = Annotated[int | None, _option(_SEARCH, "Reject a larger model before it trains.", "N")]
+MaxLatency = Annotated[float | None, _option(_SEARCH, "Reject a model that is slower on one sample.", "MS")]
+Enqueue = Annotated[list[str] | None, _option(_SEARCH, "Try this first: units=64,depth=2, or JSON.", "PARAMS")]
+Gpus = Annotated[str | None, _option(_RESOURCES, "Numbers or UUIDs with commas, all or none. Default: all.", "LIST")]
+TrialsPerGpu = Annotated[int | None, _option(_RESOURCES, "Pack small models onto each GPU. Default: 1.", "N")]
+Ray = Annotated[str | None, _option(_RESOURCES, "Run trials on this Ray cluster: HOST:PORT or auto.", "ADDRESS")]
+Lease = Annotated[
+    float | None, _option(_RESOURCES, "In PostgreSQL, when a silent runner counts as dead. Default: 60.", "SECONDS")
+]
 StudyName = Annotated[str | None, _option(None, "The study's name. Default: the space's.", "NAME")]
 Timeout = Annotated[
     float | None, _option(None, "Stop after this long; without --trials, search until then.", "SECONDS")
@@ -36,13 +63,15 @@ Task = Annotated[
     str | None, _option(_DATA, "classification, binary, multiclass or regression. Default: from y.", "NAME")
 ]
 ValidationSplit = Annotated[
-    float | None, _option(_DATA, "Held out if there is no validation data. Default: 0.2.", "SHARE")
+    float | None, _option(_SPLIT, "Held out if there is no validation data. Default: 0.2.", "SHARE")
 ]
 Cache = Annotated[
     bool | None, _option(_DATA, "Run each tf.data split once, and train on what it gave.", None, "--cache/--no-cache")
 ]
 
-Direction = Annotated[str | None, _option(_SEARCH, "minimize or maximize, if the metric's name does not tell.", "NAME")]
+Direction = Annotated[
+    list[str] | None, _option(_SEARCH, "minimize or maximize, if the metric's name does not tell.", "NAME")
+]
 Sampler = Annotated[str | None, _option(_SEARCH, f"{', '.join(defaults.SAMPLERS)}. Default: tpe.", "NAME")]
 Pruner = Annotated[str | None, _option(_SEARCH, f"{', '.join(defaults.PRUNERS)}. Default: median.", "NAME")]
 PrunerWarmup = Annotated[

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from nas_runner.data.container import Spec
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.npy import large_file_behind, map_npy
+from nas_runner.data.recipe import Recipe
 from nas_runner.data.splits import Array, Split, leaves, map_leaves
-from nas_runner.data.targets import Target, make_spec
+from nas_runner.data.targets import Target
 
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 32 * 2**20
@@ -32,29 +32,43 @@ class Manifest:
     digest: str = ""
     sources: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    recipe: Recipe | None = None  # if the data came from a file
+    partitions: int = 1  # each but the first has a folder of its own: see `partition_folder`
 
     @property
-    def spec(self) -> Spec:
-        return make_spec(self.input_shape, self.targets)
+    def window(self) -> int | None:
+        return self.recipe.layout.window if self.recipe else None
 
-    def write(self, folder: Path) -> None:
+    @property
+    def classes(self) -> Any:
+        return map_leaves(lambda target: target.classes, self.targets)
+
+    def as_dict(self) -> dict[str, Any]:
         # A shape or a target is wrapped in an object, since a JSON list stands for several of them.
-        document = vars(self) | {
+        return vars(self) | {
             "input_shape": _tagged(self.input_shape, lambda shape: {"shape": shape}),
             "targets": _tagged(self.targets, asdict),
+            "recipe": self.recipe and asdict(self.recipe),
         }
-        (folder / _MANIFEST).write_text(json.dumps(document, indent=1))
+
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> "Manifest":
+        manifest = cls(**document)
+        manifest.input_shape = _untagged(manifest.input_shape, lambda entry: tuple(entry["shape"]))
+        manifest.targets = _untagged(manifest.targets, Target.from_dict)
+        manifest.recipe = document["recipe"] and Recipe.from_dict(document["recipe"])
+        return manifest
+
+    def write(self, folder: Path) -> None:
+        (folder / _MANIFEST).write_text(json.dumps(self.as_dict(), indent=1))
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
         """The manifest, or None if it or any file that it names is gone."""
         try:
-            document = json.loads((folder / _MANIFEST).read_text())
+            manifest = cls.from_dict(json.loads((folder / _MANIFEST).read_text()))
         except (OSError, ValueError):
             return None
-        manifest = cls(**document)
-        manifest.input_shape = _untagged(manifest.input_shape, lambda entry: tuple(entry["shape"]))
-        manifest.targets = _untagged(manifest.targets, _target)
         layouts = (layout for layout in manifest.splits.values() if isinstance(layout, list))
         names = (name for layout in layouts for part in layout for name in leaves(part))
         return manifest if all((folder / name).exists() for name in names) else None
@@ -80,18 +94,27 @@ class Manifest:
 
         self.splits[name] = [write_part(label, part) for label, part in split._asdict().items()]
         self.rows[name] = split.rows if rows is None else len(rows)
-        self.digest = digest.hexdigest()
+        if name != "test":  # which no trial sees, so it may be given later
+            self.digest = digest.hexdigest()
 
     def add_held_out(self, folder: Path, split: Split, kept: Array, held: Array, float_type: str) -> None:
         parts = {"train": kept, "validation": held}
-        if not any(large_file_behind(array) for part in split for array in leaves(part)):
+        if not self.window and not any(large_file_behind(array) for part in split for array in leaves(part)):
             for name, rows in parts.items():
                 self.add_arrays(folder, name, split, rows, float_type)
             return
         self.add_arrays(folder, "train", split, None, float_type)
         for name, rows in parts.items():
-            np.save(folder / f"{name}.rows.npy", rows)
-            self.splits[name], self.rows[name], self.subsets[name] = self.splits["train"], len(rows), f"{name}.rows.npy"
+            self.splits[name] = self.splits["train"]
+            self.add_subset(folder, name, rows)
+
+    def add_subset(self, folder: Path, name: str, rows: Array) -> None:
+        np.save(folder / f"{name}.rows.npy", rows)
+        self.rows[name], self.subsets[name] = len(rows), f"{name}.rows.npy"
+
+
+def partition_folder(data: Path, index: int) -> Path:
+    return data / f"partition-{index}" if index else data
 
 
 def map_arrays(folder: Path, layout: list[Any]) -> Split:
@@ -119,8 +142,3 @@ def _tagged(part: Any, encode: Callable[[Any], Any]) -> dict[str, Any]:
 
 def _untagged(document: dict[str, Any], decode: Callable[[Any], Any]) -> Any:
     return decode(document["one"]) if "one" in document else map_leaves(decode, document["several"])
-
-
-def _target(entry: dict[str, Any]) -> Target:
-    entry["classes"] = entry["classes"] and tuple(entry["classes"])
-    return Target(**entry)

@@ -30,7 +30,8 @@ class Spec:
     """What `build` needs to know about the data.
 
     With several inputs, `input_shape` is a dict or list laid out as `x` is. With several outputs,
-    all other fields are laid out as `y` is.
+    the fields from `task` to `classes` are laid out as `y` is. `rows` and `epochs` are what this model
+    will train on, for a learning-rate schedule; `rows` is None for a pipeline.
     """
 
     input_shape: Any
@@ -40,3 +41,5 @@ class Spec:
     loss: Any
     metrics: Any
     classes: Any
+    rows: int | None = None
+    epochs: int = 1

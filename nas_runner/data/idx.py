@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.container import Data
+from nas_runner.data.layout import Samples
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError
 
@@ -18,29 +18,23 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 _MOST_BYTES = 4 * 10**9
 
 
-def is_idx(path: Path) -> bool:
-    return _training_images(path) is not None
+def idx_files(path: Path, split: str = "train") -> tuple[Path, Path | None] | None:
+    """The images and labels that go with a file of either, or the one set in a folder whose name has `split`."""
+    if path.is_dir():
+        found = [f for f in sorted(path.iterdir()) if _NAME.fullmatch(f.name) and re.search(split, f.name.lower())]
+        if len({_stem(file) for file in found}) != 1:
+            return None
+        path = found[0]
+    images = _partner(path, "images") if _NAME.fullmatch(path.name) else None
+    return (images, _partner(images, "labels")) if images else None
 
 
-def read_idx(path: Path, notes: list[str]) -> Data:
-    """`path` is a file of images or labels, or a folder that holds one training set."""
-    images = _training_images(path)
-    assert images is not None
-    labels = _partner(images, "labels")
-    if labels is None:
+def read_idx(path: Path, split: str, notes: list[str], *, labelled: bool = True) -> Samples:
+    images, labels = idx_files(path, split) or (path, None)
+    if labelled and labels is None:
         raise UsageError(f"{images} has no file of labels beside it. It should have 'labels' in its name for 'images'.")
-    x, y = _read(images), _read(labels)
-    if x.dtype == np.uint8:
-        notes.append(f"Reading {images.name} and {labels.name}; pixels are divided by 255.")
-        x = x / np.float32(255)
-    return Data(train=(x, y), task="classification", sources=[images, labels])
-
-
-def _training_images(path: Path) -> Path | None:
-    if not path.is_dir():
-        return _partner(path, "images") if _NAME.fullmatch(path.name) else None
-    found = [file for file in sorted(path.iterdir()) if _NAME.fullmatch(file.name) and "train" in file.name.lower()]
-    return _partner(found[0], "images") if len({_stem(file) for file in found}) == 1 else None
+    notes.append(f"Reading {images.name}.")
+    return Samples(_read(images), _read(labels) if labels and labelled else None)
 
 
 def _stem(file: Path) -> str | None:

@@ -6,44 +6,64 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from nas_runner.data.container import Data
+from nas_runner.data.layout import Samples
 from nas_runner.data.npy import large_file_behind
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError
 
 _SPLITS = {"": "train", "train": "train", "test": "test"} | dict.fromkeys(("val", "valid", "validation"), "validation")
+MOST_ARCHIVE_BYTES = 8 * 10**9
 _ROWS_CHECKED = 1000  # of a file that may be larger than memory
 
 
-def read_npz(path: Path, notes: list[str]) -> Data:
-    if not zipfile.is_zipfile(path):
-        raise UsageError(f"{path} is not an .npz archive, or is cut short. Save it with numpy.savez(path, x=…, y=…).")
-    splits = {}
-    with np.load(path, allow_pickle=False) as archive:
-        keys = _keys_by_split(archive.files, path, notes)
-        for split, by_part in keys.items():
-            splits[split] = tuple(
-                _read(partial(archive.__getitem__, by_part[part]), by_part[part], path) for part in "xy"
-            )
-    return Data(train=splits["train"], validation=splits.get("validation"), test=splits.get("test"))
+def read_npz(path: Path, notes: list[str]) -> dict[str, Samples]:
+    with _archive(path) as archive:
+        return {
+            split: Samples(*(_read(partial(archive.__getitem__, by_part[part]), by_part[part], path) for part in "xy"))
+            for split, by_part in _keys_by_split(archive.files, path, notes).items()
+        }
 
 
-def read_npy(path: Path, notes: list[str]) -> Data:
-    """`path` is one of a set such as x.npy and y.npy, named as the arrays of an `.npz` file are."""
+def read_npy(path: Path, notes: list[str], *, alone: bool = False) -> tuple[dict[str, Samples], list[Path]]:
+    """`path` is one of a set named as an `.npz` file's arrays are. Gives all its splits, or its own `alone`."""
     files = {file.stem: file for file in sorted(path.parent.iterdir()) if file.suffix.lower() == ".npy"}
     keys = _keys_by_split(list(files), path.parent, [])
+    keys = {split: by_part for split, by_part in keys.items() if not alone or path.stem in by_part.values()}
     used = [files[key] for by_part in keys.values() for key in by_part.values()]
     if path not in used:
         raise UsageError(f"{path} must be named as one of a pair: x.npy and y.npy, or x_train.npy and y_train.npy.")
     notes.append(f"Reading {', '.join(file.name for file in used)}.")
-    splits = {
-        split: tuple(_read(partial(np.load, files[by_part[part]], "r"), by_part[part], path.parent) for part in "xy")
+    return {
+        split: Samples(*(_read(partial(np.load, files[by_part[p]], "r"), by_part[p], path.parent) for p in "xy"))
         for split, by_part in keys.items()
-    }
-    return Data(splits["train"], splits.get("validation"), splits.get("test"), sources=used)
+    }, used
+
+
+def read_unlabelled(path: Path) -> Samples:
+    if path.suffix.lower() == ".npy":
+        return Samples(_read(partial(np.load, path, "r"), path.stem, path.parent), None)
+    with _archive(path) as archive:
+        names = {name.lower(): name for name in archive.files}
+        name = next((names[wanted] for wanted in ("x_test", "test_x", "x") if wanted in names), None)
+        if name is None and len(names) != 1:
+            raise UsageError(f"{path} holds {', '.join(archive.files) or 'no arrays'}. Name the one to predict x.")
+        name = name or archive.files[0]
+        return Samples(_read(partial(archive.__getitem__, name), name, path), None)
+
+
+def _archive(path: Path) -> Any:
+    if not zipfile.is_zipfile(path):
+        raise UsageError(f"{path} is not an .npz archive, or is cut short. Save it with numpy.savez(path, x=…, y=…).")
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_ARCHIVE_BYTES:
+            raise UsageError(
+                f"{path} unpacks to over {MOST_ARCHIVE_BYTES // 10**9} GB. Save .npy files, which are mapped."
+            )
+    return np.load(path, allow_pickle=False)
 
 
 def _keys_by_split(names: list[str], path: Path, notes: list[str]) -> dict[str, dict[str, str]]:
@@ -56,7 +76,7 @@ def _keys_by_split(names: list[str], path: Path, notes: list[str]) -> dict[str, 
             notes.append(f"The array '{name}' in {path.name} is not used.")
         elif (other := keys.setdefault(split, {}).setdefault(part, name)) != name:
             raise UsageError(f"{path} has both '{other}' and '{name}'. Keep one of them.")
-    if "train" not in keys or any(len(by_part) != 2 for by_part in keys.values()):
+    if not keys or any(len(by_part) != 2 for by_part in keys.values()):
         raise UsageError(
             f"{path} holds {', '.join(names) or 'no arrays'}, but needs pairs: x and y, or x_train and y_train, "
             "with x_val and y_val or x_test and y_test if you have them."

@@ -80,25 +80,9 @@ def check_alike(train: Split, other: Split, name: str) -> None:
         raise UsageError(f"The {name} samples are shaped {found}, but the train samples {expected}. Make them alike.")
 
 
-def hold_out(rows: int, strata: Array | None, share: float, seed: int) -> tuple[Array, Array]:
-    """Row numbers for training and validation, in their given order.
-
-    Each class is shared out in proportion and keeps a training row. scikit-learn's splitter is not
-    used since it refuses a class with one row, and more classes than validation rows.
-    """
-    order = np.random.default_rng(seed).permutation(rows)
-    if strata is None:
-        strata = np.zeros(rows, dtype=int)
-    position = np.empty(rows)
-    for stratum in np.unique(strata):
-        members = order[strata[order] == stratum]
-        position[members] = (np.arange(len(members)) + 0.5) / len(members)
-        position[members[-1]] = np.inf
-    candidates = order[np.argsort(position[order], kind="stable")][: np.isfinite(position).sum()]
-    held = np.sort(candidates[: max(1, round(rows * share))])
-    if len(held) == 0:
-        raise UsageError(f"{rows} rows are too few to hold any out for validation. Give more data.")
-    return np.setdiff1d(np.arange(rows), held), held
+def window_rows(ends: Any, window: int | None) -> Any:
+    """The rows of each window, from an array or a tensor of the rows at which they end."""
+    return ends if window is None else ends[:, None] + np.arange(1 - window, 1)
 
 
 def _labelled(split: Split) -> dict[str, Any]:

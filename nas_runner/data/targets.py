@@ -1,11 +1,12 @@
 """Work out from `y` what kind of problem this is, and number its classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nas_runner.data.container import Spec
+from nas_runner.data.recipe import is_near_unit_scale
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.errors import UsageError, list_choices
 
@@ -22,6 +23,8 @@ class Target:
     loss: str
     classes: tuple[Any, ...] | None = None
     renumbered: bool = False
+    usual: list[float] | None = None  # of the training rows: each class's share, or the mean
+    scale: float | None = None  # if set, the model learns (y - usual) / scale
 
     @property
     def activation(self) -> str | None:
@@ -33,11 +36,29 @@ class Target:
             return "mae"
         return "binary_accuracy" if self.task == "binary" and self.outputs > 1 else "accuracy"
 
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> "Target":
+        return replace(cls(**document), classes=document["classes"] and tuple(document["classes"]))
+
+    def fitted(self, y: Array, *, scale: bool) -> "Target":
+        """With what the training rows tell."""
+        if (strata := self.strata(self.encode(y))) is not None:
+            return replace(
+                self, usual=(np.bincount(strata.astype(int), minlength=len(self.classes or ())) / len(y)).tolist()
+            )
+        flat = y.reshape(-1, self.outputs if y.size % self.outputs == 0 else 1)
+        mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
+        scaled = scale and self.task == "regression" and spread.any() and not is_near_unit_scale(mean, spread)
+        return replace(self, usual=mean.tolist(), scale=float(spread.mean()) if scaled else None)
+
     def encode(self, y: Array) -> Array:
+        if self.scale:
+            return np.asarray((y - np.array(self.usual)) / self.scale)
         if not self.renumbered:
             return y.astype(np.uint8) if y.dtype == bool else y
         classes = np.array(self.classes)
-        y = _plain(y)
+        y = plain_labels(y)
+        y = y.astype(str) if classes.dtype.kind == "U" else y
         unknown = y[~np.isin(y, classes)]
         if unknown.size:
             raise UsageError(
@@ -56,12 +77,12 @@ def infer_target(y: Array, task: str | None, *, renumber: bool, whole_set: bool 
     """Describe one output. Unless `renumber`, labels that can serve as class numbers stay as they are."""
     if task is not None and task not in TASKS:
         raise UsageError(f"The task '{task}' is unknown. {list_choices(task, TASKS, 'Tasks')}")
-    y = _plain(y)
+    y = plain_labels(y)
     is_text = y.dtype.kind == "U"
     width = y.shape[-1] if y.ndim > 1 else 1
     if is_text and task == "regression":
         raise UsageError(f"The task is regression, but y holds text such as {y.flat[0].item()!r}.")
-    if task == "regression" or (task is None and not is_text and not _looks_like_classes(y)):
+    if task == "regression" or (task is None and not is_text and not looks_like_classes(y)):
         return Target("regression", width, "mse")
     labels = np.unique(y)
     if width > 1 and not is_text and set(labels.tolist()) <= {0, 1}:
@@ -81,17 +102,25 @@ def infer_target(y: Array, task: str | None, *, renumber: bool, whole_set: bool 
     return Target("multiclass", len(classes), "sparse_categorical_crossentropy", classes, bool(renumber))
 
 
-def make_spec(input_shape: Any, targets: Any) -> Spec:
+def make_spec(input_shape: Any, targets: Any, rows: int | None, epochs: int) -> Spec:
     def field(name: str) -> Any:
         return map_leaves(lambda target: getattr(target, name), targets)
 
     metrics = map_leaves(lambda target: [target.metric], targets)
     return Spec(
-        input_shape, field("task"), field("outputs"), field("activation"), field("loss"), metrics, field("classes")
+        input_shape,
+        field("task"),
+        field("outputs"),
+        field("activation"),
+        field("loss"),
+        metrics,
+        field("classes"),
+        rows,
+        epochs,
     )
 
 
-def _plain(y: Array) -> Array:
+def plain_labels(y: Array) -> Array:
     """Bytes as text and whole floats as integers, so that labels compare and print as people wrote them."""
     if y.dtype.kind == "S":
         return np.char.decode(y, "utf-8", "replace")
@@ -106,7 +135,7 @@ def _is_whole(y: Array) -> bool:
     return all(np.isfinite(part).all() and (part == np.round(part)).all() for part in (y[:100], y))
 
 
-def _looks_like_classes(y: Array) -> bool:
+def looks_like_classes(y: Array) -> bool:
     if not _is_whole(y):
         return False
     labels = np.unique(y)

@@ -10,6 +10,7 @@ import numpy as np
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError
 
+MOST_TEXT_BYTES = 300 * 10**6
 MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
@@ -19,6 +20,10 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_text(path: Path) -> str:
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise UsageError(
+            f"{path} is over {MOST_TEXT_BYTES // 10**6} MB of text. Convert it to Parquet or to .npy files."
+        )
     content = path.read_bytes()
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = content.decode("utf-16", "replace")

@@ -59,7 +59,8 @@ class TrialSpell:
             int(trial): float(seconds) * (1 - 1 / spell.ratio)
             for trial, seconds in zip(self.during.index, self.during[slowed].fillna(0), strict=True)
         }
-        return Finding(explanation, f"{self.when} {observed}", spell.ratio, lost, spell.shape, spell.lasting)
+        where = f" The host is {self.series.host.iloc[0]}." * (self.evidence.trials.host.nunique() > 1)
+        return Finding(explanation, f"{self.when} {observed}{where}", spell.ratio, lost, spell.shape, spell.lasting)
 
 
 def trial_spells(evidence: Evidence, trials: pd.DataFrame, column: str, rule: Rule) -> Iterator[TrialSpell]:

@@ -29,13 +29,24 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Slot:
+    """One worker's share of a machine."""
+
+    index: int = 0
+    threads: int = 1
+    cores: tuple[int, ...] = ()  # empty: not pinned
+    gpu: str | None = None  # the UUID of the only one that it sees; '' for none; None leaves that alone
+    node: str | None = None  # of a cluster
+
+
+@dataclass(frozen=True)
 class Job:
     """`log` takes all that the job prints; `stack` takes its threads' stacks upon `STACK_SIGNAL`."""
 
     task: object
     log: Path
     stack: Path
-    cores: tuple[int, ...] = ()
+    slot: Slot = field(default_factory=Slot)
     created: float = field(default_factory=time.time)
 
 
@@ -60,13 +71,17 @@ class Isolation(ABC):
     def wait_until_ready(self) -> None:  # noqa: B027
         """Wait for what all jobs share. `start` does so anyway."""
 
+    def slots(self) -> list[Slot] | None:
+        """A cluster's, which come and go; None on this machine."""
+        return None
+
     def start(self, job: Job) -> Worker:
         self._reap()
         worker = self._worker_for(job)
         if worker not in self._workers:
             self._adopt(worker)
         # Only now, so that a worker unknown to the guardian has no job and ends with its channel.
-        worker.channel.send(Job(job.task, job.log, job.stack, job.cores))
+        worker.channel.send(Job(job.task, job.log, job.stack, job.slot))
         return worker
 
     def release(self, worker: Worker) -> None:

@@ -8,14 +8,14 @@ class ClearSessionIsolation(SpawnIsolation):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._idle: list[Worker] = []
-        self._cores: dict[Worker, tuple[int, ...]] = {}
+        self._shares: dict[Worker, object] = {}
 
     def release(self, worker: Worker) -> None:
         self._idle.append(worker)
 
     def end(self, worker: Worker) -> None:
         super().end(worker)
-        self._cores.pop(worker, None)
+        self._shares.pop(worker, None)
         if worker in self._idle:
             self._idle.remove(worker)
 
@@ -23,9 +23,9 @@ class ClearSessionIsolation(SpawnIsolation):
         for worker in list(self._idle):
             if worker.poll() is not None:
                 self.end(worker)
-            elif self._cores[worker] == job.cores:  # threads already started cannot be moved
+            elif self._shares[worker] == (job.slot.cores, job.slot.gpu):  # a started runtime cannot be moved
                 self._idle.remove(worker)
                 return worker
         worker = super()._worker_for(job)
-        self._cores[worker] = job.cores
+        self._shares[worker] = (job.slot.cores, job.slot.gpu)
         return worker

@@ -64,9 +64,11 @@ def _run(module: str, job: Job, channel: Channel) -> None:
     with job.log.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    if job.cores:
+    if job.slot.gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = job.slot.gpu  # CUDA reads it when it starts, which is after any fork
+    if job.slot.cores:
         with suppress(OSError):  # the cores may have been taken away since they were shared out
-            os.sched_setaffinity(0, job.cores)
+            os.sched_setaffinity(0, job.slot.cores)
     with suppress(OSError):  # when memory runs out, the kernel should choose a worker, not the supervisor
         Path("/proc/self/oom_score_adj").write_text("500")
     faulthandler.enable(2)

@@ -7,7 +7,7 @@ from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import entries_in
 from nas_runner.files import remove
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.search import launch
+from nas_runner.search import inputs
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.loading import ensure_data
 from nas_runner.search.origin import Origin
@@ -31,7 +31,7 @@ def clear(stored: StoredStudy) -> None:
 
 def refresh(stored: StoredStudy) -> None:
     """Arrays that have changed are refused, as on resume, and the old ones are kept."""
-    settings, space, directory = launch.stored_inputs(stored)
+    settings, space, directory = inputs.stored_inputs(stored)
     origin, folder = Origin(**stored.origin), stored.folder
     origin.move_to(stored.location.home)
     folder.create()

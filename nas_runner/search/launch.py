@@ -1,93 +1,164 @@
-"""From a command to a running supervisor: settle the settings, the space and the data."""
+"""From a command to a study that is ready to run: new, adopted from plain Optuna, or as it was left."""
 
 import logging
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner.data.readers import check_readable
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.protocol import Script
+from nas_runner.search import inputs
 from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.ledger import Ledger
-from nas_runner.search.loading import DataChanged, ensure_data, pipeline_cache
-from nas_runner.search.origin import Origin
-from nas_runner.search.plan import Plan
+from nas_runner.search.loading import DataChanged
 from nas_runner.search.progress import Listener
-from nas_runner.search.settings import Settings
-from nas_runner.search.slots import default_workers, make_slots
-from nas_runner.search.space_file import SpaceFile, bundled_spaces
+from nas_runner.search.run import Request, run_study
+from nas_runner.search.script import OWN, read_script, script_tools, with_script
+from nas_runner.search.settings import OF_THE_HOST, Settings
+from nas_runner.search.space_file import SpaceFile
+from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
-from nas_runner.store.folder import cap_log
 from nas_runner.store.location import Location
 from nas_runner.store.study import StoredStudy
-from nas_runner.telemetry.gpu import Gpus
-from nas_runner.telemetry.machine import describe_machine, library_versions
-from nas_runner.telemetry.meter import Meter
 
 _log = logging.getLogger("nas_runner")
 
 
-def start_search(location: Location, name: str, given: dict[str, Any], listener: Listener) -> None:
-    """Start a study, or go on with it if it exists. `given` holds the checked options that the user set."""
-    began = time.time()
-    space, given = checked_inputs(given)
-    if "timeout" in given:
-        given.setdefault("trials", None)
-    with Database(location, create=True) as database, database.exclusive(name):
-        stored = database.find(name)
-        if stored is not None and (stored.key or any(stored.state_counts().values())):
-            try:
-                return _go_on(stored, given, space, listener, began)
-            except (_Conflict, DataChanged):
-                if stored.key is None or stored.has_work():
-                    raise
-        settings = Settings.new(given)
-        require_data(settings, space)
-        stored = database.create(name, settings.as_dict())
+class Launch(ExitStack):
+    """`given` holds the checked options that the user set; `tools`, a sampler and a pruner to use as they are."""
+
+    def __init__(
+        self, location: Location, name: str, given: dict[str, Any], listeners: Sequence[Listener], **tools: Any
+    ) -> None:
+        super().__init__()
+        self._location, self._name = location, name
+        self._given = {option: value for option, value in given.items() if option != "enqueue"}
+        self._request = Request(time.time(), listeners, given.get("enqueue", []), tools)
+        self._script: Script | None = None
+
+    def search(self) -> None:
+        """Start the study, or go on with it if it exists."""
+        space, self._given = inputs.checked_inputs(self._given)
+        if "timeout" in self._given:
+            self._given.setdefault("trials", None)
+        self._read_script(space, Path.cwd(), self._given.get("isolation"))
+        database = self._open(create=True)
+        with database.turn(self._name):
+            stored, is_new = self._find_or_make(database, space)
         try:
-            return _run(stored, settings, _origin_of(stored), space, listener, began)
+            self._go_on(database, stored, space, is_new=is_new)
+        except (_Conflict, DataChanged):
+            if is_new or not _is_disposable(stored):
+                raise
+            self._go_on(database, database.create(self._name, self._new_settings(space).as_dict()), space, is_new=True)
+
+    def resume(self) -> None:
+        database = self._open(create=False)
+        stored = database.get(self._name)
+        if stored.key is None:
+            raise _Conflict(_NOT_OURS.format(stored.name))
+        if "timeout" in self._given and stored.finished_count() >= (stored.settings.get("trials") or 0):
+            self._given = {"trials": None} | self._given
+        self._given = inputs.checked_files(self._given)
+        settings, space, directory = inputs.stored_inputs(stored)
+        self._read_script(space, directory, settings.merged(self._given).isolation)
+        self._go_on(database, stored, space, is_new=False)
+
+    def _open(self, *, create: bool) -> Database:
+        database = self.enter_context(Database(self._location, create=create))
+        if not self._location.is_shared:
+            self.enter_context(database.exclusive(self._name))
+        return database
+
+    def _read_script(self, space: SpaceFile, directory: Path, mode: str | None) -> None:
+        """In the isolation that will run its trials, so that its imports are paid once."""
+        if space.source.kind in ("objective", "tuner"):
+            scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
+            with Interrupts():
+                program = space.program(directory, scratch / "template.log")
+                self._request.isolation = self.enter_context(MODES[mode or DEFAULT_MODE](program))
+                self._script = read_script(space, self._request.isolation, scratch)
+            self._request.enqueue = [*self._request.enqueue, *self._script.enqueued]
+
+    def _find_or_make(self, database: Database, space: SpaceFile) -> tuple[StoredStudy, bool]:
+        stored = database.find(self._name)
+        if stored is not None and stored.key:
+            return stored, False
+        if stored is not None and space.source.is_objective:
+            return database.adopt(stored, self._adopted_settings(stored, space).as_dict()), False
+        if stored is not None and any(stored.state_counts().values()):
+            raise _Conflict(_NOT_OURS.format(stored.name))
+        return database.create(self._name, self._new_settings(space).as_dict()), True
+
+    def _new_settings(self, space: SpaceFile) -> Settings:
+        settings = Settings.new(with_script(self._given, self._script, space) if self._script else self._given)
+        has_data = space.source.is_objective or bool(self._script and self._script.has_data)
+        inputs.require_data(settings, space, script_has_data=has_data)
+        return settings
+
+    def _adopted_settings(self, stored: StoredStudy, space: SpaceFile) -> Settings:
+        said = self._given.get("direction") or (self._script and self._script.options.get("direction"))
+        if said and said != stored.directions:
+            raise _Conflict(f"The study '{stored.name}' is to {', '.join(stored.directions)}, not to {', '.join(said)}")
+        trials_given, self._given = "trials" in self._given, self._given | {"direction": stored.directions}
+        settings = self._new_settings(space)
+        if settings.direction != stored.directions:
+            raise _Conflict(f"The study '{stored.name}' has {len(stored.directions)} objectives, and can get no more")
+        if not trials_given and settings.trials:  # as `optimize` would: so many more
+            settings = replace(settings, trials=settings.trials + stored.finished_count())
+        return settings
+
+    def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
+        settings, origin = self._settle(stored, space), inputs.origin_of(stored)
+        if origin.space_digest not in (None, space.digest()):
+            _log.warning(
+                f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
+            )
+            origin.edited = True
+        origin.move_to(stored.location.home)
+        if self._script:
+            wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == OWN]
+            self._request.tools = script_tools(self._script, wanted)
+            if "sampler" in self._request.tools and (any(stored.state_counts().values()) or stored.live_runs()):
+                self._request.tools["sampler"].reseed_rng()  # or a seeded one would draw its first trials again
+        try:
+            run_study(database, stored, settings, origin, space, self._request)
         except (UsageError, SearchError, OSError):
             with suppress(*STORAGE_ERRORS):
-                if stored.still_exists() and not stored.has_work():
-                    database.delete(name)
+                if is_new and stored.still_exists() and _is_disposable(stored):
+                    database.delete(self._name)
             raise
 
+    def _settle(self, stored: StoredStudy, space: SpaceFile) -> Settings:
+        given, earlier = self._given, Settings(**stored.settings)
+        if space.source.is_objective and "metric" in given:
+            given = (
+                given | {"metric": [name for name in earlier.metric if name.startswith("value")] + given["metric"]}
+                if given["metric"] != earlier.metric
+                else given
+            )
+        if conflict := earlier.conflict_with(given):
+            raise _Conflict(
+                f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
+            )
+        if Path(space.name).name != Path(earlier.space).name and stored.origin.get("space_digest") != space.digest():
+            raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
+        if stored.location.is_shared:  # another host's choices need not suit this one
+            earlier = replace(earlier, **dict.fromkeys(OF_THE_HOST))  # type: ignore[arg-type]
+        settings = inputs.follow_files(earlier.merged(given), inputs.origin_of(stored), stored, given)
+        settings = replace(
+            settings, space=earlier.space if space.source.path.is_relative_to(stored.folder.path) else space.name
+        )
+        if stored.count(tables.runs) and not stored.location.is_shared and (changes := settings.changes_from(earlier)):
+            _log.info(f"From now on: {', '.join(changes)}.")
+        return settings
 
-def resume_search(location: Location, name: str, given: dict[str, Any], listener: Listener) -> None:
-    began = time.time()
-    with Database(location) as database, database.exclusive(name):
-        stored = database.get(name)
-        if "timeout" in given and stored.finished_count() >= (stored.settings.get("trials") or 0):
-            given = {"trials": None} | given
-        _go_on(stored, given, None, listener, began)
 
-
-def checked_inputs(given: dict[str, Any]) -> tuple[SpaceFile, dict[str, Any]]:
-    """The space, and the options with their paths in the form that is stored."""
-    space = SpaceFile.read(given["space"])
-    given = given | {"space": space.name}
-    if "data" in given:
-        check_readable(data := Path(given["data"]).expanduser())
-        given["data"] = str(data.absolute())
-    return space, given
-
-
-def require_data(settings: Settings, space: SpaceFile) -> None:
-    if not (settings.data or space.is_bundled or space.may_define("load_data")):
-        raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
-
-
-def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Path]:
-    """A study's settings, space and working folder, wherever they are now."""
-    settings, origin = Settings(**stored.settings), _origin_of(stored)
-    space = _find_space(stored, settings, origin)
-    if settings.data:
-        settings = replace(settings, data=str(origin.follow(settings.data, stored.location.home) or settings.data))
-    origin.move_to(stored.location.home)
-    return settings, space, Path(origin.directory)
+_NOT_OURS = "The study '{}' was not made by nas-runner, so only its script can go on with it, as FILE.py:objective"
 
 
 class _Conflict(UsageError):
@@ -95,78 +166,5 @@ class _Conflict(UsageError):
         super().__init__(f"{cause}. Leave that as it was, or start another study with --study NAME.")
 
 
-def _go_on(
-    stored: StoredStudy, given: dict[str, Any], space: SpaceFile | None, listener: Listener, began: float
-) -> None:
-    if stored.key is None:
-        raise _Conflict(f"The study '{stored.name}' was not made by nas-runner, so it has no settings to go on with")
-    earlier, origin = Settings(**stored.settings), _origin_of(stored)
-    if conflict := earlier.conflict_with(given):
-        raise _Conflict(
-            f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
-        )
-    settings = earlier.merged(given)
-    space = space or _find_space(stored, settings, origin)
-    if origin.space_digest not in (None, space.digest()):
-        if Path(space.name).name != Path(earlier.space).name:
-            raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
-        _log.warning(
-            f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
-        )
-        origin.edited = True
-    if settings.data and "data" not in given:
-        settings = replace(settings, data=str(origin.follow(settings.data, stored.location.home) or settings.data))
-    if not space.source.path.is_relative_to(stored.folder.path):
-        settings = replace(settings, space=space.name)
-    origin.move_to(stored.location.home)
-    if changes := settings.changes_from(earlier):
-        _log.info(f"From now on: {', '.join(changes)}.")
-    _run(stored, settings, origin, space, listener, began)
-
-
-def _find_space(stored: StoredStudy, settings: Settings, origin: Origin) -> SpaceFile:
-    if settings.space in bundled_spaces():
-        return SpaceFile.read(settings.space)
-    path = origin.follow(settings.space, stored.location.home)
-    if path is None:
-        path = stored.folder.space / Path(settings.space).name
-        _log.info(f"{settings.space} is gone, so the study's own copy is used: {path}")
-    return SpaceFile.read(str(path))
-
-
-def _origin_of(stored: StoredStudy) -> Origin:
-    return Origin(**stored.origin) if stored.origin else Origin(str(stored.location.home), str(Path.cwd()))
-
-
-def _run(
-    stored: StoredStudy,
-    settings: Settings,
-    origin: Origin,
-    space: SpaceFile,
-    listener: Listener,
-    began: float,
-) -> None:
-    folder, mode = stored.folder, settings.isolation or DEFAULT_MODE
-    folder.create()
-    if not stored.origin:
-        stored.update(settings.as_dict(), origin.as_dict())
-    cap_log(folder.log("template"))
-    program = space.program(Path(origin.directory), folder.log("template"))
-    with Interrupts() as interrupts, MODES[mode](program) as isolation, Gpus() as gpus:
-        # Only now, so that pandas is imported while the template imports TensorFlow.
-        from nas_runner.search.supervisor import Supervisor
-
-        seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
-        if not space.source.path.is_relative_to(folder.path):
-            space.copy_to(folder.space)
-        origin.space_digest = space.digest()
-        stored.update(settings.as_dict(), origin.as_dict())
-
-        slots = make_slots(settings.workers or default_workers(settings.trials, settings.memory_limit, len(gpus)))
-        in_force = settings.as_dict() | {"isolation": mode, "workers": len(slots)}
-        run = stored.begin_run(
-            settings=in_force, machine=describe_machine(), versions=library_versions(), seconds=seconds
-        )
-        deadline = began + settings.timeout if settings.timeout else None
-        plan = Plan(settings, space.source, folder, pipeline_cache(settings, space, folder), slots, deadline)
-        Supervisor(plan, Ledger(stored, settings, run), isolation, Meter(gpus), listener, interrupts).run()
+def _is_disposable(stored: StoredStudy) -> bool:
+    return not stored.has_work() and not stored.live_runs()

@@ -1,25 +1,33 @@
 """Every write that a search makes to its study, ordered so that a kill between any two loses nothing."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
 
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.files import remove
 from nas_runner.protocol import Call, Ending, Finished, Reply
+from nas_runner.search import private
 from nas_runner.search.brute_force import is_exhausted
+from nas_runner.search.calls import answer_call
+from nas_runner.search.keeper import Keeper
 from nas_runner.search.pruners import make_pruner
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.samplers import make_sampler
 from nas_runner.search.settings import Settings
 from nas_runner.store import tables
+from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail
 from nas_runner.store.study import StoredStudy
 
 _SAMPLER_FAULTS = ("dynamic value space", "different distribution kind", "different log configuration")
+_log = logging.getLogger("nas_runner")
 
 
 class TrialGone(Exception):
@@ -27,57 +35,61 @@ class TrialGone(Exception):
 
 
 class Ledger:
-    def __init__(self, stored: StoredStudy, settings: Settings, run: int) -> None:
-        self.stored = stored
+    def __init__(self, stored: StoredStudy, settings: Settings, run: int, tools: dict[str, Any]) -> None:
+        """`tools` may hold a script's own sampler and pruner."""
+        self.stored, self.keeper = stored, Keeper(stored, settings)
+        self.stopped = False  # by the sampler or an objective
         self._settings, self._run = settings, run
-        self._failed = {
-            row["trial"] for row in stored.rows(tables.trials) if row["ending"] and Ending(row["ending"]).is_failure
-        }
-        self._study = optuna.load_study(
-            study_name=stored.name,
-            storage=stored.storage,
-            sampler=make_sampler(settings.sampler, settings.seed, self._failed),
-            pruner=make_pruner(settings),
-        )
-        self._values = {row["number"]: row["value"] for row in stored.outcomes() if row["state"] == "COMPLETE"}
+        endings = {row["trial"]: row["ending"] for row in stored.rows(tables.trials, ["architecture"]) if row["ending"]}
+        self._failed = {trial for trial, ending in endings.items() if Ending(ending).is_failure}
+        direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
+        sampler = make_sampler(settings.sampler, settings.seed, self._failed, direction, tools.get("sampler"))
+        pruner = tools.get("pruner") or make_pruner(settings)
+        self._study = optuna.load_study(study_name=stored.name, storage=stored.storage, sampler=sampler, pruner=pruner)
+        self._pruners_view = private.with_one_objective(self._study, direction)
+        self._total = min(filter(None, [settings.trials, private.grid_size(sampler)]), default=None)
 
-    def recover(self) -> dict[int, int]:
-        """Queue the trials that a dead runner left. Returns how often each may have been the cause."""
-        deaths = {}
-        for outcome in self.stored.outcomes():
-            number = outcome["number"]
-            if TrialState[outcome["state"]].is_finished():
-                self.stored.folder.clear_scratch(number)
-                continue
-            row = next(iter(self.stored.rows(tables.trials, trial=number)), None)
-            if outcome["state"] == "RUNNING":
+    def recover(self, blameless: int | None = None) -> dict[int, int]:
+        """Queue the trials that dead runners left. Returns how often each may have been the cause.
+
+        `blameless` is a run that is known to have ended for another reason.
+        """
+        with self.stored.turn():
+            live, running = self.stored.live_runs(), self.stored.running_numbers()
+            rows = {row["trial"]: row for row in self.stored.rows(tables.trials, ending=None)}
+            for number in sorted(running):
+                if (row := rows.get(number)) and row["run"] in live:
+                    del rows[number]
+                    continue
                 self.stored.set_waiting(number)
-                if row is not None:
+                if row and row["run"] != blameless:
                     reached = None if row["phase"] in ("start", "import") else row["epochs"] or 0
                     row["runner_deaths"] = [*(row["runner_deaths"] or []), reached]
                     self.stored.write([row])
-            deaths[number] = sum(epoch is not None for epoch in (row or {}).get("runner_deaths") or [])
-        return deaths
+                    if live:
+                        _log.info(f"Trial {number} is taken over, since its runner's lease has run out.")
+        return {number: sum(epoch is not None for epoch in row["runner_deaths"] or []) for number, row in rows.items()}
 
-    def best(self) -> tuple[int, float] | None:
-        ranked = self._ranked()
-        return (ranked[0], self._values[ranked[0]]) if ranked else None
+    def enqueue(self, configurations: list[dict[str, Any]]) -> None:
+        with self.stored.turn():
+            for params in configurations:
+                self._study.enqueue_trial(params, skip_if_exists=True)
 
-    def ask(self, running: int) -> TrialRecord | None:
+    def ask(self) -> TrialRecord | None:
         """The next trial, a queued one first; None if the total is reached or the space is exhausted."""
-        self.check_study_exists()
-        self.stored.fill_deleted_trials()
-        total = self._settings.trials
-        if (total is not None and self.stored.finished_count() + running >= total) or self.is_exhausted():
-            return None
-        trial = self._study.ask()
-        earlier = next(iter(self.stored.rows(tables.trials, trial=trial.number)), {})
-        unfinished = dict.fromkeys(("ending", "reason", "traceback", "log_tail"))
-        record = TrialRecord(
-            trial,
-            earlier | unfinished | {"run": self._run, "phase": "start", "epochs": earlier.get("epochs")},
-        )
-        self.flush([record])
+        with self.stored.turn():
+            self.check_study_exists()
+            self.stored.fill_deleted_trials()
+            begun = sum(count for state, count in self.stored.state_counts().items() if state != TrialState.WAITING)
+            if self.stopped or (self._total is not None and begun >= self._total) or self.is_exhausted():
+                return None
+            trial = self._study.ask()
+            earlier = next(iter(self.stored.rows(tables.trials, trial=trial.number)), {})
+            unfinished = dict.fromkeys(("ending", "reason", "traceback", "log_tail"))
+            record = TrialRecord(trial, earlier | unfinished | {"run": self._run, "phase": "start"})
+            self.flush([record])
+        if earlier:
+            self.keeper.fetch_checkpoints(record.number)
         return record
 
     def is_exhausted(self) -> bool:
@@ -87,58 +99,71 @@ class Ledger:
         return all(trial.state != TrialState.WAITING for trial in trials) and is_exhausted(trials)
 
     def call(self, record: TrialRecord, call: Call) -> Reply:
-        try:
-            with self._own_trial():
-                if call.name == "should_prune":
-                    self._save_reports(record, {})
-                    return Reply(self._study.pruner.prune(self._study, self.stored.stored_trial(record.number)))
-                found = getattr(record.trial, call.name)
-                return Reply(found if call.arguments is None else found(**call.arguments))
-        except (ValueError, TypeError, NotImplementedError) as error:
-            if self.stored.origin.get("edited") and any(fault in str(error) for fault in _SAMPLER_FAULTS):
-                name = (call.arguments or {}).get("name")
-                return Reply(
-                    error=UsageError(
-                        f"The edited space changes the choices, kind or log scale of '{name}', which Optuna cannot do "
-                        "within a study. Undo that, give the parameter a new name, or start another --study."
-                    )
-                )
-            return Reply(error=error)
-
-    def is_worth_keeping(self, value: float) -> bool:
-        kept = self._ranked()[: self._settings.keep]
-        return len(kept) < self._settings.keep or self._settings.objective.improves(value, self._values[kept[-1]])
+        if call.name == "study.stop":
+            self.stopped = True
+            return Reply()
+        with self._own_trial():
+            if call.name == "should_prune":
+                self._save_reports(record)
+                return Reply(self._study.pruner.prune(self._pruners_view, self.stored.stored_trial(record.number)))
+            reply = answer_call(record.trial, call)
+        if self.stored.origin.get("edited") and any(fault in str(reply.error) for fault in _SAMPLER_FAULTS):
+            problem = UsageError(
+                f"The edited space changes the choices, kind or log scale of '{(call.arguments or {}).get('name')}', "
+                "which "
+                "Optuna cannot do within a study. Undo that, give the parameter a new name, or start another --study."
+            )
+            return Reply(error=problem)
+        return reply
 
     def flush(self, records: Iterable[TrialRecord]) -> None:
-        records = list(records)
         self.check_study_exists()
-        self.stored.write([record.row for record in records], [part for record in records for part in record.unsaved()])
-        for record in records:
+        unsaved = {record: record.unsaved() for record in records}
+        for record, (_, epochs, _) in unsaved.items():
+            for run in _runs_of([row["epoch"] for row in epochs]) if record.has_earlier_epochs else []:
+                self.stored.drop_epochs(record.number, run.start, run.stop)
+        rows, epochs, readings = ([row for parts in unsaved.values() for row in parts[kind]] for kind in range(3))
+        self.stored.write(rows, [(tables.epochs, epochs), (tables.readings, readings)])
+        for record in unsaved:
             record.mark_saved()
-            self._save_reports(record, {})
+            self._save_reports(record)
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])
+        self.keeper.share_checkpoints(record.number, at_once=True)
         with suppress(TrialGone), self._own_trial():
             self.stored.set_waiting(record.number)
 
     def requeue_strays(self) -> None:
         """An interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
-        for number in self.stored.running_numbers():
-            self.stored.set_waiting(number)
+        with self.stored.turn():
+            others = self.stored.rows(tables.trials, ending=None, run=self.stored.live_runs() - {self._run})
+            for number in self.stored.running_numbers() - {row["trial"] for row in others}:
+                self.stored.set_waiting(number)
 
-    def finish(self, record: TrialRecord, result: Finished) -> None:
-        folder = self.stored.folder
+    def finish(self, record: TrialRecord, result: Finished) -> Finished:
+        """Returns the result as it was stored."""
+        folder, number = self.stored.folder, record.number
+        with self._own_trial():
+            broken = (
+                [name for name, by in record.trial.constraints.items() if by > 0] if result.ending.has_result else []
+            )
+        if broken:
+            # Not complete, since optuna-dashboard would show it as the best.
+            result = replace(result, ending=Ending.INFEASIBLE, reason=f"it breaks the constraint '{broken[0]}'")
         record.note(result)
-        cap_log(folder.log(record.number))
+        cap_log(folder.log(number))
         if result.ending.is_failure:
-            record.row["log_tail"] = log_tail(folder.log(record.number))
+            record.row["log_tail"] = log_tail(folder.log(number))
+        self.keeper.settle_files(number, keep_model=result.ending.has_result)
         self.flush([record])
+        if record.has_earlier_epochs:
+            self.stored.drop_epochs(number, record.row["epochs"] or 0)
         if result.ending is not Ending.ENDED_ELSEWHERE:
             self._tell(record, result)
-        folder.clear_scratch(record.number)
-        self._drop_outranked_models(record.number)
+        self.keeper.clear_up(number)
+        return result
 
     def ended_elsewhere(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
         running = self.stored.running_numbers()
@@ -151,31 +176,22 @@ class Ledger:
             )
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
-        self._save_reports(record, record.user_attributes())
-        with self._own_trial():
+        artifacts = offer_artifacts(self.stored, record.number, record.row["architecture"])
+        self.stored.annotate(record.number, {}, record.user_attributes(), artifacts)
+        with self._own_trial(), private.stoppable(self._study):
             if result.ending.has_result and result.best:
-                self._study.tell(record.trial, result.best.value)
-                self._values[record.number] = result.best.value
+                self._study.tell(record.trial, values := result.best.values(self._settings.metric))
+                self.keeper.add(record.number, values)
             else:
                 self._study.tell(record.trial, state=TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED)
+            self.stopped |= private.was_stopped(self._study)
         if result.ending.is_failure:
             self._failed.add(record.number)
 
-    def _save_reports(self, record: TrialRecord, attributes: dict[str, object]) -> None:
-        if record.unsaved_reports or attributes:
-            self.stored.annotate(record.number, record.unsaved_reports, attributes)
+    def _save_reports(self, record: TrialRecord) -> None:
+        if record.unsaved_reports:
+            self.stored.annotate(record.number, record.unsaved_reports, {}, {})
             record.unsaved_reports = {}
-
-    def _ranked(self) -> list[int]:
-        sign = -1 if self._settings.objective.maximize else 1
-        valued = (number for number, value in self._values.items() if value is not None)
-        return sorted(valued, key=lambda number: (sign * self._values[number], number))
-
-    def _drop_outranked_models(self, just_ended: int) -> None:
-        saved = self.stored.folder.kept_models()
-        outranked = [number for number in self._ranked() if number in saved][self._settings.keep :]
-        for number in outranked + [just_ended] * (just_ended not in self._values):
-            remove(self.stored.folder.model(number))
 
     @contextmanager
     def _own_trial(self) -> Iterator[None]:
@@ -187,3 +203,9 @@ class Ledger:
             if str(error).startswith("Cannot tell a"):
                 raise TrialGone from error
             raise
+
+
+def _runs_of(numbers: list[int]) -> list[range]:
+    starts = [number for number in numbers if number - 1 not in numbers]
+    stops = [number + 1 for number in numbers if number + 1 not in numbers]
+    return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]

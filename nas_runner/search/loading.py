@@ -2,18 +2,19 @@
 
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
-from nas_runner.data.readers import read_file, read_sample_data
+from nas_runner.data.readers import read_file, read_like, read_sample_data
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.files import remove
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.search.origin import Origin
-from nas_runner.search.settings import Settings
+from nas_runner.search.settings import FILES, Settings
 from nas_runner.search.solo import Answerer, run_alone
 from nas_runner.search.space_file import SpaceFile
 from nas_runner.search.waterfall import Waterfall
@@ -40,6 +41,8 @@ def ensure_data(
     refresh: bool = False,
 ) -> float:
     """Leaves the data in `folder.data`, and its fingerprints in `origin`. Returns the seconds that loading took."""
+    if not needs_loading(settings, space):
+        return 0.0
     loader_digest = None if settings.data else space.loader_digest()
     changed = origin.changed_sources()
     if changed and not settings.data:
@@ -47,7 +50,8 @@ def ensure_data(
     if refresh:
         remove(folder.cache)
     pipeline_cache(settings, space, folder).drop_stale()
-    other_file = settings.data is not None and settings.data not in origin.sources
+    files = [path for name in FILES if (path := getattr(settings, name))]
+    other_file = any(path not in origin.sources for path in files)
     cached = Manifest.read(folder.data) if origin.data_digest and not refresh else None
     if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
         return 0.0
@@ -63,11 +67,17 @@ def ensure_data(
     remove(folder.data)
     fresh.rename(folder.data)
     for note in manifest.notes:
-        _log.info(note)
+        _log.log(logging.WARNING if note.startswith("Warning: ") else logging.INFO, note.removeprefix("Warning: "))
     _log.info(f"Data: {summarise(manifest)}")
-    origin.record_sources([*manifest.sources, *filter(None, [settings.data])])
+    origin.record_sources([*manifest.sources, *files])
     origin.loader_digest, origin.data_digest = loader_digest, manifest.digest
     return seconds
+
+
+def needs_loading(settings: Settings, space: SpaceFile) -> bool:
+    """A script may bring its own data."""
+    own = space.source.is_objective or (space.source.kind == "tuner" and not space.may_define("load_data"))
+    return bool(settings.data) or not own
 
 
 def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) -> PipelineCache:
@@ -87,9 +97,13 @@ def load(
     if settings.data or space.is_bundled:
         notes: list[str] = []
         mark("load_data")
-        data = read_file(Path(settings.data), notes) if settings.data else read_sample_data(notes)
+        options = replace(settings.data_options, scale=not space.scales_its_inputs)
+        data = read_file(Path(settings.data), options, notes) if settings.data else read_sample_data(notes)
+        for name, path in (("validation", settings.validation_data), ("test", settings.test_data)):
+            if path:
+                data.splits[name] = read_like(Path(path), data.layout, notes, labelled=True)
         mark("conversion")
-        return prepare(data, target, settings.data_options, renumber=True, notes=notes), time.perf_counter() - began
+        return prepare(data, target, options, notes), time.perf_counter() - began
     mark("process start")
     task = DataTask(
         space.source, target, settings.data_options, pipeline_cache(settings, space, folder), bool(waterfall)

@@ -1,6 +1,7 @@
 """Diagnose a search while it runs, say what is found, and keep the record of remedies."""
 
 import logging
+import platform
 import time
 import warnings
 from collections import deque
@@ -28,14 +29,15 @@ class Monitor:
     def __init__(self, stored: StoredStudy) -> None:
         self.findings: list[Finding] = []
         self._stored = stored
-        self._runs = stored.rows(tables.runs)
         self._first: list[_Measured] = []
         self._latest: deque[_Measured] = deque(maxlen=_LATEST_TRIALS)
         self._unchecked_epochs: list[Row] = []
         self._announced: dict[Cause, int] = {}  # the last trial that each cause is known to have struck
         self._due_at = time.monotonic() + 1
         ended = [row for row in stored.rows(tables.trials) if row["ending"] and row["run"] is not None]
-        for row in ended[:_FIRST_TRIALS] + ended[_FIRST_TRIALS:][-_LATEST_TRIALS:]:
+        self._runs = stored.rows(tables.runs)  # only now, since another runner may have joined meanwhile
+        own = [row for row in ended if self._runs[row["run"]]["machine"]["host"] == platform.node()]
+        for row in own[:_FIRST_TRIALS] + own[_FIRST_TRIALS:][-_LATEST_TRIALS:]:
             self._remember((row, stored.rows(tables.readings, trial=row["trial"])))
         # What earlier runs saw may be over, so it leads to no remedy until it is seen again.
         self._news_from = max((row["trial"] for row in ended), default=-1) + 1
@@ -88,7 +90,8 @@ class Monitor:
         self._news_from, self.findings = trial, []
 
     def _remember(self, measured: _Measured) -> None:
-        (self._first if len(self._first) < _FIRST_TRIALS else self._latest).append(measured)
+        known = sum(row["host"] == measured[0]["host"] for row, _ in self._first)  # each host has its own baseline
+        (self._first if known < _FIRST_TRIALS else self._latest).append(measured)
 
     def _announce(self, finding: Finding) -> None:
         last = self._announced.get(finding.cause)

@@ -16,6 +16,7 @@ class Origin:
     edited: bool = False
     loader_digest: str | None = None
     data_digest: str | None = None
+    probe_seconds: float | None = None  # at the start: latencies are corrected to this speed
     sources: dict[str, Fingerprint] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from nas_runner.data.pipeline_cache import PipelineCache
-from nas_runner.isolation.base import Job
+from nas_runner.isolation.base import Job, Slot
 from nas_runner.protocol import SpaceSource, TrialTask
 from nas_runner.search import pruners
 from nas_runner.search.settings import Settings
-from nas_runner.search.slots import Slot
 from nas_runner.seeds import derive_seed
 from nas_runner.store.folder import StudyFolder
 
@@ -23,6 +23,7 @@ class Plan:
     cache: PipelineCache
     slots: list[Slot]
     deadline: float | None  # by `time.time`
+    probe_seconds: float | None = None
 
     def job(self, number: int, slot: Slot, *, lockstep: bool) -> Job:
         settings, folder = self.settings, self.folder
@@ -42,13 +43,19 @@ class Plan:
             deadline=self.deadline,
             checkpoint=folder.checkpoint(number),
             model=folder.model(number),
+            metrics=tuple(settings.metric),
+            limits=settings.limits,
+            probe_seconds=self.probe_seconds,
+            partitions=tuple(range(settings.folds or 1)),
             lockstep=lockstep,
         )
-        return Job(task, folder.log(number), folder.stack(number), slot.cores)
+        return Job(task, folder.log(number), folder.stack(number), slot)
 
-    def scratch_job(self, number: int, slot: Slot, scratch: Path) -> Job:
-        """The same, but leaving the study's files alone."""
+    def scratch_job(self, number: int, slot: Slot, scratch: Path, **changes: Any) -> Job:
+        """The same, but with one model, no limits, and files of its own in `scratch`."""
         job = self.job(number, slot, lockstep=False)
         assert isinstance(job.task, TrialTask)
-        task = replace(job.task, checkpoint=scratch / f"{number}.npz", model=scratch / f"{number}.keras")
-        return replace(job, task=task, log=scratch / f"{number}.log", stack=scratch / f"{number}.stack")
+        scratch.mkdir(parents=True, exist_ok=True)
+        own: dict[str, Any] = {"checkpoint": scratch / "checkpoint.npz", "model": scratch / "model.keras"}
+        own |= {"partitions": (0,), "limits": {}, "warmup_epochs": None}
+        return replace(job, task=replace(job.task, **own | changes), log=scratch / "log", stack=scratch / "stack")

@@ -1,33 +1,73 @@
 """Every use of a private Optuna name. `tests/test_private_names.py` fails if one moves."""
 
 import copy
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import optuna
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 
-def with_failures_as_pruned(study: optuna.Study, numbers: Container[int]) -> optuna.Study:
-    """A view of the study for TPE, which ignores failed trials but ranks pruned ones with no value last."""
-    return cast(optuna.Study, _StudyView(study, numbers))
+def study_view(study: optuna.Study, failed: Container[int], direction: StudyDirection) -> optuna.Study:
+    """The study as a sampler should see it.
+
+    TPE ignores failed trials but ranks pruned ones with no value last, so the `failed` ones are shown as such.
+    And it asks which way reported values go, which a study of several objectives refuses to say.
+    """
+    return cast(optuna.Study, _SamplersView(study, failed, direction))
 
 
-class _StudyView:
-    def __init__(self, study: optuna.Study, numbers: Container[int]) -> None:
-        self._study, self._numbers = study, numbers
+def with_one_objective(study: optuna.Study, direction: StudyDirection) -> optuna.Study:
+    """The study as a pruner should see it. Hyperband reads the directions again from the storage."""
+    storage = _Overlay(study._storage, get_study_directions=lambda _: [direction])
+    return cast(optuna.Study, _Overlay(study, direction=direction, directions=[direction], _storage=storage))
+
+
+def storage_of(study: optuna.Study) -> tuple[optuna.storages.BaseStorage, int]:
+    """The storage behind any cache, and the study's id in it."""
+    return getattr(study._storage, "_backend", study._storage), study._study_id
+
+
+def grid_size(sampler: object) -> int | None:
+    return len(sampler._all_grids) if isinstance(sampler, optuna.samplers.GridSampler) else None
+
+
+@contextmanager
+def stoppable(study: optuna.Study) -> Iterator[None]:
+    """Lets `study.stop()` be called outside `optimize`, as samplers and callbacks do."""
+    study._thread_local.in_optimize_loop, study._stop_flag = True, False
+    try:
+        yield
+    finally:
+        study._thread_local.in_optimize_loop = False
+
+
+def was_stopped(study: optuna.Study) -> bool:
+    return study._stop_flag
+
+
+class _Overlay:
+    def __init__(self, behind: Any, **changes: Any) -> None:
+        vars(self).update(changes, _behind=behind)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._study, name)
+        return getattr(self._behind, name)
+
+
+class _SamplersView(_Overlay):
+    def __init__(self, study: optuna.Study, failed: Container[int], direction: StudyDirection) -> None:
+        super().__init__(study, _failed=failed, **({"direction": direction} if study.directions[1:] else {}))
 
     def _get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None, use_cache: bool = False
     ) -> list[FrozenTrial]:
-        trials = map(self._shown, self._study._get_trials(deepcopy=deepcopy, use_cache=use_cache))
+        trials = map(self._shown, self._behind._get_trials(deepcopy=deepcopy, use_cache=use_cache))
         return [trial for trial in trials if states is None or trial.state in states]
 
     def _shown(self, trial: FrozenTrial) -> FrozenTrial:
-        if trial.number not in self._numbers or not trial.params:
+        if trial.number not in self._failed or not trial.params:
             return trial
         shown = copy.copy(trial)
         shown.state, shown.intermediate_values = TrialState.PRUNED, {}

@@ -12,13 +12,13 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.protocol import Ending, InputPace, Objective, TrialTask
-from nas_runner.search import launch
+from nas_runner.search import inputs
 from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import load, pipeline_cache
+from nas_runner.search.loading import load, needs_loading, pipeline_cache
 from nas_runner.search.plan import Plan
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.settings import Settings
-from nas_runner.search.slots import default_workers, make_slots
+from nas_runner.search.slots import slots_for
 from nas_runner.search.solo import Answerer, run_alone
 from nas_runner.search.space_file import SpaceFile
 from nas_runner.search.waterfall import Waterfall
@@ -33,9 +33,9 @@ _EPOCHS = 2
 
 
 def profile_space(given: dict[str, Any], began: float) -> dict[str, Any]:
-    space, given = launch.checked_inputs(given)
+    space, given = inputs.checked_inputs(given)
     settings = Settings.new({"seed": 0} | given)
-    launch.require_data(settings, space)
+    inputs.require_data(settings, space, script_has_data=space.source.kind != "space")
     return _profile(settings, space, Path.cwd(), 0, {}, began)
 
 
@@ -43,10 +43,10 @@ def profile_trial(stored: StoredStudy, number: int, given: dict[str, Any], began
     outcome = next((row for row in stored.outcomes() if row["number"] == number), None)
     if outcome is None or stored.key is None:
         raise UsageError(f"The study '{stored.name}' has no trial {number} that nas-runner ran. See `nas-runner show`.")
-    settings, space, directory = launch.stored_inputs(stored)
+    settings, space, directory = inputs.stored_inputs(stored)
     settings = replace(settings, workers=stored.rows(tables.runs)[-1]["settings"]["workers"])
     settings = settings.merged({name: value for name, value in given.items() if name != "space"})
-    return _profile(settings, space, directory, number, stored.storage.get_trial_params(outcome["trial_id"]), began)
+    return _profile(settings, space, directory, number, stored.params(number), began)
 
 
 def _profile(
@@ -60,9 +60,10 @@ def _profile(
         # The template imports TensorFlow alone, so that the space's own imports get stack samples.
         with MODES[DEFAULT_MODE](replace(space.program(directory, folder.log("template")), argument=None)) as isolation:
             isolation.wait_until_ready()
-            load(settings, space, folder.data, folder, isolation, waterfall)
+            if needs_loading(settings, space):
+                load(settings, space, folder.data, folder, isolation, waterfall)
             waterfall.mark("process start")
-            slots = make_slots(settings.workers or default_workers(None, None, len(gpus)))
+            slots = slots_for(replace(settings, trials=None), gpus, isolation)
             plan = Plan(settings, space.source, folder, pipeline_cache(settings, space, folder), slots, None)
             messages = run_alone(
                 "The trial",
@@ -89,6 +90,7 @@ def _shortened(job: Job) -> Job:
     assert isinstance(job.task, TrialTask)
     short = {"epochs": _EPOCHS, "epochs_are_default": False, "warmup_epochs": None, "patience": None}
     changes: dict[str, Any] = short | {"objective": Objective("loss", maximize=False), "profiled": True}
+    changes |= {"metrics": (), "limits": {}, "partitions": (0,)}
     return replace(job, task=replace(job.task, **changes))
 
 
@@ -102,6 +104,8 @@ def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]
     }
     evidence = Evidence(*evidence_frames([run], [record.row], record.epochs, []))
     findings = [*input_wait.input_bound(evidence), *tracing.slow_starts(evidence), *tracing.retracing(evidence)]
+    if not record.epochs:
+        raise UsageError("The trial never called Model.fit, so there are no steps to profile.")
     last = record.epochs[-1]
     pace = next((asdict(message) for message in messages if isinstance(message, InputPace)), None)
     return {

@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import optuna
-import sqlalchemy as sa
 
-from nas_runner.protocol import PHASES, Built, Epoch, Finished, Phase, Pipeline, Report, Training
+from nas_runner.protocol import PHASES, Built, Epoch, Finished, Measures, Phase, Pipeline, Report, Training
 from nas_runner.store import tables
 from nas_runner.store.study import Row
 
@@ -30,6 +29,8 @@ class TrialRecord:
         self.row = {column.name: self.row.get(column.name) for column in tables.trials.c} | {"trial": self.number}
         self._earlier_seconds: dict[str, float] = self.row["phase_seconds"] or {}
         self._saved_epochs = self._saved_readings = 0
+        self._saved_row: Row = {}
+        self.has_earlier_epochs = self.row["epochs"] is not None
 
     @property
     def number(self) -> int:
@@ -54,10 +55,13 @@ class TrialRecord:
                 self._set_seconds(seconds)
             case Built():
                 self.row |= vars(event) | {"params": self.trial.params}
+            case Measures(values, architecture):
+                self.row["measures"] = (self.row["measures"] or {}) | values
+                self.row["architecture"] = architecture or self.row["architecture"]
             case Pipeline(advice):
                 self.row["pipeline"] = [asdict(entry) for entry in advice]
             case Report(epoch, value):
-                self.unsaved_reports[epoch] = value
+                self.unsaved_reports.setdefault(epoch, value)
             case Training(trainer, reason, first_epoch):
                 self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
             case Epoch():
@@ -65,21 +69,25 @@ class TrialRecord:
                 self.epochs.append({"trial": self.number, "epoch": row.pop("index"), **row})
                 self.row |= {"epochs": event.index + 1, "steps": event.steps}
             case Finished(ending, reason, traceback, best, seconds):
-                self.row |= {"ending": ending.value, "reason": reason, "traceback": traceback}
+                self.row |= {
+                    "ending": ending.value,
+                    "reason": reason,
+                    "traceback": traceback,
+                    "params": self.trial.params,
+                }
                 self._set_seconds(seconds)
                 if best:
                     self.row |= {"best_epoch": best.epoch, "metrics": best.metrics}
                 if steady := self.epochs[1:] or self.epochs:
                     self.row["epoch_seconds"] = statistics.median(epoch["seconds"] for epoch in steady)
 
-    def unsaved(self) -> list[tuple[sa.Table, list[Row]]]:
-        return [
-            (tables.epochs, self.epochs[self._saved_epochs :]),
-            (tables.readings, self.readings[self._saved_readings :]),
-        ]
+    def unsaved(self) -> tuple[list[Row], list[Row], list[Row]]:
+        """Its own row if that has changed, and new epochs and readings."""
+        rows = [self.row] * (self.row != self._saved_row)
+        return rows, self.epochs[self._saved_epochs :], self.readings[self._saved_readings :]
 
     def mark_saved(self) -> None:
-        self._saved_epochs, self._saved_readings = len(self.epochs), len(self.readings)
+        self._saved_row, self._saved_epochs, self._saved_readings = dict(self.row), len(self.epochs), len(self.readings)
 
     def add_reading(self, epoch: int | None, concurrency: int, sensors: Row) -> None:
         place = {"trial": self.number, "at": time.time(), "run": self.row["run"], "epoch": epoch}
@@ -99,10 +107,13 @@ class TrialRecord:
             "best_epoch",
             "epoch_seconds",
             "peak_memory_mb",
+            "host",
         ]
         if self.row["log_tail"] is not None:
             names += ["phase", "traceback", "log_tail"]
-        known = {name: self.row[name] for name in names if self.row[name] not in (None, "")}
+        known = {name: self.row[name] for name in names if self.row[name] not in (None, "")} | (
+            self.row["measures"] or {}
+        )
         if self.slow_host:
             known["slow_host"] = True
         return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}

@@ -12,9 +12,9 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.protocol import Epoch
-from nas_runner.search import launch
+from nas_runner.search import inputs
 from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import pipeline_cache
+from nas_runner.search.loading import needs_loading, pipeline_cache
 from nas_runner.search.plan import Plan
 from nas_runner.search.settings import Settings
 from nas_runner.search.slots import make_slots
@@ -33,9 +33,9 @@ def replay(stored: StoredStudy, findings: list[dict[str, Any]]) -> dict[str, Any
     if len(timed) < 2:
         raise UsageError(f"--replay needs two trials that nas-runner has timed, and '{stored.name}' has {len(timed)}.")
     slow = [row for row in timed[1:] if findings and row["trial"] in findings[0]["trials"]]
-    if Manifest.read(stored.folder.data) is None:
+    settings, space, directory = inputs.stored_inputs(stored)
+    if needs_loading(settings, space) and Manifest.read(stored.folder.data) is None:
         raise UsageError(f"The study's copy of its data is gone. Load it again with `nas-runner resume {stored.name}`.")
-    settings, space, directory = launch.stored_inputs(stored)
     with tempfile.TemporaryDirectory() as scratch, Interrupts():
         program = space.program(directory, Path(scratch, "template.log"))
         with MODES[DEFAULT_MODE](program) as isolation:
@@ -52,7 +52,7 @@ def _job(stored: StoredStudy, settings: Settings, space: SpaceFile, row: Row, sc
     settings = replace(settings, epochs=epochs, pruner="none", patience=None)
     slots = make_slots(stored.rows(tables.runs, run=row["run"])[0]["settings"]["workers"])
     plan = Plan(settings, space.source, stored.folder, pipeline_cache(settings, space, stored.folder), slots, None)
-    return plan.scratch_job(row["trial"], slots[0], scratch)
+    return plan.scratch_job(row["trial"], slots[0], scratch / str(row["trial"]))
 
 
 def _rerun(row: Row, job: Job, isolation: Isolation) -> dict[str, Any]:

@@ -6,15 +6,24 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, QMCSampler, RandomSampler, TPESampler
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from nas_runner.search.brute_force import BruteForceSampler
-from nas_runner.search.private import with_failures_as_pruned
+from nas_runner.search.private import study_view
 from nas_runner.seeds import derive_seed
 
 
-def make_sampler(name: str, seed: int, failed: Container[int]) -> BaseSampler:
-    """`failed` holds, now and later, the numbers of the trials that their parameters made fail."""
+def make_sampler(
+    name: str, seed: int, failed: Container[int], direction: StudyDirection, own: BaseSampler | None = None
+) -> BaseSampler:
+    """`failed` holds, now and later, the trials that their parameters made fail. `direction` is that of reports."""
+
+    def view(study: optuna.Study) -> optuna.Study:
+        return study_view(study, failed, direction) if failed or study.directions[1:] else study
+
+    if own is not None:
+        return _Reseeded(lambda _: own, seed, view) if type(own) is TPESampler else own
     if name == "brute-force":
         return BruteForceSampler(seed)
     if name == "qmc":
@@ -30,14 +39,19 @@ def make_sampler(name: str, seed: int, failed: Container[int]) -> BaseSampler:
         )
     if name == "random":
         return _Reseeded(RandomSampler, seed)
-    return _Reseeded(lambda own_seed: TPESampler(seed=own_seed), seed, failed)
+    return _Reseeded(lambda own_seed: TPESampler(seed=own_seed), seed, view)
 
 
 class _Reseeded(BaseSampler):
     """Makes a new sampler for each draw, seeded by the trial's number and the parameter's name."""
 
-    def __init__(self, make: Callable[[int], BaseSampler], seed: int, failed: Container[int] = ()) -> None:
-        self._make, self._seed, self._failed = make, seed, failed
+    def __init__(
+        self,
+        make: Callable[[int], BaseSampler],
+        seed: int,
+        view: Callable[[optuna.Study], optuna.Study] = lambda study: study,
+    ) -> None:
+        self._make, self._seed, self._view = make, seed, view
         self._space_finder = make(0)  # kept, since it reads only the trials that are new to it
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -54,6 +68,3 @@ class _Reseeded(BaseSampler):
     ) -> Any:
         sampler = self._make(derive_seed(self._seed, "sampler", trial.number, param_name))
         return sampler.sample_independent(self._view(study), trial, param_name, param_distribution)
-
-    def _view(self, study: optuna.Study) -> optuna.Study:
-        return with_failures_as_pruned(study, self._failed) if self._failed else study

@@ -5,8 +5,8 @@ import time
 
 from nas_runner.diagnosis.across import NOISE
 from nas_runner.errors import SearchError
+from nas_runner.isolation.base import Slot
 from nas_runner.search.monitor import Monitor
-from nas_runner.search.slots import Slot
 from nas_runner.telemetry.probe import run_probe
 
 FIRST_PAUSE_SECONDS = 5.0

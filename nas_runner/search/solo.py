@@ -1,40 +1,75 @@
-"""Run one trial outside any study: nothing of it is stored."""
+"""Run jobs outside any study: nothing of them is stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from typing import Any
 
 import optuna
 
-from nas_runner.isolation.base import Isolation, Job
+from nas_runner.isolation.base import Isolation, Job, Slot
 from nas_runner.protocol import Call, Finished, Flush, Reading, Reply, WorthKeeping
+from nas_runner.search.calls import answer_call
 from nas_runner.search.watch import TICK_SECONDS, Watch
 
 Observer = Callable[[object, Watch], None]
 
 
+@dataclass(eq=False)
+class Errand:
+    label: str
+    job: Callable[[Slot], Job]
+    answerer: "Answerer"
+    messages: list[Any] = field(default_factory=list)  # up to `Finished`
+
+
 def run_alone(
-    label: str, job: Job, isolation: Isolation, answerer: "Answerer", observe: Observer | None = None
+    label: str, job: Job, isolation: Isolation, answerer: "Answerer | None" = None, observe: Observer | None = None
 ) -> list[Any]:
-    """A job's messages, up to `Finished`. `observe` sees each, and None at each tick. The process is not used again."""
-    worker = isolation.start(job)
-    watch, messages = Watch(label, job, worker, None, None), list[Any]()
+    """A job's messages. `observe` sees each, and None at each tick."""
+    (errand,) = run_all([Errand(label, lambda _: job, answerer or Answerer({}, 0))], [job.slot], isolation, observe)
+    return errand.messages
+
+
+def run_all(
+    errands: Iterable[Errand], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
+) -> Iterator[Errand]:
+    """Yield each as it ends. No process is used again."""
+    waiting, running = iter(errands), dict[Slot, tuple[Errand, Watch]]()
     try:
-        while not (messages and isinstance(messages[-1], Finished)):
-            death = watch.death()
-            wait([] if worker.channel.ended else [worker.channel.socket], TICK_SECONDS)
-            arrived = worker.channel.receive_ready() or [death] * bool(death)
-            for message in arrived:
-                watch.note(message)
-                answerer.answer(message, watch)
-            messages += arrived
-            watch.broken_limit()
-            for message in [*arrived, None] if observe else []:
-                observe(message, watch)  # type: ignore[misc]
+        while True:
+            for slot in slots:
+                if slot not in running and (errand := next(waiting, None)):
+                    job = errand.job(slot)
+                    running[slot] = (errand, Watch(errand.label, job, isolation.start(job), None, None))
+            if not running:
+                return
+            deaths = {slot: watch.death() for slot, (_, watch) in running.items()}
+            wait([w.worker.channel.socket for _, w in running.values() if not w.worker.channel.ended], TICK_SECONDS)
+            for slot, (errand, watch) in list(running.items()):
+                if _serve(errand, watch, deaths[slot], observe):
+                    _end(running.pop(slot)[1], isolation)
+                    yield errand
     finally:
-        isolation.end(worker)
-        job.stack.unlink(missing_ok=True)
-    return messages
+        for _, watch in running.values():
+            _end(watch, isolation)
+
+
+def _serve(errand: Errand, watch: Watch, death: Finished | None, observe: Observer | None) -> bool:
+    arrived = watch.worker.channel.receive_ready() or [death] * bool(death)
+    for message in arrived:
+        watch.note(message)
+        errand.answerer.answer(message, watch)
+    errand.messages += arrived
+    watch.broken_limit()
+    for message in [*arrived, None] if observe else []:
+        observe(message, watch)  # type: ignore[misc]
+    return bool(arrived) and isinstance(arrived[-1], Finished)
+
+
+def _end(watch: Watch, isolation: Isolation) -> None:
+    isolation.end(watch.worker)
+    watch.job.stack.unlink(missing_ok=True)
 
 
 class Answerer:
@@ -47,11 +82,6 @@ class Answerer:
 
     def answer(self, message: object, watch: Watch) -> None:
         if isinstance(message, Call):
-            try:
-                found = getattr(self.trial, message.name)
-                reply = Reply(found if message.arguments is None else found(**message.arguments))
-            except (ValueError, TypeError) as error:
-                reply = Reply(error=error)
-            watch.worker.channel.send(reply)
+            watch.worker.channel.send(Reply() if message.name == "study.stop" else answer_call(self.trial, message))
         elif isinstance(message, Flush | Reading | WorthKeeping):
             watch.worker.channel.send(Reply(True))

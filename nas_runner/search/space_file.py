@@ -18,6 +18,8 @@ from nas_runner.protocol import SpaceSource
 
 _PACKAGE = Path(__file__).parents[1]
 _IMAGE_LAYERS = re.compile(rb"Conv[23]D|keras\.applications")
+PICKLED_OBJECTIVE = "objective.pickle"
+_OWN_SCALING = re.compile(rb"\b(Embedding|Rescaling|Normalization)\b|keras\.applications")
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
@@ -25,6 +27,16 @@ def bundled_spaces() -> dict[str, Path]:
     installed = _PACKAGE / "search_spaces"
     folder = installed if installed.is_dir() else _PACKAGE.parent / "search_spaces"  # in a checkout
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def copy_bundled(name: str, path: Path) -> Path:
+    if name not in (bundled := bundled_spaces()):
+        raise UsageError(f"There is no bundled space '{name}'. {list_choices(name, bundled, 'Spaces')}")
+    if path.exists() or path.suffix != ".py":
+        raise UsageError(f"{path} {'exists already' if path.exists() else 'does not end in .py'}. Choose another name.")
+    with published(path) as draft:
+        draft.write_bytes(bundled[name].read_bytes())
+    return path
 
 
 @dataclass(frozen=True)
@@ -37,12 +49,15 @@ class SpaceFile:
     @classmethod
     def read(cls, space: str) -> "SpaceFile":
         bundled = bundled_spaces()
-        path = bundled.get(space) or Path(space).expanduser().absolute()
+        file, entry = split_entry(space)
+        path = bundled.get(space) or Path(file).expanduser().absolute()
         try:
             content = path.read_bytes()
         except OSError as error:
             choices = list_choices(space, bundled, "Give a Python file, or a bundled space")
             raise UsageError(f"The space {space} cannot be read: {error.strerror}. {choices}") from None
+        if path.name == PICKLED_OBJECTIVE:
+            return cls(str(path), SpaceSource(path, "", "pickled"), ast.parse(""), {path.name: content})
         try:
             text = importlib.util.decode_source(content)
             compile(text, path, "exec", dont_inherit=True)
@@ -50,10 +65,22 @@ class SpaceFile:
             details = "".join(traceback.format_exception_only(error)).rstrip()
             raise UsageError(f"{path.name} is not valid Python:\n{details}") from None
         tree = ast.parse(text)
-        found = cls(space if space in bundled else str(path), SpaceSource(path, text), tree, _neighbours(tree, path))
-        if not found.may_define("build"):
-            raise UsageError(f"{path} has no function build(trial, spec). Add one that returns a compiled keras.Model.")
+        name = space if space in bundled else f"{path}:{entry}" if entry else str(path)
+        found = cls(name, SpaceSource(path, text, _kind(tree, entry), entry), tree, _neighbours(tree, path))
+        if found.source.kind == "space" and not found.may_define("build"):
+            script = next((name for name in ("objective", "build_model") if found.may_define(name)), None)
+            cure = (
+                f"To run it as a script, give {file}:{script}."
+                if script
+                else "Add one that returns a compiled keras.Model."
+            )
+            raise UsageError(f"{path} has no function build(trial, spec). {cure}")
         return found
+
+    @property
+    def scales_its_inputs(self) -> bool:
+        """Or takes them as indices. Arrays from a file are then left as they are."""
+        return any(_OWN_SCALING.search(text) for text in (self.source.text.encode(), *self.neighbours.values()))
 
     @property
     def is_bundled(self) -> bool:
@@ -71,7 +98,7 @@ class SpaceFile:
 
     def digest(self) -> str:
         """Of the code, so comments and layout do not count."""
-        return _digest(self.tree.body, self.neighbours)
+        return _digest(self.tree.body, {} if self.source.kind == "pickled" else self.neighbours)
 
     def loader_digest(self) -> str:
         """Of `load_data` and all in the file that it can reach."""
@@ -91,6 +118,28 @@ class SpaceFile:
             }.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)
+
+
+def split_entry(space: str) -> tuple[str, str | None]:
+    """FILE.py:name as the file and the name."""
+    file, _, entry = space.rpartition(":")
+    return (file, entry) if file and entry.isidentifier() and not Path(space).exists() else (space, None)
+
+
+def _kind(tree: ast.Module, entry: str | None) -> str:
+    definition = next(
+        (node for node in ast.walk(tree) if getattr(node, "name", None) == entry and hasattr(node, "body")), None
+    )
+    first = (
+        next((argument.arg for argument in definition.args.args), "") if isinstance(definition, ast.FunctionDef) else ""
+    )
+    if entry is None or (entry == "build" and first == "trial"):
+        return "space"
+    builds = isinstance(definition, ast.ClassDef) and any(
+        getattr(node, "name", "") == "build" for node in definition.body
+    )
+    uses_tuner = _imported_modules(tree) & {"keras_tuner", "kerastuner"} and first != "trial"
+    return "tuner" if builds or uses_tuner or first in ("hp", "hps", "hyperparameters") else "objective"
 
 
 def _digest(statements: list[ast.stmt], neighbours: dict[str, bytes]) -> str:

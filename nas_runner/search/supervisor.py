@@ -3,25 +3,26 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Isolation
-from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Training, WorthKeeping
+from nas_runner.isolation.base import Isolation, Slot
+from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Sensed, Training, WorthKeeping
 from nas_runner.search.failures import FailureStreak
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger, TrialGone
+from nas_runner.search.memory_guard import choose_victim
 from nas_runner.search.monitor import Monitor
 from nas_runner.search.plan import Plan
-from nas_runner.search.progress import Listener, Status
+from nas_runner.search.progress import Listener, Status, Working
 from nas_runner.search.record import TrialRecord
-from nas_runner.search.slots import Slot
 from nas_runner.search.slow_host import SlowHost
-from nas_runner.search.watch import TICK_SECONDS, Watch
+from nas_runner.search.watch import TICK_SECONDS, RemoteWatch, Watch
 from nas_runner.store.database import STORAGE_ERRORS
-from nas_runner.telemetry import capacity
+from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import Meter
 
 _FLUSH_SECONDS = 1.0
@@ -40,10 +41,16 @@ class Running:
 
 class Supervisor:
     def __init__(
-        self, plan: Plan, ledger: Ledger, isolation: Isolation, meter: Meter, listener: Listener, interrupts: Interrupts
+        self,
+        plan: Plan,
+        ledger: Ledger,
+        isolation: Isolation,
+        meter: Meter,
+        listeners: Sequence[Listener],
+        interrupts: Interrupts,
     ) -> None:
         self._plan, self._settings, self._ledger = plan, plan.settings, ledger
-        self._isolation, self._listener, self._interrupts = isolation, listener, interrupts
+        self._isolation, self._listeners, self._interrupts = isolation, listeners, interrupts
         self._meter, self._monitor = meter, Monitor(ledger.stored)
         self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
         self._running: list[Running] = []
@@ -56,31 +63,45 @@ class Supervisor:
         self._may_ask = True
         self._checked_at = self._flushed_at = time.monotonic()
 
-    def run(self) -> None:
-        # Run alone what may have killed the runner, so that the blame falls on the right trial.
-        self._company = {number: 1 for number, deaths in self._ledger.recover().items() if deaths >= 2}
+    def run(self, blameless: int | None = None) -> None:
+        """`blameless` is this runner's last run, if that lost its database."""
+        self._recover(blameless)
         try:
             self._start_trials()
-            while self._running or self._waits_for_the_host():
+            while self._running or self._has_reason_to_wait():
                 self._serve()
                 self._check()
                 self._start_trials()
             self._monitor.check([])
         finally:
             self._put_back_unfinished()
-        if self._streak.failures and not self._streak.any_success and self._ledger.best() is None:
+        if self._streak.failures and not self._streak.any_success and not self._ledger.keeper.top:
             raise SearchError(self._streak.describe())
         if self._ledger.is_exhausted():
             _log.info("Every combination in the space has been tried.")
 
-    def _waits_for_the_host(self) -> bool:
-        unfinished = self._settings.trials is None or self._finished < self._settings.trials
-        return self._slow_host.is_waiting and unfinished and not self._time_is_up()
+    def _recover(self, blameless: int | None = None) -> None:
+        # Run alone what may have killed the runner, so that the blame falls on the right trial.
+        suspects = {number: 1 for number, deaths in self._ledger.recover(blameless).items() if deaths >= 2}
+        own = {running.record.number for running in self._running}
+        self._company = {number: most for number, most in self._company.items() if number in own or most > 1} | suspects
+
+    def _has_reason_to_wait(self) -> bool:
+        """For the host to recover, for a cluster's nodes, or for other runners' trials, which may need taking over."""
+        if self._is_over() or (self._settings.trials is not None and self._finished >= self._settings.trials):
+            return False
+        stored = self._ledger.stored
+        if self._slow_host.is_waiting or self._isolation.slots() == []:
+            return True
+        if stored.location.is_shared and not stored.running_numbers():
+            self._may_ask = True  # one may have been put back this moment
+            self._start_trials()
+        return stored.location.is_shared and bool(stored.running_numbers())
 
     def _start_trials(self) -> None:
-        while self._may_ask and not self._time_is_up() and (slot := self._free_slot()):
+        while self._may_ask and not self._is_over() and (slot := self._free_slot()):
             began = time.monotonic()
-            record = self._ledger.ask(len(self._running))
+            record = self._ledger.ask()
             self._excuse_since(began)
             if record is None:
                 self._may_ask = False
@@ -91,26 +112,28 @@ class Supervisor:
                 self._start(record, slot)
 
     def _free_slot(self) -> Slot | None:
-        if self._slow_host.is_waiting or len(self._running) >= min([len(self._plan.slots), *self._company.values()]):
+        slots = self._plan.slots if (cluster := self._isolation.slots()) is None else cluster
+        if self._slow_host.is_waiting or len(self._running) >= min([len(slots), *self._company.values()]):
             return None
         if self._settings.sampler == "brute-force" and any(r.record.row["parameters"] is None for r in self._running):
             return None  # what is left to try is not known until that trial has chosen
         taken = {running.slot for running in self._running}
-        return next(slot for slot in self._plan.slots if slot not in taken)
+        return next((slot for slot in slots if slot not in taken), None)
 
     def _start(self, record: TrialRecord, slot: Slot) -> None:
         job = self._plan.job(record.number, slot, lockstep=bool(record.row["runner_deaths"]))
         began = time.monotonic()
         worker = self._isolation.start(job)
         self._excuse_since(began)  # a new template takes seconds
-        watch = Watch(f"Trial {record.number}", job, worker, self._settings.trial_timeout, self._settings.memory_limit)
+        limits = (self._settings.trial_timeout, self._settings.memory_limit)
+        watch = (RemoteWatch if slot.node else Watch)(f"Trial {record.number}", job, worker, *limits)
         self._running.append(Running(record, slot, watch))
-        self._meter.begin(worker.pid)
+        if not slot.node:
+            self._meter.begin(worker.pid)
         pid, jobs = self._last_jobs.get(slot, (0, 0))
-        record.row |= {"slot": slot.index, "process_age": jobs * (pid == worker.pid)}
+        record.row |= {"slot": slot.index, "host": slot.node, "process_age": jobs * (pid == worker.pid)}
         self._last_jobs[slot] = (worker.pid, record.row["process_age"] + 1)
         self._newest = max(self._newest, record.number)
-        self._listener.on_status(self._status())
 
     def _serve(self) -> None:
         # A closed channel is always ready, and the process's death is found by `_check`.
@@ -141,17 +164,21 @@ class Supervisor:
                 sensors = self._meter.read(running.watch.worker.pid, seconds)
                 channel.send(Reply())
                 record.add_reading(epoch, len(self._running), values | sensors)
+            case Sensed(memory, reading):
+                record.note_memory(memory)
+                if reading:
+                    record.add_reading(*reading)
             case Flush():
                 ledger.flush([record])
                 channel.send(Reply())
-            case WorthKeeping(value):
-                channel.send(Reply(ledger.is_worth_keeping(value)))
-            case Training(first_epoch=first_epoch):
-                if record.row["epochs"] is not None:
-                    ledger.stored.drop_epochs(record.number, first_epoch)
-                if first_epoch:
-                    _log.info(f"Trial {record.number} goes on from its checkpoint, after {first_epoch} epochs.")
+            case WorthKeeping(best):
+                channel.send(Reply(ledger.keeper.is_worth_keeping(best)))
+            case Training(first_epoch=first_epoch, resumed=True):
+                _log.info(f"Trial {record.number} goes on from its checkpoint, after {first_epoch} epochs.")
                 record.note(message)
+            case Finished(Ending.NODE_LOST):
+                _log.warning(f"Trial {record.number} will go on elsewhere, since {message.reason}.")
+                self._put_back(running)
             case Finished():
                 self._end(running, message)
             case _:
@@ -168,17 +195,30 @@ class Supervisor:
         self._relieve_memory()
         if began - self._flushed_at > _FLUSH_SECONDS:
             self._flushed_at = began
-            self._ledger.flush(running.record for running in self._running)
-            gone = self._ledger.ended_elsewhere(running.record for running in self._running)
-            for running in [running for running in self._running if running.record in gone]:
-                self._end(running, _ENDED_ELSEWHERE)
-            self._monitor.check_if_due([running.record for running in self._running])
-            self._listener.on_status(self._status())
+            self._keep_in_step()
         if self._finished + len(self._running) != self._settings.trials:  # or there is nothing to hold back
             self._slow_host.react(self._newest, idle=not self._running)
         if self._time_is_up(_GRACE_SECONDS):
             self._put_back_unfinished()
         self._excuse_since(began)
+
+    def _keep_in_step(self) -> None:
+        """With the database, other runners, the diagnosis and the views."""
+        ledger = self._ledger
+        ledger.flush(running.record for running in self._running)
+        gone = ledger.ended_elsewhere(running.record for running in self._running)
+        for running in [running for running in self._running if running.record in gone]:
+            self._end(running, _ENDED_ELSEWHERE)
+        if ledger.stored.location.is_shared:
+            for running in self._running:
+                ledger.keeper.share_checkpoints(running.record.number)
+            self._recover()
+            ledger.keeper.refresh()
+            self._finished, self._may_ask = ledger.stored.finished_count(), True
+        self._monitor.check_if_due([running.record for running in self._running])
+        status = self._status()
+        for listener in self._listeners:
+            listener.on_status(status)
 
     def _check_process(self, running: Running) -> None:
         if death := running.watch.death():
@@ -191,20 +231,15 @@ class Supervisor:
             self._end(running, result)
 
     def _relieve_memory(self) -> None:
-        """End the largest trial before the kernel has to choose a victim."""
-        available, total = capacity.memory()
-        largest = max(self._running, key=lambda running: running.watch.memory, default=None)
-        if largest is None or available > min(0.1 * total, 1e9, largest.watch.memory):
+        victim = choose_victim([running.watch.memory for running in self._running], self._isolation)
+        if victim is None:
             return
-        if self._isolation.is_freeing_memory() or capacity.memory()[0] > 2 * available:
-            return
-        size = largest.watch.memory
-        reason = f"it used {size / 1e6:,.0f} MB when the machine had {available / 1e6:,.0f} MB left"
-        if sum(running.watch.memory for running in self._running) - size < size / 4:
-            self._end(largest, Finished(Ending.OUT_OF_MEMORY, reason))
+        largest = self._running[victim.index]
+        if not victim.would_fit_alone:
+            self._end(largest, Finished(Ending.OUT_OF_MEMORY, victim.reason))
             return
         self._company[largest.record.number] = fewer = len(self._running) - 1
-        _log.warning(f"Trial {largest.record.number} is put back: {reason}. It will go on with {fewer} at work.")
+        _log.warning(f"Trial {largest.record.number} is put back: {victim.reason}. It will go on with {fewer} at work.")
         self._put_back(largest)
 
     def _end(self, running: Running, result: Finished) -> None:
@@ -237,16 +272,18 @@ class Supervisor:
 
     def _finish(self, record: TrialRecord, result: Finished) -> None:
         try:
-            self._ledger.finish(record, result)
+            result = self._ledger.finish(record, result)
         except TrialGone:
-            self._ledger.finish(record, result := _ENDED_ELSEWHERE)
+            result = self._ledger.finish(record, _ENDED_ELSEWHERE)
         self._company.pop(record.number, None)
         self._may_ask = True
         self._finished = self._ledger.stored.finished_count()
         self._finish_times.append(time.monotonic())
         if result.ending not in (Ending.ENDED_ELSEWHERE, Ending.KILLED_RUNNER):
             self._streak.add(record.number, result, had_parameters=bool(record.trial.params))
-        self._listener.on_trial_end(record.number, result, self._status())
+        status = self._status()
+        for listener in self._listeners:
+            listener.on_trial_end(record.number, result, status)
 
     def _put_back(self, running: Running) -> None:
         self._meter.end(running.watch.worker.pid)
@@ -259,15 +296,18 @@ class Supervisor:
         for running in self._running:  # all at once, since the database may keep us waiting
             self._isolation.end(running.watch.worker)
         for running in list(self._running):
-            with suppress(SearchError, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
+            with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
                 self._put_back(running)
-        with suppress(SearchError, *STORAGE_ERRORS):
+        with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):
             self._ledger.requeue_strays()
 
     def _excuse_since(self, began: float) -> None:
         if (seconds := time.monotonic() - began) > _HELD_UP_SECONDS:
             for running in self._running:
                 running.watch.excuse(seconds)
+
+    def _is_over(self) -> bool:
+        return self._time_is_up() or self._ledger.stopped or any(listener.wants_to_stop for listener in self._listeners)
 
     def _time_is_up(self, grace: float = 0.0) -> bool:
         return self._plan.deadline is not None and time.time() > self._plan.deadline + grace
@@ -278,7 +318,10 @@ class Supervisor:
         if total is not None and len(times) > 1:
             pace = (times[-1] - times[0]) / (len(times) - 1)
             estimates.append(max(0.0, (total - self._finished) * pace - (time.monotonic() - times[-1])))
-        return Status(self._finished, total, self._settings.metric, self._ledger.best(), min(estimates, default=None))
+        busy = (r for r in self._running if not r.record.row["ending"])
+        working = [Working(r.slot.index, r.record.number, r.watch.phase, r.record.row["epochs"] or 0) for r in busy]
+        left, top = min(estimates, default=None), self._ledger.keeper.top
+        return Status(self._finished, total, self._settings.metric[0], top, left, working, self._monitor.findings)
 
 
 _ENDED_ELSEWHERE = Finished(Ending.ENDED_ELSEWHERE, "it was finished or deleted outside this search")

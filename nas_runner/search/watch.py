@@ -26,7 +26,7 @@ class Watch:
         self.worker = worker
         self.memory = 0.0
         self.phase = "start"
-        self._label, self._job, self._time_limit, self._memory_limit = label, job, time_limit, memory_limit
+        self._label, self.job, self._time_limit, self._memory_limit = label, job, time_limit, memory_limit
         self._heard_at = self._checked_at = time.monotonic()
         self._started_at: float | None = None
         self._quiet_allowed = QUIET_SECONDS
@@ -57,7 +57,7 @@ class Watch:
         if now - self._checked_at > _SLOW_CHECK_SECONDS:
             self._checked_at = now
             self._descendants_memory = process.descendants_bytes(self.worker.pid)
-        cap_log(self._job.log)
+        cap_log(self.job.log)
         self.memory = (process.anonymous_bytes(self.worker.pid) or 0) + self._descendants_memory
         if self._memory_limit and self.memory > self._memory_limit:
             used, limit = self.memory / 1e6, self._memory_limit / 1e6
@@ -83,4 +83,11 @@ class Watch:
     def stack(self, request: int = GENTLE_STACK_SIGNAL) -> str | None:
         if self.phase == "start" and self._started_at is None:
             return None  # the handler is not set yet, so the signal would kill
-        return request_stack(self.worker.pid, self._job.stack, request)
+        return request_stack(self.worker.pid, self.job.stack, request)
+
+
+class RemoteWatch(Watch):
+    """A cluster's node watches its own trials, and says how they end."""
+
+    def broken_limit(self) -> Finished | None:
+        return None

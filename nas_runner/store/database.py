@@ -4,7 +4,7 @@ import hashlib
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from nas_runner.errors import SearchError, UsageError, list_choices
 from nas_runner.files import is_disk_full, remove
 from nas_runner.jsonable import strict_json
-from nas_runner.store import sqlite, tables
+from nas_runner.store import postgres, sqlite, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
 from nas_runner.store.study import KEY_ATTRIBUTE, StoredStudy
@@ -33,7 +33,9 @@ class Database:
                 f"There are no studies at {location}. Run from the folder you searched in, or pass --storage."
             )
         self._options: dict[str, Any] = (
-            {"connect_args": sqlite.CONNECT_ARGUMENTS} if location.file else {"pool_pre_ping": True}
+            {"connect_args": sqlite.CONNECT_ARGUMENTS}
+            if location.file
+            else {"pool_pre_ping": True, "connect_args": postgres.CONNECT_ARGUMENTS}
         )
         try:
             if create:
@@ -43,7 +45,9 @@ class Database:
             self._check_version()
             if create:
                 self._create_tables()
-        except (*STORAGE_ERRORS, ImportError, OSError) as error:
+        except ImportError:
+            raise UsageError(f"{location} needs a PostgreSQL driver: pip install 'nas-runner[postgres]'.") from None
+        except (*STORAGE_ERRORS, OSError) as error:
             problem = SearchError if is_disk_full(error) else UsageError
             raise problem(f"{location} cannot be opened: {self._words_for(error)}. Check --storage.") from None
 
@@ -92,14 +96,24 @@ class Database:
     def create(self, name: str, settings: dict[str, Any]) -> StoredStudy:
         """Start a study afresh. Our row comes first, so that `delete` finds what a kill leaves halfway."""
         self.delete(name)
-        key = uuid.uuid4().hex
-        folder = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name).strip('_-')[:40] or 'study'}-{key[:8]}"
-        with self.engine.begin() as connection:
-            connection.execute(tables.studies.insert().values(study=key, name=name, folder=folder, settings=settings))
-        study = optuna.create_study(storage=self.storage, study_name=name, direction=settings["direction"])
-        study.set_metric_names([settings["metric"]])
+        key = self._add_row(name, settings)
+        study = optuna.create_study(storage=self.storage, study_name=name, directions=settings["direction"])
+        study.set_metric_names(settings["metric"])
         study.set_user_attr(KEY_ATTRIBUTE, key)
         return self.get(name)
+
+    def adopt(self, study: StoredStudy, settings: dict[str, Any]) -> StoredStudy:
+        """Make a study of plain Optuna's one of ours too. Its trials stay as they are."""
+        self.storage.set_study_user_attr(study.study_id, KEY_ATTRIBUTE, self._add_row(study.name, settings))
+        return self.get(study.name)
+
+    def turn(self, name: str) -> AbstractContextManager[object]:
+        """Wait until no other runner is setting up what has this name."""
+        return postgres.turn(self.engine, name) if self.location.is_shared else self.local_turn(name)
+
+    def local_turn(self, name: str) -> AbstractContextManager[object]:
+        """The same among runners that share this folder."""
+        return self._lock(f"turn {name}")
 
     def delete(self, name: str) -> bool:
         """Remove a study, and what a kill or the dashboard has left under its name. Says if there was any."""
@@ -116,7 +130,11 @@ class Database:
         in_use = {other.user_attrs.get(KEY_ATTRIBUTE) for other in self.storage.get_all_studies()}
         leftovers = [row for row in self._study_rows(tables.studies.c.name == name) if row["study"] not in in_use]
         for row in leftovers:
-            remove(StudyFolder(self.location.home, row["folder"]).path)
+            for path in (
+                StudyFolder(self.location.home, row["folder"]).path,
+                *self.location.artifacts.glob(f"{row['study']}-*"),
+            ):
+                remove(path)
             with self.engine.begin() as connection:
                 for table in tables.metadata.sorted_tables:
                     if "study" in table.c:
@@ -125,19 +143,29 @@ class Database:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
-        """Be the only runner of a study on this machine. The kernel frees the lock if we are killed."""
-        lock = self._lock(name)
+        """Be the only runner of a study. The kernel frees the lock if we are killed."""
+        lock, study = self._lock(name), self.find(name) if self.location.is_shared else None
+        busy = SearchError(
+            f"Another runner is at work on the study '{name}'. Wait for it or stop it; "
+            "to use more cores, resume with a higher --workers."
+        )
+        if study and study.live_runs():
+            raise busy
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            raise SearchError(
-                f"Another runner is at work on the study '{name}'. Wait for it or stop it; "
-                "to use more cores, resume with a higher --workers."
-            ) from None
+            raise busy from None
         try:
             yield
         finally:
             lock.release()
+
+    def _add_row(self, name: str, settings: dict[str, Any]) -> str:
+        key = uuid.uuid4().hex
+        folder = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name).strip('_-')[:40] or 'study'}-{key[:8]}"
+        with self.engine.begin() as connection:
+            connection.execute(tables.studies.insert().values(study=key, name=name, folder=folder, settings=settings))
+        return key
 
     def _lock(self, name: str) -> filelock.BaseFileLock:
         database = self.location.file.name if self.location.file else str(self.location)
@@ -162,7 +190,7 @@ class Database:
                 )
 
     def _create_tables(self) -> None:
-        with self._lock(""):  # two first searches may start at once
+        with self.turn(""):  # two first searches may start at once
             with self.engine.begin() as connection:
                 if self.location.file:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # readers then never block the search

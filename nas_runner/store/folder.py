@@ -19,9 +19,12 @@ class StudyFolder:
         self.cache = self.path / "cache"
         self.space = self.path / "space"
         self.logs = self.path / "logs"
+        self.retrained = self.path / "retrained"
 
     def create(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)
+
+    def clear_drafts(self) -> None:
         for draft in [*self.path.glob(".draft-*"), *self.path.glob("*/.draft-*")]:
             remove(draft)
 
@@ -37,11 +40,12 @@ class StudyFolder:
     def model(self, trial: int) -> Path:
         return self.path / "models" / f"{trial}.keras"
 
-    def kept_models(self) -> set[int]:
-        return {int(path.stem) for path in self.path.glob("models/*.keras") if path.stem.isdigit()}
+    def checkpoints(self, trial: int) -> list[Path]:
+        """One for each fold, or call of `fit`."""
+        return sorted(self.checkpoint(trial).parent.glob(f"{trial}.*"))
 
     def clear_scratch(self, trial: int) -> None:
-        for path in (self.checkpoint(trial), self.stack(trial)):
+        for path in (*self.checkpoints(trial), self.stack(trial)):
             remove(path)
 
 

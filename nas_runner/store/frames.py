@@ -23,6 +23,7 @@ _EPOCH_DETAILS = [
 ]
 _EPOCH_DETAILS += ["input_wait_seconds", "fetch_seconds", "first_batch_seconds"]
 _TRIAL_DETAILS = ["ending", "trainer", "epochs", "parameters", "epoch_seconds", "peak_memory_mb"]
+_TRIAL_DETAILS += ["flops", "size_mb", "latency_ms", "host"]
 _PHASE_COLUMNS = [f"{phase}_seconds" for phase in PHASES]
 _GPU_SENSORS = ["utilisation", "memory_mb", "clock_mhz", "celsius", "watts", "other_processes"]
 _SENSORS = [
@@ -61,7 +62,7 @@ def epoch_frame(study: StoredStudy) -> pd.DataFrame:
 
 def trial_frame(study: StoredStudy) -> pd.DataFrame:
     """A row a trial: `trial, seconds`, then the seconds of each phase."""
-    rows = [_with_phases(row) for row in study.rows(tables.trials)]
+    rows = [_with_phases(row) | (row["measures"] or {}) for row in study.rows(tables.trials)]
     return pd.DataFrame(rows, columns=["trial", "seconds", *_PHASE_COLUMNS, *_TRIAL_DETAILS])
 
 
@@ -94,7 +95,10 @@ def evidence_frames(
     }
     numbers = ["run", "slot", "process_age", "workers", "layers", "parameters", "operations", "steps", "epoch_seconds"]
     numbers += ["load_seconds", "seconds", *_PHASE_COLUMNS]
-    rows = sorted((_with_phases(row) | places[row["run"]] for row in trials), key=lambda row: row["trial"])
+    rows = [
+        _with_phases(row) | places[row["run"]] | ({"host": row["host"]} if row.get("host") else {}) for row in trials
+    ]
+    rows.sort(key=lambda row: row["trial"])
     trial_table = _table(rows, numbers, ["host", "trainer", "model_kind", "params", "pipeline"])
     epoch_table = _table(epochs, ["epoch", "seconds", *_EPOCH_DETAILS], ["last_traced", "step_seconds"])
     return trial_table.set_index("trial"), epoch_table, _readings(readings)
@@ -111,7 +115,7 @@ def duration_frame(study: StoredStudy) -> pd.DataFrame:
 
 
 def _host(machine: Row) -> str:
-    return f"{machine['host']} {machine['processor']} {machine['cores']}"
+    return f"{machine['host']} ({machine['cores']} cores of {machine['processor']})"
 
 
 def _with_phases(row: Row) -> Row:

@@ -25,8 +25,10 @@ class Location:
             url = sa.make_url(text)
         except (sa.exc.ArgumentError, ValueError):
             raise UsageError(f"--storage is not a database URL. Write it like {STORAGE}.") from None
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return cls(url if "+" in url.drivername else url.set(drivername="postgresql+psycopg"), None)
         if url.get_backend_name() != "sqlite":
-            return cls(url, None)
+            raise UsageError(f"--storage must be SQLite or PostgreSQL, but is {url.get_backend_name()}.")
         if url.host or url.database in (None, "", ":memory:"):
             raise UsageError(f"--storage must name a file, after three slashes: {STORAGE}.")
         file = Path(str(url.database)).expanduser().absolute()
@@ -38,6 +40,15 @@ class Location:
         return self.file.parent if self.file else Path("studies").absolute()
 
     @property
+    def is_shared(self) -> bool:
+        """Whether runners on other hosts may be at work in it."""
+        return self.file is None
+
+    @property
+    def artifacts(self) -> Path:
+        return self.home / "artifacts"
+
+    @property
     def is_default(self) -> bool:
         return self == Location.parse(STORAGE)
 
@@ -45,6 +56,7 @@ class Location:
         if self.file:
             return f"sqlite:///{self.file}"
         hidden = {name: "***" for name in self.url.query if any(word in name.lower() for word in _SECRET_WORDS)}
-        return self.url.update_query_dict(hidden).render_as_string(hide_password=True)
+        url = self.url.update_query_dict(hidden).set(drivername=self.url.drivername.removesuffix("+psycopg"))
+        return url.render_as_string(hide_password=True)
 
     __repr__ = __str__

@@ -2,17 +2,21 @@
 
 import datetime
 import json
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
-from nas_runner.store import tables
+from nas_runner.store import postgres, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
+from nas_runner.store.shared_files import SharedFiles
 
 KEY_ATTRIBUTE = "nas_runner_id"
 
@@ -42,6 +46,37 @@ class StoredStudy:
     def folder(self) -> StudyFolder:
         return StudyFolder(self.location.home, self._row["folder"])
 
+    @property
+    def files(self) -> SharedFiles:
+        return SharedFiles(self.folder, str(self.key), self._engine if self.location.is_shared else None)
+
+    @cached_property
+    def directions(self) -> list[str]:
+        return [direction.name.lower() for direction in self.storage.get_study_directions(self.study_id)]
+
+    def kept_models(self) -> set[int]:
+        paths = self.files.listed(self.folder.model(0).parent) if self.key else []
+        return {int(path.stem) for path in paths if path.stem.isdigit()}
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Against other runners of this study."""
+        return postgres.turn(self._engine, self.name) if self.location.is_shared else nullcontext()
+
+    def lease(self, run: int, seconds: float) -> postgres.Lease | None:
+        engines = (self._engine, self.storage.engine)
+        return postgres.Lease(engines, str(self.key), run, seconds) if self.location.is_shared else None
+
+    def live_runs(self) -> set[int]:
+        return postgres.live_runs(self._engine, self.key) if self.location.is_shared and self.key else set()
+
+    def result(self, name: str) -> Row | None:
+        return next((row["document"] for row in self.rows(tables.results, name=name)), None)
+
+    def set_result(self, name: str, document: Row) -> None:
+        with self.turn(), self._engine.begin() as connection:
+            connection.execute(tables.results.delete().filter_by(study=self.key, name=name))
+            connection.execute(tables.results.insert().values(study=self.key, name=name, document=document))
+
     def still_exists(self) -> bool:
         try:
             return bool(self.storage.get_study_user_attrs(self.study_id).get(KEY_ATTRIBUTE) == self.key)
@@ -59,63 +94,71 @@ class StoredStudy:
             connection.execute(own_row.values(name=self.name, settings=settings, origin=origin))
 
     def begin_run(self, **description: Row) -> int:
-        run = len(self.rows(tables.runs))
-        self.write(appended=[(tables.runs, [{"run": run, "started_at": time.time(), **description}])])
+        with self.turn():
+            run = self.count(tables.runs)
+            self.write(appended=[(tables.runs, [{"run": run, "started_at": time.time(), **description}])])
         return run
 
-    def rows(self, table: sa.Table, leave_out: str | None = None, **equal: Any) -> list[Row]:
+    def rows(self, table: sa.Table, leave_out: Container[str] = (), **equal: Any) -> list[Row]:
+        """A list or a set in `equal` stands for any of its values."""
         if self.key is None:
             return []
-        columns = (column for column in table.c if column.name != leave_out)
-        query = sa.select(*columns).filter_by(study=self.key, **equal).order_by(*table.primary_key)
+        columns = [column for column in table.c if column.name not in leave_out]
+        tests = [table.c[name].in_(v) if isinstance(v, list | set) else table.c[name] == v for name, v in equal.items()]
+        query = sa.select(*columns).where(table.c.study == self.key, *tests).order_by(*table.primary_key)
+        names = [column.name for column in columns]
         with self._engine.connect() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
+            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
+
+    def count(self, table: sa.Table) -> int:
+        with self._engine.connect() as connection:
+            return connection.scalar(sa.select(sa.func.count()).where(table.c.study == self.key)) or 0
 
     def write(self, trials: Sequence[Row] = (), appended: Sequence[tuple[sa.Table, Sequence[Row]]] = ()) -> None:
         """Replace rows of trials and append others, in one transaction."""
         with self._engine.begin() as connection:
-            for row in trials:
-                connection.execute(tables.trials.delete().filter_by(study=self.key, trial=row["trial"]))
-                connection.execute(tables.trials.insert(), row | {"study": self.key})
-            for table, rows in appended:
+            if trials:
+                own = tables.trials.delete().filter_by(study=self.key)
+                connection.execute(own.where(tables.trials.c.trial.in_([row["trial"] for row in trials])))
+            for table, rows in [(tables.trials, trials), *appended]:
                 if rows:
-                    connection.execute(table.insert(), [row | {"study": self.key} for row in rows])
+                    connection.execute(table.insert(), [_storable(row) | {"study": self.key} for row in rows])
 
-    def annotate(self, number: int, reports: dict[int, float], attributes: Row) -> None:
-        """Add finite values by step, and user attributes, to a running trial. Those that it has already stay.
+    def annotate(self, number: int, reports: dict[int, float], attributes: Row, system_attributes: Row) -> None:
+        """Add values by step, and attributes, to a running trial. Those that it has already stay.
 
         Optuna's interface takes a transaction and 3 ms for each.
         """
-        trials, steps, keys = tables.optuna_trials, tables.optuna_reports, tables.optuna_attributes
+        trials = tables.optuna_trials
+        additions = [(tables.optuna_reports, "step", [_report_row(step, value) for step, value in reports.items()])]
+        for table, given in (
+            (tables.optuna_attributes, attributes),
+            (tables.optuna_system_attributes, system_attributes),
+        ):
+            additions.append((table, "key", [{"key": key, "value_json": json.dumps(v)} for key, v in given.items()]))
         with self._engine.begin() as connection:
             own = (trials.c.study_id == self.study_id, trials.c.number == number, trials.c.state == "RUNNING")
             if (trial_id := connection.scalar(sa.select(trials.c.trial_id).where(*own))) is None:
                 return
-            for column, rows in (
-                (
-                    steps.c.step,
-                    [
-                        {"step": step, "intermediate_value": value, "intermediate_value_type": "FINITE"}
-                        for step, value in reports.items()
-                    ],
-                ),
-                (keys.c.key, [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]),
-            ):
-                table = steps if column is steps.c.step else keys
-                taken = (
-                    set(connection.scalars(sa.select(column).where(table.c.trial_id == trial_id))) if rows else set()
-                )
-                if new := [row | {"trial_id": trial_id} for row in rows if row[column.name] not in taken]:
+            for table, key, rows in (addition for addition in additions if addition[2]):
+                taken = set(connection.scalars(sa.select(table.c[key]).where(table.c.trial_id == trial_id)))
+                if new := [row | {"trial_id": trial_id} for row in rows if row[key] not in taken]:
                     connection.execute(table.insert(), new)
+
+    def drop_system_attribute(self, number: int, key: str) -> None:
+        table = tables.optuna_system_attributes
+        trial_id = self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
+        with self._engine.begin() as connection:
+            connection.execute(table.delete().where(table.c.trial_id == trial_id, table.c.key == key))
 
     def stored_trial(self, number: int) -> optuna.trial.FrozenTrial:
         return self.storage.get_trial(self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number))
 
-    def drop_epochs(self, trial: int, first: int) -> None:
-        """Forget epochs that an interrupted trial is about to train again."""
+    def drop_epochs(self, trial: int, first: int, stop: int = 2**31 - 1) -> None:
+        """Forget epochs that an interrupted trial has trained again, or no longer reaches."""
         with self._engine.begin() as connection:
             own = tables.epochs.delete().filter_by(study=self.key, trial=trial)
-            connection.execute(own.where(tables.epochs.c.epoch >= first))
+            connection.execute(own.where(tables.epochs.c.epoch >= first, tables.epochs.c.epoch < stop))
 
     def state_counts(self) -> dict[TrialState, int]:
         trials = tables.optuna_trials
@@ -138,17 +181,31 @@ class StoredStudy:
             return set(connection.scalars(query))
 
     def outcomes(self) -> list[Row]:
-        """Each trial's number, state, first value and times, without the cost of its parameters."""
-        trials, values = tables.optuna_trials, tables.optuna_values
-        first_value = (values.c.trial_id == trials.c.trial_id) & (values.c.objective == 0)
-        query = (
-            sa.select(trials, values.c.value)
-            .select_from(trials.outerjoin(values, first_value))
-            .where(trials.c.study_id == self.study_id)
-            .order_by(trials.c.number)
-        )
+        """Each trial's number, state and times, without the cost of its parameters."""
+        trials = tables.optuna_trials
+        query = sa.select(trials).where(trials.c.study_id == self.study_id).order_by(trials.c.number)
         with self._engine.connect() as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
+
+    def values(self) -> dict[int, list[float]]:
+        """Of each complete trial that has only finite ones."""
+        trials, values = tables.optuna_trials, tables.optuna_values
+        query = (
+            sa.select(trials.c.number, values.c.value)
+            .select_from(trials.join(values, values.c.trial_id == trials.c.trial_id))
+            .where(trials.c.study_id == self.study_id, trials.c.state == "COMPLETE")
+            .order_by(trials.c.number, values.c.objective)
+        )
+        found: dict[int, list[float]] = {}
+        with self._engine.connect() as connection:
+            for number, value in connection.execute(query):
+                found.setdefault(number, []).append(value)
+        return {number: own for number, own in found.items() if None not in own}
+
+    def params(self, number: int) -> Row:
+        return self.storage.get_trial_params(
+            self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
+        )
 
     def set_waiting(self, number: int) -> None:
         """Queue an unfinished trial, so that Optuna's next `ask` hands it out under its own number."""
@@ -175,3 +232,16 @@ class StoredStudy:
                 }
                 for number in set(range(expected)) - set(connection.scalars(sa.select(trials.c.number).where(own))):
                     connection.execute(trials.insert().values(number=number, **stand_in))
+
+
+def _report_row(step: int, value: float) -> Row:
+    kind = "FINITE" if math.isfinite(value) else "NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG"
+    return {"step": step, "intermediate_value": value if kind == "FINITE" else None, "intermediate_value_type": kind}
+
+
+def _storable(row: Row) -> Row:
+    """PostgreSQL refuses a NUL in text, and neither database takes half a surrogate pair."""
+    return {
+        name: value.replace("\0", "").encode(errors="replace").decode() if isinstance(value, str) else value
+        for name, value in row.items()
+    }

@@ -3,44 +3,43 @@
 from collections import Counter
 from typing import Any
 
-from optuna.study import StudyDirection
-
 from nas_runner.data.cache import Manifest
 from nas_runner.protocol import PHASES
 from nas_runner.store import tables
+from nas_runner.store.ranking import pareto_front, ranked
 from nas_runner.store.study import Row, StoredStudy
 
 _TOP = 5
+_TPE_BEGINS = 10  # Optuna's default: so many trials are drawn at random first
 _TRIAL_FIELDS = (
-    "ending",
-    "reason",
-    "trainer",
-    "trainer_reason",
-    "parameters",
-    "epochs",
-    "best_epoch",
-    "epoch_seconds",
-    "metrics",
+    *("ending", "reason", "trainer", "trainer_reason", "parameters", "measures"),
+    *("epochs", "best_epoch", "epoch_seconds", "metrics"),
 )
 _FAILURE_FIELDS = ("ending", "reason", "phase", "traceback", "log_tail")
 
 
-def ranked_outcomes(study: StoredStudy, outcomes: list[Row]) -> list[Row]:
-    """The complete trials, best first."""
-    sign = -1 if _direction(study) == "maximize" else 1
-    complete = (row for row in outcomes if row["state"] == "COMPLETE" and row["value"] is not None)
-    return sorted(complete, key=lambda row: (sign * row["value"], row["number"]))
+def manifest_of(study: StoredStudy) -> Manifest | None:
+    """As the database has it, so it outlives the cache and is the same on every host."""
+    document = study.result("data")
+    return Manifest.from_dict(document) if document else None
+
+
+def current_result(study: StoredStudy, name: str, best: int | None) -> Row | None:
+    """What was worked out for the study's winner, unless a better trial has come since."""
+    document = study.result(name)
+    return document if document and document["best_trial"] == best else None
 
 
 def overview(study: StoredStudy) -> dict[str, Any]:
-    outcomes = study.outcomes()
-    states = Counter(row["state"] for row in outcomes)
-    best = next(iter(ranked_outcomes(study, outcomes)), None)
+    states, values = {state.name: count for state, count in study.state_counts().items()}, study.values()
+    best = next(iter(ranked(values, study.directions)), None)
+    names = study.settings.get("metric") or [None] * len(study.directions)
     return {
         "study": study.name,
         "space": study.settings.get("space"),
-        "metric": study.settings.get("metric"),
-        "direction": _direction(study),
+        "metric": names[0],
+        "direction": study.directions[0],
+        "objectives": [{"metric": name, "direction": way} for name, way in zip(names, study.directions, strict=True)],
         "trials": {
             "total": study.settings.get("trials"),
             "finished": states["COMPLETE"] + states["PRUNED"] + states["FAIL"],
@@ -50,43 +49,57 @@ def overview(study: StoredStudy) -> dict[str, Any]:
             "running": states["RUNNING"],
             "waiting": states["WAITING"],
         },
-        "best": best and {"trial": best["number"], "value": best["value"]},
+        "best": None if best is None else {"trial": best, "value": values[best][0]},
     }
 
 
 def summarise(study: StoredStudy) -> dict[str, Any]:
-    outcomes = study.outcomes()
-    rows = {row["trial"]: row for row in study.rows(tables.trials)}
-    kept = study.folder.kept_models() if study.key else set()
+    document, values, kept = overview(study), study.values(), study.kept_models()
+    rows = {row["trial"]: row for row in study.rows(tables.trials, leave_out=("architecture", "pipeline"))}
 
-    def describe(outcome: Row, names: tuple[str, ...]) -> Row:
-        row = rows.get(outcome["number"], {})
-        params = study.storage.get_trial_params(outcome["trial_id"])
-        return {"trial": outcome["number"], "params": params} | {name: row.get(name) for name in names}
+    def describe(number: int, names: tuple[str, ...]) -> Row:
+        row = rows.get(number, {})
+        params = row["params"] if row.get("ending") and row["params"] is not None else study.params(number)
+        return {"trial": number, "params": params} | {name: row.get(name) for name in names}
 
-    top = [
-        describe(outcome, _TRIAL_FIELDS) | {"value": outcome["value"], "model_kept": outcome["number"] in kept}
-        for outcome in ranked_outcomes(study, outcomes)[:_TOP]
-    ]
+    def scored(number: int) -> Row:
+        scores = {"value": values[number][0], "values": values[number], "model_kept": number in kept}
+        return describe(number, _TRIAL_FIELDS) | scores
+
+    order = ranked(values, study.directions)
+    best = order[0] if order else None
     trainers = Counter((row["trainer"], row["trainer_reason"]) for row in rows.values() if row["trainer"])
-    manifest = Manifest.read(study.folder.data) if study.key else None
-    return overview(study) | {
+    manifest = manifest_of(study)
+    document["trials"]["infeasible"] = sum(row["ending"] == "infeasible" for row in rows.values())
+    return document | {
         "storage": str(study.location),
         "folder": str(study.folder.path) if study.key else None,
         "settings": study.settings,
-        "classes": manifest and manifest.spec.classes,
-        "best": top[0] if top else None,
-        "top": top,
-        "failures": [describe(outcome, _FAILURE_FIELDS) for outcome in outcomes if outcome["state"] == "FAIL"],
+        "classes": manifest and manifest.classes,
+        "best": None if best is None else scored(best),
+        "top": [scored(number) for number in order[:_TOP]],
+        "pareto_front": [scored(number) for number in pareto_front(values, study.directions) if study.directions[1:]],
+        "retrained": current_result(study, "retrained", best),
+        "test": current_result(study, "test", best),
+        "cautions": _cautions(study, document["trials"]["finished"], [values[number] for number in order]),
+        "failures": [describe(row["number"], _FAILURE_FIELDS) for row in study.outcomes() if row["state"] == "FAIL"],
         "trainers": [
             {"trainer": name, "reason": why, "trials": count} for (name, why), count in trainers.most_common()
         ],
         "phase_seconds": {p: sum((row["phase_seconds"] or {}).get(p, 0.0) for row in rows.values()) for p in PHASES},
-        "runs": [{name: value for name, value in row.items() if name != "study"} for row in study.rows(tables.runs)],
+        "runs": study.rows(tables.runs, leave_out=("study", "lease_until")),
     }
 
 
-def _direction(study: StoredStudy) -> str:
-    return (
-        "maximize" if study.storage.get_study_directions(study.study_id)[0] == StudyDirection.MAXIMIZE else "minimize"
-    )
+def _cautions(study: StoredStudy, finished: int, values: list[list[float]]) -> list[str]:
+    cautions = []
+    if (tied := sum(own == values[0] for own in values)) > 1:
+        cautions.append(
+            f"{tied} trials tie for the best score, so the winner among them is arbitrary. "
+            "`nas-runner retrain` tells them apart; so does a finer --metric, such as val_loss."
+        )
+    if study.settings.get("sampler") == "tpe" and 0 < finished <= _TPE_BEGINS:
+        cautions.append(
+            f"TPE draws its first {_TPE_BEGINS} trials at random, so it has not begun: give it more --trials."
+        )
+    return cautions

@@ -38,6 +38,7 @@ runs = sa.Table(
     sa.Column("machine", sa.JSON),
     sa.Column("versions", sa.JSON),
     sa.Column("seconds", sa.JSON),  # of the work done once a run, such as loading data
+    sa.Column("lease_until", sa.Double),  # by the server's clock; null once the run may write no more
 )
 
 trials = sa.Table(
@@ -59,6 +60,9 @@ trials = sa.Table(
     sa.Column("model_kind", sa.String(32)),
     sa.Column("params", sa.JSON),  # Optuna has them too, but is slow to give a thousand trials' worth
     sa.Column("pipeline", sa.JSON),  # advice on its stages
+    sa.Column("measures", sa.JSON),
+    sa.Column("architecture", sa.Text),
+    sa.Column("host", sa.Text),  # if not the run's own
     sa.Column("slot", sa.Integer),
     sa.Column("process_age", sa.Integer),  # the trials that its process had run before
     sa.Column("steps", sa.Integer),  # of its last epoch
@@ -115,15 +119,40 @@ remedies = sa.Table(
     sa.Column("finding", sa.JSON),
 )
 
+# What is known of a study as a whole: its `data`, `health`, `retrained` model and `test` scores.
+results = sa.Table(
+    "nas_results",
+    metadata,
+    _study_key(),
+    sa.Column("name", sa.String(32), primary_key=True),
+    sa.Column("document", sa.JSON),
+)
+
+# On a database server, copies of the files that other hosts need, by their paths in the study's folder.
+files = sa.Table(
+    "nas_files",
+    metadata,
+    _study_key(),
+    sa.Column("name", sa.String(512), primary_key=True),
+    _number_key("part"),
+    sa.Column("content", sa.LargeBinary),
+)
+
 # The parts of Optuna's own tables that its interface reads or writes too slowly, or only from a cache.
 optuna_trials = sa.table(
     "trials",
-    *map(sa.column, ("trial_id", "study_id", "number", "state")),
+    *map(sa.column, ("trial_id", "study_id", "number")),
+    sa.column("state", sa.Enum("RUNNING", "COMPLETE", "PRUNED", "FAIL", "WAITING", name="trialstate")),
     sa.column("datetime_start", sa.DateTime),
     sa.column("datetime_complete", sa.DateTime),
 )
 optuna_values = sa.table("trial_values", *map(sa.column, ("trial_id", "objective", "value")))
 optuna_reports = sa.table(
-    "trial_intermediate_values", *map(sa.column, ("trial_id", "step", "intermediate_value", "intermediate_value_type"))
+    "trial_intermediate_values",
+    *map(sa.column, ("trial_id", "step", "intermediate_value")),
+    sa.column(
+        "intermediate_value_type", sa.Enum("FINITE", "INF_POS", "INF_NEG", "NAN", name="trialintermediatevaluetype")
+    ),
 )
 optuna_attributes = sa.table("trial_user_attributes", *map(sa.column, ("trial_id", "key", "value_json")))
+optuna_system_attributes = sa.table("trial_system_attributes", *map(sa.column, ("trial_id", "key", "value_json")))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, Self
 
 import pynvml
@@ -33,12 +34,28 @@ class Gpus:
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlShutdown()
 
-    def __len__(self) -> int:
-        return len(self._handles)
+    def visible(self) -> list[str]:
+        """The UUIDs of those that `CUDA_VISIBLE_DEVICES` allows, in its order. Numbers are those of nvidia-smi."""
+        uuids = []
+        for handle in self._handles:
+            with suppress(pynvml.NVMLError):
+                uuids.append(str(pynvml.nvmlDeviceGetUUID(handle)))
+        if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+            return uuids
+        found = (find_gpu(name, uuids) for name in allowed.split(","))
+        return [uuid for uuid in takewhile(bool, found) if uuid]  # CUDA too stops at the first that it cannot find
 
     def read(self, pid: int, own_pids: Collection[int]) -> list[dict[str, Any]]:
         """Each GPU, and whether the process `pid` is on it."""
         return [_read(handle, pid, own_pids) for handle in self._handles]
+
+
+def find_gpu(name: str, uuids: list[str]) -> str | None:
+    """By its place, or by the start of its UUID. NVML does not list a MIG slice, so that is taken on trust."""
+    if (name := name.strip()).isdigit():
+        return uuids[int(name)] if int(name) < len(uuids) else None
+    matches = [uuid for uuid in uuids if name and uuid.startswith(name)]
+    return matches[0] if len(matches) == 1 else name if name.startswith("MIG-") else None
 
 
 def _read(handle: Any, pid: int, own_pids: Collection[int]) -> dict[str, Any]:

@@ -36,10 +36,10 @@ def time_rounds(work: Callable[[], object], seconds: float, clock: Callable[[], 
 def run_probe(seconds: float, core: int | None) -> Timing:
     """On the given core, since the cores of a shared machine are slow at different times."""
     with _pinned(core):
-        return time_rounds(_round, seconds, time.thread_time)
+        return time_rounds(probe_round, seconds, time.thread_time)
 
 
-def _round() -> None:
+def probe_round() -> None:
     """Interpreter and vector work in about the canary's proportions. Stored timings rest on it: do not change it."""
     for _ in range(12):
         np.tanh(_BLOCK * 0.5 + _BLOCK).sum()

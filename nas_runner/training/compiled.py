@@ -39,7 +39,7 @@ class CompiledPass:
         self._last_rows: tuple[Array, Any] = (np.empty(0), None)
         self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
         with tf.device("CPU:0"):
-            self._tensors = feed.split.map(shared_tensor).for_keras()
+            self._tensors = feed.split.map(shared_tensor)
         self._model = model
         self._stop_on_nan = stop_on_nan
         size = feed.batch_size
@@ -88,7 +88,7 @@ class CompiledPass:
         def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
             rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
             with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
-                batch = tf.nest.map_structure(lambda tensor: rows_of(tensor, rows), self._tensors)
+                batch = self._feed.batch(rows, rows_of, self._tensors)
             logs = self._step(batch)
             self._logged = set(logs)
             loss = logs.get("loss", tf.zeros([]))

@@ -1,6 +1,7 @@
 """What a trial trains and validates on: arrays in an order of our choosing, or a pipeline."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from nas_runner.data.cache import Manifest, map_arrays
-from nas_runner.data.splits import Array, Split, map_leaves
+from nas_runner.data.splits import Array, Split, map_leaves, window_rows
 from nas_runner.errors import UsageError
 from nas_runner.training.caching import arrays_behind, open_split
 from nas_runner.training.options import FitOptions
@@ -27,6 +28,8 @@ class ArrayFeed:
     seed: int | None = None  # None keeps the stored order
     fixed_steps: int | None = None
     subset: Array | None = None  # the rows of `split` that belong to it, if not all
+    window: int | None = None  # a sample's inputs are this many rows, up to its own
+    files: list[Any] | None = None  # behind `split`
 
     @property
     def stored_rows(self) -> int:
@@ -46,6 +49,31 @@ class ArrayFeed:
         else:
             places = np.resize(np.random.default_rng([self.seed, epoch]).permutation(self.stored_rows), self.rows)
         return places if self.subset is None else self.subset[places]
+
+    def batch(self, rows: Any, take: Callable[[Any, Any], Any], split: Split | None = None) -> tuple[Any, ...]:
+        """`take` gives some rows of an array, or of what stands for it in `split`."""
+        split = split or self.split
+        x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
+        return split._replace(x=None).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+
+    def joined(self, other: "ArrayFeed") -> "ArrayFeed":
+        if (
+            self.files is not None
+            and self.files == other.files
+            and self.subset is not None
+            and other.subset is not None
+        ):
+            return replace(self, subset=np.union1d(self.subset, other.subset))
+        rows = [np.arange(feed.split.rows) if feed.subset is None else feed.subset for feed in (self, other)]
+        theirs = other.split._replace(
+            weights=other.split.weights
+            if other.split.weights is not None
+            else map_leaves(lambda _: np.ones(other.split.rows, np.float32), self.split.weights)
+        )
+        parts = (
+            map_leaves(lambda *arrays: np.concatenate(arrays), *pair) for pair in zip(self.split, theirs, strict=True)
+        )
+        return replace(self, split=Split(*parts), subset=np.concatenate([rows[0], rows[1] + self.split.rows]))
 
 
 @dataclass(frozen=True)
@@ -69,7 +97,13 @@ def open_feeds(folder: Path, manifest: Manifest, space: Space, options: FitOptio
             split = map_arrays(folder, layout)
         subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
         feed = ArrayFeed(
-            weighted(split, options.class_weight if name == "train" else None), batch_size, seed, steps, subset
+            weighted(split, options.class_weight if name == "train" else None),
+            batch_size,
+            seed,
+            steps,
+            subset,
+            manifest.window,
+            layout if isinstance(layout, list) else None,
         )
         return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
@@ -96,7 +130,10 @@ def _open_pipeline(space: Space, function_name: str, trial: object, split: str, 
 
 def first_inputs(feed: Any) -> Any:
     if isinstance(feed, ArrayFeed):
-        return feed.split.map(lambda array: tf.constant(array[: feed.batch_size])).for_keras()[0]
+        rows = np.arange(min(feed.batch_size, feed.stored_rows))
+        return feed.batch(
+            rows if feed.subset is None else feed.subset[rows], lambda array, rows: tf.constant(array[rows])
+        )[0]
     return (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
 
 

@@ -61,6 +61,10 @@ class InputMeter:
             self._held.append(batch)
         return logs
 
+    def remove(self) -> None:
+        if self._model.train_function is self:
+            self._model.train_function = self._step
+
     def end_epoch(self) -> dict[str, float]:
         """The fields of `Epoch` that are about input."""
         if self._source is None or self._first_batch_seconds is None:

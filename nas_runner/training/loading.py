@@ -35,9 +35,8 @@ def load_data(task: DataTask, link: Link) -> Finished:
         replace(data, **changes),
         task.folder,
         task.options,
-        renumber=False,
-        notes=[],
-        float_type=keras.config.floatx(),
+        [],
+        keras.config.floatx(),
     )
     return Finished(Ending.COMPLETED)
 

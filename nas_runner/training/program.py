@@ -4,12 +4,24 @@ import os
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import DataTask, Finished, SpaceSource, Started, TrialTask
+from nas_runner.protocol import (
+    DataTask,
+    Ending,
+    ExportTask,
+    Finished,
+    GpuTask,
+    PredictTask,
+    ScriptTask,
+    SpaceSource,
+    Started,
+    TrialTask,
+)
 from nas_runner.training.endings import describe_exception
 from nas_runner.training.imports import import_keras
 from nas_runner.training.link import Link
@@ -34,17 +46,35 @@ def warm_up(source: SpaceSource | None) -> bool:
 
 def run(job: Job, channel: Channel) -> Finished:
     task = job.task
-    assert isinstance(task, DataTask | TrialTask)
-    link = Link(channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=task.profiled)
+    link = Link(channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=getattr(task, "profiled", False))
     try:
         link.enter("import")
         import_keras()
-        from nas_runner.training import caching, loading, trial
-
         link.send(Started())
-        with caching.using(task.cache, link):
-            result = trial.run_trial(task, link) if isinstance(task, TrialTask) else loading.load_data(task, link)
+        result = _do(task, link)
     except BaseException as error:
-        result = describe_exception(error, link.phase, task.space.path)
+        space = getattr(task, "space", None)
+        result = describe_exception(error, link.phase, space.path if space else Path())
     link.mark("process start")
     return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())
+
+
+def _do(task: object, link: Link) -> Finished:
+    from nas_runner.training import caching, loading, packing, runtime, space, trial
+
+    match task:
+        case TrialTask():
+            with caching.using(task.cache, link):
+                return trial.run_trial(task, link)
+        case DataTask():
+            with caching.using(task.cache, link):
+                return loading.load_data(task, link)
+        case ScriptTask():
+            link.send(space.import_space(task.space).captured.describe(link))
+        case ExportTask():
+            packing.export(task, link)
+        case PredictTask():
+            packing.predict(task, link)
+        case GpuTask():
+            runtime.require_gpu()
+    return Finished(Ending.COMPLETED)

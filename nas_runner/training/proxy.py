@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 from optuna.trial import BaseTrial
 
-from nas_runner.protocol import Call
+from nas_runner.protocol import Call, Report
 from nas_runner.training.link import Link
+
+_OF_THE_STUDY = (
+    *("study_name", "direction", "directions", "user_attrs", "trials"),
+    *("best_params", "best_value", "best_trial", "best_trials"),
+)
 
 
 class ProxyTrial(BaseTrial):
@@ -43,7 +48,9 @@ class ProxyTrial(BaseTrial):
         return self.suggest_float(name, low, high, step=q)
 
     def report(self, value: float, step: int) -> None:
-        self._call("report", value=float(value), step=int(step))
+        if int(step) < 0:
+            raise ValueError(f"The step of a report cannot be negative, but is {step}.")
+        self._link.send(Report(int(step), float(value)))
 
     def should_prune(self) -> bool:
         return bool(self._call("should_prune"))
@@ -57,6 +64,10 @@ class ProxyTrial(BaseTrial):
     @property
     def number(self) -> int:
         return self._number
+
+    @property
+    def study(self) -> "ProxyStudy":
+        return ProxyStudy(self._link)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -84,6 +95,24 @@ class ProxyTrial(BaseTrial):
         call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
         with self._link.aside("sampler"):
             return self._link.ask(call)
+
+
+class ProxyStudy:
+    """What an objective may read of its study."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def stop(self) -> None:
+        self._link.ask(Call("study.stop", {}))
+
+    def get_trials(self, deepcopy: bool = True, states: Any = None) -> list[Any]:
+        return [trial for trial in self.trials if states is None or trial.state in states]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_THE_STUDY:
+            raise AttributeError(f"trial.study has no '{name}' under nas-runner. It has: {', '.join(_OF_THE_STUDY)}.")
+        return self._link.ask(Call(f"study.{name}"))
 
 
 def _as_json(value: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -10,7 +11,7 @@ import numpy as np
 
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import Best, Call, Ending, Flush, Progress, Report, TrialTask
+from nas_runner.protocol import MEASURES, Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded
 from nas_runner.training.epoch_clock import EpochClock
@@ -27,12 +28,32 @@ _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
 _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
 _PROFILED_SECONDS = 4.0
+_POWERS = {
+    "mae": 1,
+    "mean_absolute_error": 1,
+    "rmse": 1,
+    "root_mean_squared_error": 1,
+    "mse": 2,
+    "mean_squared_error": 2,
+}
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One training of one model. A trial has several if it has folds, or if its script calls `fit` again."""
+
+    objective: Objective | None  # None: the script judges its own epochs
+    checkpoint: Path
+    offset: int  # from this lap's epoch numbers to the trial's
+    is_first: bool
+    target_scale: float | None = None
 
 
 class Recorder(keras.callbacks.Callback):
     def __init__(
         self,
         task: TrialTask,
+        lap: Lap,
         options: FitOptions,
         link: Link,
         sensors: Sensors,
@@ -45,7 +66,7 @@ class Recorder(keras.callbacks.Callback):
         self.best_weights = checkpoint.best_weights if checkpoint else []
         self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
         self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
-        self._sensors, self._meter = sensors, meter
+        self._lap, self._sensors, self._meter = lap, sensors, meter
         self._checkpoint_interval = 0.0 if task.lockstep else CHECKPOINT_SECONDS
         self._total_steps = checkpoint.steps if checkpoint else 0
         self._steady_since: float | None = None
@@ -57,6 +78,11 @@ class Recorder(keras.callbacks.Callback):
         """Users' callbacks stand between ours, so that their time is counted and their logs are seen."""
         opening = keras.callbacks.LambdaCallback(on_epoch_begin=self._begin_epoch)
         return [opening, *self._with_state, self]
+
+    def required_best(self) -> Best:
+        if self.best is None:
+            raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {self._task.objective.metric}")
+        return self.best
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self._checkpoint:
@@ -74,7 +100,7 @@ class Recorder(keras.callbacks.Callback):
             self._keep_short()
         self._require_finite(logs, "loss")
         self._show_progress()
-        self._clock.leave_out(self._sensors.read_if_due(self.epoch))
+        self._clock.leave_out(self._sensors.read_if_due(self._lap.offset + self.epoch))
 
     def _keep_short(self) -> None:
         # Under `fit`, the step that traced was not counted as the first.
@@ -98,8 +124,8 @@ class Recorder(keras.callbacks.Callback):
         self._link.enter("training", "steady steps", announce=self._epochs_are_long)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = _numbers(logs or {})
-        timed = self._clock.finish(epoch, metrics)
+        metrics = _in_the_targets_units(_numbers(logs or {}), self._lap.target_scale)
+        timed = self._clock.finish(self._lap.offset + epoch, metrics)
         if self._meter:
             about_input: dict[str, Any] = self._meter.end_epoch()
             timed = replace(timed, **about_input)
@@ -118,12 +144,15 @@ class Recorder(keras.callbacks.Callback):
             self._link.ask(Flush())
 
     def _require_metric(self, epoch: int, metrics: dict[str, float]) -> None:
-        metric = self._task.objective.metric
-        if metric not in metrics and self.best is None and self._options.validates_after(epoch):
-            raise UsageError(unknown_metric(metric, list(metrics)))
+        if self._lap.objective is None or self.best is not None or not self._options.validates_after(epoch):
+            return
+        for metric in (self._lap.objective.metric, *self._task.metrics):
+            if metric not in (*metrics, *MEASURES):
+                raise UsageError(unknown_metric(metric, [*metrics, *MEASURES]))
 
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
-        objective = self._task.objective
+        if (objective := self._lap.objective) is None:
+            return
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
@@ -138,7 +167,7 @@ class Recorder(keras.callbacks.Callback):
             ending = Ending.EARLY_STOPPED
         elif self.best and task.deadline and time.time() >= task.deadline:
             ending = Ending.TIME_UP
-        if self.best and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
+        if self.best and self._lap.is_first and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
             self._link.send(Report(epoch, self.best.value))
             warm = (
                 task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
@@ -160,7 +189,7 @@ class Recorder(keras.callbacks.Callback):
             self.best,
             list(map(np.asarray, self.best_weights)),
         )
-        checkpoint.write(self._task.checkpoint)
+        checkpoint.write(self._lap.checkpoint)
         self._saved_at = time.perf_counter()
         if self._task.lockstep:  # as often as is cheap, so that even frequent kills let it get ahead
             self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
@@ -184,6 +213,10 @@ def unknown_metric(metric: str, logged: list[str]) -> str:
     if metric.startswith("val_") and not any(name.startswith("val_") for name in logged):
         return f"{problem} There is no validation data: return some from load_data()."
     return f"{problem} Others can be added in model.compile(metrics=…)."
+
+
+def _in_the_targets_units(metrics: dict[str, float], scale: float | None) -> dict[str, float]:
+    return {name: value * (scale or 1) ** _POWERS.get(name.removeprefix("val_"), 0) for name, value in metrics.items()}
 
 
 def _numbers(logs: dict[str, Any]) -> dict[str, float]:

@@ -6,6 +6,8 @@ from contextlib import suppress
 import keras
 import tensorflow as tf
 
+from nas_runner.protocol import Ending
+from nas_runner.training.endings import TrialEnded
 from nas_runner.training.private import runtime_is_started
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -33,3 +35,9 @@ def clear_session(dtype_policy: object) -> None:
     keras.config.set_dtype_policy(dtype_policy)  # which clearing resets, though the space set it at import
     with suppress(AttributeError, OSError):  # glibc keeps freed memory, which would look like a leak
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def require_gpu() -> None:
+    if not tf.config.list_physical_devices("GPU"):
+        built = tf.test.is_built_with_cuda()
+        raise TrialEnded(Ending.ERROR, "it finds no CUDA libraries that fit" if built else "it is a build without CUDA")

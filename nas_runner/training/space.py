@@ -2,11 +2,13 @@
 
 import inspect
 import linecache
+import pickle
 import sys
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -16,24 +18,29 @@ from nas_runner.errors import UsageError
 from nas_runner.files import is_disk_full
 from nas_runner.protocol import SpaceSource
 from nas_runner.training.endings import users_traceback
+from nas_runner.training.scripts.capture import Captured, capturing, starts_a_search
 
 
 @dataclass
 class Space:
     module: types.ModuleType
     dtype_policy: Any  # as the import left it
-    builds: int = 0
+    captured: Captured
+    trials: int = 0  # that this process has begun
 
     def function(self, name: str) -> Callable[..., Any] | None:
         found = getattr(self.module, name, None)
         return found if callable(found) else None
 
     def build(self, trial: object, spec: Spec) -> Any:
-        self.builds += 1
+        if self.captured.tuner is not None:
+            return self.captured.build(self.captured.hyperparameters(trial))
         return self._call("build", trial, spec)
 
     def fit_options(self, trial: object, spec: Spec) -> dict[str, Any]:
-        options = self._call("fit_options", trial, spec) if self.function("fit_options") else {}
+        options = (
+            self._call("fit_options", trial, spec) if self.function("fit_options") else self.captured.fit_options()
+        )
         if not isinstance(options, dict):
             raise UsageError(f"fit_options() must return a dict of Model.fit's keyword arguments, not {options!r}.")
         return options
@@ -61,23 +68,33 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
 @cache
 def import_space(source: SpaceSource) -> Space:
     path = source.path
+    is_script = source.kind in ("objective", "tuner") and starts_a_search(source.text)
     name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "nas_runner_space"
-    module = types.ModuleType(name)
+    # What a script does under its main guard, up to the search, is part of what the search needs.
+    module = types.ModuleType(name := "__main__" if is_script else name)
     module.__file__ = str(path)
-    sys.modules[name] = module
     sys.argv[:] = [str(path)]
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
+    if (folder := str(Path.cwd() if source.kind == "pickled" else path.parent)) not in sys.path:
+        sys.path.insert(0, folder)
     linecache.cache[str(path)] = (len(source.text), None, source.text.splitlines(keepends=True), str(path))
     keras.utils.set_random_seed(0)  # data made at import is then the same in every process
+    captured = Captured(source)
+    sys.modules[name] = module
     try:
-        exec(compile(source.text, path, "exec"), vars(module))
+        with capturing(captured):
+            if source.kind == "pickled":
+                captured.passed = pickle.loads(path.read_bytes())
+            else:
+                exec(compile(source.text, path, "exec"), vars(module))
     except BaseException as error:
-        del sys.modules[name]
-        if is_disk_full(error):
+        if not is_script:
+            del sys.modules[name]
+        if is_disk_full(error) or isinstance(error, UsageError):
             raise
         raise UsageError(f"{path.name} fails when imported:\n{users_traceback(error, path)}") from None
-    space = Space(module, keras.config.dtype_policy())
-    if space.function("build") is None:
+    space = Space(module, keras.config.dtype_policy(), captured)
+    if source.kind != "space":
+        captured.find_entry(module)
+    elif space.function("build") is None:
         raise UsageError(f"{path} has no function build(trial, spec). Add one that returns a compiled keras.Model.")
     return space

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import keras
 import numpy as np
@@ -37,16 +37,20 @@ class Trainer(Protocol):
 def choose_trainer(
     model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
 ) -> Trainer:
-    """`mark` is told when tracing and compiling begin."""
-    reason = _obstacle(model, feeds, options)
-    if reason is None:
-        try:
-            return CompiledTrainer(model, feeds, options, mark)
-        except CannotCompile as error:
-            reason = str(error)
-        except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words
-            reason = f"the step could not be traced in a loop ({one_line(error)})"
-    return FitTrainer(model, feeds, options, reason)
+    found = try_compiling(model, feeds, options, mark)
+    return FitTrainer(model, feeds, options, found) if isinstance(found, str) else found
+
+
+def try_compiling(
+    model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]
+) -> "CompiledTrainer | str":
+    """The trainer, or the reason why there can be none. `mark` is told when tracing and compiling begin."""
+    try:
+        return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark)
+    except CannotCompile as error:
+        return str(error)
+    except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words
+        return f"the step could not be traced in a loop ({one_line(error)})"
 
 
 class CompiledTrainer:
@@ -57,8 +61,14 @@ class CompiledTrainer:
 
     def __init__(self, model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]) -> None:
         self._model, self._feeds, self._options, self._mark = model, feeds, options, mark
+        self._shift = 0
         self._trying_xla = not model.jit_compile and xla_pays(model, feeds.train, options.epochs)
         self._trace()
+
+    def again(self, options: FitOptions, epochs_before: int) -> Self:
+        """For another call of `fit` on the same arrays, which needs no new trace and gets new orders."""
+        self._options, self._shift = options, epochs_before
+        return self
 
     def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None:
         model, epochs = self._model, self._options.epochs
@@ -73,7 +83,7 @@ class CompiledTrainer:
             hooks.on_epoch_begin(epoch)
             if model.train_function is not self._traced_beside:  # a callback has compiled the model anew
                 self._trace()
-            for logs, step_seconds in self._steps(epoch):
+            for logs, step_seconds in self._steps(self._shift + epoch):
                 observer.on_steps(step_seconds, logs)
                 if model.stop_training:
                     break
@@ -154,7 +164,7 @@ class FitTrainer:
             validation_freq=options.validation_freq,
             epochs=options.epochs,
             initial_epoch=first_epoch,
-            callbacks=[_StepTimer(observer, train), *callbacks],
+            callbacks=[StepTimer(observer, train), *callbacks],
             shuffle=False,
             verbose=0,
             **arguments,
@@ -182,10 +192,10 @@ class _Batches(keras.utils.PyDataset):
     def __getitem__(self, step: int) -> tuple[Any, ...]:
         size = self._feed.batch_size
         rows = self._order[step * size : (step + 1) * size]
-        return self._feed.split.map(lambda array: _keras_ready(array[rows])).for_keras()
+        return self._feed.batch(rows, lambda array, rows: _keras_ready(array[rows]))
 
 
-class _StepTimer(keras.callbacks.Callback):
+class StepTimer(keras.callbacks.Callback):
     """Times each step from the end of the one before, so that other callbacks' work is counted."""
 
     def __init__(self, observer: StepObserver, train: Any) -> None:
@@ -210,7 +220,7 @@ def _keras_ready(array: Array) -> Any:
     return tf.constant(array) if array.dtype.kind in "US" else np.asarray(array)
 
 
-def _obstacle(model: Any, feeds: Feeds, options: FitOptions) -> str | None:
+def obstacle(model: Any, feeds: Feeds, options: FitOptions) -> str | None:
     if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
         return "the data is a pipeline, not arrays"
     if model.run_eagerly or tf.config.functions_run_eagerly():

@@ -1,27 +1,24 @@
 """One trial, from import to saved model."""
 
+import statistics
+from dataclasses import replace
 from typing import Any
 
-import keras
-
-from nas_runner.data.cache import Manifest
+from nas_runner.data.cache import Manifest, partition_folder
+from nas_runner.data.targets import make_spec
 from nas_runner.errors import UsageError
-from nas_runner.files import is_disk_full, published
-from nas_runner.protocol import Ending, Finished, Flush, Training, TrialTask, WorthKeeping
+from nas_runner.protocol import Best, Ending, Finished, Flush, TrialTask
 from nas_runner.training import runtime
-from nas_runner.training.checkpoint import Checkpoint
-from nas_runner.training.endings import TrialEnded, one_line
-from nas_runner.training.feeds import first_inputs, open_feeds
-from nas_runner.training.input_meter import InputMeter
+from nas_runner.training.feeds import open_feeds
 from nas_runner.training.link import Link
 from nas_runner.training.model_loading import mark_model_loading
 from nas_runner.training.options import checked_options
-from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.recorder import Recorder
+from nas_runner.training.scripts.run import run_objective, run_tuner_fit
 from nas_runner.training.sensors import Sensors
+from nas_runner.training.session import Session, check_model
 from nas_runner.training.space import Space, import_space
-from nas_runner.training.trainers import build_optimizer, choose_trainer
-from nas_runner.training.work import describe_model
+from nas_runner.training.trainers import choose_trainer
 
 
 def run_trial(task: TrialTask, link: Link) -> Finished:
@@ -29,88 +26,59 @@ def run_trial(task: TrialTask, link: Link) -> Finished:
     if task.profiled:
         mark_model_loading(link)
     space = import_space(task.space)
-
     link.enter("start", "device set-up")
     with Sensors(link) as sensors:
         with sensors.span():
-            if space.builds:
+            if space.trials:
                 runtime.clear_session(space.dtype_policy)
             runtime.start(task.seed)
         sensors.read(None)
-        return _train(task, space, link, sensors)
+        space.trials += 1
+        link.enter("build")
+        if task.lockstep:
+            link.ask(Flush())
+        session = Session(task, link, sensors)
+        if task.space.is_objective:
+            return run_objective(space, session)
+        if task.space.kind == "tuner" and (space.captured.has_own_fit or not task.data.exists()):
+            return run_tuner_fit(space, session)
+        return _run_space(space, session)
 
 
-def _train(task: TrialTask, space: Space, link: Link, sensors: Sensors) -> Finished:
-    manifest = Manifest.read(task.data)
+def _run_space(space: Space, session: Session) -> Finished:
+    """Of several folds, the first gives the model and decides on pruning, and their mean is the score."""
+    first, *others = session.task.partitions
+    model, recorder = _train(space, session, first)
+    bests = [recorder.required_best()]
+    for partition in others if recorder.ending.has_result else []:
+        if recorder.ending is Ending.TIME_UP or (fold := _train(space, session, partition)[1]).ending is Ending.TIME_UP:
+            return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
+        bests.append(fold.required_best())
+    model.set_weights(recorder.best_weights)
+    metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in bests[0].metrics}
+    return session.finish(model, recorder.ending, Best(bests[0].epoch, metrics[session.task.objective.metric], metrics))
+
+
+def _train(space: Space, session: Session, partition: int) -> tuple[Any, Recorder]:
+    task, link, trial = session.task, session.link, session.trial
+    folder = partition_folder(task.data, partition)
+    manifest = Manifest.read(folder)
     if manifest is None:
-        raise UsageError(f"The study's copy of its data is gone from {task.data}. Resume to load it again.")
-
+        raise UsageError(f"The study's copy of its data is gone from {folder}. Resume to load it again.")
     link.enter("build")
-    if task.lockstep:
-        link.ask(Flush())
-    trial = ProxyTrial(link, task.number)
-    model = space.build(trial, manifest.spec)
-    _check_model(model)
-    given_options = space.fit_options(trial, manifest.spec)
-    options = checked_options(given_options, task.epochs, epochs_are_default=task.epochs_are_default)
+    rows = manifest.rows.get("train")
+    rows = rows and rows + manifest.rows.get("validation", 0) * task.all_data
+    spec = make_spec(manifest.input_shape, manifest.targets, rows, task.epochs)
+    check_model(model := space.build(trial, spec))
+    options = checked_options(space.fit_options(trial, spec), task.epochs, epochs_are_default=task.epochs_are_default)
 
     link.enter("data", "open data")
-    feeds = open_feeds(task.data, manifest, space, options, trial, task.seed)
-    _build_weights(model, feeds.train)
-    link.send(describe_model(model))
+    feeds = open_feeds(folder, manifest, space, options, trial, task.seed)
+    feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None) if task.all_data else feeds
+    session.admit(model, feeds.train)
 
     link.enter("trace")
-    with sensors.span():
+    with session.sensors.span():
         trainer = choose_trainer(model, feeds, options, link.mark)
-    checkpoint = Checkpoint.read(task.checkpoint, model)
-    first_epoch = checkpoint.next_epoch if checkpoint else 0
-    link.send(Training(trainer.name, trainer.reason, first_epoch))
-
-    if trainer.name == "compiled":
-        link.enter("training", "first step")
-    meter = InputMeter(model, feeds.pipeline, link, sensors) if trainer.name == "fit" else None
-    recorder = Recorder(task, options, link, sensors, meter, checkpoint)
-    trainer.train(recorder.callbacks(), recorder, first_epoch)
-    if meter and task.profiled:
-        meter.report_pace(feeds.train)
-    sensors.read(recorder.epoch)
-    if recorder.best is None:
-        raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {task.objective.metric}")
-
-    link.enter("saving")
-    problem = None
-    if recorder.ending.has_result and link.ask(WorthKeeping(recorder.best.value)):
-        model.set_weights(recorder.best_weights)
-        problem = _save(model, task)
-    return Finished(recorder.ending, problem, best=recorder.best)
-
-
-def _check_model(model: Any) -> None:
-    if not isinstance(model, keras.Model):
-        raise TypeError(f"build() must return a keras.Model, but returned {model!r}.")
-    if not model.compiled:
-        raise TypeError("build() returned a model that is not compiled. Call model.compile(…) before returning it.")
-    for layer in model.layers:
-        # Keras lets pooling shrink an axis to nothing, and such a model then trains on no input.
-        outputs = keras.tree.flatten(getattr(layer, "output", []))
-        if empty := [output.shape for output in outputs if 0 in getattr(output, "shape", ())]:
-            raise TrialEnded(Ending.INVALID, f"the layer {layer.name} has an empty output, of shape {empty[0]}")
-
-
-def _build_weights(model: Any, train: Any) -> None:
-    """A subclassed model, or one with no `Input`, has no weights to count or restore until it is called."""
-    if not model.built:
-        model(first_inputs(train))
-    build_optimizer(model)
-
-
-def _save(model: Any, task: TrialTask) -> str | None:
-    """Returns the problem if there was one: the score still stands."""
-    try:
-        with published(task.model) as draft:
-            model.save(draft)
-    except Exception as error:
-        if is_disk_full(error):
-            raise
-        return f"the model could not be saved: {one_line(error)}"
-    return None
+    scale = getattr(manifest.targets, "scale", None)
+    return model, session.train(model, trainer, options, feeds.pipeline, task.objective, target_scale=scale)

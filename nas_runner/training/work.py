@@ -1,11 +1,13 @@
-"""Describe how much work a model is, so that trials of like work can be compared."""
+"""Describe a model: its layers, its size, and how much work it is."""
 
 import hashlib
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from nas_runner.protocol import Built
 
@@ -17,6 +19,36 @@ def describe_model(model: Any) -> Built:
     sizes = [_operations(layer) for layer in layers]
     operations = None if None in sizes or not sizes else float(sum(size or 0 for size in sizes))
     return Built(model.count_params(), len(layers), operations, hashlib.sha256(repr(traits).encode()).hexdigest()[:12])
+
+
+def size_of(model: Any) -> dict[str, float]:
+    size = sum(math.prod(weight.shape) * tf.as_dtype(weight.dtype).size for weight in model.weights)
+    sizes = {"parameters": model.count_params(), "size_mb": size / 1e6}
+    with suppress(AttributeError, TypeError, ValueError):  # a subclassed model's layers know no shapes
+        sizes["flops"] = sum(map(_flops, layers_of(model)))
+    return sizes
+
+
+def architecture_of(model: Any) -> str:
+    """What `Model.summary` tells, which takes it twenty times as long."""
+    rows = [("layer", "type", "output", "parameters")]
+    for layer in model.layers:
+        shapes = [tuple(output.shape[1:]) for output in keras.tree.flatten(getattr(layer, "output", []))]
+        weights = sum(math.prod(weight.shape) for weight in layer.weights)
+        rows.append((layer.name, type(layer).__name__, " ".join(map(str, shapes)), f"{weights:,}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(f"{a:{widths[0]}}  {b:{widths[1]}}  {c:{widths[2]}}  {d:>{widths[3]}}" for a, b, c, d in rows)
+
+
+def _flops(layer: Any) -> int:
+    """For one sample: a multiplication and an addition for each use of a kernel's weight, or else one an output."""
+    first, output = ([size or 1 for size in keras.tree.flatten(t)[0].shape[1:]] for t in (layer.input, layer.output))
+    kernels = sum(math.prod(weight.shape) for weight in layer.weights if "kernel" in weight.name)
+    by_input = isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) or "Transpose" in type(layer).__name__
+    flops = 2 * kernels * math.prod((first if by_input else output)[:-1]) or math.prod(output)
+    if isinstance(layer, keras.layers.MultiHeadAttention):
+        flops += 4 * math.prod(first[:-1]) ** 2 * layer.num_heads * layer.key_dim
+    return int(flops)
 
 
 def layers_of(model: Any) -> Iterator[Any]:

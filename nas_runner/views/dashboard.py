@@ -8,6 +8,7 @@ from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import optuna_dashboard
+from optuna.artifacts import FileSystemArtifactStore
 
 from nas_runner.errors import UsageError
 from nas_runner.store.database import Database
@@ -25,7 +26,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 def serve(database: Database, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    application = optuna_dashboard.wsgi(database.storage)
+    application = optuna_dashboard.wsgi(database.storage, FileSystemArtifactStore(database.location.artifacts))
     try:
         server = make_server(host, port, application, _Server, _QuietHandler)
     except (OSError, OverflowError) as error:

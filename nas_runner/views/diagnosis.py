@@ -7,7 +7,7 @@ from rich.console import Console
 
 from nas_runner.views.words import duration, printable
 
-_VERDICTS = {
+VERDICTS = {
     "healthy": ("Healthy: nothing has slowed down.", "green"),
     "degraded": ("Degraded.", "bold red"),
     "insufficient-evidence": ("There is too little evidence for a verdict.", "yellow"),
@@ -23,7 +23,7 @@ Document = dict[str, Any]
 
 
 def print_diagnosis(console: Console, diagnosis: Document) -> None:
-    text, style = _VERDICTS[diagnosis["verdict"]]
+    text, style = VERDICTS[diagnosis["verdict"]]
     console.print(text, style=style)
     for finding in diagnosis["findings"]:
         console.print(f"\n{heading(finding)}", style="bold")

@@ -1,85 +1,110 @@
-"""Show a running search on standard error: a progress bar on a terminal, plain lines elsewhere."""
+"""Show a running search on standard error: a panel that updates on a terminal, plain lines elsewhere."""
 
 import logging
-from contextlib import suppress
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
 
 from nas_runner.protocol import Finished
-from nas_runner.search.progress import Status
+from nas_runner.search.progress import Listener, Status
 from nas_runner.views.words import duration, number, plain_console, printable
 
+_WIDTH, _BAR_WIDTH = 80, 24
+_WORKERS_SHOWN = 8
 
-class LiveView(logging.Handler):
+
+class LiveView(Listener, logging.Handler):
     def __init__(self, *, quiet: bool) -> None:
-        super().__init__(logging.WARNING if quiet else logging.INFO)
+        logging.Handler.__init__(self, logging.WARNING if quiet else logging.INFO)
         self._quiet = quiet
         self._console = plain_console(stderr=True)
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
-        self._bar = Progress(
-            BarColumn(bar_width=20),
-            TextColumn("{task.description}", markup=False),
-            console=self._console,
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=quiet or not self._console.is_interactive,
-        )
-        self._task = self._bar.add_task("Starting TensorFlow", total=None)
-        self._logger = logging.getLogger("nas_runner")
+        self._live: Live | None = None
 
-    def __enter__(self) -> Self:
-        self._earlier = (self._logger.level, self._logger.propagate)
-        self._logger.setLevel(logging.INFO)
-        self._logger.propagate = False
-        self._logger.addHandler(self)
-        self._bar.start()
-        return self
+    def on_status(self, status: Status) -> None:
+        if self._quiet or not self._console.is_interactive:
+            return
+        with suppress(OSError):
+            if self._live is None:
+                options = {"auto_refresh": False, "transient": True, "redirect_stdout": False, "redirect_stderr": False}
+                self._live = Live(console=self._console, **options)  # type: ignore[arg-type]
+                self._live.start()
+            self._live.update(panel(status, min(_WIDTH, self._console.width)), refresh=True)
 
-    def __exit__(self, *_: object) -> None:
-        self._logger.removeHandler(self)
-        self._logger.setLevel(self._earlier[0])
-        self._logger.propagate = self._earlier[1]
-        if not self._bar.disable:
-            with suppress(OSError):
-                self._bar.stop()
+    def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
+        if self._quiet:
+            return
+        scored = result.best and (result.ending.has_result or not result.reason)
+        outcome = f"{status.metric} {number(result.best.value)}" if scored and result.best else result.reason
+        line = f"Trial {trial} {result.ending}: {outcome}"
+        line += f" ({_standing(status)})" * (not self._console.is_interactive)
+        self._print(line, "red" if result.ending.is_failure else None)
+        self.on_status(status)
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         self._print(("Warning: " if warning else "") + record.getMessage(), "yellow" if warning else None)
 
-    def on_status(self, status: Status) -> None:
-        with suppress(OSError):
-            self._bar.update(
-                self._task,
-                completed=status.finished,
-                total=status.total,
-                description=_standing(status),
-                refresh=True,
-            )
-
-    def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
-        if self._quiet:
-            return
-        outcome = f"{status.metric} {number(result.best.value)}" if result.best else result.reason
-        line = f"Trial {trial} {result.ending}: {outcome}"
-        self._print(
-            f"{line} ({_standing(status)})" if self._bar.disable else line,
-            "red" if result.ending.is_failure else None,
-        )
-        self.on_status(status)
+    def stop(self) -> None:
+        if self._live is not None:
+            with suppress(OSError):
+                self._live.stop()
 
     def _print(self, text: str, style: str | None) -> None:
         with suppress(OSError):  # a closed pipe or terminal must not end the study
             self._console.print(printable(text), style=style)
 
 
+@contextmanager
+def live_view(*, quiet: bool) -> Iterator[LiveView]:
+    """It also shows what is logged meanwhile."""
+    view, logger = LiveView(quiet=quiet), logging.getLogger("nas_runner")
+    level, propagate = logger.level, logger.propagate
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.addHandler(view)
+    try:
+        yield view
+    finally:
+        logger.removeHandler(view)
+        logger.setLevel(level)
+        logger.propagate = propagate
+        view.stop()
+
+
+def panel(status: Status, width: int) -> Group:
+    done = round(_BAR_WIDTH * min(1, status.finished / status.total)) if status.total else 0
+    bar = Text.assemble(("█" * done, "cyan"), ("░" * (_BAR_WIDTH - done) + " " if status.total else "", "dim"))
+    lines = [Text(), bar + _count(status) + (f", {duration(status.seconds_left)} left" if status.seconds_left else "")]
+    for worker in sorted(status.working, key=lambda worker: worker.slot)[:_WORKERS_SHOWN]:
+        epoch = f"epoch {worker.epochs + 1}" * (worker.phase in ("training", "validation"))
+        lines.append(Text(f"  worker {worker.slot + 1:<3} trial {worker.trial:<5} {worker.phase:<11} {epoch}"))
+    if (more := len(status.working) - _WORKERS_SHOWN) > 0:
+        lines.append(Text(f"  and {more} more"))
+    best = ", ".join(f"{number(value)} (trial {trial})" for trial, value in status.top)
+    lines.append(Text(printable(f"Best {status.metric}: {best or 'none yet'}")))
+    finding = next((finding for finding in status.findings if finding.ongoing), next(iter(status.findings), None))
+    if finding is None:
+        lines.append(Text("Health: nothing has slowed down", "green"))
+    else:
+        slower = f", {finding.slowdown:.1f} times slower" * (finding.slowdown > 1)
+        lines.append(Text(f"Health: {finding.cause} from trial {finding.trials[0]}{slower}", "bold yellow"))
+    for line in lines:
+        line.truncate(width, overflow="ellipsis")
+    return Group(*lines)
+
+
+def _count(status: Status) -> str:
+    return f"{status.finished}/{status.total} trials" if status.total else f"{status.finished} trials"
+
+
 def _standing(status: Status) -> str:
-    parts = [f"{status.finished}/{status.total} trials" if status.total else f"{status.finished} trials"]
-    if status.best:
-        parts.append(f"best {number(status.best[1])} in trial {status.best[0]}")
+    parts = [_count(status)]
+    if status.top:
+        parts.append(f"best {number(status.top[0][1])} in trial {status.top[0][0]}")
     if status.seconds_left:
         parts.append(f"{duration(status.seconds_left)} left")
     return ", ".join(parts)

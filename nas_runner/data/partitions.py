@@ -1,0 +1,78 @@
+"""Share rows out between training and validation, so that nothing leaks from one to the other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nas_runner.data.layout import DataOptions
+from nas_runner.data.splits import Array
+from nas_runner.errors import UsageError
+
+SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
+_SPARE_SPLITS = 3
+
+
+class Partition(NamedTuple):
+    train: Array
+    validation: Array
+
+
+def partitions(rows: Array, strata: Array | None, groups: Array | None, options: DataOptions) -> list[Partition]:
+    """The study's own split first; then its other folds, or spare splits. `strata` and `groups` go with `rows`."""
+    how, share = options.how_to_split, 1 / options.folds if options.folds else options.validation_split
+    if how == "time":
+        found = _in_time(rows, groups, options)
+    else:
+        if how == "group":
+            assert groups is not None
+            position = _group_positions(groups, options)
+        else:
+            position = _positions(len(rows), strata, options.seed, keep_one=not options.folds)
+        count = options.folds or (min(1 + _SPARE_SPLITS, int(1 / share)) if len(rows) <= SMALL_ROWS else 1)
+        held = [(index * share <= position) & (position < (index + 1) * share) for index in range(count)]
+        found = [Partition(rows[~chosen], rows[chosen]) for chosen in held]
+    whole = [part for part in found if len(part.train) and len(part.validation)]
+    if len(whole) < (options.folds or 1) or whole[0] is not found[0]:
+        what = f"{options.folds} folds" if options.folds else "any to be held out for validation"
+        raise UsageError(f"{len(rows)} samples are too few for {what}. Give more data.")
+    return whole
+
+
+def _positions(count: int, strata: Array | None, seed: int, *, keep_one: bool) -> Array:
+    """Each row's place from 0 to 1, in an order in which every stretch has each class in proportion.
+
+    scikit-learn's splitters refuse a class with one row, and more classes than validation rows.
+    """
+    order = np.random.default_rng(seed).permutation(count)
+    strata = np.zeros(count, dtype=int) if strata is None else strata
+    within = np.empty(count)
+    for stratum in np.unique(strata):
+        members = order[strata[order] == stratum]
+        within[members] = (np.arange(len(members)) + 0.5) / len(members)
+        if keep_one or len(members) == 1:
+            within[members[-1]] = np.inf  # it always trains
+    position = np.empty(count)
+    position[order[np.argsort(within[order], kind="stable")]] = (np.arange(count) + 0.001) / count
+    return np.where(np.isfinite(within), position, np.inf)
+
+
+def _group_positions(groups: Array, options: DataOptions) -> Array:
+    names, index = np.unique(groups, return_inverse=True)
+    if len(names) < (options.folds or 2):
+        raise UsageError(f"--group {options.group} has {len(names)} groups, but {options.folds or 2} are needed.")
+    return np.asarray((np.random.default_rng(options.seed).permutation(len(names))[index] + 0.001) / len(names))
+
+
+def _in_time(rows: Array, groups: Array | None, options: DataOptions) -> list[Partition]:
+    """Validate on the latest rows, and in other folds on earlier ones. No row is in windows on both sides."""
+    gap = (options.window or 1) - 1 + (options.horizon or 0)
+    share = 1 / (options.folds + 1) if options.folds else options.validation_split
+    runs = [rows] if groups is None or not options.window else [rows[groups == name] for name in np.unique(groups)]
+
+    def fold(run: Array, index: int) -> tuple[Array, Array]:
+        size = max(1, int(len(run) * share))
+        held = run[max(0, len(run) - (index + 1) * size) : max(0, len(run) - index * size)]
+        return run[run < (held[0] - gap if len(held) else 0)], held
+
+    folds = (zip(*(fold(run, index) for run in runs), strict=True) for index in range(options.folds or 1))
+    return [Partition(*map(np.concatenate, sides)) for sides in folds]

@@ -1,0 +1,78 @@
+"""Know which trials lead, and keep their models and running trials' checkpoints where every runner finds them."""
+
+import time
+from contextlib import suppress
+
+from nas_runner.files import remove
+from nas_runner.protocol import Best
+from nas_runner.search.settings import Settings
+from nas_runner.store.artifacts import withdraw_model
+from nas_runner.store.ranking import ranked, worth_keeping
+from nas_runner.store.study import StoredStudy
+
+_TOP = 3
+_SHARE_OF_A_LEASE = 0.25  # between two copies of a checkpoint to the server
+_NEWCOMER = 2**62
+
+
+class Keeper:
+    def __init__(self, stored: StoredStudy, settings: Settings) -> None:
+        self.top: list[tuple[int, float]] = []
+        self._stored, self._settings = stored, settings
+        self._values: dict[int, list[float]] = {}
+        self._shared_at: dict[int, float] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Other runners may have finished trials."""
+        self._values = self._stored.values()
+        self._rank()
+
+    def add(self, trial: int, values: list[float]) -> None:
+        self._values[trial] = values
+        self._rank()
+
+    def is_worth_keeping(self, best: Best) -> bool:
+        return _NEWCOMER in self._to_keep(self._values | {_NEWCOMER: best.values(self._settings.metric)})
+
+    def share_checkpoints(self, trial: int, *, at_once: bool = False) -> None:
+        since = self._shared_at.get(trial, 0.0)
+        if self._stored.location.is_shared and (
+            at_once or time.time() - since > _SHARE_OF_A_LEASE * self._settings.lease
+        ):
+            for path in self._stored.folder.checkpoints(trial):
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime >= since:
+                        self._shared_at[trial] = time.time()
+                        self._stored.files.share(path)
+
+    def fetch_checkpoints(self, trial: int) -> None:
+        """One that lies here already is the later one, or at least as good a start."""
+        stored = self._stored
+        for path in stored.files.listed(stored.folder.checkpoint(trial).parent):
+            if path.name.startswith(f"{trial}.") and not path.exists():
+                stored.files.fetch(path)
+
+    def settle_files(self, trial: int, *, keep_model: bool) -> None:
+        """Before the trial is told, so that a complete trial never lacks its model."""
+        (self._stored.files.share if keep_model else remove)(self._stored.folder.model(trial))
+
+    def clear_up(self, trial: int) -> None:
+        stored = self._stored
+        for path in stored.folder.checkpoints(trial):
+            stored.files.remove(path)
+        stored.folder.clear_scratch(trial)
+        self._shared_at.pop(trial, None)
+        if trial in (kept := stored.kept_models()):
+            saved = {number: values for number, values in self._values.items() if number in kept}
+            for number in ({trial} | saved.keys()) - self._to_keep(saved):
+                with suppress(KeyError):  # it was deleted in the dashboard
+                    withdraw_model(stored, number)
+
+    def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
+        return worth_keeping(values, self._settings.direction, self._settings.keep)
+
+    def _rank(self) -> None:
+        self.top = [
+            (number, self._values[number][0]) for number in ranked(self._values, self._settings.direction)[:_TOP]
+        ]

@@ -1,0 +1,1 @@
+"""Run scripts that were written for Optuna or KerasTuner, unedited."""

@@ -1,0 +1,233 @@
+"""Run a script up to the line that would start its own search, and keep what it says on the way."""
+
+import copy
+import importlib
+import inspect
+import pickle
+import re
+import types
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from unittest.mock import patch
+
+import keras
+import optuna
+
+import nas_runner
+from nas_runner.errors import UsageError, list_choices
+from nas_runner.protocol import Note, Script, SpaceSource
+from nas_runner.training.link import Link
+from nas_runner.training.scripts.hyperparameters import Hyperparameters
+
+_SAMPLERS = {
+    "RandomSearch": "random",
+    "Hyperband": "random",
+    "BayesianOptimization": "tpe",
+    "GridSearch": "brute-force",
+}
+_REFUSED = ("optimizer", "loss", "metrics", "distribution_strategy")
+_OF_THE_DATA = ("x", "y", "sample_weight", "validation_data", "validation_split", "initial_epoch")
+
+
+class _SearchBegins(BaseException):
+    """Not an `Exception`, which the script might catch."""
+
+
+@dataclass
+class Captured:
+    source: SpaceSource
+    entry: Any = None  # the objective, the model function or the HyperModel
+    passed: Any = None  # what the script gave to `optimize` or to its tuner
+    study: optuna.Study | None = None
+    study_arguments: dict[str, Any] = field(default_factory=dict)
+    optimize_arguments: dict[str, Any] = field(default_factory=dict)
+    tuner: dict[str, Any] | None = None  # its arguments, and its `kind`
+    search_arguments: tuple[tuple[Any, ...], dict[str, Any]] = field(default_factory=lambda: ((), {}))
+
+    def find_entry(self, module: types.ModuleType) -> None:
+        """What the script passed is preferred if it wraps the named one, as `lambda t: objective(t, x)` does."""
+        name, passed = self.source.entry or "", self.passed
+        named = getattr(module, name, None)
+        wraps = (
+            name in getattr(getattr(passed, "__code__", None), "co_names", ())
+            or name in (getattr(getattr(passed, "func", passed), "__name__", None), type(passed).__name__)
+            or self.source.kind == "pickled"
+        )
+        self.entry = passed if wraps else named
+        if self.entry is None:
+            functions = [
+                key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
+            ]
+            raise UsageError(f"{self.source.path.name} has no '{name}'. {list_choices(name, functions, 'It defines')}")
+        try:
+            self.entry = self.entry() if inspect.isclass(self.entry) else self.entry
+            if self.source.is_objective:
+                inspect.signature(self.entry).bind("trial")
+        except TypeError as error:
+            raise UsageError(
+                f"{name} cannot be called as it stands ({error}). Give its other arguments defaults, or let the "
+                "script pass it to its own search with them filled in."
+            ) from None
+        if self.source.kind == "tuner":
+            self.tuner = self.tuner or {}
+            self._refuse_unsupported(self.tuner)
+
+    @property
+    def has_own_fit(self) -> bool:
+        fit = getattr(type(self.entry), "fit", None)
+        return fit is not None and not fit.__module__.startswith("keras_tuner")
+
+    def hyperparameters(self, trial: Any) -> Hyperparameters:
+        tuner = self.tuner or {}
+        return Hyperparameters(
+            trial, getattr(tuner.get("hyperparameters"), "space", []), tuner.get("tune_new_entries", True)
+        )
+
+    def build(self, hp: Hyperparameters) -> Any:
+        return getattr(self.entry, "build", self.entry)(hp)
+
+    def search_keywords(self) -> dict[str, Any]:
+        """Callbacks are copied for each trial, as KerasTuner does."""
+        keywords = self.search_arguments[1]
+        return keywords | {"callbacks": copy.deepcopy(list(keywords.get("callbacks") or []))}
+
+    def fit_options(self) -> dict[str, Any]:
+        """What `tuner.search` was given, but for its data."""
+        names = list(inspect.signature(keras.Model.fit).parameters)[1:]
+        given = dict(zip(names, self.search_arguments[0], strict=False)) | self.search_keywords()
+        return {name: value for name, value in given.items() if name not in _OF_THE_DATA}
+
+    def describe(self, link: Link) -> Script:
+        if self.tuner is not None:
+            if self.tuner.get("executions_per_trial", 1) > 1:
+                link.send(
+                    Note("executions_per_trial does not carry over: `nas-runner retrain` reruns the best trials.")
+                )
+            return Script(self._tuner_options(self.tuner), {}, [], any(self.search_arguments))
+        if self.study is None:
+            return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], True)
+        if self.optimize_arguments.get("callbacks"):
+            link.send(Note("The callbacks of study.optimize do not run here. nas_runner.optimize does run them."))
+        if self.study_arguments.get("storage") is not None:
+            link.send(
+                Note("The script's own storage is left alone. To go on with a study in it, pass --storage and --study.")
+            )
+        options = {
+            "direction": [direction.name.lower() for direction in self.study.directions]
+            if self.study_arguments
+            else None,
+            "metric": self.study.metric_names,
+            "trials": self.optimize_arguments.get("n_trials"),
+            "timeout": self.optimize_arguments.get("timeout"),
+        }
+        tools: dict[str, Any] = {"pruner": self.study.pruner}
+        if isinstance(self.study.sampler, optuna.samplers.BruteForceSampler):
+            options["sampler"] = "brute-force"
+        elif self.study_arguments.get("sampler"):
+            tools["sampler"] = self.study.sampler
+        waiting = [
+            trial.system_attrs["fixed_params"] for trial in self.study.trials if "fixed_params" in trial.system_attrs
+        ]
+        return Script(options, {name: _pickled(tool) for name, tool in tools.items()}, waiting, True)
+
+    def _tuner_options(self, tuner: dict[str, Any]) -> dict[str, Any]:
+        given = tuner.get("objective")
+        objectives = given if isinstance(given, list) else [given] * bool(given)
+        directions = [getattr(objective, "direction", None) for objective in objectives]
+        options = {
+            "metric": [getattr(objective, "name", objective) for objective in objectives] or None,
+            "direction": directions if directions and all(directions) else None,
+            "trials": tuner.get("max_trials"),
+            "seed": tuner.get("seed"),
+            "max_params": tuner.get("max_model_size"),
+            "epochs": tuner.get("max_epochs") or self.fit_options().get("epochs"),
+            "sampler": _SAMPLERS.get(tuner.get("kind", "")),
+            "pruner": "hyperband" if "max_epochs" in tuner else "none" if tuner else None,
+        }
+        return options | ({"metric": ["value"], "direction": ["min"]} if tuner and not objectives else {})
+
+    def _refuse_unsupported(self, tuner: dict[str, Any]) -> None:
+        if given := [name for name in _REFUSED if tuner.get(name) is not None]:
+            raise UsageError(f"The tuner's argument '{given[0]}' is not supported. Set it where the model is compiled.")
+        if not getattr(self.entry, "tunable", True):
+            raise UsageError("A HyperModel with tunable=False is not supported: it has nothing to search.")
+
+
+def starts_a_search(text: str) -> bool:
+    return bool(re.search(r"\.(optimize|search)\(|create_study\(", text))
+
+
+@contextmanager
+def capturing(captured: Captured) -> Iterator[None]:
+    """The script's own study and tuner leave no trace: in particular, they delete nothing."""
+    with ExitStack() as stack, suppress(_SearchBegins):
+        if captured.source.kind == "objective":
+            _capture_optuna(captured, stack)
+        elif captured.source.kind == "tuner" and re.search(r"keras_?tuner", captured.source.text):
+            _capture_tuner(captured, stack)
+        yield
+
+
+def _capture_optuna(captured: Captured, stack: ExitStack) -> None:
+    create = optuna.create_study
+
+    def create_study(**arguments: Any) -> optuna.Study:
+        captured.study_arguments = arguments | {"created": True}
+        captured.study = create(**{name: value for name, value in arguments.items() if name != "storage"})
+        return captured.study
+
+    def load_study(**arguments: Any) -> optuna.Study:
+        study = create_study(**arguments)
+        captured.study_arguments = {}  # the direction is the stored study's, which the script does not say
+        return study
+
+    def optimize(study: optuna.Study, func: Any = None, *positional: Any, **arguments: Any) -> None:
+        captured.study, captured.passed = study, func
+        captured.optimize_arguments = dict(zip(("n_trials", "timeout"), positional, strict=False)) | arguments
+        raise _SearchBegins
+
+    for owner in (optuna, optuna.study):
+        stack.enter_context(
+            patch.multiple(owner, create_study=create_study, load_study=load_study, delete_study=lambda **_: None)
+        )
+    stack.enter_context(patch.multiple(optuna.Study, optimize=optimize, ask=lambda study, *_, **__: optimize(study)))
+    stack.enter_context(patch.dict(vars(nas_runner), optimize=optimize))
+
+
+def _capture_tuner(captured: Captured, stack: ExitStack) -> None:
+    keras_tuner = importlib.import_module("keras_tuner")
+
+    def recording(kind: Any) -> Any:
+        signature = inspect.signature(kind.__init__)
+
+        def start(tuner: Any, *positional: Any, **keywords: Any) -> None:
+            if type(tuner).run_trial is not kind.run_trial or kind is keras_tuner.Tuner:
+                raise UsageError(
+                    f"{type(tuner).__name__} has its own run_trial or oracle, which is not supported. "
+                    "Move the training into a HyperModel's fit, and use RandomSearch."
+                )
+            bound = signature.bind(tuner, *positional, **keywords)
+            bound.apply_defaults()
+            captured.tuner = bound.arguments | bound.arguments.get("kwargs", {}) | {"kind": kind.__name__}
+            captured.passed = captured.tuner["hypermodel"]
+
+        return start
+
+    def search(_: Any, *positional: Any, **keywords: Any) -> None:
+        captured.search_arguments = (positional, keywords)
+        raise _SearchBegins
+
+    for kind in (getattr(keras_tuner, name) for name in (*_SAMPLERS, "Tuner")):
+        stack.enter_context(
+            patch.multiple(kind, __init__=recording(kind), search=search, search_space_summary=lambda *_, **__: None)
+        )
+
+
+def _pickled(tool: Any) -> bytes:
+    """Empty if it cannot cross; the supervisor says so, unless a flag overrides it."""
+    try:
+        return pickle.dumps(tool)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return b""

@@ -1,0 +1,156 @@
+"""KerasTuner's `HyperParameters`, drawn from an Optuna trial."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from nas_runner.errors import UsageError
+
+
+class Hyperparameters:
+    def __init__(self, trial: Any, given: Sequence[Any] = (), tune_new_entries: bool = True) -> None:
+        """`given` are the tuner's own definitions, which take the place of the model's."""
+        self.values: dict[str, Any] = {}
+        self._trial, self._tune_new_entries = trial, tune_new_entries
+        self._given = {definition.name: definition for definition in given}
+        self._scopes: list[str] = []
+        self._inactive: set[str] = set()
+        self._active = True
+
+    def Int(
+        self,
+        name: str,
+        min_value: int,
+        max_value: int,
+        step: int | None = None,
+        sampling: str | None = "linear",
+        default: int | None = None,
+        parent_name: str | None = None,
+        parent_values: Any = None,
+    ) -> Any:
+        def draw(full: str) -> Any:
+            return self._number(full, int(min_value), int(max_value), step, sampling, whole=True)
+
+        return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
+
+    def Float(
+        self,
+        name: str,
+        min_value: float,
+        max_value: float,
+        step: float | None = None,
+        sampling: str | None = "linear",
+        default: float | None = None,
+        parent_name: str | None = None,
+        parent_values: Any = None,
+    ) -> Any:
+        def draw(full: str) -> Any:
+            return self._number(full, min_value, max_value, step, sampling, whole=False)
+
+        return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
+
+    def Choice(
+        self,
+        name: str,
+        values: Sequence[Any],
+        ordered: bool | None = None,
+        default: Any = None,
+        parent_name: str | None = None,
+        parent_values: Any = None,
+    ) -> Any:
+        first = values[0] if default is None else default
+        return self._value(name, lambda full: self._choice(full, values), first, parent_name, parent_values)
+
+    def Boolean(
+        self, name: str, default: bool = False, parent_name: str | None = None, parent_values: Any = None
+    ) -> Any:
+        return self.Choice(name, [False, True], None, default, parent_name, parent_values)
+
+    def Fixed(self, name: str, value: Any, parent_name: str | None = None, parent_values: Any = None) -> Any:
+        return self.Choice(name, [value], None, None, parent_name, parent_values)
+
+    @contextmanager
+    def name_scope(self, name: str) -> Iterator[None]:
+        self._scopes.append(name)
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+
+    @contextmanager
+    def conditional_scope(self, parent_name: str, parent_values: Any) -> Iterator[None]:
+        parent, earlier = self._full(parent_name), self._active
+        if parent not in (*self.values, *self._inactive):
+            raise ValueError(f"The hyperparameter '{parent}' is not defined, so it cannot be a parent.")
+        wanted = parent_values if isinstance(parent_values, list | tuple) else [parent_values]
+        self._active = earlier and parent in self.values and self.values[parent] in wanted
+        try:
+            yield
+        finally:
+            self._active = earlier
+
+    def get(self, name: str) -> Any:
+        full = self._full(name)
+        if full not in self.values and full in self._given:
+            return self._value(name, lambda _: None, None, None, None)
+        if full not in self.values and full in self._inactive:
+            raise ValueError(f"{full} is currently inactive.")
+        return self.values[full]
+
+    __getitem__ = get
+
+    def __contains__(self, name: str) -> bool:
+        return self._full(name) in (*self.values, *self._given)
+
+    def is_active(self, name: str) -> bool:
+        return name in self.values
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UsageError(
+            f"hp.{name} is not supported. There are Int, Float, Choice, Boolean, Fixed, get, values, is_active, "
+            "conditional_scope and name_scope."
+        )
+
+    def _full(self, name: str) -> str:
+        return "/".join([*self._scopes, str(name)])
+
+    def _value(self, name: str, draw: Callable[[str], Any], default: Any, parent: str | None, wanted: Any) -> Any:
+        full = self._full(name)
+        with self.conditional_scope(parent, wanted) if parent else nullcontext():
+            if not self._active:
+                self._inactive.add(full)
+                return None
+        if full in self.values:
+            return self.values[full]
+        if (given := self._given.get(full)) is not None:
+            config = {key: value for key, value in given.get_config().items() if key != "conditions"}
+            self.values[full] = getattr(Hyperparameters(self._trial), type(given).__name__)(**config)
+        else:
+            self.values[full] = draw(full) if self._tune_new_entries else default
+        return self.values[full]
+
+    def _choice(self, name: str, values: Sequence[Any]) -> Any:
+        try:
+            return self._trial.suggest_categorical(name, list(values))
+        except ValueError as error:
+            raise UsageError(
+                f"'{name}' is not supported ({error}): a name must keep its choices. Rename one."
+            ) from None
+
+    def _number(self, name: str, low: Any, high: Any, step: Any, sampling: str | None, *, whole: bool) -> Any:
+        suggest = self._trial.suggest_int if whole else self._trial.suggest_float
+        if sampling in (None, "linear"):
+            if step is None:
+                return suggest(name, low, high)
+            return suggest(name, low, low + step * math.floor((high - low) / step + 1e-8), step=step)
+        if sampling not in ("log", "reverse_log"):
+            raise UsageError(f"The sampling '{sampling}' of '{name}' is not supported. Use linear, log or reverse_log.")
+        if step is not None:  # a factor, on a log scale
+            values = [low * step**index for index in range(int(math.log(high / low, step) + 1e-8) + 1)]
+            return self._choice(name, values if sampling == "log" else [high + low - value for value in values])
+        if sampling == "log":
+            return suggest(name, low, high, log=True)
+        return high + low - suggest(f"{name} (reversed)", low, high, log=True)

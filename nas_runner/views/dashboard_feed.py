@@ -1,0 +1,68 @@
+"""Keep a study's note and figures in optuna-dashboard up to date while it runs."""
+
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+
+from nas_runner.jsonable import strict_json
+from nas_runner.search.progress import Listener, Status
+from nas_runner.store import tables
+from nas_runner.store.study import StoredStudy
+from nas_runner.views.diagnosis import VERDICTS, heading
+from nas_runner.views.figures import Figure, pace_figure
+
+_LEAST_SECONDS = 5.0
+_SHARE_OF_TIME = 0.01
+_END = "*Written by nas-runner. What you add below this line is kept.*"
+
+
+class DashboardFeed(Listener):
+    def on_begin(self, stored: StoredStudy) -> None:
+        self._stored, self._due_at = stored, time.monotonic() + _LEAST_SECONDS
+
+    def on_status(self, status: Status) -> None:
+        if (began := time.monotonic()) >= self._due_at:
+            findings = [finding.as_dict() for finding in status.findings]
+            remedies = self._stored.rows(tables.remedies)
+            publish(
+                self._stored,
+                {"verdict": "degraded" if findings else "healthy", "findings": findings, "remedies": remedies},
+            )
+            self._due_at = time.monotonic() + max(_LEAST_SECONDS, (time.monotonic() - began) / _SHARE_OF_TIME)
+
+
+def publish(stored: StoredStudy, health: dict[str, Any]) -> None:
+    from optuna_dashboard import get_note, save_note, save_plotly_graph_object
+
+    study = optuna.load_study(study_name=stored.name, storage=stored.storage)
+    parts = [f"### {VERDICTS[health['verdict']][0]}"]
+    for finding in health["findings"]:
+        parts += [
+            f"**{_escaped(heading(finding))}**",
+            _escaped(finding["evidence"]),
+            f"What to do: {_escaped(finding['advice'])}",
+        ]
+    earlier = get_note(study)
+    if (note := "\n\n".join([*parts, _END, earlier.rpartition(_END)[2].strip()]).strip()) != earlier:
+        save_note(study, note)
+    trials = stored.rows(tables.trials, ["architecture", "params", "metrics", "phase_seconds"])
+    if figure := pace_figure(trials, stored.rows(tables.readings), health["findings"], health.get("remedies", [])):
+        figure["layout"] |= {"title": {"text": "Epoch time, model size and fixed work"}, "height": 450}
+        figure["layout"]["margin"] |= {"t": 60, "l": 80}
+        save_plotly_graph_object(study, _Drawn(figure), graph_object_id="nas-runner-pace")
+
+
+@dataclass
+class _Drawn:
+    figure: Figure
+
+    def to_json(self) -> str:
+        return strict_json(self.figure)
+
+
+def _escaped(text: str) -> str:
+    """So that a name stays text in Markdown."""
+    return re.sub(r"([\\`*_\[\]<>!$|~#&@]|:(?=//))", r"\\\1", text)

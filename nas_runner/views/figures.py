@@ -1,0 +1,234 @@
+"""A study's figures, as the plain dicts that plotly.js draws. The dashboard and the report share them."""
+
+import html
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from nas_runner.store.study import Row
+from nas_runner.views.words import parameters
+
+Figure = dict[str, Any]
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82f6", "#e8870e", "#16a57a", "#e5484d", "#a06be0", "#8b949e"
+_CURVE_POINTS = 150
+
+
+def pace_figure(trials: list[Row], readings: list[Row], findings: list[Row], remedies: list[Row]) -> Figure | None:
+    """Epoch time above the models' size and the fixed work, so that each can be told as the cause."""
+    timed = [row for row in trials if row["epoch_seconds"]]
+    if not timed:
+        return None
+    numbers, fixed = [row["trial"] for row in timed], _fixed_work(readings)
+    work = [(row["measures"] or {}).get("flops") for row in timed]
+    size = ("FLOPs", work) if all(work) else ("parameters", [row["parameters"] for row in timed])
+    data = [
+        _points(numbers, [row["epoch_seconds"] for row in timed], "seconds an epoch", BLUE, showlegend=False),
+        _points(numbers, size[1], size[0], PURPLE, yaxis="y2", showlegend=False),
+        *(
+            _points(list(levels), list(levels.values()), name, colour, yaxis="y3", mode="lines+markers")
+            for (name, colour), levels in zip(_FIXED_WORK.values(), fixed, strict=True)
+        ),
+    ]
+    marks = [
+        (finding["first_trial"] - 0.5, finding["cause"], RED, "solid") for finding in findings if finding["trials"]
+    ]
+    marks += [(remedy["trial"] + 0.5, remedy["action"], GREEN, "dash") for remedy in remedies]
+    runs = sorted({row["run"] for row in timed})[1:]
+    marks += [(next(r["trial"] for r in timed if r["run"] == run) - 0.5, "restart", GREY, "dot") for run in runs]
+    labelled = list({name: (x, name, colour) for x, name, colour, _ in reversed(marks)}.values())
+    highest = max((level for levels in fixed for level in levels.values()), default=1)
+    layout = {
+        "height": 520,
+        "xaxis": _trial_axis(numbers) | {"anchor": "y3"},
+        "yaxis": _axis("seconds an epoch", [row["epoch_seconds"] for row in timed]) | {"domain": [0.62, 1]},
+        "yaxis2": _axis(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
+        "yaxis3": {
+            "title": {"text": "fixed work<br>(1 = at the start)"},
+            "domain": [0, 0.31],
+            "range": [0, max(2.5, 1.1 * highest)],
+        },
+        "shapes": [
+            {
+                "type": "line",
+                "x0": x,
+                "x1": x,
+                "y0": 0,
+                "y1": 1,
+                "yref": "paper",
+                "line": {"color": colour, "dash": dash, "width": 1.5},
+            }
+            for x, _, colour, dash in marks
+        ],
+        "annotations": [
+            {
+                "x": x,
+                "y": 1,
+                "yref": "paper",
+                "yshift": 12 - 15 * place,
+                "text": name,
+                "showarrow": False,
+                "font": {"color": colour},
+            }
+            | {"xanchor": "right" if x > statistics.median(numbers) else "left"}
+            for place, (x, name, colour) in enumerate(sorted(labelled))
+        ],
+    }
+    return _figure(data, layout)
+
+
+def phase_figure(seconds: dict[str, float]) -> Figure | None:
+    total, phases = sum(seconds.values()), sorted((value, name) for name, value in seconds.items() if value)
+    bars = {"type": "bar", "orientation": "h", "x": [v for v, _ in phases], "y": [name for _, name in phases]}
+    labels = {
+        "text": [f"{value / total:.0%}" for value, _ in phases],
+        "textposition": "auto",
+        "marker": {"color": BLUE},
+    }
+    return _figure([bars | labels], {"xaxis": {"title": {"text": "seconds, over all trials"}}}) if total else None
+
+
+def memory_figure(trials: list[Row]) -> Figure | None:
+    known = [row for row in trials if row["peak_memory_mb"]]
+    numbers = [row["trial"] for row in known]
+    data = [_points(numbers, [row["peak_memory_mb"] for row in known], "peak MB", BLUE)]
+    axes = {"xaxis": _trial_axis(numbers), "yaxis": {"title": {"text": "peak memory (MB)"}, "rangemode": "tozero"}}
+    return _figure(data, axes) if known else None
+
+
+def gpu_figure(readings: list[Row]) -> Figure | None:
+    by_trial = defaultdict(list)
+    for reading in readings:
+        if gpus := reading["sensors"].get("gpus"):
+            by_trial[reading["trial"]].append(
+                max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)))
+            )
+    data, layout = [], {"xaxis": _trial_axis(list(by_trial)) | {"anchor": "y3"}, "height": 420, "showlegend": False}
+    for place, (key, title) in enumerate({"utilisation": "share busy", "memory_mb": "MB", "clock_mhz": "MHz"}.items()):
+        values, suffix = (
+            [max(gpu.get(key, 0) for gpu in gpus) for gpus in by_trial.values()],
+            str(place + 1) * bool(place),
+        )
+        data.append(_points(list(by_trial), values, title, GREEN, yaxis=f"y{suffix}"))
+        layout[f"yaxis{suffix}"] = {
+            "title": {"text": title},
+            "rangemode": "tozero",
+            "domain": [0.7 - 0.35 * place, 1 - 0.35 * place],
+        }
+    return _figure(data, layout) if by_trial else None
+
+
+def curves_figure(epochs: list[Row], metric: str, leaders: list[int]) -> Figure | None:
+    data, colours = [], dict(zip(leaders, (BLUE, ORANGE, GREEN, PURPLE, RED), strict=False))
+    for trial, rows in itertools.groupby(epochs, lambda row: row["trial"]):
+        points = [(row["epoch"] + 1, row["metrics"][metric]) for row in rows if row["metrics"].get(metric) is not None]
+        if points:
+            x, y = zip(*points[:: math.ceil(len(points) / _CURVE_POINTS)], strict=True)
+            style = {
+                "mode": "lines" if x[1:] else "markers",
+                "showlegend": trial in colours,
+                "opacity": 1 if trial in colours else 0.3,
+            }
+            data.append(_points(x, y, f"trial {trial}", colours.get(trial, GREY), **style))
+    data.sort(key=lambda trace: trace["showlegend"])
+    axes = {
+        "xaxis": {"title": {"text": "epoch"}},
+        "yaxis": _axis(_text(metric), [y for trace in data for y in trace["y"]]),
+    }
+    return _figure(data, axes) if data else None
+
+
+def history_figure(
+    values: dict[int, list[float]], metric: str, direction: str, params: dict[int, Row]
+) -> Figure | None:
+    numbers, scores = list(values), [own[0] for own in values.values()]
+    so_far = list(itertools.accumulate(scores, max if direction == "maximize" else min))
+    data = [
+        _points(numbers, scores, "a complete trial", BLUE, text=_hover(numbers, params)),
+        _points(numbers, so_far, "the best so far", ORANGE, mode="lines") | {"line": {"color": ORANGE, "shape": "hv"}},
+    ]
+    return _figure(data, {"xaxis": _trial_axis(numbers), "yaxis": _axis(_text(metric), scores)}) if values else None
+
+
+def importance_figure(importances: dict[str, float]) -> Figure | None:
+    names = list(importances)[:15][::-1]
+    bars = {"type": "bar", "orientation": "h", "y": [_text(name[:30]) for name in names], "marker": {"color": BLUE}}
+    layout = {
+        "xaxis": {"title": {"text": "share of the effect on the score"}, "tickformat": ".0%"},
+        "yaxis": {"type": "category"},
+    }
+    return _figure([bars | {"x": [importances[name] for name in names]}], layout) if names else None
+
+
+def pareto_figure(
+    values: dict[int, list[float]], front: list[int], names: list[str], params: dict[int, Row]
+) -> Figure | None:
+    def trace(numbers: list[int], name: str, colour: str, **more: Any) -> Figure:
+        x, y = ([values[number][index] for number in numbers] for index in (1, 0))
+        return _points(x, y, name, colour, text=_hover(numbers, params), **more)
+
+    data = [
+        trace([number for number in values if number not in front], "beaten on both", GREY),
+        trace(sorted(front, key=lambda number: values[number][1]), "the Pareto front", ORANGE, mode="lines+markers"),
+    ]
+    x, y = (_axis(_text(names[index]), [own[index] for own in values.values()]) for index in (1, 0))
+    return _figure(data, {"xaxis": x, "yaxis": y}) if values else None
+
+
+_FIXED_WORK = {
+    "canary_seconds": ("canary: in the trial's process", ORANGE),
+    "probe_seconds": ("probe: the machine", GREEN),
+}
+
+
+def _fixed_work(readings: list[Row]) -> list[dict[int, float]]:
+    """By the wall clock: both are timed in CPU seconds, and stretched by the time that was withheld."""
+    by_trial = defaultdict(list)
+    for reading in readings:
+        by_trial[reading["trial"]].append(reading["sensors"])
+
+    def level(sensors: list[Row], name: str) -> float:
+        wall, cpu = (sum(entry.get(key, 0) for entry in sensors) for key in ("span_seconds", "span_process_seconds"))
+        return float(statistics.median(entry[name] for entry in sensors) * (wall / cpu if cpu else 1))
+
+    series = [{trial: level(sensors, name) for trial, sensors in by_trial.items()} for name in _FIXED_WORK]
+    starts = [statistics.median(list(levels.values())[:5] or [1]) or 1 for levels in series]
+    return [
+        {trial: value / start for trial, value in levels.items()} for levels, start in zip(series, starts, strict=True)
+    ]
+
+
+def _text(users: str) -> str:
+    """plotly.js takes some HTML, links among it."""
+    return html.escape(users, quote=False)
+
+
+def _hover(numbers: Sequence[int], params: dict[int, Row]) -> list[str]:
+    return [_text(f"trial {number}: {parameters(params.get(number) or {})}"[:120]) for number in numbers]
+
+
+def _points(x: Sequence[Any], y: Sequence[Any], name: str, colour: str, **more: Any) -> Figure:
+    style = {"marker": {"color": colour, "size": 7 if len(x) < 100 else 4}, "line": {"color": colour, "width": 1.5}}
+    short = [value and float(f"{value:.4g}") for value in y]
+    return {"type": "scatter", "mode": "markers", "name": name, "x": list(x), "y": short} | style | more
+
+
+def _axis(title: str, values: Sequence[float | None]) -> Figure:
+    known = [value for value in values if value is not None] or [0]
+    wide = min(known) > 0 and max(known) > 20 * min(known)
+    dense = {"dtick": "D2"} if wide and max(known) < 300 * min(known) else {"dtick": 1}
+    return {"title": {"text": title}} | ({"type": "log", "minorloglabels": "complete"} | dense if wide else {})
+
+
+def _trial_axis(numbers: Sequence[int]) -> Figure:
+    return {"title": {"text": "trial"}, "zeroline": False} | ({"dtick": 1} if max(numbers, default=0) < 12 else {})
+
+
+def _figure(data: list[Figure], layout: Figure) -> Figure:
+    legend = {"orientation": "h", "y": 0, "yref": "container", "yanchor": "bottom"}
+    return {
+        "data": data,
+        "layout": {"height": 320, "margin": {"l": 60, "r": 12, "t": 26, "b": 50}, "legend": legend} | layout,
+    }

@@ -1,0 +1,57 @@
+"""Placement on GPUs, against a fake NVML."""
+
+import os
+
+import pynvml
+import pytest
+from helpers import DENSE, trials_of, write_space
+
+import nas_runner
+
+BODY = "trial.set_user_attr('sees', os.environ.get('CUDA_VISIBLE_DEVICES'))\ntime.sleep(0.2)\nyield 1.0"
+
+
+@pytest.fixture(autouse=True)
+def three_gpus(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    functions = {
+        "Init": lambda: None,
+        "Shutdown": lambda: None,
+        "DeviceGetCount": lambda: 3,
+        "DeviceGetHandleByIndex": lambda index: index,
+        "DeviceGetUUID": lambda index: f"GPU-{'abc'[index] * 4}",
+    }
+    for name, function in functions.items():
+        monkeypatch.setattr(pynvml, f"nvml{name}", function)
+
+
+@pytest.mark.parametrize(
+    ("visible", "options", "seen"),
+    [
+        (None, {}, ["GPU-aaaa", "GPU-bbbb", "GPU-cccc"]),
+        ("2,GPU-a", {"gpus": "0"}, ["GPU-cccc"]),
+        ("1,7,2", {"trials_per_gpu": 2}, ["GPU-bbbb"] * 2),
+        (None, {"gpus": "GPU-c,1", "trials_per_gpu": 2}, ["GPU-cccc", "GPU-bbbb"] * 2),
+        (None, {"gpus": "none", "workers": 2}, ["", ""]),
+    ],
+)
+def test_each_trial_sees_only_its_own_gpu(scripted, monkeypatch, visible, options, seen):
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    study = scripted(BODY, trials=len(seen), **{"workers": None} | options)
+    assert [trial.user_attrs["sees"] for trial in trials_of()] == seen
+    assert study["runs"][0]["settings"]["workers"] == len(seen)
+    assert os.environ.get("CUDA_VISIBLE_DEVICES") == visible
+
+
+def test_a_gpu_that_is_not_there_is_refused(scripted):
+    with pytest.raises(nas_runner.UsageError, match=r"--gpus 3 names a GPU that is not there.*2 \(GPU-cccc\)"):
+        scripted(BODY, gpus=3)
+
+
+def test_a_gpu_that_tensorflow_cannot_use_is_reported_with_its_cure(tiny_npz, capsys):
+    write_space(DENSE, "def build(trial, spec):\n    return dense(spec)")
+    with pytest.raises(nas_runner.UsageError, match=r"TensorFlow cannot use it.*nas-runner\[gpu\]"):
+        nas_runner.search("space.py", data=tiny_npz, gpus="all")
+    assert nas_runner.search("space.py", data=tiny_npz, trials=1, epochs=1)["best"]
+    assert "trials run on the CPU" in capsys.readouterr().err

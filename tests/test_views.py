@@ -1,0 +1,173 @@
+"""The terminal, and the report and the dashboard in a real browser."""
+
+import io
+import json
+import os
+import pty
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import optuna
+import pytest
+from helpers import DENSE, STORAGE, cli_command, cli_environment, start_cli, wait_until, write_script, write_space
+from rich.console import Console
+
+import nas_runner
+from nas_runner.diagnosis.finding import Cause, Explanation, Finding
+from nas_runner.search.progress import Status, Working
+from nas_runner.views.live import panel
+
+HOSTILE = "</script><img src=http://example.invalid/x onerror=alert(1)><a href='http://example.invalid'>"
+QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Each trial traces in every epoch, which is a finding however busy the machine is.
+SPACE = f"""
+    import time
+    import tensorflow as tf
+
+    def build(trial, spec):
+        print({HOSTILE!r})
+        trial.suggest_categorical({HOSTILE!r}, ["<b>", "</td>"])
+        if trial.number == 2:
+            raise ValueError({HOSTILE!r})
+        return dense(spec, trial.suggest_int("units", 2, 30))
+
+    def retrace(epoch, logs):
+        tf.function(lambda: time.sleep(0.1), autograph=False)()
+
+    def fit_options(trial):
+        return {{"callbacks": [keras.callbacks.LambdaCallback(on_epoch_begin=retrace)] * (trial.number > 6)}}
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(
+            executable_path=chromium, args=[*QUIET_BROWSER, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
+
+
+@contextmanager
+def opened(browser, url, **options):
+    """Fails if the page logs an error, or asks for anything from elsewhere."""
+    page, faults = browser.new_page(**options), []
+    own = (url if url.startswith("file:") else url.split("/dashboard")[0], "data:", "blob:")
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+    page.goto(url)
+    yield page
+    page.close()
+    assert faults == []
+
+
+def report_of(study):
+    return Path(nas_runner.report(study, "report.html")["path"]).absolute().as_uri()
+
+
+def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
+    name = "<i>a</i> & b"
+    study = nas_runner.search(write_space(DENSE, SPACE), study=name, data=tiny_npz, trials=9, epochs=12, pruner="none")
+    phone = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+    with opened(browser, report_of(name), **phone) as page:
+        assert page.inner_text("h1") == name
+        assert f"Trial {study['best']['trial']}," in page.inner_text("#best")
+        assert "retracing" in page.inner_text("#health")
+        assert "retracing" in page.text_content("#pace .infolayer")
+        assert page.locator("#pace .scatterlayer .point").count() == 8 + 8 + 9 + 9
+        for chart in ("phases", "memory", "history", "curves", "importance", "pareto"):
+            assert page.locator(f"#{chart} .trace").count()
+        assert HOSTILE in page.inner_text("#failures")
+        assert page.locator("img, [href*=invalid], svg a").count() == 0
+        assert "Dense" in page.inner_text("#architecture")
+        page.click("#trials th:has-text('val_loss')")
+        order = page.locator("#trials tbody td:first-child").all_inner_texts()
+        assert (order[0], order[-1]) == (str(study["best"]["trial"]), "2")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") != "rgb(255, 255, 255)"
+        assert f"--seed={study['settings']['seed']}" in shlex.split(page.inner_text("#repeat pre"))
+
+    with start_cli("dashboard", "--port", 0, "--json") as server:
+        try:
+            root = json.loads(server.stdout.readline())["url"]
+            with opened(browser, f"{root}dashboard/studies/1") as page:
+                page.wait_for_selector("text=Epoch time, model size and fixed work")
+                page.goto(f"{root}dashboard/studies/1/note")
+                page.wait_for_selector("strong:has-text('retracing')")
+                detail = page.request.get(f"{root}api/studies/1").json()
+                best = detail["best_trials"][0]
+                log, summary, model = (
+                    page.request.get(f"{root}artifacts/1/{best['trial_id']}/{artifact['artifact_id']}").body()
+                    for kind in ("log", "summary", "model")
+                    for artifact in best["artifacts"]
+                    if kind in artifact["filename"]
+                )
+        finally:
+            server.terminate()
+    assert (HOSTILE.encode() in log, b"Dense" in summary, model[:2]) == (True, True, b"PK")
+    assert sum("model" in artifact["filename"] for trial in detail["trials"] for artifact in trial["artifacts"]) == 5
+    sortable = {entry["key"] for entry in detail["union_user_attrs"] if entry["sortable"]}
+    assert sortable >= {"epoch_seconds", "parameters", "peak_memory_mb", "latency_ms"}
+    assert detail["objective_names"] == ["val_loss"]
+
+
+def test_empty_failed_and_running_studies_render(browser, scripted):
+    from optuna_dashboard import get_note
+
+    with pytest.raises(nas_runner.SearchError):
+        scripted("raise KeyError('broken')\nyield", trials=2)
+    optuna.create_study(study_name="empty", storage=STORAGE)
+    write_script("yield 1.0\ntime.sleep(trial.number * 600)")
+    with start_cli(
+        "search", "space.py", "--data", "tiny.npz", "--study", "live", "--workers", 1, scripted=True
+    ) as runner:
+        try:
+            wait_until(lambda: "live" in optuna.get_all_study_names(STORAGE))
+            wait_until(lambda: "Healthy" in get_note(optuna.load_study(study_name="live", storage=STORAGE)))
+            for name, words in {
+                "s": "every trial failed",
+                "empty": "No trial has completed",
+                "live": "still running",
+            }.items():
+                with opened(browser, report_of(name)) as page:
+                    assert words in page.inner_text("body")
+        finally:
+            runner.terminate()
+
+
+def test_the_panel_fits_eighty_columns_and_its_health_line_becomes_the_finding():
+    finding = Finding(Explanation(Cause.THROTTLING, "", ""), "", 6.0, {12: 1.0}, "step", True)
+    working = [Working(slot, 1000 + slot, "training", 7) for slot in range(20)]
+    console = Console(file=io.StringIO(), width=200)
+    console.print(panel(Status(13, 50, "val_" + "long" * 30, [(3, 0.25)], 300, working, [finding]), 80))
+    lines = console.file.getvalue().splitlines()
+    assert max(map(len, lines)) == 80
+    assert "13/50 trials, 5 min left" in lines[1]
+    assert lines[2].split() == ["worker", "1", "trial", "1000", "training", "epoch", "8"]
+    assert lines[-1] == "Health: host-throttling from trial 12, 6.0 times slower"
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_the_panel_and_no_colour_if_it_asks_for_none(tiny_npz, no_color):
+    write_script("yield 1.0\ntime.sleep(1.2)")
+    ours, theirs = pty.openpty()
+    command = cli_command("search", "space.py", "--data", tiny_npz, "--trials", 1, scripted=True)
+    shown = b""
+    with subprocess.Popen(
+        command, stdout=theirs, stderr=theirs, env=cli_environment() | {"TERM": "xterm", "NO_COLOR": no_color}
+    ):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert re.search(rb"worker 1 +trial 0 +training", shown)
+    assert bool(re.search(rb"\x1b\[(\d;)?3\dm", shown)) != bool(no_color)
