@@ -87,6 +87,7 @@ def test_dates(cells):
         ("a,a,y\n1,2,3\n", {}, "two columns named 'a'"),
         ("a,y\n", {}, "no rows"),
         ("a;y\n1,234;0\n2,500;1\n", {}, "line 2: '1,234'.*decimal comma or a thousands separator"),
+        ("a;b;c;y\n2.548;1,5;1.5;0\n", {}, "'2.548'.*decimal point or a thousands separator"),
         ("a,y\n01/02/2024,0\n03/04/2024,1\n", {}, "line 2.*day or its month first"),
         ("a,y\n" + "".join(f"{n}.5,1\n" for n in range(30)) + "broken,0\n", {}, "line 32: 'broken'.*--na-value"),
         ("a,y\n1,0\ninf,1\n", {}, "line 3.*infinite"),
@@ -164,3 +165,14 @@ def test_real_tables(name, target, rows, columns, task, words):
     assert (sum(manifest.rows.values()), len(data.layout.columns), manifest.targets.task) == (rows, columns, task)
     assert words in "\n".join(notes)
     assert np.isfinite(np.load("cache/train.x.npy")).all()
+
+
+def test_spellings_of_one_category_and_a_unit_in_each_cell():
+    rows = "".join(f"{n}.5 mm,{['male', 'male', 'MALE', 'Male.', 'mM', 'mm'][n % 6]},{n % 2}\n" for n in range(30))
+    x = read("length,kind,y\n" + rows).splits["train"].x
+    assert x["length"].tolist() == [n + 0.5 for n in range(30)]
+    assert set(x["kind"]) == {"male", "mM", "mm"}
+
+
+def test_points_are_thousands_beside_decimal_commas():
+    assert read("a;b;c;y\n2.548;88,60;?;0\n2.823;94,5;x;1\n").splits["train"].x["a"].tolist() == [2548, 2823]

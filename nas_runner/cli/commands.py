@@ -211,7 +211,7 @@ def retrain(
     study: o.Study,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fit all of it into this time.")] = None,
     epochs: Annotated[
-        int | None, typer.Option(metavar="N", help="For the winner. Default: twice the search's.")
+        int | None, typer.Option(metavar="N", help="For the winner. Default: up to twice the search's.")
     ] = None,
     ensemble: Annotated[int | None, typer.Option(metavar="K", help="Train K models, and average them.")] = None,
     all_data: Annotated[

@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pandas as pd
 from nas_runner.data.grid import Table
 from nas_runner.data.layout import Column
 from nas_runner.data.splits import Array
-from nas_runner.data.text import MISSING_MARKS, parse_number
+from nas_runner.data.text import MISSING_MARKS, parse_number, spelling_key
 from nas_runner.errors import UsageError
 
 _FEW_CATEGORIES = 20
@@ -20,6 +21,7 @@ _NUMBER = {
     ".": re.compile(r"[-+]?(\d{1,3}([, ']\d{3})+|\d{1,2}(,\d\d)+,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
     ",": re.compile(r"[-+]?(\d{1,3}([. ']\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
 }
+_WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d ?([^\W\d]\S{0,7}|°[CF]?)")
 _TIME = re.compile(r"(\d{1,2})(?::(\d\d)(?::(\d\d(?:\.\d+)?))?|\.(\d\d)\.(\d\d)) ?([ap]m)?", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(,? .*)?")
 _OTHER_DATE = re.compile(
@@ -73,10 +75,19 @@ class Cells:
                 return fits[0]
         return None
 
+    def require_clear_mark(self) -> None:
+        """In a file that has both decimal marks, 1.234 may be either."""
+        if self._typed is None and self.shown_decimal_mark() is None:
+            for index in (index for index, text in self._present.items() if "." in text and _parsed(text, ",")):
+                raise self._problem(index, "may have a decimal point or a thousands separator", "Use one decimal mark")
+
     def values(self, column: Column) -> Array:
         """Text for categories, with '' where missing; otherwise floats, with NaN. Dates are in days since 1970."""
         if column.kind == "category":
-            return np.array([self._category(cell) for cell in self._distinct], str)[self._codes]
+            words = [self._category(cell) for cell in self._distinct]
+            commonest_first = [words[index] for index in np.argsort(-np.bincount(self._codes), kind="stable")]
+            usual = {spelling_key(word): word for word in reversed(commonest_first)}
+            return np.array([usual[spelling_key(word)] for word in words], str)[self._codes]
         if column.kind == "number" and self._plain is not None and not self._needs_comma(column):
             parsed = self._plain.copy()
         else:
@@ -91,7 +102,10 @@ class Cells:
     def _present(self) -> dict[int, str]:
         marks = self._marks | _AMONG_NUMBERS
         texts = (unicodedata.normalize("NFKC", str(cell)).strip() for cell in self._distinct)
-        return {index: text for index, text in enumerate(texts) if text.lower() not in marks}
+        present = {index: text for index, text in enumerate(texts) if text.lower() not in marks}
+        units = {found[1] for text in islice(present.values(), 1000) if (found := _WITH_UNIT.fullmatch(text))}
+        unit = units.pop() if len(units) == 1 and len(present) > _FEW_CATEGORIES else ""
+        return {index: text.removesuffix(unit).rstrip() for index, text in present.items()}
 
     @cached_property
     def _plain(self) -> Array | None:

@@ -66,10 +66,12 @@ _Typed = dict[str, tuple[Column, Array]]
 def _typed(table: Table, names: list[str], na_values: tuple[str, ...]) -> _Typed:
     cells = [Cells(table, name, na_values) for name in names]
     marks = set(filter(None, (column.shown_decimal_mark() for column in cells)))
-    usual = marks.pop() if len(marks) == 1 else None
+    usual = min(marks) if len(marks) == 1 else None
     typed = {}
     for one in cells:
         column = one.infer(usual)
+        if len(marks) > 1 and column.kind == "number":
+            one.require_clear_mark()
         column = replace(column, form=column.form or usual) if column.kind == "number" else column
         typed[one.name] = (column, one.values(column))
     return typed

@@ -163,7 +163,7 @@ def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:
         i for i, cells in enumerate(columns[: len(first)]) if i not in numeric and len(set(cells)) < len(cells)
     ]
     named = repeating and not numeric and all(first[index] not in columns[index] for index in repeating)
-    return (1, first) if named or (not sample and all(map(_is_word, first))) else (0, None)
+    return (1, first) if named or (not sample and all(map(_is_word, _trimmed(first)))) else (0, None)
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from nas_runner.data.layout import Column, Layout
 from nas_runner.data.npy import large_file_behind
 from nas_runner.data.splits import Array
+from nas_runner.data.text import spelled_as
 
 MOST_CATEGORIES = 100
 _PERIODS = (1.0, 7.0, 365.25)  # days
@@ -32,6 +33,7 @@ class Feature:
 
     def encode(self, values: Array) -> list[Array]:
         if self.vocabulary is not None:
+            values = spelled_as(values, self.vocabulary)
             return [values == word for word in self.vocabulary]
         missing = np.isnan(values)
         filled = np.where(missing, self.fill, values).astype(np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 from nas_runner.data.container import Spec
 from nas_runner.data.recipe import is_near_unit_scale
 from nas_runner.data.splits import Array, map_leaves
+from nas_runner.data.text import spelled_as
 from nas_runner.errors import UsageError, list_choices
 
 TASKS = ("binary", "multiclass", "regression", "classification")
@@ -58,7 +59,8 @@ class Target:
             return y.astype(np.uint8) if y.dtype == bool else y
         classes = np.array(self.classes)
         y = plain_labels(y)
-        y = y.astype(str) if classes.dtype.kind == "U" else y
+        if classes.dtype.kind == "U":
+            y = np.where(np.isin(y := y.astype(str), classes), y, spelled_as(y, classes.tolist()))
         unknown = y[~np.isin(y, classes)]
         if unknown.size:
             raise UsageError(

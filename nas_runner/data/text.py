@@ -3,6 +3,7 @@
 import codecs
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,17 @@ def parse_number(field: str) -> float | None:
         return float(field.replace(",", ".") if _DECIMAL_COMMA.fullmatch(field) else field)
     except ValueError:
         return None
+
+
+def spelling_key(word: str) -> str:
+    """The same for 'Male', 'MALE' and 'male.'. Short codes stay apart, since 'mM' is not 'mm'."""
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".") if len(word) > 2 else word
+
+
+def spelled_as(words: Array, known: Iterable[str]) -> Array:
+    spellings = {spelling_key(word): word for word in known}
+    distinct, index = np.unique(words, return_inverse=True)
+    return np.asarray(np.array([spellings.get(spelling_key(word), word) for word in distinct.tolist()], str)[index])
 
 
 def parse_numbers(fields: list[str], place: str) -> Array:

@@ -15,6 +15,7 @@ from nas_runner.data.readers import check_readable, read_like
 from nas_runner.data.recipe import Feature, input_names
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.data.targets import Target, plain_labels
+from nas_runner.data.text import spelled_as
 from nas_runner.errors import UsageError
 from nas_runner.models.card import read_card
 from nas_runner.models.export import find_winner
@@ -108,14 +109,12 @@ def _run(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) 
 def _as_input(feature: Feature, values: Array, notes: list[str]) -> Array:
     if feature.vocabulary is None:
         return values.astype(np.float32)
-    known = {word.casefold(): word for word in feature.vocabulary} | {word: word for word in feature.vocabulary}
-    distinct, index = np.unique(values, return_inverse=True)
-    words = [known.get(word, known.get(word.casefold(), word)) for word in distinct.tolist()]
-    if unseen := [word for word in words if word and word not in known]:
+    words = spelled_as(values, feature.vocabulary)
+    if unseen := sorted({*words.tolist()} - {"", *feature.vocabulary}):
         notes.append(
             f"'{feature.column}' has {len(unseen)} categories that the model never saw, such as '{unseen[0]}'."
         )
-    return np.array(words)[index]
+    return words
 
 
 def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:
@@ -136,10 +135,9 @@ def _truth(target: Target, y: Array, outputs: Array) -> Array:
         return y
     if y.size > len(y):
         return np.asarray(y.argmax(axis=1))
-    numbers = {str(label).casefold(): number for number, label in enumerate(target.classes or ())}
-    numbers |= {str(label): number for number, label in enumerate(target.classes or ())}
-    labels = [str(label) for label in plain_labels(y).ravel().tolist()]
-    truth = np.array([numbers.get(label, numbers.get(label.casefold(), -1)) for label in labels])
+    numbers = {str(label): number for number, label in enumerate(target.classes or ())}
+    labels = spelled_as(plain_labels(y).ravel().astype(str), numbers).tolist()
+    truth = np.array([numbers.get(label, -1) for label in labels])
     if (truth < 0).all():
         raise UsageError(
             f"The file's labels, such as '{labels[0]}', are not the model's: {target.classes}. Write them alike."

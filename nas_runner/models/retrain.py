@@ -132,7 +132,7 @@ class _Retraining:
         winner = next(
             iter(ranked({n: [mean] for n, mean in means.items()}, self._stored.directions[:1])), candidates[0]
         )
-        epochs, count = self._size(reruns.get(winner) or [searched[winner]])
+        epochs, count = self._size([*reruns.get(winner, []), searched[winner]])
         data = "all the data" if self._all_data else "the training data"
         _log.info(f"Trial {winner} wins. Training {count} model{'s' * (count > 1)} for {epochs} epochs on {data}.")
         changes: dict[str, Any] = {
@@ -206,13 +206,15 @@ class _Retraining:
     def _size(self, runs: list[_Run]) -> tuple[int, int]:
         """The final training's epochs and models, within the time that is left."""
         wishes, settings, workers = self._wishes, self._plan.settings, len(self._plan.slots)
-        run = max(runs, key=lambda run: run.seconds(run.epochs))
+        run = runs[0]  # a rerun, if there was one, shows the machine's speed now
         planned, peak = (
-            max(run.epochs, 1),
+            max(1, *(run.epochs for run in runs)),
             statistics.fmean(run.best.epoch + 1 if run.best else run.epochs for run in runs),
         )
-        # With no validation rows to pick the best epoch, a model that overfits early must stop early.
-        epochs = wishes.epochs or round(_LONGER * (peak if self._all_data and peak < planned / 3 else planned))
+        # With no validation rows to pick the best epoch, a model that peaks early must not go on much longer.
+        # A classifier's loss overfits well before its accuracy does.
+        least = planned if self._manifest and self._manifest.classes else planned / 2
+        epochs = wishes.epochs or round(max(least, _LONGER * peak) if self._all_data else _LONGER * planned)
         growth, left = 1 / (1 - settings.validation_split) if self._all_data else 1, _SAFETY * self._seconds_left()
         count = wishes.ensemble or 1
         if wishes.timeout and not wishes.ensemble and self._is_small and not (settings.limits or settings.metric[1:]):
