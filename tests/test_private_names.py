@@ -2,11 +2,20 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import optuna
 import pytest
 
-from nas_runner.search.private import grid_size, stoppable, storage_of, study_view, was_stopped, with_one_objective
+from nas_runner.search.private import (
+    ThriftyStorage,
+    grid_size,
+    stoppable,
+    storage_of,
+    study_view,
+    was_stopped,
+    with_one_objective,
+)
 
 
 def test_the_runtimes_start_is_seen():
@@ -111,3 +120,18 @@ def test_a_grid_has_a_size_and_may_stop_a_study_outside_optimize():
         study.tell(trial, trial.suggest_int("x", 0, 3))
     assert was_stopped(study)
     assert grid_size(study.sampler) == 1
+
+
+def test_many_unfinished_trials_are_read_again_only_when_due():
+    backend = optuna.storages.RDBStorage("sqlite:///a.db")
+    ours = optuna.create_study(study_name="s", storage=(storage := ThriftyStorage(backend)))
+    theirs = optuna.load_study(study_name="s", storage=backend)
+    theirs.enqueue_trial({})
+    assert len(ours.trials) == 1
+    theirs.add_trials([optuna.trial.create_trial(state=optuna.trial.TrialState.RUNNING)] * 30)
+    with mock.patch("nas_runner.search.private._SHARE_OF_TIME", 1e-9):
+        assert len(ours.trials) == 31
+    theirs.enqueue_trial({})
+    assert len(ours.trials) == 31
+    storage.expire()
+    assert len(ours.trials) == 32

@@ -101,3 +101,14 @@ def test_the_trial_offers_what_optunas_does(scripted):
     assert endings_of() == ["completed"] * 13
     assert {trial.params["shape"] for trial in trials_of()} == {"(8, 4)", "(16)"}
     assert trials_of()[0].user_attrs.items() >= {"seen": [True, True, 0.5], "epochs": "mine"}.items()
+
+
+def test_a_pruner_asked_from_memory_decides_as_one_that_reads_the_database(scripted, monkeypatch):
+    body = "x = trial.suggest_float('x', 0, 1)\nyield from (x + (trial.number * e % 5) / e for e in range(1, 9))"
+    options = {"trials": 14, "epochs": 8, "pruner": "median", "pruner_warmup": 1, "sampler": "random"}
+    scripted(body, study="memory", **options)
+    monkeypatch.setattr("nas_runner.search.ledger.NEED_ONLY_REPORTS", ())
+    scripted(body, study="database", **options)
+    quick, plain = ([(t.state.name, t.intermediate_values) for t in trials_of(name)] for name in ("memory", "database"))
+    assert quick == plain
+    assert "PRUNED" in dict(quick)

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from nas_runner.isolation.channel import Channel
+from nas_runner.telemetry.process import descendants
 
 UNKNOWN_STATUS = 256
 
@@ -55,13 +56,13 @@ def start_interpreter(
 
 def end_tree(pid: int) -> None:
     """Kill the leader of a process group, the group, and descendants that have left the group."""
-    descendants: list[psutil.Process] = []
-    with suppress(ProcessLookupError, PermissionError, psutil.Error):
+    found: list[psutil.Process] = []
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGSTOP)  # so that none forks between the listing and the kill
-        descendants = psutil.Process(pid).children(recursive=True)
+        found = descendants(pid)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
-    for process in descendants:
+    for process in found:
         with suppress(psutil.Error):
             process.kill()
 

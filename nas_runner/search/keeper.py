@@ -23,6 +23,10 @@ class Keeper:
         self._shared_at: dict[int, float] = {}
         self.refresh()
 
+    @property
+    def count(self) -> int:
+        return len(self._values)
+
     def refresh(self) -> None:
         """Other runners may have finished trials."""
         self._values = self._stored.values()

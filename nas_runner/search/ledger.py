@@ -17,7 +17,7 @@ from nas_runner.search import private
 from nas_runner.search.brute_force import is_exhausted
 from nas_runner.search.calls import answer_call
 from nas_runner.search.keeper import Keeper
-from nas_runner.search.pruners import make_pruner
+from nas_runner.search.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.samplers import make_sampler
 from nas_runner.search.settings import Settings
@@ -45,8 +45,10 @@ class Ledger:
         direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
         sampler = make_sampler(settings.sampler, settings.seed, self._failed, direction, tools.get("sampler"))
         pruner = tools.get("pruner") or make_pruner(settings)
-        self._study = optuna.load_study(study_name=stored.name, storage=stored.storage, sampler=sampler, pruner=pruner)
+        self._storage = private.ThriftyStorage(stored.storage)
+        self._study = optuna.load_study(study_name=stored.name, storage=self._storage, sampler=sampler, pruner=pruner)
         self._pruners_view = private.with_one_objective(self._study, direction)
+        self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
         self._total = min(filter(None, [settings.trials, private.grid_size(sampler)]), default=None)
 
     def recover(self, blameless: int | None = None) -> dict[int, int]:
@@ -80,7 +82,10 @@ class Ledger:
         with self.stored.turn():
             self.check_study_exists()
             self.stored.fill_deleted_trials()
-            begun = sum(count for state, count in self.stored.state_counts().items() if state != TrialState.WAITING)
+            counts = self.stored.state_counts()
+            if counts[TrialState.WAITING] or self._settings.sampler not in ("tpe", "random"):
+                self._storage.expire()
+            begun = sum(counts.values()) - counts[TrialState.WAITING]
             if self.stopped or (self._total is not None and begun >= self._total) or self.is_exhausted():
                 return None
             trial = self._study.ask()
@@ -104,8 +109,7 @@ class Ledger:
             return Reply()
         with self._own_trial():
             if call.name == "should_prune":
-                self._save_reports(record)
-                return Reply(self._study.pruner.prune(self._pruners_view, self.stored.stored_trial(record.number)))
+                return Reply(self._should_prune(record))
             reply = answer_call(record.trial, call)
         if self.stored.origin.get("edited") and any(fault in str(reply.error) for fault in _SAMPLER_FAULTS):
             problem = UsageError(
@@ -126,7 +130,7 @@ class Ledger:
         self.stored.write(rows, [(tables.epochs, epochs), (tables.readings, readings)])
         for record in unsaved:
             record.mark_saved()
-            self._save_reports(record)
+        self._save_reports(list(unsaved))
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])
@@ -177,7 +181,8 @@ class Ledger:
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
         artifacts = offer_artifacts(self.stored, record.number, record.row["architecture"])
-        self.stored.annotate(record.number, {}, record.user_attributes(), artifacts)
+        self.stored.add_attributes(record.number, artifacts, system=True)
+        self.stored.add_attributes(record.number, record.user_attributes())
         with self._own_trial(), private.stoppable(self._study):
             if result.ending.has_result and result.best:
                 self._study.tell(record.trial, values := result.best.values(self._settings.metric))
@@ -188,9 +193,19 @@ class Ledger:
         if result.ending.is_failure:
             self._failed.add(record.number)
 
-    def _save_reports(self, record: TrialRecord) -> None:
-        if record.unsaved_reports:
-            self.stored.annotate(record.number, record.unsaved_reports, {}, {})
+    def _should_prune(self, record: TrialRecord) -> bool:
+        pruner = self._study.pruner
+        if type(pruner) not in NEED_ONLY_REPORTS or record.has_earlier_epochs:
+            self._save_reports([record])
+            return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
+        if self._complete is None or self._complete[0] != self.keeper.count:
+            self._complete = (self.keeper.count, self._study.get_trials(False, [TrialState.COMPLETE]))
+        trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=record.reports)
+        return pruner.prune(private.with_trials(self._pruners_view, self._complete[1]), trial)
+
+    def _save_reports(self, records: list[TrialRecord]) -> None:
+        self.stored.add_reports({record.number: record.unsaved_reports for record in records})
+        for record in records:
             record.unsaved_reports = {}
 
     @contextmanager

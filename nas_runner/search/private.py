@@ -1,13 +1,18 @@
 """Every use of a private Optuna name. `tests/test_private_names.py` fails if one moves."""
 
 import copy
+import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
 import optuna
+from optuna.storages._cached_storage import _CachedStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
+
+_MANY_UNFINISHED = 24
+_SHARE_OF_TIME = 0.05
 
 
 def study_view(study: optuna.Study, failed: Container[int], direction: StudyDirection) -> optuna.Study:
@@ -23,6 +28,10 @@ def with_one_objective(study: optuna.Study, direction: StudyDirection) -> optuna
     """The study as a pruner should see it. Hyperband reads the directions again from the storage."""
     storage = _Overlay(study._storage, get_study_directions=lambda _: [direction])
     return cast(optuna.Study, _Overlay(study, direction=direction, directions=[direction], _storage=storage))
+
+
+def with_trials(study: optuna.Study, trials: list[FrozenTrial]) -> optuna.Study:
+    return cast(optuna.Study, _Overlay(study, get_trials=lambda *_, **__: trials))
 
 
 def storage_of(study: optuna.Study) -> tuple[optuna.storages.BaseStorage, int]:
@@ -46,6 +55,23 @@ def stoppable(study: optuna.Study) -> Iterator[None]:
 
 def was_stopped(study: optuna.Study) -> bool:
     return study._stop_flag
+
+
+class ThriftyStorage(_CachedStorage):
+    """Optuna reads every unfinished trial again, several times a trial. With many of them, this does so less often."""
+
+    def __init__(self, backend: optuna.storages.RDBStorage) -> None:
+        super().__init__(backend)
+        self._fresh_until = 0.0
+
+    def expire(self) -> None:
+        self._fresh_until = 0.0
+
+    def _read_trials_from_remote_storage(self, study_id: int) -> Any:
+        if (began := time.monotonic()) >= self._fresh_until:
+            super()._read_trials_from_remote_storage(study_id)
+            if len(self._studies[study_id].unfinished_trial_ids) > _MANY_UNFINISHED:
+                self._fresh_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
 
 
 class _Overlay:

@@ -9,6 +9,8 @@ from nas_runner.search.settings import Settings
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
 _DEFAULT_WARMUP_STEPS = 150
+# These read only complete trials and the asking one's reports, and write nothing, so they can be asked from memory.
+NEED_ONLY_REPORTS = (pruners.MedianPruner, pruners.PercentilePruner, pruners.ThresholdPruner, pruners.NopPruner)
 
 
 def warmup_epochs(settings: Settings) -> int | None:

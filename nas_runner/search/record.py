@@ -23,6 +23,7 @@ class TrialRecord:
     epochs: list[Row] = field(default_factory=list)
     readings: list[Row] = field(default_factory=list)
     slow_host: bool = False
+    reports: dict[int, float] = field(default_factory=dict)
     unsaved_reports: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -61,7 +62,7 @@ class TrialRecord:
             case Pipeline(advice):
                 self.row["pipeline"] = [asdict(entry) for entry in advice]
             case Report(epoch, value):
-                self.unsaved_reports.setdefault(epoch, value)
+                self.unsaved_reports[epoch] = self.reports.setdefault(epoch, value)
             case Training(trainer, reason, first_epoch):
                 self.row |= {"trainer": trainer, "trainer_reason": reason, "epochs": first_epoch}
             case Epoch():

@@ -26,6 +26,7 @@ from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import Meter
 
 _FLUSH_SECONDS = 1.0
+_MOST_CHECKS_A_TICK = 16
 _HELD_UP_SECONDS = 0.3
 _GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
 
@@ -37,6 +38,7 @@ class Running:
     record: TrialRecord
     slot: Slot
     watch: Watch
+    checked_at: float = 0.0
 
 
 class Supervisor:
@@ -160,6 +162,8 @@ class Supervisor:
         match message:
             case Call():
                 channel.send(ledger.call(record, message))
+            case Reading(epoch) if epoch is not None and not self._meter.is_due(running.watch.worker.pid):
+                channel.send(Reply())
             case Reading(epoch, seconds, values):
                 sensors = self._meter.read(running.watch.worker.pid, seconds)
                 channel.send(Reply())
@@ -190,7 +194,9 @@ class Supervisor:
         if began - self._checked_at < TICK_SECONDS:
             return
         self._checked_at = began
-        for running in list(self._running):
+        by_need = sorted(self._running, key=lambda r: (not r.watch.worker.channel.ended, r.checked_at))
+        for running in by_need[:_MOST_CHECKS_A_TICK]:
+            running.checked_at = began
             self._check_process(running)
         self._relieve_memory()
         if began - self._flushed_at > _FLUSH_SECONDS:

@@ -124,26 +124,35 @@ class StoredStudy:
                 if rows:
                     connection.execute(table.insert(), [_storable(row) | {"study": self.key} for row in rows])
 
-    def annotate(self, number: int, reports: dict[int, float], attributes: Row, system_attributes: Row) -> None:
-        """Add values by step, and attributes, to a running trial. Those that it has already stay.
+    def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
+        """Values by step, for each running trial. Optuna's interface takes a transaction and 3 ms for each."""
+        rows = {number: [_report_row(step, value) for step, value in own.items()] for number, own in reports.items()}
+        self._add_new(tables.optuna_reports, "step", rows)
 
-        Optuna's interface takes a transaction and 3 ms for each.
-        """
-        trials = tables.optuna_trials
-        additions = [(tables.optuna_reports, "step", [_report_row(step, value) for step, value in reports.items()])]
-        for table, given in (
-            (tables.optuna_attributes, attributes),
-            (tables.optuna_system_attributes, system_attributes),
-        ):
-            additions.append((table, "key", [{"key": key, "value_json": json.dumps(v)} for key, v in given.items()]))
+    def add_attributes(self, number: int, attributes: Row, *, system: bool = False) -> None:
+        rows = [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]
+        self._add_new(tables.optuna_system_attributes if system else tables.optuna_attributes, "key", {number: rows})
+
+    def _add_new(self, table: sa.TableClause, key: str, rows: dict[int, list[Row]]) -> None:
+        """What a trial has already stays."""
+        trials, numbers = tables.optuna_trials, [number for number, own in rows.items() if own]
+        if not numbers:
+            return
+        running = (trials.c.study_id == self.study_id, trials.c.number.in_(numbers), trials.c.state == "RUNNING")
         with self._engine.begin() as connection:
-            own = (trials.c.study_id == self.study_id, trials.c.number == number, trials.c.state == "RUNNING")
-            if (trial_id := connection.scalar(sa.select(trials.c.trial_id).where(*own))) is None:
-                return
-            for table, key, rows in (addition for addition in additions if addition[2]):
-                taken = set(connection.scalars(sa.select(table.c[key]).where(table.c.trial_id == trial_id)))
-                if new := [row | {"trial_id": trial_id} for row in rows if row[key] not in taken]:
-                    connection.execute(table.insert(), new)
+            ids = dict(connection.execute(sa.select(trials.c.number, trials.c.trial_id).where(*running)).tuples().all())
+            taken = set(
+                map(
+                    tuple,
+                    connection.execute(
+                        sa.select(table.c.trial_id, table.c[key]).where(table.c.trial_id.in_(ids.values()))
+                    ),
+                )
+            )
+            if new := [
+                row | {"trial_id": own} for n, own in ids.items() for row in rows[n] if (own, row[key]) not in taken
+            ]:
+                connection.execute(table.insert(), new)
 
     def drop_system_attribute(self, number: int, key: str) -> None:
         table = tables.optuna_system_attributes

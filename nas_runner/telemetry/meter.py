@@ -10,6 +10,8 @@ from nas_runner.telemetry.probe import run_probe
 
 # The probe holds up the supervisor, so beyond this many trials each gets a shorter one.
 _FULL_PROBES = 8
+_MOST_READINGS_A_SECOND = 10
+_MOST_CPU_TIMES_READ = 16  # at a time; the others' are a little behind
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,15 @@ class Meter:
 
     def end(self, pid: int) -> None:
         if pid in self._last:
-            self._own_cpu_seconds()
+            self._count_cpu(pid)
             del self._last[pid], self._cpu_seen[pid]
+
+    def is_due(self, pid: int) -> bool:
+        """Many trials are read less often than they offer to be."""
+        return (
+            len(self._last) <= _FULL_PROBES
+            or time.monotonic() - self._last[pid].at > len(self._last) / _MOST_READINGS_A_SECOND
+        )
 
     def read(self, pid: int, probe_seconds: float) -> dict[str, Any]:
         core = process.last_core(pid)
@@ -60,10 +69,14 @@ class Meter:
         return _Totals(time.monotonic(), self._own_cpu_seconds(), process.counters(pid), host.counters())
 
     def _own_cpu_seconds(self) -> float:
-        for pid, seen in self._cpu_seen.items():
-            self._cpu_seen[pid] = max(seen, process.cpu_seconds(pid) or 0.0)
-            self._trials_cpu += self._cpu_seen[pid] - seen
+        for pid in list(self._cpu_seen)[:_MOST_CPU_TIMES_READ]:
+            self._count_cpu(pid)
         return self._trials_cpu + time.process_time()
+
+    def _count_cpu(self, pid: int) -> None:
+        seen = self._cpu_seen.pop(pid)  # which puts it last in line
+        self._cpu_seen[pid] = max(seen, process.cpu_seconds(pid) or 0.0)
+        self._trials_cpu += self._cpu_seen[pid] - seen
 
 
 def _growth(earlier: dict[str, float], now: dict[str, float]) -> dict[str, float]:

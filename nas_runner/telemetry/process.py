@@ -17,12 +17,20 @@ def anonymous_bytes(pid: int) -> float | None:
     return None
 
 
+def descendants(pid: int) -> list[psutil.Process]:
+    """psutil reads every process on the machine for this, so the kernel is first asked if there are any."""
+    lists = [task / "children" for task in kernel.list_folder(f"proc/{pid}/task")]
+    if lists and (kernel.ROOT / lists[0]).exists() and not any(map(kernel.read_text, lists)):
+        return []
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
 def descendants_bytes(pid: int) -> float:
     """The same for a process's descendants, with pages that they share counted once."""
-    try:
-        children = psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
-        return 0.0
+    children = descendants(pid)
     return sum(
         kernel.read_fields(f"proc/{child.pid}/smaps_rollup").get("Pss_Anon", 0) * 1024
         or anonymous_bytes(child.pid)

@@ -21,7 +21,7 @@ def pace_figure(trials: list[Row], readings: list[Row], findings: list[Row], rem
     timed = [row for row in trials if row["epoch_seconds"]]
     if not timed:
         return None
-    numbers, fixed = [row["trial"] for row in timed], _fixed_work(readings)
+    numbers, fixed = [row["trial"] for row in timed], _fixed_work(readings, findings)
     work = [(row["measures"] or {}).get("flops") for row in timed]
     size = ("FLOPs", work) if all(work) else ("parameters", [row["parameters"] for row in timed])
     data = [
@@ -46,7 +46,7 @@ def pace_figure(trials: list[Row], readings: list[Row], findings: list[Row], rem
         "yaxis": _axis("seconds an epoch", [row["epoch_seconds"] for row in timed]) | {"domain": [0.62, 1]},
         "yaxis2": _axis(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
         "yaxis3": {
-            "title": {"text": "fixed work<br>(1 = at the start)"},
+            "title": {"text": "fixed work's time<br>(1 = usual)"},
             "domain": [0, 0.31],
             "range": [0, max(2.5, 1.1 * highest)],
         },
@@ -183,7 +183,7 @@ _FIXED_WORK = {
 }
 
 
-def _fixed_work(readings: list[Row]) -> list[dict[int, float]]:
+def _fixed_work(readings: list[Row], findings: list[Row]) -> list[dict[int, float]]:
     """By the wall clock: both are timed in CPU seconds, and stretched by the time that was withheld."""
     by_trial = defaultdict(list)
     for reading in readings:
@@ -194,10 +194,12 @@ def _fixed_work(readings: list[Row]) -> list[dict[int, float]]:
         return float(statistics.median(entry[name] for entry in sensors) * (wall / cpu if cpu else 1))
 
     series = [{trial: level(sensors, name) for trial, sensors in by_trial.items()} for name in _FIXED_WORK]
-    starts = [statistics.median(list(levels.values())[:5] or [1]) or 1 for levels in series]
-    return [
-        {trial: value / start for trial, value in levels.items()} for levels, start in zip(series, starts, strict=True)
+    slow = {trial for finding in findings for trial in finding["trials"]}
+    usual = [
+        statistics.median([v for trial, v in levels.items() if trial not in slow] or levels.values() or [1])
+        for levels in series
     ]
+    return [{trial: v / (base or 1) for trial, v in levels.items()} for levels, base in zip(series, usual, strict=True)]
 
 
 def _text(users: str) -> str:

@@ -1,5 +1,6 @@
 """A study as one HTML page that needs no network."""
 
+import re
 import warnings
 from dataclasses import asdict
 from importlib import resources
@@ -8,6 +9,7 @@ from typing import Any
 
 import jinja2
 import optuna
+from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from nas_runner.errors import UsageError
@@ -23,7 +25,7 @@ from nas_runner.views.study import counts_text, failure_groups, next_commands
 from nas_runner.views.words import command, duration, number, parameters, printable
 
 _OTHER_CURVES = 40
-_FEWEST_FOR_IMPORTANCE = 8
+_FEWEST_FOR_IMPORTANCE = 5  # different scores
 
 
 def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> None:
@@ -34,6 +36,7 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
         loader=jinja2.PackageLoader("nas_runner.views", "page"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"number": number, "duration": duration, "parameters": parameters, "printable": printable}
+    environment.filters["prose"] = _with_code
     environment.policies["json.dumps_function"] = lambda document, **_: strict_json(document)
     page = environment.get_template("report.html").render(
         study=study,
@@ -54,6 +57,11 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
             draft.write_text(page, "utf-8", "replace")
     except OSError as error:
         raise UsageError(f"{output} cannot be written: {error.strerror}.") from None
+
+
+def _with_code(text: str) -> Markup:
+    """Commands and flags are set apart, so that no line breaks inside them."""
+    return Markup(re.sub(r"`([^`]+)`|(?<![\w-])(--[a-z-]+)", r"<code>\1\2</code>", str(escape(text))))
 
 
 def _figures(
@@ -82,7 +90,9 @@ def _figures(
             epochs, next((n for n in (*names, "val_loss") if n in logged), "loss"), leaders
         ),
         "history": figures.history_figure(values, names[0], directions[0], params),
-        "importance": figures.importance_figure(_importances(stored) if len(values) >= _FEWEST_FOR_IMPORTANCE else {}),
+        "importance": figures.importance_figure(
+            _importances(stored) if len({own[0] for own in values.values()}) >= _FEWEST_FOR_IMPORTANCE else {}
+        ),
         "pareto": figures.pareto_figure(pairs, pareto_front(pairs, directions), [*names, "parameters"], params),
     }
 
