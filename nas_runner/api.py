@@ -121,6 +121,10 @@ def optimize(
     timeout: float | None = None,
     *,
     callbacks: Iterable[Callable[[Any, Any], None]] | None = None,
+    n_jobs: int = -1,
+    catch: object = (),
+    gc_after_trial: bool = False,
+    show_progress_bar: bool = False,
     storage: str = defaults.STORAGE,
     workers: int | None = None,
     isolation: str | None = None,
@@ -130,8 +134,10 @@ def optimize(
 ) -> dict[str, Any]:
     """Stands in for `study.optimize`, with its sampler and pruner. Returns what `show` does.
 
-    A study that is in no database gets a copy in `storage`, which keeps its timings and models.
+    A study that is in no database gets a copy in `storage`, which keeps its timings and models. `n_jobs` is
+    Optuna's name for `workers`. Its `catch`, `gc_after_trial` and `show_progress_bar` are taken, and not needed.
     """
+    workers = workers or (n_jobs if n_jobs > 0 else None)
     options = {name: value for name, value in _settings_among(locals()).items() if name in Settings.__annotations__}
     from nas_runner.search.mirror import Mirror, pickled_objective
 
@@ -366,6 +372,7 @@ def _run(
 ) -> dict[str, Any]:
     try:
         with _quiet_optuna(), live_view(quiet=quiet) as view:
+            view.show_starting()
             with Launch(location, study, given, [view, DashboardFeed(), *listeners], **tools) as launch:
                 start(launch)
             view.stop()

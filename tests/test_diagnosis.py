@@ -208,3 +208,23 @@ def test_waiting_holds_new_trials_back_until_the_probe_is_sound(scripted, monkey
     assert endings_of() == ["completed"] * 8
     assert [trial.user_attrs.get("slow_host") for trial in trials_of()].count(True) == 1
     assert "recovered" in capsys.readouterr().err
+
+
+def test_among_several_hosts_only_the_one_that_turns_slow_is_named():
+    def on_host(recording, host, offset, pace):
+        def moved(rows):
+            return [row | {"trial": 2 * row["trial"] + offset, "host": host} for row in rows]
+
+        readings = moved(recording["readings"])
+        for row in readings:
+            row["sensors"] = row["sensors"] | {
+                name: pace * row["sensors"][name] for name in ("probe_seconds", "canary_seconds")
+            }
+        return {"trials": moved(recording["trials"]), "epochs": moved(recording["epochs"]), "readings": readings}
+
+    healthy, slowed = (run.load(TESTS / "recordings" / f"{name}-2.json.gz") for name in ("mixed-batch-sizes", "steal"))
+    first, second = on_host(healthy, "an old kind", 0, 3), on_host(slowed, "a throttled one", 1, 1)
+    both = {name: first[name] + second[name] for name in first} | {"runs": healthy["runs"]}
+    (finding,) = diagnose_study(run.evidence_in(both), [])["findings"]
+    assert "The host is a throttled one." in finding["evidence"]
+    assert all(trial % 2 for trial in finding["trials"])

@@ -7,6 +7,7 @@ import pytest
 import typer
 from helpers import TESTS, write_space
 
+import nas_runner
 from nas_runner.cli.commands import app
 from nas_runner.diagnosis.finding import Cause
 
@@ -19,7 +20,7 @@ def first_example(page):
 
 
 def test_the_example_space_runs_through_the_example_script():
-    script = first_example("reference.md").replace('"mlp"', repr(write_space(first_example("spaces-and-data.md"))))
+    script = first_example("reference.md").replace('"mlp"', repr(write_space(first_example("spaces.md"))))
     exec(script, {})
     assert Path("best.keras").stat().st_size > 0
 
@@ -40,3 +41,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_example_of_optimize_runs():
+    exec(first_example("existing-scripts.md"), names := {})
+    assert len(names["study"].trials) == 4
+
+
+def test_the_example_of_an_exported_model_runs():
+    rows = "".join(f"{30 + n}.5,{['Dream', 'Biscoe'][n % 2]},{'abc'[n % 3]}\n" for n in range(30))
+    Path("penguins.csv").write_text("bill_length_mm,island,species\n" + rows)
+    nas_runner.search("mlp", data="penguins.csv", target="species", trials=1, epochs=1)
+    nas_runner.export("mlp", "best.keras")
+    *opening, last = first_example("data-and-models.md").splitlines()
+    exec("\n".join(opening), names := {})
+    assert eval(last, names).shape == (1, 3)

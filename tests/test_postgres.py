@@ -133,3 +133,14 @@ def test_a_restart_of_the_database_loses_nothing(runner, postgres, postgres_serv
     after = trials_of(storage=postgres)
     assert [trial.state.name for trial in after] == ["COMPLETE"] * 4
     assert (after[:2], after[2].params) == (before[:2], before[2].params)
+
+
+def test_busy_runners_never_take_each_others_trials(runner, postgres):
+    write_script(
+        "with open('../started', 'a') as file:\n    file.write(f'{trial.number} ')\nyield trial.suggest_float('x', "
+        "0, 1)"
+    )
+    for process in [runner(folder, "--trials", 40, "--keep", 2) for folder in "ab"]:
+        finishes(process)
+    assert sorted(map(int, Path("started").read_text().split())) == list(range(40))
+    assert [trial["model_kept"] for trial in nas_runner.show("s", storage=postgres)["top"]][:2] == [True, True]

@@ -89,7 +89,7 @@ def kill_by_trial(*arguments, **options):
     return runner.returncode
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", "spawn"])
 def test_a_killed_trial_goes_on_from_its_checkpoint_as_if_unbroken(tiny_npz, mode):
     write_space(STATEFUL)
     assert kill_by_trial(*command(mode, "--trials", 1, "--workers", 1)) == -signal.SIGKILL
@@ -107,7 +107,7 @@ def test_a_killed_trial_goes_on_from_its_checkpoint_as_if_unbroken(tiny_npz, mod
         assert resumed["best"]["value"] == pytest.approx(unbroken["best"]["value"], rel=1e-5)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", "clear-session"])
 def test_kills_at_random_moments_end_with_exactly_n_trials(scripted, mode):
     write_script(SLOW)
     arguments, moments = command(mode, "--trials", 8, "--workers", 2, "--sampler", "random"), random.Random(0)

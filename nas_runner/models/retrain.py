@@ -126,12 +126,11 @@ class _Retraining:
     def run(self, candidates: list[int]) -> tuple[dict[str, Any], list[Path]]:
         searched = {number: self._as_searched(number) for number in candidates}
         reruns = self._contest(list(searched.values()))
-        means = {
-            number: statistics.fmean(run.best.value for run in runs if run.best) for number, runs in reruns.items()
-        }
-        winner = next(
-            iter(ranked({n: [mean] for n, mean in means.items()}, self._stored.directions[:1])), candidates[0]
-        )
+        bests = {number: [run.best for run in runs if run.best] for number, runs in reruns.items()}
+        means = {number: statistics.fmean(best.value for best in own) for number, own in bests.items()}
+        # The loss settles a tie, as between accuracies on few rows.
+        scores = {n: [means[n], sum(best.metrics.get("val_loss", 0) for best in own)] for n, own in bests.items()}
+        winner = next(iter(ranked(scores, [self._stored.directions[0], "minimize"])), candidates[0])
         epochs, count = self._size([*reruns.get(winner, []), searched[winner]])
         data = "all the data" if self._all_data else "the training data"
         _log.info(f"Trial {winner} wins. Training {count} model{'s' * (count > 1)} for {epochs} epochs on {data}.")
@@ -156,7 +155,7 @@ class _Retraining:
             {
                 "trial": n,
                 "value": values[n][0],
-                "reruns": [run.best.value for run in reruns.get(n, []) if run.best],
+                "reruns": [best.value for best in bests.get(n, [])],
                 "mean": means.get(n),
             }
             for n in candidates

@@ -32,7 +32,9 @@ def checked_files(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def require_data(settings: Settings, space: SpaceFile, *, script_has_data: bool) -> None:
-    if not (settings.data or space.is_bundled or space.may_define("load_data") or script_has_data):
+    if settings.data or space.is_bundled or space.may_define("load_data"):
+        return
+    if not script_has_data or settings.folds or settings.split:
         raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
 
 

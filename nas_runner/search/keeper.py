@@ -22,6 +22,9 @@ class Keeper:
         self._values: dict[int, list[float]] = {}
         self._shared_at: dict[int, float] = {}
         self.refresh()
+        for number in {path.name.split(".")[0] for path in stored.folder.checkpoint(0).parent.glob("[0-9]*")}:
+            if int(number) in self._values:  # a kill came between telling and clearing up
+                stored.folder.clear_scratch(int(number))
 
     @property
     def count(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.protocol import Script
+from nas_runner.protocol import MEASURES, Script
 from nas_runner.search import inputs
 from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.loading import DataChanged
@@ -135,12 +135,8 @@ class Launch(ExitStack):
 
     def _settle(self, stored: StoredStudy, space: SpaceFile) -> Settings:
         given, earlier = self._given, Settings(**stored.settings)
-        if space.source.is_objective and "metric" in given:
-            given = (
-                given | {"metric": [name for name in earlier.metric if name.startswith("value")] + given["metric"]}
-                if given["metric"] != earlier.metric
-                else given
-            )
+        if space.source.is_objective and "metric" in given and set(given["metric"]) <= set(MEASURES):
+            given = given | {"metric": [name for name in earlier.metric if name not in MEASURES] + given["metric"]}
         if conflict := earlier.conflict_with(given):
             raise _Conflict(
                 f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"

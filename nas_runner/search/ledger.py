@@ -58,13 +58,11 @@ class Ledger:
         """
         with self.stored.turn():
             live, running = self.stored.live_runs(), self.stored.running_numbers()
-            rows = {row["trial"]: row for row in self.stored.rows(tables.trials, ending=None)}
-            for number in sorted(running):
-                if (row := rows.get(number)) and row["run"] in live:
-                    del rows[number]
-                    continue
+            owned = self._held_by(live, running)
+            rows = {r["trial"]: r for r in self.stored.rows(tables.trials, ending=None) if r["trial"] not in owned}
+            for number in sorted(running - owned):
                 self.stored.set_waiting(number)
-                if row and row["run"] != blameless:
+                if (row := rows.get(number)) and row["run"] != blameless:
                     reached = None if row["phase"] in ("start", "import") else row["epochs"] or 0
                     row["runner_deaths"] = [*(row["runner_deaths"] or []), reached]
                     self.stored.write([row])
@@ -142,8 +140,8 @@ class Ledger:
         """An interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
         with self.stored.turn():
-            others = self.stored.rows(tables.trials, ending=None, run=self.stored.live_runs() - {self._run})
-            for number in self.stored.running_numbers() - {row["trial"] for row in others}:
+            others, running = self.stored.live_runs() - {self._run}, self.stored.running_numbers()
+            for number in running - self._held_by(others, running):
                 self.stored.set_waiting(number)
 
     def finish(self, record: TrialRecord, result: Finished) -> Finished:
@@ -178,6 +176,10 @@ class Ledger:
             raise SearchError(
                 f"The study '{self.stored.name}' was deleted or renamed while it ran, so the search stopped."
             )
+
+    def _held_by(self, runs: set[int], trials: set[int]) -> set[int]:
+        """Whether or not their rows have an ending, which is stored a moment before Optuna is told."""
+        return {row["trial"] for row in self.stored.rows(tables.trials, run=runs, trial=trials)}
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
         artifacts = offer_artifacts(self.stored, record.number, record.row["architecture"])

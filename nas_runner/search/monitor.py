@@ -70,8 +70,11 @@ class Monitor:
         share = _SHARE_OF_TIME * min(self._runs[-1]["settings"]["workers"], _MOST_WORKERS_COUNTED)
         self._due_at = time.monotonic() + (time.thread_time() - began) / share
 
-    def slow_host(self) -> Finding | None:
-        return next((finding for finding in self.findings if finding.ongoing and finding.cause in OF_THE_HOST), None)
+    def slow_host(self, node: str | None = None) -> Finding | None:
+        """With a `node`, only if that is the slow one."""
+        there = {row["trial"] for row, _ in (*self._first, *self._latest) if node in (None, row["host"])}
+        found = (finding for finding in self.findings if finding.ongoing and finding.cause in OF_THE_HOST)
+        return next((finding for finding in found if node is None or there.intersection(finding.trials)), None)
 
     def worn_process(self, trial: int) -> Finding | None:
         """The finding that calls for a new process after this trial."""

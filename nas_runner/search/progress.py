@@ -1,5 +1,7 @@
 """What views are told while a search runs. Notes and warnings go to the `nas_runner` logger."""
 
+import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +27,20 @@ class Status:
     seconds_left: float | None
     working: Sequence[Working] = ()
     findings: Sequence[Finding] = ()
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._times = deque([time.monotonic()], maxlen=50)
+
+    def note_finish(self) -> None:
+        self._times.append(time.monotonic())
+
+    def seconds_left(self, trials: int | None, deadline: float | None) -> float | None:
+        times, estimates = self._times, [] if deadline is None else [deadline - time.time()]
+        if trials is not None and len(times) > 1:
+            estimates.append(trials * (times[-1] - times[0]) / (len(times) - 1) - (time.monotonic() - times[-1]))
+        return max(0.0, min(estimates)) if estimates else None
 
 
 class Listener:

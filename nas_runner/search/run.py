@@ -56,8 +56,8 @@ def run_study(
     folder.create()
     if not stored.location.is_shared:
         folder.clear_drafts()
-    if not stored.origin:
-        stored.update(settings.as_dict(), origin.as_dict())
+        if not stored.origin:
+            stored.update(settings.as_dict(), origin.as_dict())
     cap_log(folder.log("template"))
     program = space.program(Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, ExitStack() as stack, Gpus() as gpus:

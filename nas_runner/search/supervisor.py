@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from nas_runner.search.ledger import Ledger, TrialGone
 from nas_runner.search.memory_guard import choose_victim
 from nas_runner.search.monitor import Monitor
 from nas_runner.search.plan import Plan
-from nas_runner.search.progress import Listener, Status, Working
+from nas_runner.search.progress import Listener, Pace, Status, Working
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.slow_host import SlowHost
 from nas_runner.search.watch import TICK_SECONDS, RemoteWatch, Watch
@@ -61,7 +60,7 @@ class Supervisor:
         self._streak = FailureStreak()
         self._company: dict[int, int] = {}  # the most workers allowed until this trial is over
         self._finished = ledger.stored.finished_count()
-        self._finish_times = deque([time.monotonic()], maxlen=50)
+        self._pace = Pace()
         self._may_ask = True
         self._checked_at = self._flushed_at = time.monotonic()
 
@@ -260,7 +259,7 @@ class Supervisor:
         worker, record = running.watch.worker, running.record
         self._meter.end(worker.pid)
         (self._isolation.release if reusable else self._isolation.end)(worker)
-        record.slow_host = self._monitor.slow_host() is not None
+        record.slow_host = self._monitor.slow_host(running.slot.node) is not None
         self._finish(record, result)
         self._running.remove(running)
         self._monitor.add(record)
@@ -284,7 +283,7 @@ class Supervisor:
         self._company.pop(record.number, None)
         self._may_ask = True
         self._finished = self._ledger.stored.finished_count()
-        self._finish_times.append(time.monotonic())
+        self._pace.note_finish()
         if result.ending not in (Ending.ENDED_ELSEWHERE, Ending.KILLED_RUNNER):
             self._streak.add(record.number, result, had_parameters=bool(record.trial.params))
         status = self._status()
@@ -319,14 +318,10 @@ class Supervisor:
         return self._plan.deadline is not None and time.time() > self._plan.deadline + grace
 
     def _status(self) -> Status:
-        total, times, deadline = self._settings.trials, self._finish_times, self._plan.deadline
-        estimates = [] if deadline is None else [max(0.0, deadline - time.time())]
-        if total is not None and len(times) > 1:
-            pace = (times[-1] - times[0]) / (len(times) - 1)
-            estimates.append(max(0.0, (total - self._finished) * pace - (time.monotonic() - times[-1])))
         busy = (r for r in self._running if not r.record.row["ending"])
         working = [Working(r.slot.index, r.record.number, r.watch.phase, r.record.row["epochs"] or 0) for r in busy]
-        left, top = min(estimates, default=None), self._ledger.keeper.top
+        total, top = self._settings.trials, self._ledger.keeper.top
+        left = self._pace.seconds_left(None if total is None else total - self._finished, self._plan.deadline)
         return Status(self._finished, total, self._settings.metric[0], top, left, working, self._monitor.findings)
 
 

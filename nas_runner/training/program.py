@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -36,7 +37,7 @@ def warm_up(source: SpaceSource | None) -> bool:
 
     if source is None:
         return True
-    with suppress(BaseException):  # a job will meet the error again, and report it
+    with _no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
         space.import_space(source)
     with suppress(psutil.Error):
         if psutil.Process().children():
@@ -57,6 +58,17 @@ def run(job: Job, channel: Channel) -> Finished:
         result = describe_exception(error, link.phase, space.path if space else Path())
     link.mark("process start")
     return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())
+
+
+@contextmanager
+def _no_gpus() -> Iterator[None]:
+    """So that not even a space that starts TensorFlow at import gives the template a CUDA context."""
+    name = "CUDA_VISIBLE_DEVICES"
+    earlier, os.environ[name] = os.environ.get(name), ""
+    yield
+    if os.environ.get(name) == "":  # or the space has chosen for itself
+        del os.environ[name]
+        os.environ.update({} if earlier is None else {name: earlier})
 
 
 def _do(task: object, link: Link) -> Finished:

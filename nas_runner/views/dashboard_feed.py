@@ -2,6 +2,7 @@
 
 import re
 import time
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ import optuna
 from nas_runner.jsonable import strict_json
 from nas_runner.search.progress import Listener, Status
 from nas_runner.store import tables
+from nas_runner.store.database import STORAGE_ERRORS
+from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.study import StoredStudy
 from nas_runner.views.diagnosis import VERDICTS, heading
 from nas_runner.views.figures import Figure, pace_figure
@@ -35,6 +38,15 @@ class DashboardFeed(Listener):
 
 
 def publish(stored: StoredStudy, health: dict[str, Any]) -> None:
+    try:
+        _publish(stored, health)
+    except (LeaseLost, *STORAGE_ERRORS):
+        raise
+    except Exception as error:  # a figure is not worth a study
+        warnings.warn(f"nas-runner could not update the dashboard: {error!r}", stacklevel=1)
+
+
+def _publish(stored: StoredStudy, health: dict[str, Any]) -> None:
     from optuna_dashboard import get_note, save_note, save_plotly_graph_object
 
     study = optuna.load_study(study_name=stored.name, storage=stored.storage)

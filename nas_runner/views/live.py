@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
@@ -24,15 +24,12 @@ class LiveView(Listener, logging.Handler):
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
         self._live: Live | None = None
 
+    def show_starting(self) -> None:
+        self._show(Text("Loading the data and TensorFlow…", "dim"))
+
     def on_status(self, status: Status) -> None:
-        if self._quiet or not self._console.is_interactive:
-            return
-        with suppress(OSError):
-            if self._live is None:
-                options = {"auto_refresh": False, "transient": True, "redirect_stdout": False, "redirect_stderr": False}
-                self._live = Live(console=self._console, **options)  # type: ignore[arg-type]
-                self._live.start()
-            self._live.update(panel(status, min(_WIDTH, self._console.width)), refresh=True)
+        if self._live is not None:
+            self._show(panel(status, min(_WIDTH, self._console.width)))
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
         if self._quiet:
@@ -52,6 +49,21 @@ class LiveView(Listener, logging.Handler):
         if self._live is not None:
             with suppress(OSError):
                 self._live.stop()
+
+    def _show(self, content: RenderableType) -> None:
+        if self._quiet or not self._console.is_interactive:
+            return
+        with suppress(OSError):
+            if self._live is None:
+                self._live = Live(
+                    console=self._console,
+                    auto_refresh=False,
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._live.start()
+            self._live.update(content, refresh=True)
 
     def _print(self, text: str, style: str | None) -> None:
         with suppress(OSError):  # a closed pipe or terminal must not end the study

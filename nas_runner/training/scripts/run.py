@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from nas_runner.data.cache import Manifest
+from nas_runner.data.cache import Manifest, partition_folder
 from nas_runner.errors import UsageError
 from nas_runner.protocol import MEASURES, Best, Ending, Finished
 from nas_runner.training.feeds import ArrayFeed, open_feeds
@@ -64,10 +64,12 @@ def _logged_by(model: Any) -> list[str]:
 def _fit_arguments(space: Space, session: Session) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The study's data if it has any, or else what the script gave to `tuner.search`."""
     task, captured = session.task, space.captured
-    manifest = Manifest.read(task.data)
+    if task.partitions[1:]:
+        raise UsageError("--folds is not supported for a HyperModel with its own fit. Leave it out.")
+    manifest = Manifest.read(folder := partition_folder(task.data, task.partitions[0]))
     if manifest is None:
         return captured.search_arguments[0], {"epochs": task.epochs} | captured.search_keywords()
-    feeds = open_feeds(task.data, manifest, space, FitOptions(task.epochs), session.trial, task.seed)
+    feeds = open_feeds(folder, manifest, space, FitOptions(task.epochs), session.trial, task.seed)
 
     def given(feed: Any) -> Any:
         if not isinstance(feed, ArrayFeed):
