@@ -7,6 +7,7 @@ from unittest import mock
 import optuna
 import pytest
 
+from nas_runner.search import private
 from nas_runner.search.private import (
     ThriftyStorage,
     grid_size,
@@ -129,7 +130,7 @@ def test_many_unfinished_trials_are_read_again_only_when_due():
     theirs.enqueue_trial({})
     assert len(ours.trials) == 1
     theirs.add_trials([optuna.trial.create_trial(state=optuna.trial.TrialState.RUNNING)] * 30)
-    with mock.patch("nas_runner.search.private._SHARE_OF_TIME", 1e-9):
+    with mock.patch.object(private, "_SHARE_OF_TIME", 1e-9):
         assert len(ours.trials) == 31
     theirs.enqueue_trial({})
     assert len(ours.trials) == 31

@@ -140,7 +140,7 @@ class StoredStudy:
             return
         running = (trials.c.study_id == self.study_id, trials.c.number.in_(numbers), trials.c.state == "RUNNING")
         with self._engine.begin() as connection:
-            ids = dict(connection.execute(sa.select(trials.c.number, trials.c.trial_id).where(*running)).tuples().all())
+            ids = dict(connection.execute(sa.select(trials.c.number, trials.c.trial_id).where(*running)).all())
             taken = set(
                 map(
                     tuple,
