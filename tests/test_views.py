@@ -151,7 +151,7 @@ def test_the_panel_fits_eighty_columns_and_its_health_line_becomes_the_finding()
     lines = console.file.getvalue().splitlines()
     assert max(map(len, lines)) == 80
     assert "13/50 trials, 5 min left" in lines[1]
-    assert lines[2].split() == ["worker", "1", "trial", "1000", "training", "epoch", "8"]
+    assert lines[2].split() == ["worker", "1", "trial", "1000", "training", "7", "epochs", "done"]
     assert lines[-1] == "Health: host-throttling from trial 12, 6.0 times slower"
 
 

@@ -10,7 +10,7 @@ from nas_runner.diagnosis.evidence import counters
 from nas_runner.diagnosis.finding import Cause, Explanation, seconds_text
 
 _NOT_THE_MODELS = "Your models are not the cause."
-_SIT_OUT = "--on-slow-host wait lets a search sit such a spell out."
+_SIT_OUT = "`--on-slow-host wait` lets a search sit such a spell out."
 PROCESS_ADVICE = (
     "Something outlives each model: look for threads, caches or module-level lists that the space or its callbacks "
     "add to. --isolation fork gives every trial a fresh process."

@@ -36,9 +36,9 @@ def find_winner(study: StoredStudy, trial: int | None = None) -> Winner:
     chosen, saved = order[0] if trial is None else trial, study.kept_models()
     if chosen not in (kept := [number for number in order if number in saved]):
         row = next(iter(study.rows(tables.trials, trial=chosen)), {})
-        why = row.get("reason") or "only the best few complete trials keep theirs (--keep)"
+        why = row.get("reason") or "only the best few keep theirs (--keep); `nas-runner retrain --trial` makes one"
         others = f" Use --trial with one of: {', '.join(map(str, kept))}." if kept else ""
-        raise UsageError(f"Trial {chosen} has no saved model: {why}.{others} `nas-runner retrain --trial` makes one.")
+        raise UsageError(f"Trial {chosen} has no saved model: {why}.{others}")
     return Winner(chosen, study.files.fetch(study.folder.model(chosen)), retrained=False)
 
 

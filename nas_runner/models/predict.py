@@ -16,7 +16,7 @@ from nas_runner.data.recipe import Feature, input_names
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
-from nas_runner.errors import UsageError
+from nas_runner.errors import SearchError, UsageError
 from nas_runner.models.card import read_card
 from nas_runner.models.export import find_winner
 from nas_runner.models.jobs import outputs_of
@@ -55,12 +55,19 @@ def evaluate(model: Path, data: Path) -> dict[str, Any]:
 
 
 def score_test_data(study: StoredStudy) -> None:
-    """For the winner alone, so that the test rows choose nothing."""
+    """For the winner alone, so that the test rows choose nothing. A failure costs the search's result nothing."""
+    try:
+        _score_winner(study)
+    except (UsageError, SearchError) as error:
+        _log.warning(f"The test data is not scored. {error}")
+
+
+def _score_winner(study: StoredStudy) -> None:
     manifest, best = Manifest.read(study.folder.data), next(iter(ranked(study.values(), study.directions)), None)
     if not manifest or not isinstance(layout := manifest.splits.get("test"), list) or best is None:
-        return None
+        return
     if not isinstance(target := manifest.targets, Target):
-        return _log.warning("The test data is not scored, since the model has several outputs.")
+        raise UsageError("The model has several outputs.")
     winner, folder = find_winner(study), study.folder.data
     rows = folder / manifest.subsets["test"] if "test" in manifest.subsets else None
     x, y = map_leaves(lambda name: folder / name, layout[0]), np.load(folder / layout[1])
@@ -71,7 +78,7 @@ def score_test_data(study: StoredStudy) -> None:
         y, outputs = (values * target.scale + np.array(target.usual) for values in (y, outputs))
     truth = np.asarray(target.strata(y), int) if has_one_label(target, outputs) else y
     about = {"best_trial": best, "trial": winner.trial, "retrained": winner.retrained}
-    return study.set_result("test", about | score(target, truth, outputs))
+    study.set_result("test", about | score(target, truth, outputs))
 
 
 def _layout(manifest: Manifest) -> Layout:

@@ -220,8 +220,7 @@ def _points(x: Sequence[Any], y: Sequence[Any], name: str, colour: str, **more: 
 def _axis(title: str, values: Sequence[float | None]) -> Figure:
     known = [value for value in values if value is not None] or [0]
     wide = min(known) > 0 and max(known) > 20 * min(known)
-    dense = {"dtick": "D2"} if wide and max(known) < 300 * min(known) else {"dtick": 1}
-    return {"title": {"text": title}} | ({"type": "log", "minorloglabels": "complete"} | dense if wide else {})
+    return {"title": {"text": title}} | ({"type": "log", "dtick": 1} if wide else {})
 
 
 def _trial_axis(numbers: Sequence[int]) -> Figure:

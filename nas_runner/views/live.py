@@ -92,7 +92,7 @@ def panel(status: Status, width: int) -> Group:
     bar = Text.assemble(("█" * done, "cyan"), ("░" * (_BAR_WIDTH - done) + " " if status.total else "", "dim"))
     lines = [Text(), bar + _count(status) + (f", {duration(status.seconds_left)} left" if status.seconds_left else "")]
     for worker in sorted(status.working, key=lambda worker: worker.slot)[:_WORKERS_SHOWN]:
-        epoch = f"epoch {worker.epochs + 1}" * (worker.phase in ("training", "validation"))
+        epoch = f"{worker.epochs} epochs done" * bool(worker.epochs)
         lines.append(Text(f"  worker {worker.slot + 1:<3} trial {worker.trial:<5} {worker.phase:<11} {epoch}"))
     if (more := len(status.working) - _WORKERS_SHOWN) > 0:
         lines.append(Text(f"  and {more} more"))
