@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from benchmarks.workloads import real_data
 from nas_runner import Data, UsageError
 from nas_runner.data.cache import Manifest, map_arrays
 from nas_runner.data.layout import DataOptions, FileData, Layout, Samples
@@ -299,3 +300,10 @@ def test_a_folder_of_images_a_class():
     Path("pets/dog/d.jpg").write_text("<html>")
     with pytest.raises(UsageError, match=r"d\.jpg is not a readable image"):
         splits_of("pets")
+
+
+@needs_shared_data
+def test_the_benchmarks_read_their_series(monkeypatch):
+    monkeypatch.setenv("SERIES", str(SHARED / "timeseries"))
+    (x, y), _ = real_data.series("JapaneseVowels")
+    assert (x.shape, np.isfinite(x).all(), y.max()) == ((216, 26, 12), True, 8)

@@ -5,18 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
+from nas_runner.data.layout import DataOptions
 from nas_runner.data.readers import read_file
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
 
 def series(name):
-    return _split(*read_file(Path(os.environ["SERIES"], name, f"{name}_TRAIN.ts"), []).train, held_out=0.2)
+    samples = _read(Path(os.environ["SERIES"], name, f"{name}_TRAIN.ts"))
+    return _split(np.nan_to_num(samples.x), samples.y, held_out=0.2)
 
 
 def fashion_mnist(rows):
-    x, y = read_file(FASHION_MNIST, []).train
-    return _split(x[:rows], y[:rows], held_out=1 / 6)
+    samples = _read(FASHION_MNIST)
+    return _split(samples.x[:rows] / np.float32(255), samples.y[:rows], held_out=1 / 6)
+
+
+def _read(path):
+    return read_file(path, DataOptions(0), []).splits["train"]
 
 
 def _split(x, labels, held_out):
