@@ -56,11 +56,14 @@ class Captured:
             or self.source.kind == "pickled"
         )
         self.entry = passed if wraps else named
+        if passed is not None and self.entry is not passed:
+            self.study = None  # it is another objective's, whose direction need not be this one's
         if self.entry is None:
             functions = [
                 key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
             ]
-            raise UsageError(f"{self.source.path.name} has no '{name}'. {list_choices(name, functions, 'It defines')}")
+            known = list_choices(name, functions, "It defines")
+            raise UsageError(f"{self.source.path.name} has no '{name}' above its search. {known}")
         try:
             self.entry = self.entry() if inspect.isclass(self.entry) else self.entry
             if self.source.is_objective:
@@ -193,7 +196,8 @@ def _capture_optuna(captured: Captured, stack: ExitStack) -> None:
             patch.multiple(owner, create_study=create_study, load_study=load_study, delete_study=lambda **_: None)
         )
     stack.enter_context(patch.multiple(optuna.Study, optimize=optimize, ask=lambda study, *_, **__: optimize(study)))
-    stack.enter_context(patch.dict(vars(nas_runner), optimize=optimize))
+    if "nas_runner" in captured.source.text:  # or the API would be imported for nothing
+        stack.enter_context(patch.object(nas_runner, "optimize", optimize))
 
 
 def _capture_tuner(captured: Captured, stack: ExitStack) -> None:
