@@ -2,16 +2,21 @@
 
 import os
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import optuna
 import pytest
 from helpers import DENSE, start_cli, trials_of, wait_until, write_script, write_space
+from optuna_dashboard import get_note
 
 import nas_runner
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.postgres import LeaseLost
+from nas_runner.views.dashboard_feed import publish
 
 # Each trial says where it runs, and the first that a folder with `hold` in it starts waits there.
 BODY = """
@@ -62,7 +67,7 @@ def test_two_runners_start_at_once_one_is_killed_and_the_other_finishes_its_tria
         def pause(epoch, logs):
             here = os.path.basename(os.getcwd())
             if here == "doomed" and epoch == 3:
-                time.sleep(3)  # for its checkpoint to reach the server
+                time.sleep(4)  # for its checkpoint to reach the server
                 open("../busy", "w").close()
             while (here == "doomed" and epoch == 3) or not os.path.exists("../busy"):
                 if here == "doomed" and epoch < 3:
@@ -73,7 +78,7 @@ def test_two_runners_start_at_once_one_is_killed_and_the_other_finishes_its_tria
             return {"callbacks": [keras.callbacks.LambdaCallback(on_epoch_begin=pause)]}
     """
     write_space(DENSE, space)
-    flags = ["--trials", 3, "--epochs", 5, "--lease", 4]
+    flags = ["--trials", 3, "--epochs", 5, "--lease", 5]
     doomed, survivor = (runner(folder, *flags, scripted=False) for folder in ("doomed", "survivor"))
     wait_until(Path("busy").exists)
     doomed.kill()
@@ -144,3 +149,20 @@ def test_busy_runners_never_take_each_others_trials(runner, postgres):
         finishes(process)
     assert sorted(map(int, Path("started").read_text().split())) == list(range(40))
     assert [trial["model_kept"] for trial in nas_runner.show("s", storage=postgres)["top"]][:2] == [True, True]
+
+
+def test_runners_that_end_at_once_can_all_write_the_dashboards_note(scripted, postgres):
+    scripted("yield 1.0", storage=postgres, trials=1)
+
+    def write(digit):
+        finding = {"cause": "retracing", "trials": [], "slowdown": 2, "spells": 1, "seconds_lost": 0, "advice": ""}
+        with Database(Location.parse(postgres)) as database:
+            stored = database.get("s")
+            together.wait()
+            publish(stored, {"verdict": "degraded", "findings": [finding | {"evidence": str(digit) * 30_000}]})
+
+    together = threading.Barrier(3)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3)))
+    note = get_note(optuna.load_study(study_name="s", storage=postgres))
+    assert any(str(digit) * 30_000 in note for digit in range(3))

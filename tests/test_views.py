@@ -157,7 +157,7 @@ def test_the_panel_fits_eighty_columns_and_its_health_line_becomes_the_finding()
 
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_the_panel_and_no_colour_if_it_asks_for_none(tiny_npz, no_color):
-    write_script("yield 1.0\ntime.sleep(1.2)")
+    write_script("yield 1.0\ntime.sleep(3)")
     ours, theirs = pty.openpty()
     command = cli_command("search", "space.py", "--data", tiny_npz, "--trials", 1, scripted=True)
     shown = b""

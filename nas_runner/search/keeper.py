@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from nas_runner.files import remove
 from nas_runner.protocol import Best
@@ -20,7 +21,7 @@ class Keeper:
         self.top: list[tuple[int, float]] = []
         self._stored, self._settings = stored, settings
         self._values: dict[int, list[float]] = {}
-        self._shared_at: dict[int, float] = {}
+        self._shared: dict[int, tuple[float, dict[Path, int]]] = {}  # when last, and each file's time then
         self.refresh()
         for number in {path.name.split(".")[0] for path in stored.folder.checkpoint(0).parent.glob("[0-9]*")}:
             if int(number) in self._values:  # a kill came between telling and clearing up
@@ -43,15 +44,14 @@ class Keeper:
         return _NEWCOMER in self._to_keep(self._values | {_NEWCOMER: best.values(self._settings.metric)})
 
     def share_checkpoints(self, trial: int, *, at_once: bool = False) -> None:
-        since = self._shared_at.get(trial, 0.0)
-        if self._stored.location.is_shared and (
-            at_once or time.time() - since > _SHARE_OF_A_LEASE * self._settings.lease
-        ):
-            for path in self._stored.folder.checkpoints(trial):
-                with suppress(FileNotFoundError):
-                    if path.stat().st_mtime >= since:
-                        self._shared_at[trial] = time.time()
-                        self._stored.files.share(path)
+        since, known = self._shared.get(trial, (0.0, {}))
+        is_due = at_once or time.monotonic() - since > _SHARE_OF_A_LEASE * self._settings.lease
+        for path in self._stored.folder.checkpoints(trial) if is_due and self._stored.location.is_shared else []:
+            with suppress(FileNotFoundError):
+                if known.get(path) != (stamp := path.stat().st_mtime_ns):
+                    self._stored.files.share(path)
+                    known[path] = stamp
+                    self._shared[trial] = (time.monotonic(), known)
 
     def fetch_checkpoints(self, trial: int) -> None:
         """One that lies here already is the later one, or at least as good a start."""
@@ -69,7 +69,7 @@ class Keeper:
         for path in stored.folder.checkpoints(trial):
             stored.files.remove(path)
         stored.folder.clear_scratch(trial)
-        self._shared_at.pop(trial, None)
+        self._shared.pop(trial, None)
         if trial in (kept := stored.kept_models()):
             saved = {number: values for number, values in self._values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):

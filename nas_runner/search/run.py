@@ -69,7 +69,8 @@ def run_study(
             seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
             if not space.source.path.is_relative_to(folder.path):
                 space.copy_to(folder.space)
-                stored.files.share(folder.space)
+                with stored.turn():
+                    stored.files.share(folder.space)
         origin.space_digest = space.digest()
         if settings.ray:
             from nas_runner.cluster.ray_isolation import RayIsolation

@@ -39,7 +39,8 @@ class DashboardFeed(Listener):
 
 def publish(stored: StoredStudy, health: dict[str, Any]) -> None:
     try:
-        _publish(stored, health)
+        with stored.turn():  # Optuna fails if two runners add the same attribute at once
+            _publish(stored, health)
     except (LeaseLost, *STORAGE_ERRORS):
         raise
     except Exception as error:  # a figure is not worth a study
