@@ -14,7 +14,7 @@ from nas_runner.errors import UsageError, list_choices
 from nas_runner.health import health_of, known_health, slow_host_trials, store_health
 from nas_runner.search.launch import Launch
 from nas_runner.search.progress import Listener
-from nas_runner.search.script import OWN
+from nas_runner.search.script import OWN, value_names
 from nas_runner.search.settings import Settings, checked
 from nas_runner.search.space_file import copy_bundled, split_entry
 from nas_runner.store.database import Database
@@ -142,12 +142,11 @@ def optimize(
     from nas_runner.search.mirror import Mirror, pickled_objective
 
     given = checked(options | {"trials": n_trials, "direction": [way.name for way in study.directions]})
-    names = ["value"] if len(study.directions) == 1 else [f"value_{index}" for index in range(len(study.directions))]
     with _quiet_optuna(), pickled_objective(objective) as space:
         mirror, finished = Mirror(study, callbacks or [], storage), sum(t.state.is_finished() for t in study.trials)
         given |= {
             "space": str(space),
-            "metric": study.metric_names or names,
+            "metric": study.metric_names or value_names(len(study.directions)),
             "trials": n_trials and finished + n_trials,
         }
         tools = {"sampler": study.sampler, "pruner": study.pruner}

@@ -17,9 +17,9 @@ def health_of(study: StoredStudy, *, hurried: bool = False) -> dict[str, Any]:
     from nas_runner.diagnosis.study import diagnose_study
     from nas_runner.store import frames
 
-    trials = [row for row in study.rows(tables.trials, leave_out=["architecture"]) if row["run"] is not None]
     if study.key is None:
         return diagnose_durations(frames.duration_frame(study))
+    trials = [row for row in study.rows(tables.trials, leave_out=["architecture"]) if row["run"] is not None]
     hurried = hurried and study.count(tables.epochs) > _MANY_EPOCHS and len(trials) > _LATEST_TRIALS
     only = {"trial": [row["trial"] for row in trials[-_LATEST_TRIALS:]]} if hurried else {}
     epochs = study.rows(tables.epochs, ["metrics"], **only)

@@ -43,8 +43,13 @@ def with_script(given: dict[str, Any], script: Script, space: SpaceFile) -> dict
             "Add --direction minimize or --direction maximize."
         )
     count = len(own.get("direction") or directions)
-    unnamed = own.get("metric") or (["value"] if count == 1 else [f"value_{index}" for index in range(count)])
+    unnamed = own.get("metric") or value_names(count)
     return own | given | {"metric": metrics if names else unnamed + metrics, "direction": directions}
+
+
+def value_names(count: int) -> list[str]:
+    """For an objective's values, where its study has not named them."""
+    return ["value"] if count == 1 else [f"value_{index}" for index in range(count)]
 
 
 def script_tools(script: Script, wanted: list[str]) -> dict[str, Any]:

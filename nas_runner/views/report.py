@@ -15,13 +15,14 @@ from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from nas_runner.errors import UsageError
 from nas_runner.files import published
 from nas_runner.jsonable import strict_json
+from nas_runner.search.script import OWN
 from nas_runner.search.settings import Settings, flag
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front
 from nas_runner.store.study import Row, StoredStudy
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
-from nas_runner.views.study import counts_text, failure_groups, next_commands
+from nas_runner.views.study import counts_text, failure_groups, next_commands, objective_names
 from nas_runner.views.words import command, duration, number, parameters, printable
 
 _OTHER_CURVES = 40
@@ -40,7 +41,7 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
     environment.policies["json.dumps_function"] = lambda document, **_: strict_json(document)
     page = environment.get_template("report.html").render(
         study=study,
-        names=[entry["metric"] or "value" for entry in study["objectives"]],
+        names=objective_names(study),
         counts=counts_text(study),
         verdict=VERDICTS[study["health"]["verdict"]][0],
         heading=heading,
@@ -68,10 +69,7 @@ def _figures(
     stored: StoredStudy, study: dict[str, Any], trials: list[Row], values: dict[int, list[float]]
 ) -> dict[str, Any]:
     health, readings = study["health"], stored.rows(tables.readings)
-    names, params = (
-        [entry["metric"] or "value" for entry in study["objectives"]],
-        {r["trial"]: r["params"] for r in trials},
-    )
+    names, params = objective_names(study), {row["trial"]: row["params"] for row in trials}
     leaders = [entry["trial"] for entry in study["top"]]
     shown = {*leaders, *(row["trial"] for row in trials[:: 1 + len(trials) // _OTHER_CURVES])}
     epochs = stored.rows(tables.epochs, ["step_seconds"], trial=shown)
@@ -128,7 +126,7 @@ def _repeating_command(study: dict[str, Any]) -> str | None:
         return None
     usual, words = asdict(Settings("", seed=-1)), []
     for name, value in (settings | {"default_epochs": None, "space": ""}).items():
-        if value != usual[name] and value not in (None, "script"):
+        if value != usual[name] and value not in (None, OWN):
             for entry in value if isinstance(value, list) else [value]:
                 words += [flag(name)] if entry is True else [f"{flag(name)}={entry}"]
     return command("search", settings["space"], study["storage"], f"--study={study['study']}-again", *words)

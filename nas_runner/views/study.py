@@ -59,6 +59,10 @@ def print_scores(console: Console, result: Document) -> None:
     _print_table(console, [f"on {result['rows']:,} rows", "the model", f"baseline ({result['baseline_is']})"], rows)
 
 
+def objective_names(study: Document) -> list[str]:
+    return [entry["metric"] or "value" for entry in study["objectives"]]
+
+
 def counts_text(study: Document) -> str:
     trials = study["trials"] | {"pruned": study["trials"]["pruned"] - study["trials"]["infeasible"]}
     states = ("complete", "pruned", "infeasible", "failed", "running", "waiting")
@@ -151,7 +155,7 @@ def _print_heading(console: Console, study: Document) -> None:
 def _print_front(console: Console, study: Document) -> None:
     if study["pareto_front"]:
         console.print("\nThe Pareto front, from which `export --trial` picks:")
-        names = [entry["metric"] or "value" for entry in study["objectives"]]
+        names = objective_names(study)
         rows = [[trial["trial"], *trial["values"], parameters(trial["params"])] for trial in study["pareto_front"]]
         _print_table(console, ["trial", *names, "choices"], rows)
 
