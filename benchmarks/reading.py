@@ -11,7 +11,10 @@ from benchmarks.measure import measure, print_machine, print_table
 
 READ = """
 import pathlib, time
-from nas_runner.data import columns, layout, prepare, readers, table_files, table_samples
+from nas_runner.data import layout, prepare, readers
+from nas_runner.data.tables import table_samples
+from nas_runner.data.tables import columns
+from nas_runner.data.tables import table_files
 
 def peak():
     return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000

@@ -46,7 +46,7 @@ else:
 
 def cached(dataset: Any) -> Any:
     """Run a `tf.data.Dataset` once a study, and give every trial what it produced. Later stages stay live."""
-    from nas_runner.training import caching
+    from nas_runner.training.pipelines import caching
 
     return caching.cached(dataset, caller=sys._getframe(1).f_code.co_name)
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from nas_runner import defaults
+from nas_runner.config.settings import Settings, checked
+from nas_runner.config.space_file import copy_bundled, split_entry
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.health import health_of, known_health, slow_host_trials, store_health
+from nas_runner.jobs.script import OWN, value_names
 from nas_runner.search.launch import Launch
 from nas_runner.search.progress import Listener
-from nas_runner.search.script import OWN, value_names
-from nas_runner.search.settings import Settings, checked
-from nas_runner.search.space_file import copy_bundled, split_entry
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.study import StoredStudy
@@ -259,11 +259,11 @@ def diagnose(
     if (log is None and column is not None) or (study is None and replay):
         raise UsageError("--column goes with --log, and --replay with a study.")
     if log is not None:
-        from nas_runner.data.logs import read_log
+        from nas_runner.data.logs.log_files import read_log
         from nas_runner.diagnosis.log import diagnose_log
 
         return diagnose_log(read_log(Path(log).expanduser(), column))
-    from nas_runner.search.replay import replay as replay_trials
+    from nas_runner.profiling.replay import replay as replay_trials
 
     with Database(Location.parse(storage)) as database, _quiet_optuna():
         health = health_of(stored := database.get(str(study)))
@@ -288,7 +288,7 @@ def profile(
     given = checked(
         {"space": space, "data": data, "target": target, "task": task, "cache": cache, "workers": workers, "seed": seed}
     )
-    from nas_runner.search.profile import profile_space, profile_trial
+    from nas_runner.profiling.profile import profile_space, profile_trial
 
     with _quiet_optuna(), live_view(quiet=True):
         if trial is None:
@@ -299,7 +299,7 @@ def profile(
 
 def cache(action: str = "list", study: str | None = None, *, storage: str = defaults.STORAGE) -> list[dict[str, Any]]:
     """List, clear or refresh the data that a study, or every study, has cached. Returns what is then there."""
-    from nas_runner.search import caches
+    from nas_runner.jobs import caches
 
     changes = {"list": None, "clear": caches.clear, "refresh": caches.refresh}
     if action not in changes:

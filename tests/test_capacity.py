@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nas_runner.search import slots
+from nas_runner.jobs import slots
 from nas_runner.telemetry import capacity, kernel
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nas_runner
-from nas_runner.data.logs import read_log
+from nas_runner.data.logs.log_files import read_log
 from nas_runner.diagnosis.onsets import at_least, find_spells
 
 SECONDS = [12, 10, 10, 11, 10, 60, 61, 60]

@@ -15,11 +15,11 @@ from nas_runner.data.layout import DataOptions
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers import read_file
-from nas_runner.training import caching, quick_filter
 from nas_runner.training.link import Link
-from nas_runner.training.pipeline_review import review
-from nas_runner.training.sources import open_source
-from nas_runner.training.stages import digest_of, kinds_in
+from nas_runner.training.pipelines import caching, quick_filter
+from nas_runner.training.pipelines.pipeline_review import review
+from nas_runner.training.pipelines.sources import open_source
+from nas_runner.training.pipelines.stages import digest_of, kinds_in
 
 Dataset = tf.data.Dataset
 X = np.random.default_rng(0).standard_normal((60, 3)).astype("float32")

@@ -7,8 +7,8 @@ from unittest import mock
 import optuna
 import pytest
 
-from nas_runner.search import private
-from nas_runner.search.private import (
+from nas_runner.optuna_private import studies as private
+from nas_runner.optuna_private.studies import (
     ThriftyStorage,
     grid_size,
     stoppable,
@@ -33,7 +33,7 @@ assert runtime_is_started()
 def test_a_pipelines_stages_are_seen():
     import tensorflow as tf
 
-    from nas_runner.training.stages import is_batched
+    from nas_runner.training.pipelines.stages import is_batched
 
     samples = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 2)), tf.zeros((8, 1))))
     batches = samples.batch(4, drop_remainder=True).prefetch(1)

@@ -4,7 +4,7 @@ import pytest
 from helpers import DENSE, cli, write_space
 
 import nas_runner
-from nas_runner.search import watch
+from nas_runner.jobs import watch
 from nas_runner.views.profile import print_profile
 from nas_runner.views.words import plain_console
 

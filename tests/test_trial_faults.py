@@ -9,7 +9,7 @@ from helpers import DENSE, MODES, cli, endings_of, is_alive, trials_of, wait_unt
 
 import nas_runner
 from nas_runner.isolation import fork
-from nas_runner.search import watch
+from nas_runner.jobs import watch
 from nas_runner.telemetry import capacity
 
 HELPERS = """

@@ -47,7 +47,8 @@ def read_file(path: Path, options: DataOptions, notes: list[str]) -> FileData:
 
 def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
     """Validation data, test data or rows to predict, read as the training file was."""
-    from nas_runner.data import images, table_files, table_samples
+    from nas_runner.data import images
+    from nas_runner.data.tables import table_files, table_samples
 
     suffix = path.suffix.lower()
     with _os_errors(path):
@@ -88,7 +89,11 @@ def _kind(path: Path, options: DataOptions) -> str:
 
 
 def _read_training_table(path: Path, options: DataOptions, notes: list[str]) -> FileData:
-    from nas_runner.data import columns, table_files, table_samples  # which import pandas
+    from nas_runner.data.tables import (
+        columns,  # which import pandas
+        table_files,  # which import pandas
+        table_samples,  # which import pandas
+    )
 
     table = table_files.read_table(path, [name for name in (options.target, options.group) if name], notes)
     layout = columns.infer_layout(table, options, notes)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.inputs import find_space
 from nas_runner.errors import UsageError
 from nas_runner.files import published
 from nas_runner.models.card import add_card
 from nas_runner.models.jobs import run_job
 from nas_runner.protocol import ExportTask
-from nas_runner.search.inputs import find_space
 from nas_runner.store import tables
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy

@@ -10,9 +10,9 @@ from nas_runner.data.splits import Array
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Job, Program
 from nas_runner.isolation.spawn import SpawnIsolation
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.solo import run_alone
 from nas_runner.protocol import Ending, PredictTask, SpaceSource
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.solo import run_alone
 
 
 def run_job(label: str, task: object, scratch: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nas_runner.config.inputs import find_space
 from nas_runner.data.cache import Manifest
 from nas_runner.data.layout import Layout, Samples
 from nas_runner.data.npz import read_unlabelled
@@ -21,7 +22,6 @@ from nas_runner.models.card import read_card
 from nas_runner.models.export import find_winner
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import class_probabilities, has_one_label, score
-from nas_runner.search.inputs import find_space
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 

@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config import inputs
 from nas_runner.data.cache import Manifest
 from nas_runner.data.partitions import SMALL_ROWS
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.files import published
 from nas_runner.isolation.base import Isolation
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import ensure_data, pipeline_cache
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.slots import slots_for
+from nas_runner.jobs.solo import Answerer, Errand, run_all
 from nas_runner.protocol import Best, Ending, Epoch, Objective
-from nas_runner.search import inputs
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import ensure_data, pipeline_cache
-from nas_runner.search.plan import Plan
-from nas_runner.search.slots import slots_for
-from nas_runner.search.solo import Answerer, Errand, run_all
 from nas_runner.seeds import derive_seed
 from nas_runner.store import tables
 from nas_runner.store.ranking import ranked

@@ -4,9 +4,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from nas_runner.config.settings import Settings
 from nas_runner.files import remove
 from nas_runner.protocol import Best
-from nas_runner.search.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
 from nas_runner.store.ranking import ranked, worth_keeping
 from nas_runner.store.study import StoredStudy

@@ -9,17 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config import inputs
+from nas_runner.config.settings import OF_THE_HOST, Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import DataChanged
+from nas_runner.jobs.script import OWN, read_script, script_tools, with_script
 from nas_runner.protocol import MEASURES, Script
-from nas_runner.search import inputs
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import DataChanged
 from nas_runner.search.progress import Listener
 from nas_runner.search.run import Request, run_study
-from nas_runner.search.script import OWN, read_script, script_tools, with_script
-from nas_runner.search.settings import OF_THE_HOST, Settings
-from nas_runner.search.space_file import SpaceFile
 from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.location import Location

@@ -11,16 +11,16 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from nas_runner.config.settings import Settings
 from nas_runner.errors import SearchError, UsageError
+from nas_runner.jobs.calls import answer_call
+from nas_runner.optuna_private import studies as private
 from nas_runner.protocol import Call, Ending, Finished, Reply
-from nas_runner.search import private
 from nas_runner.search.brute_force import is_exhausted
-from nas_runner.search.calls import answer_call
 from nas_runner.search.keeper import Keeper
 from nas_runner.search.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.samplers import make_sampler
-from nas_runner.search.settings import Settings
 from nas_runner.store import tables
 from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail

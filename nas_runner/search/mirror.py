@@ -12,11 +12,11 @@ import cloudpickle
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from nas_runner.config.space_file import PICKLED_OBJECTIVE
 from nas_runner.errors import UsageError
+from nas_runner.optuna_private import studies as private
 from nas_runner.protocol import Finished
-from nas_runner.search import private
 from nas_runner.search.progress import Listener, Status
-from nas_runner.search.space_file import PICKLED_OBJECTIVE
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.study import StoredStudy

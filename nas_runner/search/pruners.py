@@ -4,7 +4,7 @@ import math
 
 from optuna import pruners
 
-from nas_runner.search.settings import Settings
+from nas_runner.config.settings import Settings
 
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.

@@ -10,20 +10,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from nas_runner.config.epochs import default_epochs
+from nas_runner.config.origin import Origin
+from nas_runner.config.settings import Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.data.cache import Manifest
 from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.search.epochs import default_epochs
-from nas_runner.search.interrupts import Interrupts
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import DataChanged, ensure_data, pipeline_cache
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.slots import slots_for
 from nas_runner.search.ledger import Ledger
-from nas_runner.search.loading import DataChanged, ensure_data, pipeline_cache
-from nas_runner.search.origin import Origin
-from nas_runner.search.plan import Plan
 from nas_runner.search.progress import Listener
-from nas_runner.search.settings import Settings
-from nas_runner.search.slots import slots_for
-from nas_runner.search.space_file import SpaceFile
 from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.folder import cap_log

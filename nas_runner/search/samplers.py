@@ -9,8 +9,8 @@ from optuna.samplers import BaseSampler, QMCSampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
+from nas_runner.optuna_private.studies import study_view
 from nas_runner.search.brute_force import BruteForceSampler
-from nas_runner.search.private import study_view
 from nas_runner.seeds import derive_seed
 
 

@@ -9,17 +9,17 @@ from multiprocessing.connection import wait
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Slot
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.watch import TICK_SECONDS, RemoteWatch, Watch
 from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Sensed, Training, WorthKeeping
 from nas_runner.search.failures import FailureStreak
-from nas_runner.search.interrupts import Interrupts
 from nas_runner.search.ledger import Ledger, TrialGone
 from nas_runner.search.memory_guard import choose_victim
 from nas_runner.search.monitor import Monitor
-from nas_runner.search.plan import Plan
 from nas_runner.search.progress import Listener, Pace, Status, Working
 from nas_runner.search.record import TrialRecord
 from nas_runner.search.slow_host import SlowHost
-from nas_runner.search.watch import TICK_SECONDS, RemoteWatch, Watch
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import Meter

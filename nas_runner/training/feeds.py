@@ -13,9 +13,9 @@ import tensorflow as tf
 from nas_runner.data.cache import Manifest, map_arrays
 from nas_runner.data.splits import Array, Split, map_leaves, window_rows
 from nas_runner.errors import UsageError
-from nas_runner.training.caching import arrays_behind, open_split
 from nas_runner.training.options import FitOptions
-from nas_runner.training.sources import Source
+from nas_runner.training.pipelines.caching import arrays_behind, open_split
+from nas_runner.training.pipelines.sources import Source
 from nas_runner.training.space import Space
 
 

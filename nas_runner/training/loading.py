@@ -9,9 +9,9 @@ from nas_runner.data.container import Data
 from nas_runner.data.prepare import Stream, prepare
 from nas_runner.errors import UsageError
 from nas_runner.protocol import DataTask, Ending, Finished
-from nas_runner.training.caching import open_split
-from nas_runner.training.datasets import look_at
 from nas_runner.training.link import Link
+from nas_runner.training.pipelines.caching import open_split
+from nas_runner.training.pipelines.datasets import look_at
 from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.space import Space, import_space
 

@@ -72,7 +72,8 @@ def _no_gpus() -> Iterator[None]:
 
 
 def _do(task: object, link: Link) -> Finished:
-    from nas_runner.training import caching, loading, packing, runtime, space, trial
+    from nas_runner.training import loading, packing, runtime, space, trial
+    from nas_runner.training.pipelines import caching
 
     match task:
         case TrialTask():

@@ -15,9 +15,9 @@ from nas_runner.protocol import MEASURES, Best, Call, Ending, Flush, Objective, 
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded
 from nas_runner.training.epoch_clock import EpochClock
-from nas_runner.training.input_meter import InputMeter
 from nas_runner.training.link import Link
 from nas_runner.training.options import FitOptions
+from nas_runner.training.pipelines.input_meter import InputMeter
 from nas_runner.training.sensors import Sensors
 from nas_runner.training.tensors import values_of
 

@@ -11,14 +11,14 @@ from nas_runner.protocol import MEASURES, Best, Ending, Finished, Measures, Obje
 from nas_runner.training.checkpoint import Checkpoint
 from nas_runner.training.endings import TrialEnded, one_line
 from nas_runner.training.feeds import first_inputs
-from nas_runner.training.input_meter import InputMeter
 from nas_runner.training.latency import latency_ms, one_sample
 from nas_runner.training.link import Link
 from nas_runner.training.options import FitOptions
+from nas_runner.training.pipelines.input_meter import InputMeter
+from nas_runner.training.pipelines.sources import Source
 from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.recorder import Lap, Recorder
 from nas_runner.training.sensors import Sensors
-from nas_runner.training.sources import Source
 from nas_runner.training.trainers import Trainer, build_optimizer
 from nas_runner.training.work import architecture_of, describe_model, size_of
 

@@ -12,11 +12,11 @@ import optuna
 from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
+from nas_runner.config.settings import Settings, flag
 from nas_runner.errors import UsageError
 from nas_runner.files import published
+from nas_runner.jobs.script import OWN
 from nas_runner.jsonable import strict_json
-from nas_runner.search.script import OWN
-from nas_runner.search.settings import Settings, flag
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front
 from nas_runner.store.study import Row, StoredStudy

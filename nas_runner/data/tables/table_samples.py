@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.cells import Cells
-from nas_runner.data.grid import Table
 from nas_runner.data.layout import Column, Layout, Samples
 from nas_runner.data.splits import Array
+from nas_runner.data.tables.cells import Cells
+from nas_runner.data.tables.grid import Table
 from nas_runner.errors import UsageError
 
 

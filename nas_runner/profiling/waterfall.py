@@ -9,8 +9,8 @@ from typing import Any
 import psutil
 
 from nas_runner.isolation.stacks import place_in
+from nas_runner.jobs.watch import Watch
 from nas_runner.protocol import Finished, Stage
-from nas_runner.search.watch import Watch
 from nas_runner.telemetry import process
 from nas_runner.telemetry.gpu import Gpus
 

@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from nas_runner import defaults
+from nas_runner.config.direction import directions_for
+from nas_runner.config.enqueue import enqueued_params
 from nas_runner.data.layout import DataOptions
 from nas_runner.data.targets import TASKS
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.isolation.modes import MODES
 from nas_runner.protocol import MEASURES, Objective
-from nas_runner.search.direction import directions_for
-from nas_runner.search.enqueue import enqueued_params
 
 _LEAST = {"trials": 1, "epochs": 1, "workers": 1, "patience": 1, "keep": 1, "pruner_warmup": 0, "seed": 0}
 _LEAST |= {

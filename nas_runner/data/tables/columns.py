@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.cells import Cells
-from nas_runner.data.grid import Table, folded
 from nas_runner.data.layout import Column, DataOptions, Layout
 from nas_runner.data.splits import Array
+from nas_runner.data.tables.cells import Cells
+from nas_runner.data.tables.grid import Table, folded
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
 

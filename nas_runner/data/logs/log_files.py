@@ -6,10 +6,10 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
-from nas_runner.data.keras_log import read_keras_log
+from nas_runner.data.logs.keras_log import read_keras_log
+from nas_runner.data.logs.time_table import read_time_table
+from nas_runner.data.logs.timing_log import DURATION, WITH_UNIT, TimingLog, parse_duration, unit_in
 from nas_runner.data.text import read_text
-from nas_runner.data.time_table import read_time_table
-from nas_runner.data.timing_log import DURATION, WITH_UNIT, TimingLog, parse_duration, unit_in
 from nas_runner.errors import UsageError, list_choices
 
 _MOST_BYTES = 200 * 10**6

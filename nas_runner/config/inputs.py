@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.origin import Origin
+from nas_runner.config.settings import FILES, Settings, flag
+from nas_runner.config.space_file import SpaceFile, bundled_spaces, split_entry
 from nas_runner.data.readers import check_readable
 from nas_runner.errors import UsageError
-from nas_runner.search.origin import Origin
-from nas_runner.search.settings import FILES, Settings, flag
-from nas_runner.search.space_file import SpaceFile, bundled_spaces, split_entry
 from nas_runner.store.study import StoredStudy
 
 _NOT_FOR_AN_OBJECTIVE = ("data", "task", "split", "folds", "validation_split", "patience", "cache")

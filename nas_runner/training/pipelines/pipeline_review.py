@@ -7,10 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from nas_runner.protocol import Advice
-from nas_runner.training.caching import ORIGIN
+from nas_runner.training.pipelines.caching import ORIGIN
+from nas_runner.training.pipelines.sources import Source
+from nas_runner.training.pipelines.stages import kind_of, kinds_in, nodes_in, random_stages
 from nas_runner.training.private import pipeline_stages, stage_functions, stage_settings
-from nas_runner.training.sources import Source
-from nas_runner.training.stages import kind_of, kinds_in, nodes_in, random_stages
 
 _HUGE_BUFFER_BYTES, _HUGE_BUFFER_ELEMENTS = 200e6, 10_000
 _LARGE_CONSTANT_BYTES, _LARGE_COPY_BYTES = 10e6, 100e6

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_runner.data.grid import Rows, Table, table_from
 from nas_runner.data.splits import Array
+from nas_runner.data.tables.grid import Rows, Table, table_from
 from nas_runner.data.text import read_text
 from nas_runner.errors import UsageError
 

@@ -10,9 +10,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.grid import Table
 from nas_runner.data.layout import Column
 from nas_runner.data.splits import Array
+from nas_runner.data.tables.grid import Table
 from nas_runner.data.text import MISSING_MARKS, parse_number, spelling_key
 from nas_runner.errors import UsageError
 

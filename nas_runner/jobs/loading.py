@@ -5,6 +5,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from nas_runner.config.origin import Origin
+from nas_runner.config.settings import FILES, Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
@@ -12,12 +15,9 @@ from nas_runner.data.readers import read_file, read_like, read_sample_data
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.files import remove
 from nas_runner.isolation.base import Isolation, Job
+from nas_runner.jobs.solo import Answerer, run_alone
+from nas_runner.profiling.waterfall import Waterfall
 from nas_runner.protocol import DataTask, Ending
-from nas_runner.search.origin import Origin
-from nas_runner.search.settings import FILES, Settings
-from nas_runner.search.solo import Answerer, run_alone
-from nas_runner.search.space_file import SpaceFile
-from nas_runner.search.waterfall import Waterfall
 from nas_runner.store.folder import StudyFolder, log_tail
 
 _log = logging.getLogger("nas_runner")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nas_runner.data.timing_log import TimingLog
+from nas_runner.data.logs.timing_log import TimingLog
 
 _HEADER = re.compile(r"\bEpoch (\d+)\s*/\s*\d+\s*$|\bEpoch (\d+)/\d+\s+(?=\d+/\d+ )")
 _STEPS = re.compile(r"(\d+)/(\d+|Unknown)\s*(?:\[[=>.]*\]|[━─=�?â”�]+|-)")

@@ -6,8 +6,8 @@ from collections import Counter
 from itertools import dropwhile
 from pathlib import Path
 
+from nas_runner.data.logs.timing_log import TimingLog, parse_duration, unit_in
 from nas_runner.data.text import parse_number
-from nas_runner.data.timing_log import TimingLog, parse_duration, unit_in
 from nas_runner.errors import UsageError, list_choices
 
 _TIME_WORDS = {"time", "times", "seconds", "sec", "secs", "s", "ms", "duration", "elapsed", "latency", "runtime"}

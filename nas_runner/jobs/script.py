@@ -5,13 +5,13 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.direction import direction_of
+from nas_runner.config.settings import checked
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
+from nas_runner.jobs.solo import run_alone
 from nas_runner.protocol import MEASURES, Ending, Script, ScriptTask
-from nas_runner.search.direction import direction_of
-from nas_runner.search.settings import checked
-from nas_runner.search.solo import run_alone
-from nas_runner.search.space_file import SpaceFile
 from nas_runner.store.folder import log_tail
 
 OWN = "script"  # as a study's sampler or pruner

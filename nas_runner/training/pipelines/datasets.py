@@ -10,8 +10,8 @@ import tensorflow as tf
 from nas_runner.data.prepare import Stream
 from nas_runner.data.splits import map_leaves
 from nas_runner.errors import UsageError
-from nas_runner.training.caching import arrays_behind
-from nas_runner.training.sources import Source
+from nas_runner.training.pipelines.caching import arrays_behind
+from nas_runner.training.pipelines.sources import Source
 
 _TARGETS_READ, _FEWEST_TARGETS = 2000, 200
 _MOST_SECONDS = 3.0

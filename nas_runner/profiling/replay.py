@@ -6,20 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config import inputs
+from nas_runner.config.settings import Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.data.cache import Manifest
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import needs_loading, pipeline_cache
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.slots import make_slots
+from nas_runner.jobs.solo import Answerer, run_alone
 from nas_runner.protocol import Epoch
-from nas_runner.search import inputs
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import needs_loading, pipeline_cache
-from nas_runner.search.plan import Plan
-from nas_runner.search.settings import Settings
-from nas_runner.search.slots import make_slots
-from nas_runner.search.solo import Answerer, run_alone
-from nas_runner.search.space_file import SpaceFile
 from nas_runner.store import tables
 from nas_runner.store.study import Row, StoredStudy
 

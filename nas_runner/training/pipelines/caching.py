@@ -19,10 +19,10 @@ from nas_runner.errors import UsageError
 from nas_runner.files import remove
 from nas_runner.protocol import Note, Progress
 from nas_runner.training.link import Link
+from nas_runner.training.pipelines.quick_filter import filtered
+from nas_runner.training.pipelines.sources import Source, open_source, takes_trial
+from nas_runner.training.pipelines.stages import digest_of, is_batched, is_infinite, kind_of, random_stages
 from nas_runner.training.private import pipeline_stages
-from nas_runner.training.quick_filter import filtered
-from nas_runner.training.sources import Source, open_source, takes_trial
-from nas_runner.training.stages import digest_of, is_batched, is_infinite, kind_of, random_stages
 from nas_runner.training.tensors import shared_tensor
 
 _ROWS_A_READ = 256

@@ -15,9 +15,9 @@ import numpy as np
 import tensorflow as tf
 
 from nas_runner.errors import UsageError
+from nas_runner.training.pipelines.stages import is_batched, is_infinite, kinds_in
 from nas_runner.training.private import traces_without_seed
 from nas_runner.training.space import accepts
-from nas_runner.training.stages import is_batched, is_infinite, kinds_in
 
 _ELEMENTS_SEEN = 3
 

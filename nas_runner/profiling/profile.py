@@ -6,22 +6,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config import inputs
+from nas_runner.config.settings import Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.diagnosis import input_wait, tracing
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import load, needs_loading, pipeline_cache
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.slots import slots_for
+from nas_runner.jobs.solo import Answerer, run_alone
+from nas_runner.profiling.waterfall import Waterfall
 from nas_runner.protocol import Ending, InputPace, Objective, TrialTask
-from nas_runner.search import inputs
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import load, needs_loading, pipeline_cache
-from nas_runner.search.plan import Plan
 from nas_runner.search.record import TrialRecord
-from nas_runner.search.settings import Settings
-from nas_runner.search.slots import slots_for
-from nas_runner.search.solo import Answerer, run_alone
-from nas_runner.search.space_file import SpaceFile
-from nas_runner.search.waterfall import Waterfall
 from nas_runner.store import tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.frames import evidence_frames

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.settings import Settings
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.isolation.base import Job, Slot
 from nas_runner.protocol import SpaceSource, TrialTask
 from nas_runner.search import pruners
-from nas_runner.search.settings import Settings
 from nas_runner.seeds import derive_seed
 from nas_runner.store.folder import StudyFolder
 

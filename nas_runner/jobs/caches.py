@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config import inputs
+from nas_runner.config.origin import Origin
 from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import entries_in
 from nas_runner.files import remove
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.search import inputs
-from nas_runner.search.interrupts import Interrupts
-from nas_runner.search.loading import ensure_data
-from nas_runner.search.origin import Origin
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.loading import ensure_data
 from nas_runner.store.study import StoredStudy
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import optuna
 
 from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.calls import answer_call
+from nas_runner.jobs.watch import TICK_SECONDS, Watch
 from nas_runner.protocol import Call, Finished, Flush, Reading, Reply, WorthKeeping
-from nas_runner.search.calls import answer_call
-from nas_runner.search.watch import TICK_SECONDS, Watch
 
 Observer = Callable[[object, Watch], None]
 

@@ -14,9 +14,9 @@ from typing import Any
 from nas_runner.protocol import InputPace, Pipeline
 from nas_runner.training.checkpoint import state_variables
 from nas_runner.training.link import Link
-from nas_runner.training.pipeline_review import review
+from nas_runner.training.pipelines.pipeline_review import review
+from nas_runner.training.pipelines.sources import Source
 from nas_runner.training.sensors import Sensors
-from nas_runner.training.sources import Source
 
 _HELD_BATCHES = 6  # several, since their lengths may differ
 _SUSPECT_SHARE = 0.05

@@ -1,0 +1,1 @@
+"""Read the times in a user's log, for `diagnose --log`."""
