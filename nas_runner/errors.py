@@ -1,7 +1,7 @@
 """The errors that users see, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UsageError(ValueError):
@@ -18,3 +18,10 @@ def list_choices(given: str, choices: Iterable[str], label: str) -> str:
     text = f"{label}: {', '.join(names) or 'none'}."
     close = difflib.get_close_matches(given, names, n=1)
     return f"{text} Did you mean '{close[0]}'?" if close else text
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and all that lie behind it, since libraries wrap one in another."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -3,9 +3,11 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from nas_runner.errors import UsageError, causes
 
 
 @contextmanager
@@ -26,6 +28,16 @@ def published(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
+@contextmanager
+def output_file(path: Path) -> Iterator[Path]:
+    """The same for a file that the user has named, and so can name better."""
+    try:
+        with published(path) as draft:
+            yield draft
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
@@ -33,12 +45,22 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def changed_files(paths: Iterable[Path], seen: dict[Path, int]) -> Iterator[Path]:
+    """Those that were written since `seen` last noted them."""
+    for path in paths:
+        try:
+            stamp = path.stat().st_mtime_ns
+        except FileNotFoundError:
+            continue
+        if seen.get(path) != stamp:
+            seen[path] = stamp
+            yield path
+
+
 def is_disk_full(error: BaseException | None) -> bool:
-    """Whether lack of space lies behind this error, however libraries have wrapped it."""
-    while error is not None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return True
-        if "disk is full" in str(error) or "No space left on device" in str(error):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+    return any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        or "disk is full" in str(cause)
+        or "No space left on device" in str(cause)
+        for cause in causes(error)
+    )

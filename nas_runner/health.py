@@ -31,10 +31,10 @@ def health_of(study: StoredStudy, *, hurried: bool = False) -> dict[str, Any]:
     return health
 
 
-def known_health(study: StoredStudy) -> dict[str, Any]:
+def known_health(study: StoredStudy, *, hurried: bool = True) -> dict[str, Any]:
     """What the last search stored as it ended, if nothing has been measured since. That needs no pandas."""
     known = study.result("health")
-    return known["diagnosis"] if known and known["stamp"] == _stamp(study) else health_of(study, hurried=True)
+    return known["diagnosis"] if known and known["stamp"] == _stamp(study) else health_of(study, hurried=hurried)
 
 
 def store_health(study: StoredStudy) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def test_the_supervisor_imports_neither_tensorflow_nor_the_space(tiny_npz):
 
 def test_the_function_search_is_not_hidden_by_the_package_of_that_name():
     code = "import nas_runner.search.launch\nfrom nas_runner import search\nassert callable(search)"
-    assert "nas_runner.api" in loaded_after(code)
+    assert "nas_runner.api.searching" in loaded_after(code)
 
 
 def test_commands_print_only_their_document_on_standard_output(tiny_npz):
@@ -93,5 +93,5 @@ def test_a_real_search_is_interrupted_and_resumed_from_another_folder(tmp_path):
     Path("elsewhere").mkdir()
     result = cli_json("resume", "gp", "--storage", f"sqlite:///{tmp_path}/studies/studies.db", cwd="elsewhere")
     assert [trial.state.name for trial in trials_of("gp")] == ["COMPLETE"] * 3
-    assert result["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 3}]
+    assert result["trainers"] == [{"trainer": "compiled", "trainer_reason": None, "trials": 3}]
     assert nas_runner.timings("gp").groupby("trial").epoch.agg(list).tolist() == [list(range(30))] * 3

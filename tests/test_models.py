@@ -39,7 +39,7 @@ def test_a_table_is_searched_exported_and_predicted_in_the_users_own_terms():
     study = nas_runner.search(
         write_space(DENSE, BUILD), data="train.csv", test_data="test.csv", trials=2, epochs=30, seed=0
     )
-    assert "TPE" in study["cautions"][0]
+    assert "TPE" in study["warnings"][0]
     nas_runner.export("space", "best.keras")
 
     # The exported layers on raw rows give what the trial's model gives on the rows that it was scored on.
@@ -122,7 +122,7 @@ def test_retraining_passes_over_a_lucky_trial_and_exports_an_ensemble_on_all_the
     assert Path("trained").read_text().split() == ["64x20"] * 6 + ["80x30"] * 2
     assert len(trials_of()) == 2
 
-    assert nas_runner.export("s", "best.keras")["members"] == 2
+    assert nas_runner.export("s", "best.keras")["ensemble"] == 2
     x = np.load(tiny_npz)["x"]
     members = [keras.saving.load_model(path)(x) for path in Path("studies").glob("*/retrained/*")]
     assert not np.allclose(*members)
@@ -145,7 +145,7 @@ def test_a_copied_space_learns_series_of_unequal_length_and_scale():
 
 
 def test_a_tie_is_pointed_out(scripted):
-    assert "3 trials tie" in scripted("yield 0.5", trials=3)["cautions"][0]
+    assert "3 trials tie" in scripted("yield 0.5", trials=3)["warnings"][0]
 
 
 def test_what_is_no_exported_model_is_refused(tiny_npz):

@@ -318,7 +318,7 @@ def test_a_whole_split_is_cached_once_through_a_kill_an_edit_and_a_refresh():
     assert nas_runner.cache() == []
     reads_since_last()
 
-    assert cli_json(*arguments)["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 2}]
+    assert cli_json(*arguments)["trainers"] == [{"trainer": "compiled", "trainer_reason": None, "trials": 2}]
     assert reads_since_last() == 300
     write_space(DENSE, SLOW.replace("range(300)", "range(200)"), "def train():\n    return costly().shuffle(50)")
     assert [(entry["holds"], entry["rows"]) for entry in nas_runner.cache("refresh", "s")] == [("train()", 200)]

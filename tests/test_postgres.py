@@ -118,7 +118,7 @@ def test_a_write_under_a_lost_lease_is_rolled_back(scripted, postgres):
             ):
                 with pytest.raises(LeaseLost):
                     write()
-        assert (stored.result("late"), len(stored.outcomes())) == (None, 1)
+        assert (stored.result("late"), len(stored.optuna.outcomes())) == (None, 1)
 
 
 def test_a_restart_of_the_database_loses_nothing(runner, postgres, postgres_server):

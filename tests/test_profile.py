@@ -45,11 +45,11 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
     for phase, comment in (("load_data", "# the load"), ("first batch", "# the first batch"), ("trace", "# the trace")):
         line = next(number for number, text in enumerate(lines, start=1) if comment in text)
         assert phases[phase]["seconds"] >= 1.5
-        assert phases[phase]["cpu_cores"] < 0.9
+        assert phases[phase]["busy_cores"] < 0.9
         assert any(f"space.py line {line} " in stack["place"] for stack in phases[phase]["stacks"]), phases[phase]
     assert phases["load model"]["seconds"] > 0
     assert 0.95 <= sum(row["seconds"] for row in phases.values()) / profile["seconds"] <= 1.001
-    assert profile["input"]["wait_share"] > 0.3
+    assert profile["input"]["input_wait_share"] > 0.3
     assert profile["input"]["pipeline_seconds"] > 0
     assert not Path("studies").exists()
     print_profile(plain_console(), profile)

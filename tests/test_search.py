@@ -54,7 +54,7 @@ def test_a_space_that_starts_tensorflow_at_import_searches_in_each_mode(mode):
     assert {entry["first_name"] for entry in attributes} == {"dense"}
     cores = len(os.sched_getaffinity(0))
     assert all(0 < share <= max(1, cores // 2) for entry in attributes for share in entry["share"])
-    assert result["trainers"] == [{"trainer": "compiled", "reason": None, "trials": 2}]
+    assert result["trainers"] == [{"trainer": "compiled", "trainer_reason": None, "trials": 2}]
     failure = result["failures"][0]
     assert (failure["reason"], failure["phase"]) == ("RuntimeError: only this one", "build")
     assert "space.py" in failure["traceback"]

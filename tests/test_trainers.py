@@ -9,9 +9,10 @@ from keras import layers
 from nas_runner.data.splits import Split
 from nas_runner.training import quick_adam, xla
 from nas_runner.training.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.training.fit_trainer import FitTrainer
 from nas_runner.training.options import FitOptions
 from nas_runner.training.tensors import shared_tensor
-from nas_runner.training.trainers import FitTrainer, choose_trainer
+from nas_runner.training.trainer_choice import choose_trainer
 
 RANDOM = np.random.default_rng(0)
 ROWS, BATCH, EPOCHS = 70, 16, 3  # so the last batch is partial

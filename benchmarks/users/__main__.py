@@ -49,7 +49,7 @@ def starved():
         ["an epoch in nas-runner", f"{before.epoch_seconds:.1f} s"],
         [
             "wait, measured and planted",
-            f"{finding['numbers']['wait_share']:.1%} and {1 - fed.epoch_seconds / before.epoch_seconds:.1%}",
+            f"{finding['numbers']['input_wait_share']:.1%} and {1 - fed.epoch_seconds / before.epoch_seconds:.1%}",
         ],
         [
             "an epoch after following the advice",

@@ -5,13 +5,13 @@ import logging.handlers
 import queue
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
 from pathlib import Path
 
 from nas_runner.config.settings import Settings
-from nas_runner.files import published, remove
+from nas_runner.files import changed_files, published, remove
 from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.slots import slots_for
@@ -117,7 +117,7 @@ class Node:
         job = Job(task, folder.log(number), folder.stack(number), job.slot)
         worker, limits = self._isolation.start(job), (self._settings.trial_timeout, self._settings.memory_limit)
         self._trials[key] = _Trial(number, Watch(f"Trial {number}", job, worker, *limits))
-        self._meter.begin(worker.pid)
+        self._meter.begin(worker.pid, job.slot.gpu)
 
     def _news_of(self, trial: _Trial, *, check: bool) -> list[object]:
         watch, news = trial.watch, list[object]()
@@ -139,10 +139,5 @@ class Node:
         return [*news[: len(news) - is_over], *self._changed(trial, files), *news[len(news) - is_over :]]
 
     def _changed(self, trial: _Trial, paths: list[Path]) -> list[File]:
-        files = []
-        for path in paths:
-            with suppress(FileNotFoundError):
-                if trial.sent.get(path) != (stamp := path.stat().st_mtime_ns):
-                    trial.sent[path] = stamp
-                    files.append(File(str(path.relative_to(self._folder.path)), path.read_bytes()))
-        return files
+        root = self._folder.path
+        return [File(str(path.relative_to(root)), path.read_bytes()) for path in changed_files(paths, trial.sent)]

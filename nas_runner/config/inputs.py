@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.checks import flag
 from nas_runner.config.origin import Origin
-from nas_runner.config.settings import FILES, Settings, flag
+from nas_runner.config.settings import FILES, Settings
 from nas_runner.config.space_file import SpaceFile, bundled_spaces, split_entry
 from nas_runner.data.readers import check_readable
 from nas_runner.errors import UsageError
@@ -38,12 +39,12 @@ def require_data(settings: Settings, space: SpaceFile, *, script_has_data: bool)
         raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
 
 
-def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Path]:
-    """A study's settings, space and working folder."""
+def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Origin]:
+    """With their paths as they are now."""
     origin = origin_of(stored)
     settings, space = follow_files(Settings(**stored.settings), origin, stored, {}), find_space(stored)
     origin.move_to(stored.location.home)
-    return settings, space, Path(origin.directory)
+    return settings, space, origin
 
 
 def follow_files(settings: Settings, origin: Origin, stored: StoredStudy, given: dict[str, Any]) -> Settings:
@@ -57,7 +58,7 @@ def follow_files(settings: Settings, origin: Origin, stored: StoredStudy, given:
 def find_space(stored: StoredStudy) -> SpaceFile:
     name = stored.settings["space"]
     if name in bundled_spaces():
-        return SpaceFile.read(name)
+        return _bundled_as_begun(stored, SpaceFile.read(name))
     file, entry = split_entry(name)
     path = origin_of(stored).follow(file, stored.location.home)
     if path is None:
@@ -69,3 +70,11 @@ def find_space(stored: StoredStudy) -> SpaceFile:
 
 def origin_of(stored: StoredStudy) -> Origin:
     return Origin(**stored.origin) if stored.origin else Origin(str(stored.location.home), str(Path.cwd()))
+
+
+def _bundled_as_begun(stored: StoredStudy, installed: SpaceFile) -> SpaceFile:
+    """An upgrade may change a bundled space, but not a study that is under way."""
+    stored.files.fetch(stored.folder.space)
+    copy = stored.folder.space / installed.source.path.name
+    is_other = copy.is_file() and copy.read_bytes() != installed.source.text.encode()
+    return replace(SpaceFile.read(str(copy)), name=installed.name) if is_other else installed

@@ -1,60 +1,28 @@
-"""A study's settings: checked where they enter, stored with the study, merged on resume."""
+"""A study's settings, named as their flags are: stored with the study, and merged on resume."""
 
 import math
-import numbers
-import re
 import secrets
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from nas_runner import defaults
+from nas_runner.config.checks import flag
 from nas_runner.config.direction import directions_for
-from nas_runner.config.enqueue import enqueued_params
 from nas_runner.data.layout import DataOptions
-from nas_runner.data.targets import TASKS
-from nas_runner.errors import UsageError, list_choices
-from nas_runner.isolation.modes import MODES
+from nas_runner.errors import UsageError
 from nas_runner.protocol import MEASURES, Objective
 
-_LEAST = {"trials": 1, "epochs": 1, "workers": 1, "patience": 1, "keep": 1, "pruner_warmup": 0, "seed": 0}
-_LEAST |= {
-    "folds": 2,
-    "window": 1,
-    "horizon": 0,
-    "max_params": 1,
-    "trials_per_gpu": 1,
-    "ensemble": 1,
-    "top": 1,
-    "seeds": 0,
-}
-_CHOICES: dict[str, Iterable[str]] = {
-    "direction": ("minimize", "maximize"),
-    "isolation": MODES,
-    "sampler": defaults.SAMPLERS,
-    "pruner": defaults.PRUNERS,
-    "task": TASKS,
-    "split": ("stratified", "time", "group"),
-    "on_slow_host": ("warn", "wait", "stop"),
-}
-_ALIASES = {
-    "params": "parameters",
-    "latency": "latency_ms",
-    "size": "size_mb",
-    "min": "minimize",
-    "max": "maximize",
-    "bruteforce": "brute-force",
-    "grid": "brute-force",
-    "halving": "successive-halving",
-}
 # Trials made under different values of these could not be compared.
 _FIXED = (
     *("metric", "direction", "seed", "validation_split", "task", "target", "drop", "na_value", "split", "group"),
     *("window", "horizon", "folds", "max_params", "max_latency_ms"),
 )
+OWN = "script"  # as the sampler or the pruner of a study whose script brings its own
+# BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
+# dozen steps, so until then validation scores say little about a model.
+_DEFAULT_WARMUP_STEPS = 150
 FILES = ("data", "validation_data", "test_data")
 OF_THE_HOST = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
-_LISTS = ("metric", "direction", "drop", "na_value")
 
 
 @dataclass(frozen=True)
@@ -149,6 +117,17 @@ class Settings:
     def planned_epochs(self) -> int:
         return self.epochs or self.default_epochs or defaults.EPOCHS
 
+    @property
+    def warmup_epochs(self) -> int | None:
+        """How long a trial is safe from the pruner; None if there is none."""
+        if self.pruner == "none":
+            return None
+        return max(2, math.ceil(self.planned_epochs / 4)) if self.pruner_warmup is None else self.pruner_warmup
+
+    @property
+    def warmup_steps(self) -> int:
+        return _DEFAULT_WARMUP_STEPS if self.pruner_warmup is None else 0
+
     def _check_combination(self) -> None:
         about_a_file = ("validation_data", "test_data", "target", "drop", "na_value", "group", "window")
         needs = dict.fromkeys(about_a_file, "data") | {"horizon": "window"}
@@ -165,63 +144,3 @@ class Settings:
 
 def _shown(value: Any) -> Any:
     return ", ".join(value) if isinstance(value, list) else value
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def checked(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, each in its stored form."""
-    return {
-        name: _checked(name, value)
-        for name, value in options.items()
-        if value is not None and value != [] and value != ()
-    }
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name == "enqueue":
-        return [params for entry in _as_list(value) for params in enqueued_params(entry)]
-    if name not in _LISTS:
-        return _checked_one(name, value)
-    entries = [_checked_one(name, entry) for entry in _as_list(value)]
-    entries = [_ALIASES.get(entry, entry) for entry in entries] if name == "metric" else entries
-    if name == "metric" and len(set(entries)) < len(entries):
-        raise UsageError("A --metric is given twice. Give each once.")
-    return entries
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _checked_one(name: str, value: Any) -> Any:
-    if name in _LEAST:
-        if not isinstance(value, numbers.Integral) or int(value) < _LEAST[name]:
-            raise UsageError(f"{flag(name)} must be a whole number, {_LEAST[name]} or more, but is {value!r}.")
-        return int(value)
-    if name in _CHOICES:
-        choice = str(value).lower().replace("_", "-")
-        choice = _ALIASES.get(choice, choice)
-        if choice not in _CHOICES[name]:
-            raise UsageError(f"{flag(name)} '{value}' is unknown. {list_choices(choice, _CHOICES[name], 'Choices')}")
-        return choice
-    if name in ("timeout", "trial_timeout", "lease", "max_latency_ms", "validation_split"):
-        most, wanted = (1, "a share between 0 and 1") if name == "validation_split" else (math.inf, "a time above 0")
-        if not isinstance(value, numbers.Real) or not 0 < float(value) < most:
-            raise UsageError(f"{flag(name)} must be {wanted}, but is {value!r}.")
-        return float(value)
-    if name in ("cache", "all_data"):
-        return bool(value)
-    if name == "gpus":
-        return ",".join(map(str, _as_list(value)))
-    return _bytes(value) if name == "memory_limit" else str(value)
-
-
-def _bytes(size: Any) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
-    count = match and int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
-    if not count or count < 10**7:
-        raise UsageError(f"--memory-limit must be a size such as 4GB or 1500MB, but is {size!r}.")
-    return count

@@ -71,13 +71,14 @@ class Finding:
             "spells": self.spells,
             "seconds_lost": round(self.seconds_lost, 2),
             "trials": self.trials,
+            "remedies": [],
             "numbers": {name: _rounded(value) for name, value in numbers.items()},
         }
 
 
 def verdict(findings: list[dict[str, Any]], *, enough_evidence: bool, notes: list[str]) -> dict[str, Any]:
     word = "degraded" if findings else "healthy" if enough_evidence else "insufficient-evidence"
-    return {"verdict": word, "findings": findings, "notes": notes}
+    return {"verdict": word, "findings": findings, "notes": notes, "remedies": [], "not_measurable": []}
 
 
 def seconds_text(seconds: float) -> str:

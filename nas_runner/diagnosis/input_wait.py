@@ -29,7 +29,7 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
             f"With no wait, an epoch would take {seconds_text(epoch * (1 - share))} instead of {seconds_text(epoch)}: "
             f"{1 / (1 - share):.1f} times as fast.",
             cure_for(evidence, int(str(trial))),
-            {"wait_share": share, "epoch_seconds": epoch, "epoch_seconds_without_wait": epoch * (1 - share)},
+            {"input_wait_share": share, "epoch_seconds": epoch, "epoch_seconds_without_wait": epoch * (1 - share)},
         )
         observed = f"In trial {trial}, the model waits for its input {share:.0%} of each epoch."
         yield Finding(explanation, observed, 1 / (1 - share), {int(str(trial)): lost}, "constant", False)

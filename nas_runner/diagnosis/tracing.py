@@ -1,6 +1,7 @@
 """A slow start, and functions that are traced again and again."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
@@ -15,8 +16,9 @@ _START_ADVICE = (
 )
 
 
-def is_slow_start(first: float, steady: float) -> bool:
-    return first >= _START_RATIO * steady and first >= steady + _START_SECONDS
+def is_slow_start(first: Any, steady: Any) -> Any:
+    """Of two numbers, or two series of them."""
+    return (first >= _START_RATIO * steady) & (first >= steady + _START_SECONDS)
 
 
 def slow_starts(evidence: Evidence) -> Iterator[Finding]:
@@ -29,7 +31,7 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
     # `fit` fetches and traces inside its first epoch, and the compiled path traces ahead of it.
     opening = (known.data_seconds - known.first_batch).clip(lower=0).fillna(0)
     start = opening + known.trace_seconds.where(known.trainer == "compiled", 0).fillna(0) + known["first"]
-    for trial in known.index[(start >= _START_RATIO * known.steady) & (start >= known.steady + _START_SECONDS)]:
+    for trial in known.index[is_slow_start(start, known.steady)]:
         row = known.loc[trial].to_dict()
         parts = {
             "opening the data": opening[trial],
@@ -46,8 +48,8 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
             row["load_seconds"] >= 1
         )
         numbers = {
-            "first_epoch_seconds": float(start[trial]),
-            "steady_epoch_seconds": row["steady"],
+            "first_seconds": float(start[trial]),
+            "steady_seconds": row["steady"],
             "open_data_seconds": float(opening[trial]),
             "first_batch_seconds": row["first_batch"],
             **{name: row[name] for name in ("trace_seconds", "load_seconds")},

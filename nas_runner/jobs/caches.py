@@ -4,13 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from nas_runner.config import inputs
-from nas_runner.config.origin import Origin
 from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import entries_in
 from nas_runner.files import remove
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.loading import ensure_data
+from nas_runner.jobs.solo import own_isolation
 from nas_runner.store.study import StoredStudy
 
 
@@ -19,7 +17,7 @@ def list_cached(stored: StoredStudy) -> list[dict[str, Any]]:
     found = [(stored.folder.data, "arrays", sum(manifest.rows.values()))] if manifest and manifest.rows else []
     found += [(path, f"{entry.label}()", entry.rows) for path, entry in entries_in(stored.folder.cache)]
     return [
-        {"study": stored.name, "holds": what, "rows": rows, "bytes": _size(path), "path": str(path)}
+        {"study": stored.name, "holds": what, "rows": rows, "size_mb": _size(path) / 1e6, "path": str(path)}
         for path, what, rows in found
     ]
 
@@ -31,14 +29,9 @@ def clear(stored: StoredStudy) -> None:
 
 def refresh(stored: StoredStudy) -> None:
     """Arrays that have changed are refused, as on resume, and the old ones are kept."""
-    settings, space, directory = inputs.stored_inputs(stored)
-    origin, folder = Origin(**stored.origin), stored.folder
-    origin.move_to(stored.location.home)
-    folder.create()
-    with (
-        Interrupts(),
-        MODES[DEFAULT_MODE](space.program(directory, folder.log("template"))) as isolation,
-    ):
+    settings, space, origin = inputs.stored_inputs(stored)
+    (folder := stored.folder).create()
+    with own_isolation(space.program(Path(origin.directory), folder.log("template"))) as isolation:
         ensure_data(settings, space, origin, folder, isolation, refresh=True)
     stored.update(settings.as_dict(), origin.as_dict())
 

@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from nas_runner.config.origin import Origin
 from nas_runner.config.settings import FILES, Settings
@@ -12,15 +13,23 @@ from nas_runner.data.cache import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
 from nas_runner.data.readers import read_file, read_like, read_sample_data
-from nas_runner.errors import SearchError, UsageError
+from nas_runner.errors import UsageError
 from nas_runner.files import remove
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.solo import Answerer, run_alone
-from nas_runner.profiling.waterfall import Waterfall
+from nas_runner.jobs.solo import Answerer, require_result, run_alone
+from nas_runner.jobs.watch import Watch
 from nas_runner.protocol import DataTask, Ending
-from nas_runner.store.folder import StudyFolder, log_tail
+from nas_runner.store.folder import StudyFolder
 
 _log = logging.getLogger("nas_runner")
+
+
+class Stages(Protocol):
+    """Is told where a profiled load stands."""
+
+    def mark(self, name: str) -> None: ...
+
+    def observe(self, message: object, watch: Watch) -> None: ...
 
 
 class DataChanged(UsageError):
@@ -90,7 +99,7 @@ def load(
     target: Path,
     folder: StudyFolder,
     isolation: Isolation,
-    waterfall: Waterfall | None = None,
+    waterfall: Stages | None = None,
 ) -> tuple[Manifest, float]:
     began = time.perf_counter()
     mark = waterfall.mark if waterfall else lambda _: None
@@ -112,11 +121,9 @@ def load(
     result = run_alone(
         "load_data()", job, isolation, Answerer({}, settings.seed), waterfall.observe if waterfall else None
     )[-1]
-    manifest = Manifest.read(target)
-    if result.ending is Ending.COMPLETED and manifest:
-        return manifest, result.seconds["data"]
-    if result.ending is Ending.BAD_INPUT:
-        raise UsageError(result.reason)
-    if result.ending is Ending.ERROR:
+    if result.ending is Ending.ERROR:  # the user's own code is the input at fault
         raise UsageError(f"load_data() failed:\n{result.traceback}")
-    raise SearchError(f"load_data() failed: {result.reason}.\n{log_tail(job.log)}".rstrip())
+    require_result("load_data()", result, job)
+    manifest = Manifest.read(target)
+    assert manifest is not None
+    return manifest, result.seconds["data"]

@@ -1,14 +1,16 @@
 """Write the job that runs one trial."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nas_runner.config.settings import Settings
+from nas_runner.config.space_file import SpaceFile
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.isolation.base import Job, Slot
-from nas_runner.protocol import SpaceSource, TrialTask
-from nas_runner.search import pruners
+from nas_runner.jobs.loading import pipeline_cache
+from nas_runner.protocol import TrialTask
 from nas_runner.seeds import derive_seed
 from nas_runner.store.folder import StudyFolder
 
@@ -18,19 +20,18 @@ class Plan:
     """What stays the same through one run of a study."""
 
     settings: Settings
-    space: SpaceSource
+    space: SpaceFile
     folder: StudyFolder
-    cache: PipelineCache
     slots: list[Slot]
-    deadline: float | None  # by `time.time`
+    deadline: float | None = None  # by `time.time`
     probe_seconds: float | None = None
 
     def job(self, number: int, slot: Slot, *, lockstep: bool) -> Job:
         settings, folder = self.settings, self.folder
         task = TrialTask(
-            space=self.space,
+            space=self.space.source,
             data=folder.data,
-            cache=self.cache,
+            cache=self._cache,
             number=number,
             seed=derive_seed(settings.seed, "trial", number),
             threads=slot.threads,
@@ -38,8 +39,8 @@ class Plan:
             epochs=settings.planned_epochs,
             epochs_are_default=settings.epochs is None,
             patience=settings.patience,
-            warmup_epochs=pruners.warmup_epochs(settings),
-            warmup_steps=pruners.warmup_steps(settings),
+            warmup_epochs=settings.warmup_epochs,
+            warmup_steps=settings.warmup_steps,
             deadline=self.deadline,
             checkpoint=folder.checkpoint(number),
             model=folder.model(number),
@@ -59,3 +60,7 @@ class Plan:
         own: dict[str, Any] = {"checkpoint": scratch / "checkpoint.npz", "model": scratch / "model.keras"}
         own |= {"partitions": (0,), "limits": {}, "warmup_epochs": None}
         return replace(job, task=replace(job.task, **own | changes), log=scratch / "log", stack=scratch / "stack")
+
+    @cached_property
+    def _cache(self) -> PipelineCache:
+        return pipeline_cache(self.settings, self.space, self.folder)

@@ -5,26 +5,22 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+from nas_runner.config.checks import checked
 from nas_runner.config.direction import direction_of
-from nas_runner.config.settings import checked
+from nas_runner.config.settings import OWN
 from nas_runner.config.space_file import SpaceFile
-from nas_runner.errors import SearchError, UsageError
+from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.solo import run_alone
-from nas_runner.protocol import MEASURES, Ending, Script, ScriptTask
-from nas_runner.store.folder import log_tail
+from nas_runner.jobs.solo import require_result, run_alone
+from nas_runner.protocol import MEASURES, Script, ScriptTask
 
-OWN = "script"  # as a study's sampler or pruner
 _PLAIN = {"builtins": ("set", "frozenset", "range", "slice"), "collections": ("OrderedDict", "defaultdict")}
 
 
 def read_script(space: SpaceFile, isolation: Isolation, scratch: Path) -> Script:
     job = Job(ScriptTask(space.source), scratch / "script.log", scratch / "script.stack")
     *messages, result = run_alone(space.source.path.name, job, isolation)
-    if result.ending is Ending.BAD_INPUT:
-        raise UsageError(result.reason)
-    if not result.ending.has_result:
-        raise SearchError(f"{space.source.path.name} could not be run: {result.reason}.\n{log_tail(job.log)}".rstrip())
+    require_result(space.source.path.name, result, job)
     return next(message for message in messages if isinstance(message, Script))
 
 

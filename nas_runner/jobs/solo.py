@@ -1,16 +1,21 @@
 """Run jobs outside any study: nothing of them is stored."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from typing import Any
 
 import optuna
 
-from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.isolation.base import Isolation, Job, Program, Slot
+from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.calls import answer_call
+from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.watch import TICK_SECONDS, Watch
-from nas_runner.protocol import Call, Finished, Flush, Reading, Reply, WorthKeeping
+from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, WorthKeeping
+from nas_runner.store.folder import log_tail
 
 Observer = Callable[[object, Watch], None]
 
@@ -23,12 +28,27 @@ class Errand:
     messages: list[Any] = field(default_factory=list)  # up to `Finished`
 
 
+@contextmanager
+def own_isolation(program: Program) -> Iterator[Isolation]:
+    """On this machine, in its usual mode, and ended by any signal that would stop a search."""
+    with Interrupts(), MODES[DEFAULT_MODE](program) as isolation:
+        yield isolation
+
+
 def run_alone(
     label: str, job: Job, isolation: Isolation, answerer: "Answerer | None" = None, observe: Observer | None = None
 ) -> list[Any]:
     """A job's messages. `observe` sees each, and None at each tick."""
     (errand,) = run_all([Errand(label, lambda _: job, answerer or Answerer({}, 0))], [job.slot], isolation, observe)
     return errand.messages
+
+
+def require_result(label: str, result: Finished, job: Job) -> None:
+    if result.ending is Ending.BAD_INPUT:
+        raise UsageError(result.reason)
+    if not result.ending.has_result:
+        details = f"\n{result.traceback}" if result.traceback else f" {result.reason}.\n{log_tail(job.log)}"
+        raise SearchError(f"{label} failed:{details}".rstrip())
 
 
 def run_all(

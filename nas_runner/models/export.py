@@ -8,12 +8,10 @@ from typing import Any
 
 from nas_runner.config.inputs import find_space
 from nas_runner.errors import UsageError
-from nas_runner.files import published
+from nas_runner.files import output_file
 from nas_runner.models.card import add_card
 from nas_runner.models.jobs import run_job
 from nas_runner.protocol import ExportTask
-from nas_runner.store import tables
-from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 from nas_runner.store.summary import current_result, manifest_of
 
@@ -27,7 +25,7 @@ class Winner:
 
 def find_winner(study: StoredStudy, trial: int | None = None) -> Winner:
     """What `retrain` made, or else the best trial's model; or that of `trial`."""
-    order = ranked(study.values(), study.directions)
+    order = study.ranked()
     if not order or study.key is None:
         raise UsageError(f"The study '{study.name}' has no finished model to export. See `nas-runner show`.")
     retrained = current_result(study, "retrained", order[0]) if trial is None else None
@@ -35,7 +33,7 @@ def find_winner(study: StoredStudy, trial: int | None = None) -> Winner:
         return Winner(retrained["trial"], members, retrained=True)
     chosen, saved = order[0] if trial is None else trial, study.kept_models()
     if chosen not in (kept := [number for number in order if number in saved]):
-        row = next(iter(study.rows(tables.trials, trial=chosen)), {})
+        row = study.trial_row(chosen)
         why = row.get("reason") or "only the best few keep theirs (--keep); `nas-runner retrain --trial` makes one"
         others = f" Use --trial with one of: {', '.join(map(str, kept))}." if kept else ""
         raise UsageError(f"Trial {chosen} has no saved model: {why}.{others}")
@@ -46,14 +44,14 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> dict[st
     if output.suffix != ".keras" or output.is_dir():
         raise UsageError(f"The model's file name must end in .keras, for Keras to load it, but is {output}.")
     winner, manifest = find_winner(study, trial), manifest_of(study)
-    row = next(iter(study.rows(tables.trials, trial=winner.trial)), {})
+    row = study.trial_row(winner.trial)
     about = {
         "study": study.name,
         "trial": winner.trial,
         "retrained": winner.retrained,
-        "members": len(winner.models),
+        "ensemble": len(winner.models),
         "metric": study.settings["metric"][0],
-        "value": study.values()[winner.trial][0],
+        "value": study.optuna.values()[winner.trial][0],
         "metrics": row.get("metrics"),
         "classes": manifest and manifest.classes,
     }
@@ -66,10 +64,7 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> dict[st
             model = Path(scratch, "model.keras")
             task = ExportTask(find_space(study).source, winner.models, manifest.as_dict() if manifest else None, model)
             run_job("The export", task, Path(scratch))
-        try:
-            with published(output) as draft:
-                shutil.copyfile(model, draft)
-                add_card(draft, about, manifest)
-        except OSError as error:
-            raise UsageError(f"{output} cannot be written: {error.strerror}.") from None
+        with output_file(output) as draft:
+            shutil.copyfile(model, draft)
+            add_card(draft, about, manifest)
     return about | {"path": str(output)}

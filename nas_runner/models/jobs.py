@@ -7,22 +7,17 @@ import numpy as np
 
 from nas_runner import defaults
 from nas_runner.data.splits import Array
-from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Job, Program
 from nas_runner.isolation.spawn import SpawnIsolation
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.solo import run_alone
-from nas_runner.protocol import Ending, PredictTask, SpaceSource
+from nas_runner.jobs.solo import require_result, run_alone
+from nas_runner.protocol import PredictTask, SpaceSource
 
 
 def run_job(label: str, task: object, scratch: Path) -> None:
     job = Job(task, scratch / "log", scratch / "stack")
     with Interrupts(), SpawnIsolation(Program(defaults.PROGRAM, None, Path.cwd(), job.log)) as isolation:
-        result = run_alone(label, job, isolation)[-1]
-    if result.ending is Ending.BAD_INPUT:
-        raise UsageError(result.reason)
-    if not result.ending.has_result:
-        raise SearchError(f"{label} failed: {result.reason}")
+        require_result(label, run_alone(label, job, isolation)[-1], job)
 
 
 def outputs_of(

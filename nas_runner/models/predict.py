@@ -1,4 +1,4 @@
-"""Run an exported model on raw rows, and score a model on held-out ones."""
+"""Run an exported model on raw rows, with or without their labels."""
 
 import logging
 import tempfile
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nas_runner.config.inputs import find_space
 from nas_runner.data.cache import Manifest
 from nas_runner.data.layout import Layout, Samples
 from nas_runner.data.npz import read_unlabelled
@@ -17,13 +16,10 @@ from nas_runner.data.recipe import Feature, input_names
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
-from nas_runner.errors import SearchError, UsageError
+from nas_runner.errors import UsageError
 from nas_runner.models.card import read_card
-from nas_runner.models.export import find_winner
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import class_probabilities, has_one_label, score
-from nas_runner.store.ranking import ranked
-from nas_runner.store.study import StoredStudy
 
 _log = logging.getLogger("nas_runner")
 
@@ -52,33 +48,6 @@ def evaluate(model: Path, data: Path) -> dict[str, Any]:
     assert samples.y is not None
     y = samples.y if samples.usable is None else samples.y[samples.usable]
     return score(manifest.targets, _truth(manifest.targets, y, outputs), outputs)
-
-
-def score_test_data(study: StoredStudy) -> None:
-    """For the winner alone, so that the test rows choose nothing. A failure costs the search's result nothing."""
-    try:
-        _score_winner(study)
-    except (UsageError, SearchError) as error:
-        _log.warning(f"The test data is not scored. {error}")
-
-
-def _score_winner(study: StoredStudy) -> None:
-    manifest, best = Manifest.read(study.folder.data), next(iter(ranked(study.values(), study.directions)), None)
-    if not manifest or not isinstance(layout := manifest.splits.get("test"), list) or best is None:
-        return
-    if not isinstance(target := manifest.targets, Target):
-        raise UsageError("The model has several outputs.")
-    winner, folder = find_winner(study), study.folder.data
-    rows = folder / manifest.subsets["test"] if "test" in manifest.subsets else None
-    x, y = map_leaves(lambda name: folder / name, layout[0]), np.load(folder / layout[1])
-    with tempfile.TemporaryDirectory() as scratch:
-        outputs = outputs_of(winner.models, find_space(study).source, x, rows, manifest.window, Path(scratch))
-    y = y[np.load(rows)] if rows else y
-    if target.scale:
-        y, outputs = (values * target.scale + np.array(target.usual) for values in (y, outputs))
-    truth = np.asarray(target.strata(y), int) if has_one_label(target, outputs) else y
-    about = {"best_trial": best, "trial": winner.trial, "retrained": winner.retrained}
-    study.set_result("test", about | score(target, truth, outputs))
 
 
 def _layout(manifest: Manifest) -> Layout:

@@ -16,15 +16,12 @@ from nas_runner.data.partitions import SMALL_ROWS
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.files import published
 from nas_runner.isolation.base import Isolation
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.loading import ensure_data, pipeline_cache
+from nas_runner.jobs.loading import ensure_data
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.slots import slots_for
-from nas_runner.jobs.solo import Answerer, Errand, run_all
+from nas_runner.jobs.solo import Answerer, Errand, own_isolation, run_all
 from nas_runner.protocol import Best, Ending, Epoch, Objective
 from nas_runner.seeds import derive_seed
-from nas_runner.store import tables
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
@@ -64,38 +61,23 @@ class _Run:
 
 
 def retrain(stored: StoredStudy, wishes: Wishes) -> None:
-    began, order = time.time(), ranked(stored.values(), stored.directions)
+    began, order = time.time(), stored.ranked()
     if not order or stored.key is None:
         raise UsageError(f"The study '{stored.name}' has no complete trial of nas-runner's to retrain. Search first.")
     if wishes.trial is not None and wishes.trial not in order:
         raise UsageError(f"Trial {wishes.trial} is not a complete trial of '{stored.name}'. See `nas-runner show`.")
-    settings, space, directory = inputs.stored_inputs(stored)
-    settings, folder, origin = (
-        replace(settings, workers=wishes.workers, trials=None),
-        stored.folder,
-        inputs.origin_of(stored),
-    )
-    origin.move_to(stored.location.home)
-    folder.create()
-    program = space.program(directory, folder.log("template"))
+    settings, space, origin = inputs.stored_inputs(stored)
+    settings = replace(settings, workers=wishes.workers, trials=None)
+    (folder := stored.folder).create()
     with (
-        Interrupts(),
+        own_isolation(space.program(Path(origin.directory), folder.log("template"))) as isolation,
         Gpus() as gpus,
-        MODES[DEFAULT_MODE](program) as isolation,
         tempfile.TemporaryDirectory(dir=folder.path, prefix=".draft-") as scratch,
     ):
         ensure_data(settings, space, origin, folder, isolation)
         isolation.wait_until_ready()
         slots, deadline = slots_for(settings, gpus, isolation), wishes.timeout and began + wishes.timeout
-        plan = Plan(
-            settings,
-            space.source,
-            folder,
-            pipeline_cache(settings, space, folder),
-            slots,
-            deadline,
-            origin.probe_seconds,
-        )
+        plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         retraining = _Retraining(stored, plan, wishes, isolation, Path(scratch))
         document, members = retraining.run(order[: wishes.top] if wishes.trial is None else [wishes.trial])
         with published(folder.retrained) as draft:
@@ -108,16 +90,13 @@ def retrain(stored: StoredStudy, wishes: Wishes) -> None:
 
 class _Retraining:
     def __init__(self, stored: StoredStudy, plan: Plan, wishes: Wishes, isolation: Isolation, scratch: Path) -> None:
-        self._stored, self._plan, self._wishes, self._isolation, self._scratch = (
-            stored,
-            plan,
-            wishes,
-            isolation,
-            scratch,
-        )
+        self._stored, self._plan, self._wishes = stored, plan, wishes
+        self._isolation, self._scratch = isolation, scratch
         self._manifest = manifest = Manifest.read(plan.folder.data)
         self._metric = plan.settings.metric[0]
-        can_join = bool(manifest and plan.space.kind == "space" and {"train", "validation"} <= manifest.rows.keys())
+        can_join = bool(
+            manifest and plan.space.source.kind == "space" and {"train", "validation"} <= manifest.rows.keys()
+        )
         if wishes.all_data and not can_join:
             raise UsageError("--all-data needs a space with arrays that nas-runner holds, not a script or a pipeline.")
         self._is_small = can_join and manifest is not None and manifest.rows["train"] <= SMALL_ROWS
@@ -136,7 +115,7 @@ class _Retraining:
         _log.info(f"Trial {winner} wins. Training {count} model{'s' * (count > 1)} for {epochs} epochs on {data}.")
         changes: dict[str, Any] = {
             "epochs": epochs,
-            "epochs_are_default": self._plan.space.is_objective and not self._wishes.epochs,
+            "epochs_are_default": self._plan.space.source.is_objective and not self._wishes.epochs,
         }
         if self._all_data:
             changes |= {
@@ -150,7 +129,7 @@ class _Retraining:
             raise SearchError(
                 f"Trial {winner} gave no model that could be saved, so the study's models are as they were."
             )
-        values = self._stored.values()
+        values = self._stored.optuna.values()
         table = [
             {
                 "trial": n,
@@ -165,13 +144,13 @@ class _Retraining:
             "metric": self._metric,
             "candidates": table,
             "epochs": max(run.epochs for run in finals),
-            "members": len(members),
+            "ensemble": len(members),
             "all_data": self._all_data,
-            "values": [] if self._all_data else [run.best.value for run in finals if run.best],
+            "ensemble_values": [] if self._all_data else [run.best.value for run in finals if run.best],
         }, members
 
     def _as_searched(self, number: int) -> _Run:
-        row, folds = next(iter(self._stored.rows(tables.trials, trial=number)), {}), self._plan.settings.folds or 1
+        row, folds = self._stored.trial_row(number), self._plan.settings.folds or 1
         epochs, pace = (row.get("epochs") or 1) // folds, row.get("epoch_seconds") or 0.0
         seconds = sum((row.get("phase_seconds") or {}).values()) / folds
         best = Best(row["best_epoch"], 0.0, {}) if row.get("best_epoch") is not None else None

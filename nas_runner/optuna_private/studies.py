@@ -1,4 +1,4 @@
-"""Every use of a private Optuna name. `tests/test_private_names.py` fails if one moves."""
+"""The insides of Optuna's studies, samplers and cache, and the wording of its errors."""
 
 import copy
 import time
@@ -55,6 +55,19 @@ def stoppable(study: optuna.Study) -> Iterator[None]:
 
 def was_stopped(study: optuna.Study) -> bool:
     return study._stop_flag
+
+
+def enqueued_params(study: optuna.Study) -> list[dict[str, Any]]:
+    return [trial.system_attrs["fixed_params"] for trial in study.trials if "fixed_params" in trial.system_attrs]
+
+
+def is_told_already(error: Exception) -> bool:
+    return str(error).startswith("Cannot tell a")
+
+
+def is_changed_distribution(error: Exception | None) -> bool:
+    faults = ("dynamic value space", "different distribution kind", "different log configuration")
+    return any(fault in str(error) for fault in faults)
 
 
 class ThriftyStorage(_CachedStorage):

@@ -11,16 +11,13 @@ from nas_runner.config.settings import Settings
 from nas_runner.config.space_file import SpaceFile
 from nas_runner.diagnosis import input_wait, tracing
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Job
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.loading import load, needs_loading, pipeline_cache
+from nas_runner.errors import UsageError
+from nas_runner.jobs.loading import load, needs_loading
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.slots import slots_for
-from nas_runner.jobs.solo import Answerer, run_alone
+from nas_runner.jobs.solo import Answerer, own_isolation, require_result, run_alone
 from nas_runner.profiling.waterfall import Waterfall
-from nas_runner.protocol import Ending, InputPace, Objective, TrialTask
+from nas_runner.protocol import InputPace, Objective
 from nas_runner.search.record import TrialRecord
 from nas_runner.store import tables
 from nas_runner.store.folder import StudyFolder
@@ -29,7 +26,14 @@ from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine
 
-_EPOCHS = 2
+_SHORT = {
+    "epochs": 2,
+    "epochs_are_default": False,
+    "patience": None,
+    "objective": Objective("loss", maximize=False),
+    "metrics": (),
+    "profiled": True,
+}
 
 
 def profile_space(given: dict[str, Any], began: float) -> dict[str, Any]:
@@ -40,58 +44,40 @@ def profile_space(given: dict[str, Any], began: float) -> dict[str, Any]:
 
 
 def profile_trial(stored: StoredStudy, number: int, given: dict[str, Any], began: float) -> dict[str, Any]:
-    outcome = next((row for row in stored.outcomes() if row["number"] == number), None)
+    outcome = next((row for row in stored.optuna.outcomes() if row["number"] == number), None)
     if outcome is None or stored.key is None:
         raise UsageError(f"The study '{stored.name}' has no trial {number} that nas-runner ran. See `nas-runner show`.")
-    settings, space, directory = inputs.stored_inputs(stored)
+    settings, space, origin = inputs.stored_inputs(stored)
     settings = replace(settings, workers=stored.rows(tables.runs)[-1]["settings"]["workers"])
     settings = settings.merged({name: value for name, value in given.items() if name != "space"})
-    return _profile(settings, space, directory, number, stored.params(number), began)
+    return _profile(settings, space, Path(origin.directory), number, stored.params(number), began)
 
 
 def _profile(
     settings: Settings, space: SpaceFile, directory: Path, number: int, params: dict[str, Any], began: float
 ) -> dict[str, Any]:
     answerer = Answerer(params, settings.seed)
-    with tempfile.TemporaryDirectory() as scratch, Interrupts(), Gpus() as gpus:
+    with tempfile.TemporaryDirectory() as scratch, Gpus() as gpus:
         (folder := StudyFolder(Path(scratch), "profile")).create()
         waterfall = Waterfall(gpus, began)
         waterfall.mark("import")
         # The template imports TensorFlow alone, so that the space's own imports get stack samples.
-        with MODES[DEFAULT_MODE](replace(space.program(directory, folder.log("template")), argument=None)) as isolation:
+        with own_isolation(replace(space.program(directory, folder.log("template")), argument=None)) as isolation:
             isolation.wait_until_ready()
             if needs_loading(settings, space):
                 load(settings, space, folder.data, folder, isolation, waterfall)
             waterfall.mark("process start")
             slots = slots_for(replace(settings, trials=None), gpus, isolation)
-            plan = Plan(settings, space.source, folder, pipeline_cache(settings, space, folder), slots, None)
-            messages = run_alone(
-                "The trial",
-                _shortened(plan.job(number, slots[0], lockstep=False)),
-                isolation,
-                answerer,
-                waterfall.observe,
-            )
+            job = Plan(settings, space, folder, slots).scratch_job(number, slots[0], folder.path, **_SHORT)
+            messages = run_alone("The trial", job, isolation, answerer, waterfall.observe)
             waterfall.mark(None)
-    result = messages[-1]
-    if not result.ending.has_result:
-        problem = UsageError if result.ending is Ending.BAD_INPUT else SearchError
-        raise problem(f"The trial failed ({result.ending}): {result.traceback or result.reason}")
+        require_result("The trial", messages[-1], job)
     record = TrialRecord(answerer.trial, {"run": 0})
     for message in messages:
         record.note(message)
     rows, seconds = waterfall.rows(), time.time() - began
-    return {"trial": number, "threads": slots[0].threads, "seconds": seconds, "phases": rows} | _details(
-        record, messages, rows
-    )
-
-
-def _shortened(job: Job) -> Job:
-    assert isinstance(job.task, TrialTask)
-    short = {"epochs": _EPOCHS, "epochs_are_default": False, "warmup_epochs": None, "patience": None}
-    changes: dict[str, Any] = short | {"objective": Objective("loss", maximize=False), "profiled": True}
-    changes |= {"metrics": (), "limits": {}, "partitions": (0,)}
-    return replace(job, task=replace(job.task, **changes))
+    about = {"trial": number, "cores": slots[0].threads, "seconds": seconds, "phases": rows}
+    return about | _details(record, messages, rows)
 
 
 def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -112,7 +98,7 @@ def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]
         **{name: record.row[name] for name in ("params", "parameters", "trainer", "trainer_reason")},
         "steps": sum(epoch["steps"] for epoch in record.epochs),
         "steady_step_seconds": last["training_seconds"] / max(1, last["steps"]),
-        "input": pace and pace | {"wait_share": max(0.0, 1 - pace["model_seconds"] / pace["together_seconds"])},
-        "advice": record.row["pipeline"] or [],
+        "input": pace and pace | {"input_wait_share": max(0.0, 1 - pace["model_seconds"] / pace["together_seconds"])},
+        "pipeline": [{"kind": entry["kind"], "advice": entry["text"]} for entry in record.row["pipeline"] or []],
         "findings": [finding.as_dict() for finding in findings],
     }

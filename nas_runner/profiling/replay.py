@@ -13,12 +13,10 @@ from nas_runner.data.cache import Manifest
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
-from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.loading import needs_loading, pipeline_cache
+from nas_runner.jobs.loading import needs_loading
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.slots import make_slots
-from nas_runner.jobs.solo import Answerer, run_alone
+from nas_runner.jobs.solo import Answerer, own_isolation, run_alone
 from nas_runner.protocol import Epoch
 from nas_runner.store import tables
 from nas_runner.store.study import Row, StoredStudy
@@ -33,16 +31,17 @@ def replay(stored: StoredStudy, findings: list[dict[str, Any]]) -> dict[str, Any
     if len(timed) < 2:
         raise UsageError(f"--replay needs two trials that nas-runner has timed, and '{stored.name}' has {len(timed)}.")
     slow = [row for row in timed[1:] if findings and row["trial"] in findings[0]["trials"]]
-    settings, space, directory = inputs.stored_inputs(stored)
+    settings, space, origin = inputs.stored_inputs(stored)
     if needs_loading(settings, space) and Manifest.read(stored.folder.data) is None:
         raise UsageError(f"The study's copy of its data is gone. Load it again with `nas-runner resume {stored.name}`.")
-    with tempfile.TemporaryDirectory() as scratch, Interrupts():
-        program = space.program(directory, Path(scratch, "template.log"))
-        with MODES[DEFAULT_MODE](program) as isolation:
-            early, late = (
-                _rerun(row, _job(stored, settings, space, row, Path(scratch)), isolation)
-                for row in (timed[0], (slow or timed)[-1])
-            )
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        own_isolation(space.program(Path(origin.directory), Path(scratch, "template.log"))) as isolation,
+    ):
+        early, late = (
+            _rerun(row, _job(stored, settings, space, row, Path(scratch)), isolation)
+            for row in (timed[0], (slow or timed)[-1])
+        )
     return {"early": early, "late": late} | conclude(early, late)
 
 
@@ -51,7 +50,7 @@ def _job(stored: StoredStudy, settings: Settings, space: SpaceFile, row: Row, sc
     epochs = min(row["epochs"], max(_FEWEST_EPOCHS, round(_SECONDS / row["epoch_seconds"])))
     settings = replace(settings, epochs=epochs, pruner="none", patience=None)
     slots = make_slots(stored.rows(tables.runs, run=row["run"])[0]["settings"]["workers"])
-    plan = Plan(settings, space.source, stored.folder, pipeline_cache(settings, space, stored.folder), slots, None)
+    plan = Plan(settings, space, stored.folder, slots)
     return plan.scratch_job(row["trial"], slots[0], scratch / str(row["trial"]))
 
 

@@ -71,7 +71,7 @@ class Waterfall:
             {
                 "phase": name,
                 "seconds": row.seconds,
-                "cpu_cores": row.cpu_seconds / row.seconds if row.seconds > 0.005 else None,
+                "busy_cores": row.cpu_seconds / row.seconds if row.seconds > 0.005 else None,
                 "memory_mb": row.memory_mb,
                 "gpu_utilisation": mean(row.gpu) if row.gpu else None,
                 "stacks": [
@@ -96,7 +96,9 @@ class Waterfall:
         row, pid = self._rows[stage.name], watch.worker.pid
         self._sampled_at = time.time()
         row.memory_mb = max(row.memory_mb or 0, watch.memory / 1e6)
-        if busy := [gpu["utilisation"] for gpu in self._gpus.read(pid, [pid]) if "utilisation" in gpu]:
+        if busy := [
+            gpu["utilisation"] for gpu in self._gpus.read(pid, [pid], watch.job.slot.gpu) if "utilisation" in gpu
+        ]:
             row.gpu.append(max(busy))
         if (
             self._sampled_at - stage.at > _LONG_SECONDS

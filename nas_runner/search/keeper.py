@@ -1,11 +1,10 @@
 """Know which trials lead, and keep their models and running trials' checkpoints where every runner finds them."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from nas_runner.config.settings import Settings
-from nas_runner.files import remove
+from nas_runner.files import changed_files, remove
 from nas_runner.protocol import Best
 from nas_runner.store.artifacts import withdraw_model
 from nas_runner.store.ranking import ranked, worth_keeping
@@ -33,7 +32,7 @@ class Keeper:
 
     def refresh(self) -> None:
         """Other runners may have finished trials."""
-        self._values = self._stored.values()
+        self._values = self._stored.optuna.values()
         self._rank()
 
     def add(self, trial: int, values: list[float]) -> None:
@@ -46,12 +45,10 @@ class Keeper:
     def share_checkpoints(self, trial: int, *, at_once: bool = False) -> None:
         since, known = self._shared.get(trial, (0.0, {}))
         is_due = at_once or time.monotonic() - since > _SHARE_OF_A_LEASE * self._settings.lease
-        for path in self._stored.folder.checkpoints(trial) if is_due and self._stored.location.is_shared else []:
-            with suppress(FileNotFoundError):
-                if known.get(path) != (stamp := path.stat().st_mtime_ns):
-                    self._stored.files.share(path)
-                    known[path] = stamp
-                    self._shared[trial] = (time.monotonic(), known)
+        if is_due and self._stored.location.is_shared:
+            for path in changed_files(self._stored.folder.checkpoints(trial), known):
+                self._stored.files.share(path)
+                self._shared[trial] = (time.monotonic(), known)
 
     def fetch_checkpoints(self, trial: int) -> None:
         """One that lies here already is the later one, or at least as good a start."""
@@ -73,8 +70,7 @@ class Keeper:
         if trial in (kept := stored.kept_models()):
             saved = {number: values for number, values in self._values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
-                with suppress(KeyError):  # it was deleted in the dashboard
-                    withdraw_model(stored, number)
+                withdraw_model(stored, number)
 
     def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
         return worth_keeping(values, self._settings.direction, self._settings.keep)

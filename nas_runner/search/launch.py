@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from nas_runner.config import inputs
-from nas_runner.config.settings import OF_THE_HOST, Settings
+from nas_runner.config.settings import OF_THE_HOST, OWN, Settings
 from nas_runner.config.space_file import SpaceFile
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.loading import DataChanged
-from nas_runner.jobs.script import OWN, read_script, script_tools, with_script
+from nas_runner.jobs.script import read_script, script_tools, with_script
 from nas_runner.protocol import MEASURES, Script
 from nas_runner.search.progress import Listener
 from nas_runner.search.run import Request, run_study
@@ -61,11 +61,11 @@ class Launch(ExitStack):
         stored = database.get(self._name)
         if stored.key is None:
             raise _Conflict(_NOT_OURS.format(stored.name))
-        if "timeout" in self._given and stored.finished_count() >= (stored.settings.get("trials") or 0):
+        if "timeout" in self._given and stored.optuna.finished_count() >= (stored.settings.get("trials") or 0):
             self._given = {"trials": None} | self._given
         self._given = inputs.checked_files(self._given)
-        settings, space, directory = inputs.stored_inputs(stored)
-        self._read_script(space, directory, settings.merged(self._given).isolation)
+        settings, space, origin = inputs.stored_inputs(stored)
+        self._read_script(space, Path(origin.directory), settings.merged(self._given).isolation)
         self._go_on(database, stored, space, is_new=False)
 
     def _open(self, *, create: bool) -> Database:
@@ -90,7 +90,7 @@ class Launch(ExitStack):
             return stored, False
         if stored is not None and space.source.is_objective:
             return database.adopt(stored, self._adopted_settings(stored, space).as_dict()), False
-        if stored is not None and any(stored.state_counts().values()):
+        if stored is not None and any(stored.optuna.state_counts().values()):
             raise _Conflict(_NOT_OURS.format(stored.name))
         return database.create(self._name, self._new_settings(space).as_dict()), True
 
@@ -109,7 +109,7 @@ class Launch(ExitStack):
         if settings.direction != stored.directions:
             raise _Conflict(f"The study '{stored.name}' has {len(stored.directions)} objectives, and can get no more")
         if not trials_given and settings.trials:  # as `optimize` would: so many more
-            settings = replace(settings, trials=settings.trials + stored.finished_count())
+            settings = replace(settings, trials=settings.trials + stored.optuna.finished_count())
         return settings
 
     def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
@@ -123,7 +123,7 @@ class Launch(ExitStack):
         if self._script:
             wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == OWN]
             self._request.tools = script_tools(self._script, wanted)
-            if "sampler" in self._request.tools and (any(stored.state_counts().values()) or stored.live_runs()):
+            if "sampler" in self._request.tools and (any(stored.optuna.state_counts().values()) or stored.live_runs()):
                 self._request.tools["sampler"].reseed_rng()  # or a seeded one would draw its first trials again
         try:
             run_study(database, stored, settings, origin, space, self._request)

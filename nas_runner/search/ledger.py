@@ -26,7 +26,6 @@ from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail
 from nas_runner.store.study import StoredStudy
 
-_SAMPLER_FAULTS = ("dynamic value space", "different distribution kind", "different log configuration")
 _log = logging.getLogger("nas_runner")
 
 
@@ -57,7 +56,7 @@ class Ledger:
         `blameless` is a run that is known to have ended for another reason.
         """
         with self.stored.turn():
-            live, running = self.stored.live_runs(), self.stored.running_numbers()
+            live, running = self.stored.live_runs(), self.stored.optuna.running_numbers()
             owned = self._held_by(live, running)
             rows = {r["trial"]: r for r in self.stored.rows(tables.trials, ending=None) if r["trial"] not in owned}
             for number in sorted(running - owned):
@@ -80,14 +79,14 @@ class Ledger:
         with self.stored.turn():
             self.check_study_exists()
             self.stored.fill_deleted_trials()
-            counts = self.stored.state_counts()
+            counts = self.stored.optuna.state_counts()
             if counts[TrialState.WAITING] or self._settings.sampler not in ("tpe", "random"):
                 self._storage.expire()
             begun = sum(counts.values()) - counts[TrialState.WAITING]
             if self.stopped or (self._total is not None and begun >= self._total) or self.is_exhausted():
                 return None
             trial = self._study.ask()
-            earlier = next(iter(self.stored.rows(tables.trials, trial=trial.number)), {})
+            earlier = self.stored.trial_row(trial.number)
             unfinished = dict.fromkeys(("ending", "reason", "traceback", "log_tail"))
             record = TrialRecord(trial, earlier | unfinished | {"run": self._run, "phase": "start"})
             self.flush([record])
@@ -109,11 +108,11 @@ class Ledger:
             if call.name == "should_prune":
                 return Reply(self._should_prune(record))
             reply = answer_call(record.trial, call)
-        if self.stored.origin.get("edited") and any(fault in str(reply.error) for fault in _SAMPLER_FAULTS):
+        if self.stored.origin.get("edited") and private.is_changed_distribution(reply.error):
             problem = UsageError(
                 f"The edited space changes the choices, kind or log scale of '{(call.arguments or {}).get('name')}', "
-                "which "
-                "Optuna cannot do within a study. Undo that, give the parameter a new name, or start another --study."
+                "which Optuna cannot do within a study. Undo that, give the parameter a new name, or start another "
+                "--study."
             )
             return Reply(error=problem)
         return reply
@@ -140,7 +139,7 @@ class Ledger:
         """An interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
         with self.stored.turn():
-            others, running = self.stored.live_runs() - {self._run}, self.stored.running_numbers()
+            others, running = self.stored.live_runs() - {self._run}, self.stored.optuna.running_numbers()
             for number in running - self._held_by(others, running):
                 self.stored.set_waiting(number)
 
@@ -168,7 +167,7 @@ class Ledger:
         return result
 
     def ended_elsewhere(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
-        running = self.stored.running_numbers()
+        running = self.stored.optuna.running_numbers()
         return [record for record in records if record.number not in running]
 
     def check_study_exists(self) -> None:
@@ -182,9 +181,8 @@ class Ledger:
         return {row["trial"] for row in self.stored.rows(tables.trials, run=runs, trial=trials)}
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
-        artifacts = offer_artifacts(self.stored, record.number, record.row["architecture"])
-        self.stored.add_attributes(record.number, artifacts, system=True)
-        self.stored.add_attributes(record.number, record.user_attributes())
+        offer_artifacts(self.stored, record.number, record.row["architecture"])
+        self.stored.optuna.add_attributes(record.number, record.user_attributes())
         with self._own_trial(), private.stoppable(self._study):
             if result.ending.has_result and result.best:
                 self._study.tell(record.trial, values := result.best.values(self._settings.metric))
@@ -206,7 +204,7 @@ class Ledger:
         return pruner.prune(private.with_trials(self._pruners_view, self._complete[1]), trial)
 
     def _save_reports(self, records: list[TrialRecord]) -> None:
-        self.stored.add_reports({record.number: record.unsaved_reports for record in records})
+        self.stored.optuna.add_reports({record.number: record.unsaved_reports for record in records})
         for record in records:
             record.unsaved_reports = {}
 
@@ -217,7 +215,7 @@ class Ledger:
         except (UpdateFinishedTrialError, KeyError) as error:
             raise TrialGone from error
         except ValueError as error:
-            if str(error).startswith("Cannot tell a"):
+            if private.is_told_already(error):
                 raise TrialGone from error
             raise
 

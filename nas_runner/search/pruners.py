@@ -1,30 +1,15 @@
-"""Pruners, and how long a trial is safe from them."""
-
-import math
+"""Optuna's pruners, by their names as flags."""
 
 from optuna import pruners
 
 from nas_runner.config.settings import Settings
 
-# BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
-# dozen steps, so until then validation scores say little about a model.
-_DEFAULT_WARMUP_STEPS = 150
 # These read only complete trials and the asking one's reports, and write nothing, so they can be asked from memory.
 NEED_ONLY_REPORTS = (pruners.MedianPruner, pruners.PercentilePruner, pruners.ThresholdPruner, pruners.NopPruner)
 
 
-def warmup_epochs(settings: Settings) -> int | None:
-    if settings.pruner == "none":
-        return None
-    return max(2, math.ceil(settings.planned_epochs / 4)) if settings.pruner_warmup is None else settings.pruner_warmup
-
-
-def warmup_steps(settings: Settings) -> int:
-    return _DEFAULT_WARMUP_STEPS if settings.pruner_warmup is None else 0
-
-
 def make_pruner(settings: Settings) -> pruners.BasePruner:
-    warmup = warmup_epochs(settings)
+    warmup = settings.warmup_epochs
     if warmup is None:
         return pruners.NopPruner()
     if settings.pruner == "median":

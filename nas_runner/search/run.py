@@ -1,14 +1,11 @@
 """Run a study whose settings are settled: load its data, share out the machine, and supervise."""
 
 import logging
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import sqlalchemy as sa
 
 from nas_runner.config.epochs import default_epochs
 from nas_runner.config.origin import Origin
@@ -19,15 +16,16 @@ from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.loading import DataChanged, ensure_data, pipeline_cache
+from nas_runner.jobs.loading import DataChanged, ensure_data
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.slots import slots_for
 from nas_runner.search.ledger import Ledger
+from nas_runner.search.outage import await_database, is_passing
 from nas_runner.search.progress import Listener
 from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.folder import cap_log
-from nas_runner.store.postgres import Lease, LeaseLost
+from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine, library_versions
@@ -80,8 +78,7 @@ def run_study(
         slots = isolation.slots() or slots_for(settings, gpus, isolation)
         settings = _store(database, stored, settings, origin, len(slots))
         deadline = request.began + settings.timeout if settings.timeout else None
-        cache = pipeline_cache(settings, space, folder)
-        plan = Plan(settings, space.source, folder, cache, slots, deadline, origin.probe_seconds)
+        plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         description = {"machine": describe_machine(), "versions": library_versions(), "seconds": seconds}
         in_force = settings.as_dict() | {"isolation": mode, "workers": len(slots)}
         for listener in request.listeners:
@@ -97,9 +94,9 @@ def run_study(
                     Supervisor(plan, ledger, isolation, Meter(gpus), request.listeners, interrupts).run(lost_run)
                 break
             except (LeaseLost, *STORAGE_ERRORS) as error:
-                if not stored.location.is_shared or not _is_passing(error):
+                if not stored.location.is_shared or not is_passing(error):
                     raise
-                _await_database(stored, lease, error)
+                await_database(stored, lease, error)
                 lost_run = run
     _check_outcome(stored, settings, request.enqueue)
 
@@ -122,31 +119,6 @@ def _store(database: Database, stored: StoredStudy, settings: Settings, origin: 
     return settings
 
 
-def _is_passing(error: BaseException | None) -> bool:
-    """A lost lease or connection, as against a fault that would come again."""
-    while error is not None:
-        if isinstance(error, LeaseLost) or getattr(error, "connection_invalidated", False):
-            return True
-        if isinstance(error, sa.exc.OperationalError):
-            return not str(getattr(error.orig, "sqlstate", None)).startswith(("53", "54"))  # as a full disk
-        error = error.__cause__ or error.__context__
-    return False
-
-
-def _await_database(stored: StoredStudy, lease: Lease | None, error: BaseException) -> None:
-    if isinstance(error, LeaseLost):
-        _log.warning(
-            "This runner was silent for longer than its lease, so others have taken its trials. It joins anew."
-        )
-    else:
-        _log.warning("The database does not answer. When it does, running trials go on from their checkpoints.")
-    while True:
-        with suppress(*STORAGE_ERRORS):
-            stored.still_exists()
-            return lease.give_up() if lease else None
-        time.sleep(0.5)
-
-
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[dict[str, Any]]) -> None:
     if not (enqueued or settings.limits):
         return
@@ -158,7 +130,7 @@ def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[dict[
             f"{', '.join(sorted(used))}."
         )
     rejected = [row for row in rows if row["ending"] == "infeasible" and row["measures"]]
-    if rejected and settings.limits and not stored.values():
+    if rejected and settings.limits and not stored.optuna.values():
         closest = min(
             rejected, key=lambda row: max(row["measures"].get(name, 0) / most for name, most in settings.limits.items())
         )

@@ -4,15 +4,14 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from multiprocessing.connection import wait
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Slot
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.watch import TICK_SECONDS, RemoteWatch, Watch
+from nas_runner.jobs.watch import TICK_SECONDS
 from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, Sensed, Training, WorthKeeping
+from nas_runner.search.crew import Crew, Running
 from nas_runner.search.failures import FailureStreak
 from nas_runner.search.ledger import Ledger, TrialGone
 from nas_runner.search.memory_guard import choose_victim
@@ -25,19 +24,9 @@ from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import Meter
 
 _FLUSH_SECONDS = 1.0
-_MOST_CHECKS_A_TICK = 16
-_HELD_UP_SECONDS = 0.3
 _GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
 
 _log = logging.getLogger("nas_runner")
-
-
-@dataclass(eq=False)
-class Running:
-    record: TrialRecord
-    slot: Slot
-    watch: Watch
-    checked_at: float = 0.0
 
 
 class Supervisor:
@@ -54,12 +43,8 @@ class Supervisor:
         self._isolation, self._listeners, self._interrupts = isolation, listeners, interrupts
         self._meter, self._monitor = meter, Monitor(ledger.stored)
         self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
-        self._running: list[Running] = []
-        self._last_jobs: dict[Slot, tuple[int, int]] = {}  # each slot's process, and the trials that it has run
-        self._newest = 0
-        self._streak = FailureStreak()
-        self._company: dict[int, int] = {}  # the most workers allowed until this trial is over
-        self._finished = ledger.stored.finished_count()
+        self._crew, self._streak = Crew(plan, isolation, meter), FailureStreak()
+        self._finished = ledger.stored.optuna.finished_count()
         self._pace = Pace()
         self._may_ask = True
         self._checked_at = self._flushed_at = time.monotonic()
@@ -69,9 +54,12 @@ class Supervisor:
         self._recover(blameless)
         try:
             self._start_trials()
-            while self._running or self._has_reason_to_wait():
-                self._serve()
-                self._check()
+            while self._crew.running or self._has_reason_to_wait():
+                with self._crew.excused():
+                    for running in self._crew.with_news():
+                        self._receive(running)
+                with self._crew.excused():
+                    self._check()
                 self._start_trials()
             self._monitor.check([])
         finally:
@@ -84,8 +72,10 @@ class Supervisor:
     def _recover(self, blameless: int | None = None) -> None:
         # Run alone what may have killed the runner, so that the blame falls on the right trial.
         suspects = {number: 1 for number, deaths in self._ledger.recover(blameless).items() if deaths >= 2}
-        own = {running.record.number for running in self._running}
-        self._company = {number: most for number, most in self._company.items() if number in own or most > 1} | suspects
+        own = {running.record.number for running in self._crew.running}
+        self._crew.company = {
+            number: most for number, most in self._crew.company.items() if number in own or most > 1
+        } | suspects
 
     def _has_reason_to_wait(self) -> bool:
         """For the host to recover, for a cluster's nodes, or for other runners' trials, which may need taking over."""
@@ -94,55 +84,27 @@ class Supervisor:
         stored = self._ledger.stored
         if self._slow_host.is_waiting or self._isolation.slots() == []:
             return True
-        if stored.location.is_shared and not stored.running_numbers():
+        if stored.location.is_shared and not stored.optuna.running_numbers():
             self._may_ask = True  # one may have been put back this moment
             self._start_trials()
-        return stored.location.is_shared and bool(stored.running_numbers())
+        return stored.location.is_shared and bool(stored.optuna.running_numbers())
 
     def _start_trials(self) -> None:
         while self._may_ask and not self._is_over() and (slot := self._free_slot()):
-            began = time.monotonic()
-            record = self._ledger.ask()
-            self._excuse_since(began)
+            with self._crew.excused():
+                record = self._ledger.ask()
             if record is None:
                 self._may_ask = False
             elif record.kills_the_runner():
                 deaths = len(record.runner_deaths)
                 self._finish(record, Finished(Ending.KILLED_RUNNER, f"the runner died {deaths} times while it ran"))
             else:
-                self._start(record, slot)
+                self._crew.start(record, slot)
 
     def _free_slot(self) -> Slot | None:
-        slots = self._plan.slots if (cluster := self._isolation.slots()) is None else cluster
-        if self._slow_host.is_waiting or len(self._running) >= min([len(slots), *self._company.values()]):
-            return None
-        if self._settings.sampler == "brute-force" and any(r.record.row["parameters"] is None for r in self._running):
+        if self._settings.sampler == "brute-force" and any(r.row["parameters"] is None for r in self._crew.records):
             return None  # what is left to try is not known until that trial has chosen
-        taken = {running.slot for running in self._running}
-        return next((slot for slot in slots if slot not in taken), None)
-
-    def _start(self, record: TrialRecord, slot: Slot) -> None:
-        job = self._plan.job(record.number, slot, lockstep=bool(record.row["runner_deaths"]))
-        began = time.monotonic()
-        worker = self._isolation.start(job)
-        self._excuse_since(began)  # a new template takes seconds
-        limits = (self._settings.trial_timeout, self._settings.memory_limit)
-        watch = (RemoteWatch if slot.node else Watch)(f"Trial {record.number}", job, worker, *limits)
-        self._running.append(Running(record, slot, watch))
-        if not slot.node:
-            self._meter.begin(worker.pid)
-        pid, jobs = self._last_jobs.get(slot, (0, 0))
-        record.row |= {"slot": slot.index, "host": slot.node, "process_age": jobs * (pid == worker.pid)}
-        self._last_jobs[slot] = (worker.pid, record.row["process_age"] + 1)
-        self._newest = max(self._newest, record.number)
-
-    def _serve(self) -> None:
-        # A closed channel is always ready, and the process's death is found by `_check`.
-        channels = {r.watch.worker.channel.socket: r for r in self._running if not r.watch.worker.channel.ended}
-        began = time.monotonic()
-        for ready in wait(list(channels), TICK_SECONDS if len(channels) == len(self._running) else 0.01):
-            self._receive(channels[ready])  # type: ignore[index]
-        self._excuse_since(began)
+        return None if self._slow_host.is_waiting else self._crew.free_slot()
 
     def _receive(self, running: Running) -> bool:
         messages = running.watch.worker.channel.receive_ready()
@@ -152,7 +114,7 @@ class Supervisor:
                 self._handle(running, message)
             except TrialGone:
                 self._end(running, _ENDED_ELSEWHERE)
-            if running not in self._running:
+            if running not in self._crew.running:
                 break
         return bool(messages)
 
@@ -166,7 +128,7 @@ class Supervisor:
             case Reading(epoch, seconds, values):
                 sensors = self._meter.read(running.watch.worker.pid, seconds)
                 channel.send(Reply())
-                record.add_reading(epoch, len(self._running), values | sensors)
+                record.add_reading(epoch, len(self._crew.running), values | sensors)
             case Sensed(memory, reading):
                 record.note_memory(memory)
                 if reading:
@@ -193,57 +155,54 @@ class Supervisor:
         if began - self._checked_at < TICK_SECONDS:
             return
         self._checked_at = began
-        by_need = sorted(self._running, key=lambda r: (not r.watch.worker.channel.ended, r.checked_at))
-        for running in by_need[:_MOST_CHECKS_A_TICK]:
-            running.checked_at = began
+        for running in self._crew.due_for_a_check():
             self._check_process(running)
         self._relieve_memory()
         if began - self._flushed_at > _FLUSH_SECONDS:
             self._flushed_at = began
             self._keep_in_step()
-        if self._finished + len(self._running) != self._settings.trials:  # or there is nothing to hold back
-            self._slow_host.react(self._newest, idle=not self._running)
+        if self._finished + len(self._crew.running) != self._settings.trials:  # or there is nothing to hold back
+            self._slow_host.react(self._crew.newest, idle=not self._crew.running)
         if self._time_is_up(_GRACE_SECONDS):
             self._put_back_unfinished()
-        self._excuse_since(began)
 
     def _keep_in_step(self) -> None:
         """With the database, other runners, the diagnosis and the views."""
         ledger = self._ledger
-        ledger.flush(running.record for running in self._running)
-        gone = ledger.ended_elsewhere(running.record for running in self._running)
-        for running in [running for running in self._running if running.record in gone]:
+        ledger.flush(self._crew.records)
+        gone = ledger.ended_elsewhere(self._crew.records)
+        for running in [running for running in self._crew.running if running.record in gone]:
             self._end(running, _ENDED_ELSEWHERE)
         if ledger.stored.location.is_shared:
-            for running in self._running:
+            for running in self._crew.running:
                 ledger.keeper.share_checkpoints(running.record.number)
             self._recover()
             ledger.keeper.refresh()
-            self._finished, self._may_ask = ledger.stored.finished_count(), True
-        self._monitor.check_if_due([running.record for running in self._running])
+            self._finished, self._may_ask = ledger.stored.optuna.finished_count(), True
+        self._monitor.check_if_due(self._crew.records)
         status = self._status()
         for listener in self._listeners:
             listener.on_status(status)
 
     def _check_process(self, running: Running) -> None:
         if death := running.watch.death():
-            while running in self._running and self._receive(running):
+            while running in self._crew.running and self._receive(running):
                 pass  # its last words may be its result
         result = death or running.watch.broken_limit()
         if running.watch.memory:
             running.record.note_memory(running.watch.memory)
-        if result and running in self._running:
+        if result and running in self._crew.running:
             self._end(running, result)
 
     def _relieve_memory(self) -> None:
-        victim = choose_victim([running.watch.memory for running in self._running], self._isolation)
+        victim = choose_victim([running.watch.memory for running in self._crew.running], self._isolation)
         if victim is None:
             return
-        largest = self._running[victim.index]
+        largest = self._crew.running[victim.index]
         if not victim.would_fit_alone:
             self._end(largest, Finished(Ending.OUT_OF_MEMORY, victim.reason))
             return
-        self._company[largest.record.number] = fewer = len(self._running) - 1
+        self._crew.company[largest.record.number] = fewer = len(self._crew.running) - 1
         _log.warning(f"Trial {largest.record.number} is put back: {victim.reason}. It will go on with {fewer} at work.")
         self._put_back(largest)
 
@@ -257,11 +216,10 @@ class Supervisor:
         # Only a process that has reported by itself, with its seconds, is in a state to serve again.
         reusable = result.seconds and result.ending is not Ending.OUT_OF_MEMORY
         worker, record = running.watch.worker, running.record
-        self._meter.end(worker.pid)
-        (self._isolation.release if reusable else self._isolation.end)(worker)
+        self._crew.stop(running, reusable=bool(reusable))
         record.slow_host = self._monitor.slow_host(running.slot.node) is not None
         self._finish(record, result)
-        self._running.remove(running)
+        self._crew.running.remove(running)
         self._monitor.add(record)
         if self._isolation.will_reuse(worker):
             self._replace_if_worn(running)
@@ -269,7 +227,7 @@ class Supervisor:
             raise SearchError(self._streak.describe())
 
     def _replace_if_worn(self, ended: Running) -> None:
-        self._monitor.check([running.record for running in self._running])
+        self._monitor.check(self._crew.records)
         if finding := self._monitor.worn_process(ended.record.number):
             self._isolation.end(ended.watch.worker)
             self._monitor.record_remedy("replaced-worker", ended.record.number, finding)
@@ -280,9 +238,9 @@ class Supervisor:
             result = self._ledger.finish(record, result)
         except TrialGone:
             result = self._ledger.finish(record, _ENDED_ELSEWHERE)
-        self._company.pop(record.number, None)
+        self._crew.company.pop(record.number, None)
         self._may_ask = True
-        self._finished = self._ledger.stored.finished_count()
+        self._finished = self._ledger.stored.optuna.finished_count()
         self._pace.note_finish()
         if result.ending not in (Ending.ENDED_ELSEWHERE, Ending.KILLED_RUNNER):
             self._streak.add(record.number, result, had_parameters=bool(record.trial.params))
@@ -291,25 +249,19 @@ class Supervisor:
             listener.on_trial_end(record.number, result, status)
 
     def _put_back(self, running: Running) -> None:
-        self._meter.end(running.watch.worker.pid)
-        self._isolation.end(running.watch.worker)
-        self._running.remove(running)
+        self._crew.stop(running)
+        self._crew.running.remove(running)
         self._may_ask = True
         self._ledger.requeue(running.record)
 
     def _put_back_unfinished(self) -> None:
-        for running in self._running:  # all at once, since the database may keep us waiting
+        for running in self._crew.running:  # all at once, since the database may keep us waiting
             self._isolation.end(running.watch.worker)
-        for running in list(self._running):
+        for running in list(self._crew.running):
             with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
                 self._put_back(running)
         with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):
             self._ledger.requeue_strays()
-
-    def _excuse_since(self, began: float) -> None:
-        if (seconds := time.monotonic() - began) > _HELD_UP_SECONDS:
-            for running in self._running:
-                running.watch.excuse(seconds)
 
     def _is_over(self) -> bool:
         return self._time_is_up() or self._ledger.stopped or any(listener.wants_to_stop for listener in self._listeners)
@@ -318,7 +270,7 @@ class Supervisor:
         return self._plan.deadline is not None and time.time() > self._plan.deadline + grace
 
     def _status(self) -> Status:
-        busy = (r for r in self._running if not r.record.row["ending"])
+        busy = (r for r in self._crew.running if not r.record.row["ending"])
         working = [Working(r.slot.index, r.record.number, r.watch.phase, r.record.row["epochs"] or 0) for r in busy]
         total, top = self._settings.trials, self._ledger.keeper.top
         left = self._pace.seconds_left(None if total is None else total - self._finished, self._plan.deadline)

@@ -1,19 +1,17 @@
 """Offer a trial's files to optuna-dashboard, as links in one folder where Optuna would put copies."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from nas_runner.files import remove
-from nas_runner.store.study import Row, StoredStudy
+from nas_runner.store.study import StoredStudy
 
 _KINDS = {"log": ("txt", "text/plain"), "summary": ("txt", "text/plain"), "model": ("keras", "application/zip")}
 
 
-def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -> Row:
-    """Returns the system attributes by which Optuna knows them."""
-    folder, attributes = stored.folder, {}
+def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -> None:
+    folder, offered = stored.folder, []
     files = {"log": folder.log(trial), "summary": folder.log(f"{trial}.summary"), "model": folder.model(trial)}
     if architecture:
         files["summary"].write_text(architecture)
@@ -24,14 +22,15 @@ def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -
             if files[kind].stat().st_size:
                 remove(link)
                 link.symlink_to(os.path.relpath(files[kind], link.parent))
-                entry = {"artifact_id": link.name, "filename": f"trial-{trial}-{kind}.{suffix}", "mimetype": mimetype}
-                attributes[f"artifacts:{link.name}"] = json.dumps(entry | {"encoding": None})
-    return attributes
+                offered.append(
+                    {"artifact_id": link.name, "filename": f"trial-{trial}-{kind}.{suffix}", "mimetype": mimetype}
+                )
+    stored.optuna.add_artifacts(trial, offered)
 
 
 def withdraw_model(stored: StoredStudy, trial: int) -> None:
     link = _link(stored, trial, "model")
-    stored.drop_system_attribute(trial, f"artifacts:{link.name}")
+    stored.optuna.drop_artifact(link.name)
     remove(link)
     stored.files.remove(stored.folder.model(trial))
 

@@ -1,7 +1,6 @@
 """A study's timings as DataFrames."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from optuna.trial import TrialState
 from nas_runner.protocol import PHASES
 from nas_runner.store import tables
 from nas_runner.store.study import Row, StoredStudy
+from nas_runner.telemetry.gpu import own_gpu
 
 _EPOCH_KEYS = ["trial", "epoch", "seconds"]
 _EPOCH_DETAILS = [
@@ -124,13 +124,11 @@ def _with_phases(row: Row) -> Row:
 
 
 def _readings(rows: Sequence[Row]) -> pd.DataFrame:
-    flat = [row | row["sensors"] | _own_gpu(row["sensors"].get("gpus", [])) for row in rows]
+    flat = [row | row["sensors"] | _gpu_columns(own_gpu(row["sensors"].get("gpus", []))) for row in rows]
     return _table(flat, ["at", "epoch", "concurrency", *_SENSORS], ["gpu_slowed_by"])
 
 
-def _own_gpu(gpus: list[dict[str, Any]]) -> Row:
-    """The GPU that the trial is on, or else the busiest."""
-    own = max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)), default={})
+def _gpu_columns(own: Row) -> Row:
     values = {f"gpu_{name}": own.get(name) for name in _GPU_SENSORS}
     if "slowed_by" in own:
         values |= {"gpu_slowed": bool(own["slowed_by"]), "gpu_slowed_by": ", ".join(own["slowed_by"])}

@@ -27,12 +27,13 @@ def manifest_of(study: StoredStudy) -> Manifest | None:
 def current_result(study: StoredStudy, name: str, best: int | None) -> Row | None:
     """What was worked out for the study's winner, unless a better trial has come since."""
     document = study.result(name)
-    return document if document and document["best_trial"] == best else None
+    return document if document and document.pop("best_trial") == best else None
 
 
 def overview(study: StoredStudy) -> dict[str, Any]:
-    states, values = {state.name: count for state, count in study.state_counts().items()}, study.values()
+    states, values = {state.name: count for state, count in study.optuna.state_counts().items()}, study.optuna.values()
     best = next(iter(ranked(values, study.directions)), None)
+    infeasible = study.count(tables.trials, ending="infeasible")
     names = study.settings.get("metric") or [None] * len(study.directions)
     return {
         "study": study.name,
@@ -44,7 +45,8 @@ def overview(study: StoredStudy) -> dict[str, Any]:
             "total": study.settings.get("trials"),
             "finished": states["COMPLETE"] + states["PRUNED"] + states["FAIL"],
             "complete": states["COMPLETE"],
-            "pruned": states["PRUNED"],
+            "pruned": max(0, states["PRUNED"] - infeasible),  # Optuna has no state for those
+            "infeasible": infeasible,
             "failed": states["FAIL"],
             "running": states["RUNNING"],
             "waiting": states["WAITING"],
@@ -54,7 +56,7 @@ def overview(study: StoredStudy) -> dict[str, Any]:
 
 
 def summarise(study: StoredStudy) -> dict[str, Any]:
-    document, values, kept = overview(study), study.values(), study.kept_models()
+    document, values, kept = overview(study), study.optuna.values(), study.kept_models()
     rows = {row["trial"]: row for row in study.rows(tables.trials, leave_out=("architecture", "pipeline"))}
 
     def describe(number: int, names: tuple[str, ...]) -> Row:
@@ -69,37 +71,42 @@ def summarise(study: StoredStudy) -> dict[str, Any]:
     order = ranked(values, study.directions)
     best = order[0] if order else None
     trainers = Counter((row["trainer"], row["trainer_reason"]) for row in rows.values() if row["trainer"])
-    manifest = manifest_of(study)
-    document["trials"]["infeasible"] = sum(row["ending"] == "infeasible" for row in rows.values())
+    manifest, runs = manifest_of(study), study.rows(tables.runs, leave_out=("study", "seconds", "lease_until"))
     return document | {
         "storage": str(study.location),
         "folder": str(study.folder.path) if study.key else None,
-        "settings": study.settings,
+        "settings": _as_flags(study.settings),
         "classes": manifest and manifest.classes,
         "best": None if best is None else scored(best),
         "top": [scored(number) for number in order[:_TOP]],
         "pareto_front": [scored(number) for number in pareto_front(values, study.directions) if study.directions[1:]],
         "retrained": current_result(study, "retrained", best),
         "test": current_result(study, "test", best),
-        "cautions": _cautions(study, document["trials"]["finished"], [values[number] for number in order]),
-        "failures": [describe(row["number"], _FAILURE_FIELDS) for row in study.outcomes() if row["state"] == "FAIL"],
+        "warnings": _warnings(study, document["trials"]["finished"], [values[number] for number in order]),
+        "failures": [
+            describe(row["number"], _FAILURE_FIELDS) for row in study.optuna.outcomes() if row["state"] == "FAIL"
+        ],
         "trainers": [
-            {"trainer": name, "reason": why, "trials": count} for (name, why), count in trainers.most_common()
+            {"trainer": name, "trainer_reason": why, "trials": count} for (name, why), count in trainers.most_common()
         ],
         "phase_seconds": {p: sum((row["phase_seconds"] or {}).get(p, 0.0) for row in rows.values()) for p in PHASES},
-        "runs": study.rows(tables.runs, leave_out=("study", "lease_until")),
+        "runs": [row | {"settings": _as_flags(row["settings"])} for row in runs],
     }
 
 
-def _cautions(study: StoredStudy, finished: int, values: list[list[float]]) -> list[str]:
-    cautions = []
+def _as_flags(settings: Row) -> Row:
+    return {name: value for name, value in settings.items() if name != "default_epochs"}
+
+
+def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> list[str]:
+    warnings = []
     if (tied := sum(own == values[0] for own in values)) > 1:
-        cautions.append(
+        warnings.append(
             f"{tied} trials tie for the best score, so the winner among them is arbitrary. "
             "`nas-runner retrain` tells them apart; so does a finer --metric, such as val_loss."
         )
     if study.settings.get("sampler") == "tpe" and 0 < finished <= _TPE_BEGINS:
-        cautions.append(
+        warnings.append(
             f"TPE draws its first {_TPE_BEGINS} trials at random, so it has not begun: give it more --trials."
         )
-    return cautions
+    return warnings

@@ -137,22 +137,3 @@ files = sa.Table(
     _number_key("part"),
     sa.Column("content", sa.LargeBinary),
 )
-
-# The parts of Optuna's own tables that its interface reads or writes too slowly, or only from a cache.
-optuna_trials = sa.table(
-    "trials",
-    *map(sa.column, ("trial_id", "study_id", "number")),
-    sa.column("state", sa.Enum("RUNNING", "COMPLETE", "PRUNED", "FAIL", "WAITING", name="trialstate")),
-    sa.column("datetime_start", sa.DateTime),
-    sa.column("datetime_complete", sa.DateTime),
-)
-optuna_values = sa.table("trial_values", *map(sa.column, ("trial_id", "objective", "value")))
-optuna_reports = sa.table(
-    "trial_intermediate_values",
-    *map(sa.column, ("trial_id", "step", "intermediate_value")),
-    sa.column(
-        "intermediate_value_type", sa.Enum("FINITE", "INF_POS", "INF_NEG", "NAN", name="trialintermediatevaluetype")
-    ),
-)
-optuna_attributes = sa.table("trial_user_attributes", *map(sa.column, ("trial_id", "key", "value_json")))
-optuna_system_attributes = sa.table("trial_system_attributes", *map(sa.column, ("trial_id", "key", "value_json")))

@@ -17,6 +17,7 @@ class Gpus:
 
     def __init__(self) -> None:
         self._handles: list[Any] = []
+        self._by_uuid: dict[str, Any] = {}
         self._started = False
 
     def __enter__(self) -> Self:
@@ -26,7 +27,8 @@ class Gpus:
                 self._started = True
                 for index in range(pynvml.nvmlDeviceGetCount()):
                     with suppress(pynvml.NVMLError):
-                        self._handles.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+                        self._handles.append(handle := pynvml.nvmlDeviceGetHandleByIndex(index))
+                        self._by_uuid[str(pynvml.nvmlDeviceGetUUID(handle))] = handle
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -36,18 +38,22 @@ class Gpus:
 
     def visible(self) -> list[str]:
         """The UUIDs of those that `CUDA_VISIBLE_DEVICES` allows, in its order. Numbers are those of nvidia-smi."""
-        uuids = []
-        for handle in self._handles:
-            with suppress(pynvml.NVMLError):
-                uuids.append(str(pynvml.nvmlDeviceGetUUID(handle)))
+        uuids = list(self._by_uuid)
         if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
             return uuids
         found = (find_gpu(name, uuids) for name in allowed.split(","))
         return [uuid for uuid in takewhile(bool, found) if uuid]  # CUDA too stops at the first that it cannot find
 
-    def read(self, pid: int, own_pids: Collection[int]) -> list[dict[str, Any]]:
-        """Each GPU, and whether the process `pid` is on it."""
-        return [_read(handle, pid, own_pids) for handle in self._handles]
+    def read(self, pid: int, own_pids: Collection[int], placed_on: str | None = None) -> list[dict[str, Any]]:
+        """The GPU that the process `pid` is `placed_on`, or else each. `own_pids` are the trials that may be there."""
+        if placed_on in self._by_uuid:
+            return [_read(self._by_uuid[placed_on], pid, own_pids) | {"used": True}]
+        return [] if placed_on == "" else [_read(handle, pid, own_pids) for handle in self._handles]
+
+
+def own_gpu(gpus: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of a reading's GPUs, the one that its trial is on, or else the busiest."""
+    return max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)), default={})
 
 
 def find_gpu(name: str, uuids: list[str]) -> str | None:
@@ -64,7 +70,6 @@ def _read(handle: Any, pid: int, own_pids: Collection[int]) -> dict[str, Any]:
         "utilisation": lambda: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
         "memory_mb": lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used / 1e6,
         "clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM),
-        "memory_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM),
         "celsius": lambda: pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
         "watts": lambda: pynvml.nvmlDeviceGetPowerUsage(handle) / 1000,
         "slowed_by": lambda: _slowing_reasons(handle),

@@ -29,16 +29,18 @@ class Meter:
         self._gpus = gpus
         self._last: dict[int, _Totals] = {}
         self._cpu_seen: dict[int, float] = {}
+        self._placed_on: dict[int, str | None] = {}
         self._trials_cpu = 0.0
 
-    def begin(self, pid: int) -> None:
+    def begin(self, pid: int, gpu: str | None = None) -> None:
+        self._placed_on[pid] = gpu
         self._cpu_seen[pid] = process.cpu_seconds(pid) or 0.0
         self._last[pid] = self._totals(pid)
 
     def end(self, pid: int) -> None:
         if pid in self._last:
             self._count_cpu(pid)
-            del self._last[pid], self._cpu_seen[pid]
+            del self._last[pid], self._cpu_seen[pid], self._placed_on[pid]
 
     def is_due(self, pid: int) -> bool:
         """Many trials are read less often than they offer to be."""
@@ -52,7 +54,7 @@ class Meter:
         probe = run_probe(probe_seconds * min(1, _FULL_PROBES / len(self._last)), core)
         earlier, now = self._last[pid], self._totals(pid)
         self._last[pid] = now
-        seconds = now.at - earlier.at
+        seconds, gpu = now.at - earlier.at, self._placed_on[pid]
         values: dict[str, Any] = {
             "interval_seconds": seconds,
             "probe_seconds": probe.round_seconds,
@@ -61,7 +63,7 @@ class Meter:
             **process.levels(pid),
             **host.rates(_growth(earlier.host, now.host), seconds, now.own_cpu_seconds - earlier.own_cpu_seconds),
             **host.levels(),
-            "gpus": self._gpus.read(pid, self._last) or None,
+            "gpus": self._gpus.read(pid, [other for other, own in self._placed_on.items() if own == gpu], gpu) or None,
         }
         return {name: value for name, value in values.items() if value is not None}
 

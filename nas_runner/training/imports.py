@@ -37,7 +37,7 @@ def _import_lazily(name: str) -> None:
 
 def _import_wrappers_again_on_use(keras: Any) -> None:
     """Keras needs scikit-learn only for `keras.wrappers`, which has now been imported without it."""
-    for name in [name for name in sys.modules if name.startswith(("keras.wrappers", "keras.src.wrappers"))]:
+    for name in [name for name in sys.modules if name.startswith("keras.") and "wrappers" in name.split(".")]:
         parent, _, child = name.rpartition(".")
         vars(sys.modules.get(parent, keras)).pop(child, None)
         del sys.modules[name]

@@ -13,6 +13,13 @@ from tensorflow.python.eager.polymorphic_function import tracing_compilation
 from tensorflow.python.framework import config
 from tensorflow.python.ops import resource_variable_ops
 
+# What Keras's `Adam.update_step` refers to. If that changes, so may its arithmetic, and it is left alone.
+_NAMES_IN_ADAM = {
+    *("backend", "ops", "cast", "dtype", "iterations", "numpy", "power", "beta_1", "beta_2", "_momentums"),
+    *("_get_variable_index", "_velocities", "sqrt", "assign_add", "multiply", "subtract", "square", "amsgrad"),
+    *("_velocity_hats", "assign", "maximum", "assign_sub", "divide", "add", "epsilon"),
+}
+
 
 def runtime_is_started() -> bool:
     """Whether TensorFlow has started threads or looked for GPUs; neither survives a fork."""
@@ -100,6 +107,10 @@ def random_seed_variables(model: Any) -> list[Any]:
 def plain_variable(**arguments: Any) -> Any:
     """A `tf.Variable` that no creator scope gets to see."""
     return resource_variable_ops.default_variable_creator_v2(**arguments)
+
+
+def adam_is_as_known(optimizer: Any) -> bool:
+    return set(optimizer.update_step.__code__.co_names) == _NAMES_IN_ADAM
 
 
 def adam_moments(optimizer: Any, variable: Any) -> tuple[Any, Any]:

@@ -11,21 +11,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from nas_runner.training.private import adam_moments, replaced_update
+from nas_runner.training.private import adam_is_as_known, adam_moments, replaced_update
 
 ops = tf.raw_ops
-# What Keras's `Adam.update_step` refers to. If that changes, so may its arithmetic, and it is left alone.
-_KNOWN_NAMES = {
-    *("backend", "ops", "cast", "dtype", "iterations", "numpy", "power", "beta_1", "beta_2", "_momentums"),
-    *("_get_variable_index", "_velocities", "sqrt", "assign_add", "multiply", "subtract", "square", "amsgrad"),
-    *("_velocity_hats", "assign", "maximum", "assign_sub", "divide", "add", "epsilon"),
-}
 
 
 def serves(optimizer: Any) -> bool:
     return (
         type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW)
-        and set(optimizer.update_step.__code__.co_names) == _KNOWN_NAMES
+        and adam_is_as_known(optimizer)
         and all(type(value) is float for value in (optimizer.beta_1, optimizer.beta_2, optimizer.epsilon))
         and not (optimizer.amsgrad or optimizer.gradient_accumulation_steps)
     )

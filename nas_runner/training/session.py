@@ -9,6 +9,7 @@ import keras
 from nas_runner.files import is_disk_full, published
 from nas_runner.protocol import MEASURES, Best, Ending, Finished, Measures, Objective, Training, TrialTask, WorthKeeping
 from nas_runner.training.checkpoint import Checkpoint
+from nas_runner.training.compiled_trainer import build_optimizer
 from nas_runner.training.endings import TrialEnded, one_line
 from nas_runner.training.feeds import first_inputs
 from nas_runner.training.latency import latency_ms, one_sample
@@ -19,7 +20,7 @@ from nas_runner.training.pipelines.sources import Source
 from nas_runner.training.proxy import ProxyTrial
 from nas_runner.training.recorder import Lap, Recorder
 from nas_runner.training.sensors import Sensors
-from nas_runner.training.trainers import Trainer, build_optimizer
+from nas_runner.training.trainer import Trainer
 from nas_runner.training.work import architecture_of, describe_model, size_of
 
 _DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for

@@ -18,7 +18,8 @@ from nas_runner.errors import UsageError
 from nas_runner.files import is_disk_full
 from nas_runner.protocol import SpaceSource
 from nas_runner.training.endings import users_traceback
-from nas_runner.training.scripts.capture import Captured, capturing, starts_a_search
+from nas_runner.training.scripts.capture import Captured
+from nas_runner.training.scripts.stand_ins import capturing, starts_a_search
 
 
 @dataclass

@@ -18,7 +18,7 @@ from nas_runner.training.scripts.run import run_objective, run_tuner_fit
 from nas_runner.training.sensors import Sensors
 from nas_runner.training.session import Session, check_model
 from nas_runner.training.space import Space, import_space
-from nas_runner.training.trainers import choose_trainer
+from nas_runner.training.trainer_choice import choose_trainer
 
 
 def run_trial(task: TrialTask, link: Link) -> Finished:

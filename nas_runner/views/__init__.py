@@ -1,1 +1,1 @@
-"""What people look at: the terminal and the dashboard."""
+"""What people look at: the terminal, the dashboard and the report."""

@@ -12,6 +12,7 @@ from optuna.artifacts import FileSystemArtifactStore
 
 from nas_runner.errors import UsageError
 from nas_runner.store.database import Database
+from nas_runner.store.location import Location
 
 _log = logging.getLogger("nas_runner")
 
@@ -25,8 +26,13 @@ class _QuietHandler(WSGIRequestHandler):
         """The page polls every few seconds."""
 
 
-def serve(database: Database, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    application = optuna_dashboard.wsgi(database.storage, FileSystemArtifactStore(database.location.artifacts))
+def serve(location: Location, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    with Database(location) as database:
+        application = optuna_dashboard.wsgi(database.storage, FileSystemArtifactStore(location.artifacts))
+        _listen(application, host, port, on_ready)
+
+
+def _listen(application: Any, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     try:
         server = make_server(host, port, application, _Server, _QuietHandler)
     except (OSError, OverflowError) as error:

@@ -29,8 +29,8 @@ def print_diagnosis(console: Console, diagnosis: Document) -> None:
         console.print(f"\n{heading(finding)}", style="bold")
         paragraph(console, finding["evidence"])
         paragraph(console, f"What to do: {finding['advice']}")
-    closing = [*_remedies(diagnosis.get("remedies", [])), *_replay(diagnosis.get("replay")), *diagnosis["notes"]]
-    if missing := diagnosis.get("not_measurable"):
+    closing = [*_remedies(diagnosis["remedies"]), *_replay(diagnosis.get("replay")), *diagnosis["notes"]]
+    if missing := diagnosis["not_measurable"]:
         closing.append(f"Not measurable here: {', '.join(missing)}.")
     if closing:
         console.print()

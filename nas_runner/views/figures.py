@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nas_runner.store.study import Row
+from nas_runner.telemetry.gpu import own_gpu
 from nas_runner.views.words import parameters
 
 Figure = dict[str, Any]
@@ -102,9 +103,7 @@ def gpu_figure(readings: list[Row]) -> Figure | None:
     by_trial = defaultdict(list)
     for reading in readings:
         if gpus := reading["sensors"].get("gpus"):
-            by_trial[reading["trial"]].append(
-                max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)))
-            )
+            by_trial[reading["trial"]].append(own_gpu(gpus))
     data, layout = [], {"xaxis": _trial_axis(list(by_trial)) | {"anchor": "y3"}, "height": 420, "showlegend": False}
     for place, (key, title) in enumerate({"utilisation": "share busy", "memory_mb": "MB", "clock_mhz": "MHz"}.items()):
         values, suffix = (

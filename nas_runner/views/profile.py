@@ -13,15 +13,15 @@ _BAR_WIDTH = 28
 
 def print_profile(console: Console, profile: dict[str, Any]) -> None:
     how = "compiled epochs" if profile["trainer"] == "compiled" else f"Model.fit, since {profile['trainer_reason']}"
-    threads = f"{profile['threads']} thread{'s' * (profile['threads'] > 1)}"
+    cores = f"{profile['cores']} core{'s' * (profile['cores'] > 1)}"
     paragraph(
-        console, f"One short trial on {threads}, through {how}: {parameters(profile['params']) or 'no parameters'}", ""
+        console, f"One short trial on {cores}, through {how}: {parameters(profile['params']) or 'no parameters'}", ""
     )
     console.print(f"\n{'phase':<15}{'seconds':>8}{'cores':>7}{'MB':>8}{'GPU':>5}", style="bold")
     total, before = profile["seconds"], 0.0
     for row in profile["phases"]:
         cells = (
-            _cell(row["cpu_cores"], 7, ".1f")
+            _cell(row["busy_cores"], 7, ".1f")
             + _cell(row["memory_mb"], 8, ",.0f")
             + _cell(row["gpu_utilisation"], 5, ".0%")
         )
@@ -41,14 +41,14 @@ def print_profile(console: Console, profile: dict[str, Any]) -> None:
             f"{alone}the model on held batches {seconds_text(pace['model_seconds'])}, both "
             f"{seconds_text(pace['together_seconds'])}"
         )
-        paragraph(console, f"For a batch, {times}: a step waits {pace['wait_share']:.0%} of its time.", "")
+        paragraph(console, f"For a batch, {times}: a step waits {pace['input_wait_share']:.0%} of its time.", "")
     for finding in profile["findings"]:
         console.print(f"\n{heading(finding)}", style="bold")
         paragraph(console, finding["evidence"])
-    if profile["advice"]:
+    if profile["pipeline"]:
         console.print("\nThe pipeline could be faster:", style="bold")
-        for advice in profile["advice"]:
-            paragraph(console, f"- {advice['text']}")
+        for entry in profile["pipeline"]:
+            paragraph(console, f"- {entry['advice']}")
 
 
 def _cell(value: float | None, width: int, form: str) -> str:

@@ -12,17 +12,16 @@ import optuna
 from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-from nas_runner.config.settings import Settings, flag
-from nas_runner.errors import UsageError
-from nas_runner.files import published
-from nas_runner.jobs.script import OWN
+from nas_runner.config.checks import flag
+from nas_runner.config.settings import OWN, Settings
+from nas_runner.files import output_file
 from nas_runner.jsonable import strict_json
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front
 from nas_runner.store.study import Row, StoredStudy
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
-from nas_runner.views.study import counts_text, failure_groups, next_commands, objective_names
+from nas_runner.views.summary import counts_text, failure_groups, next_commands, objective_names
 from nas_runner.views.words import command, duration, number, parameters, printable
 
 _OTHER_CURVES = 40
@@ -31,7 +30,7 @@ _FEWEST_FOR_IMPORTANCE = 5  # different scores
 
 def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> None:
     """`study` is what `show` gives."""
-    trials, values = stored.rows(tables.trials), stored.values()
+    trials, values = stored.rows(tables.trials), stored.optuna.values()
     rows = {row["trial"]: row for row in trials}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nas_runner.views", "page"), autoescape=True, undefined=jinja2.StrictUndefined
@@ -49,15 +48,14 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
         figures={name: figure for name, figure in _figures(stored, study, trials, values).items() if figure},
         architecture=rows.get(study["best"]["trial"], {}).get("architecture") if study["best"] else None,
         failures=failure_groups(study["failures"]),
-        trials=[_table_row(stored, outcome, rows.get(outcome["number"], {}), values) for outcome in stored.outcomes()],
+        trials=[
+            _table_row(stored, outcome, rows.get(outcome["number"], {}), values) for outcome in stored.optuna.outcomes()
+        ],
         repeat=_repeating_command(study),
         plotly=(resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
     )
-    try:
-        with published(output) as draft:
-            draft.write_text(page, "utf-8", "replace")
-    except OSError as error:
-        raise UsageError(f"{output} cannot be written: {error.strerror}.") from None
+    with output_file(output) as draft:
+        draft.write_text(page, "utf-8", "replace")
 
 
 def _with_code(text: str) -> Markup:
@@ -80,7 +78,7 @@ def _figures(
         pairs = {n: [*own, sizes[n]] for n, own in values.items() if sizes.get(n)}
         directions = [*directions, "minimize"]
     return {
-        "pace": figures.pace_figure(trials, readings, health["findings"], health.get("remedies", [])),
+        "pace": figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
         "phases": figures.phase_figure(study["phase_seconds"]),
         "memory": figures.memory_figure(trials),
         "gpu": figures.gpu_figure(readings),
@@ -125,7 +123,7 @@ def _repeating_command(study: dict[str, Any]) -> str | None:
     if not (settings := study["settings"]):
         return None
     usual, words = asdict(Settings("", seed=-1)), []
-    for name, value in (settings | {"default_epochs": None, "space": ""}).items():
+    for name, value in (settings | {"space": ""}).items():
         if value != usual[name] and value not in (None, OWN):
             for entry in value if isinstance(value, list) else [value]:
                 words += [flag(name)] if entry is True else [f"{flag(name)}={entry}"]

@@ -1,15 +1,15 @@
 """Print studies for people: `list`, `show` and a search's closing summary."""
 
 import textwrap
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 
 from nas_runner.views.diagnosis import paragraph, print_health
-from nas_runner.views.words import command, duration, number, parameters, printable
+from nas_runner.views.models import print_winner
+from nas_runner.views.summary import counts_text, failure_groups, next_commands, objective_names, progress_text
+from nas_runner.views.words import command, duration, number, parameters, print_table, printable
 
 _FAILURE_KINDS_SHOWN = 10
 
@@ -24,73 +24,25 @@ def print_list(console: Console, studies: list[Document]) -> None:
         [
             s["study"],
             Path(s["space"] or "-").name,
-            _count(s),
+            progress_text(s),
             s["trials"]["failed"],
             s["metric"],
             s["best"] and s["best"]["value"],
         ]
         for s in studies
     ]
-    _print_table(console, ["study", "space", "trials", "failed", "metric", "best"], rows)
+    print_table(console, ["study", "space", "trials", "failed", "metric", "best"], rows)
 
 
 def print_closing(console: Console, study: Document) -> None:
     _print_heading(console, study)
     _print_best(console, study)
     _print_front(console, study)
-    _print_winner(console, study)
+    print_winner(console, study)
     _print_time(console, study)
     print_health(console, study["health"])
-    _print_cautions(console, study)
+    _print_warnings(console, study)
     _print_next_commands(console, study)
-
-
-def print_retraining(console: Console, study: Document) -> None:
-    retrained = study["retrained"]
-    if rerun := [entry for entry in retrained["candidates"] if entry["reruns"]]:
-        rows = [[e["trial"], e["value"], e["mean"], ", ".join(map(number, e["reruns"]))] for e in rerun]
-        _print_table(console, ["trial", f"{retrained['metric']} in the search", "mean of reruns", "reruns"], rows)
-    _print_winner(console, study)
-    console.print(f"Next:\n  {command('export', study['study'], study['storage'], '-o', 'best.keras')}")
-
-
-def print_scores(console: Console, result: Document) -> None:
-    rows = [[name, value, result["baseline"][name]] for name, value in result["scores"].items()]
-    _print_table(console, [f"on {result['rows']:,} rows", "the model", f"baseline ({result['baseline_is']})"], rows)
-
-
-def objective_names(study: Document) -> list[str]:
-    return [entry["metric"] or "value" for entry in study["objectives"]]
-
-
-def counts_text(study: Document) -> str:
-    trials = study["trials"] | {"pruned": study["trials"]["pruned"] - study["trials"]["infeasible"]}
-    states = ("complete", "pruned", "infeasible", "failed", "running", "waiting")
-    counts = ", ".join(f"{trials[state]} {state}" for state in states if trials[state])
-    return f"{_count(study)} trials" + f" ({counts})" * bool(counts)
-
-
-def failure_groups(failures: list[Document]) -> list[list[Document]]:
-    """Those that differ only in their numbers are one kind. The commonest comes first."""
-    groups: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
-    for failure in failures:
-        reason = str(failure["reason"]).translate(dict.fromkeys(b"0123456789"))
-        groups[failure["ending"], failure["phase"], reason].append(failure)
-    return sorted(groups.values(), key=len, reverse=True)
-
-
-def next_commands(study: Document) -> dict[str, str]:
-    """Each by its purpose."""
-    name, storage, trials = study["study"], study["storage"], study["trials"]
-    ours, unfinished = bool(study["settings"]), trials["waiting"] or trials["finished"] < (trials["total"] or 0)
-    offers = (
-        ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
-        ("see the evidence", study["health"]["findings"], ["diagnose"]),
-        ("see the failures", trials["failed"], ["show"]),
-        ("settle and train the winner", ours and study["best"] and not study["retrained"], ["retrain"]),
-        ("get the model", ours and study["best"], ["export", "-o", "best.keras"]),
-    )
-    return {purpose: command(verb, name, storage, *options) for purpose, due, (verb, *options) in offers if due}
 
 
 def print_study(console: Console, study: Document) -> None:
@@ -99,29 +51,21 @@ def print_study(console: Console, study: Document) -> None:
     if study["top"]:
         console.print()
         names = ["trial", "value", "best_epoch", "epochs", "parameters", "epoch_seconds", "trainer"]
-        headings = [
-            "trial",
-            study["metric"] or "value",
-            "best epoch",
-            "epochs",
-            "weights",
-            "s/epoch",
-            "trainer",
-        ]
-        _print_table(console, headings, [[trial[name] for name in names] for trial in study["top"]])
+        headings = [objective_names(study)[0] if name == "value" else name for name in names]
+        print_table(console, headings, [[trial[name] for name in names] for trial in study["top"]])
     _print_front(console, study)
-    _print_winner(console, study)
+    print_winner(console, study)
     console.print()
     for entry in study["trainers"]:
         how = (
             "through compiled epochs"
             if entry["trainer"] == "compiled"
-            else f"through Model.fit, since {entry['reason']}"
+            else f"through Model.fit, since {entry['trainer_reason']}"
         )
         console.print(printable(f"{entry['trials']} trained {how}."))
     _print_time(console, study)
     print_health(console, study["health"])
-    _print_cautions(console, study)
+    _print_warnings(console, study)
     _print_failures(console, study["failures"])
     if study["folder"]:
         console.print(printable(f"\nLogs, models and data: {study['folder']}"))
@@ -131,21 +75,8 @@ def print_cache(console: Console, entries: list[Document]) -> None:
     if not entries:
         console.print("Nothing is cached. A study loads its data again when it is resumed.")
         return
-    rows = [[entry["study"], entry["holds"], f"{entry['rows']:,}", f"{entry['bytes'] / 1e6:,.1f}"] for entry in entries]
-    _print_table(console, ["study", "holds", "rows", "MB"], rows)
-
-
-def print_export(console: Console, export: Document) -> None:
-    how = f"retrained{f' as an ensemble of {members}' if (members := export['members']) > 1 else ''}; in the search, "
-    score = how * export["retrained"] + f"{export['metric']} {number(export['value'])}"
-    console.print(printable(f"Wrote {export['path']}: trial {export['trial']}, {score}."))
-    if export["classes"]:
-        console.print(printable(f"Its classes are numbered from 0 in this order: {list(export['classes'])}"))
-
-
-def _count(study: Document) -> str:
-    trials = study["trials"]
-    return f"{trials['finished']}/{trials['total']}" if trials["total"] else str(trials["finished"])
+    rows = [[entry["study"], entry["holds"], f"{entry['rows']:,}", f"{entry['size_mb']:,.1f}"] for entry in entries]
+    print_table(console, ["study", "holds", "rows", "size_mb"], rows)
 
 
 def _print_heading(console: Console, study: Document) -> None:
@@ -157,23 +88,12 @@ def _print_front(console: Console, study: Document) -> None:
         console.print("\nThe Pareto front, from which `export --trial` picks:")
         names = objective_names(study)
         rows = [[trial["trial"], *trial["values"], parameters(trial["params"])] for trial in study["pareto_front"]]
-        _print_table(console, ["trial", *names, "choices"], rows)
+        print_table(console, ["trial", *names, "params"], rows)
 
 
-def _print_winner(console: Console, study: Document) -> None:
-    if retrained := study["retrained"]:
-        models = f"{retrained['members']} model{'s' * (retrained['members'] > 1)} of {retrained['epochs']} epochs"
-        scores = ", ".join(map(number, retrained["values"]))
-        outcome = "on all the data" if retrained["all_data"] else f"with {retrained['metric']} {scores}"
-        console.print(printable(f"Retrained: trial {retrained['trial']}, {models}, {outcome}."))
-    if study["test"]:
-        console.print("The winner, on the test data:")
-        print_scores(console, study["test"])
-
-
-def _print_cautions(console: Console, study: Document) -> None:
-    for caution in study["cautions"]:
-        paragraph(console, f"Warning: {caution}", "")
+def _print_warnings(console: Console, study: Document) -> None:
+    for warning in study["warnings"]:
+        paragraph(console, f"Warning: {warning}", "")
 
 
 def _print_best(console: Console, study: Document) -> None:
@@ -216,12 +136,3 @@ def _print_next_commands(console: Console, study: Document) -> None:
     page = command("report", study["study"], study["storage"], "-o", "report.html")
     commands = [*next_commands(study).values(), page, command("dashboard", None, study["storage"])]
     console.print("Next:\n" + textwrap.indent("\n".join(commands), "  "))
-
-
-def _print_table(console: Console, headings: list[str], rows: list[list[Any]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(printable(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*map(number, row))
-    console.print(table, soft_wrap=False)

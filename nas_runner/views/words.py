@@ -1,10 +1,11 @@
-"""Numbers, commands and users' text, made fit for a terminal."""
+"""Numbers, tables, commands and users' text, made fit for a terminal."""
 
 import re
 import shlex
 from typing import Any
 
 from rich.console import Console
+from rich.table import Table
 
 from nas_runner.store.location import Location
 
@@ -45,3 +46,12 @@ def command(verb: str, study: str | None, storage: str, *options: str) -> str:
     flags = [*options] if location.is_default else [*options, "--storage", str(location)]
     words = [*flags, "--", study] if study and study.startswith("-") else [study, *flags]
     return printable(shlex.join(["nas-runner", verb, *(word for word in words if word)]))
+
+
+def print_table(console: Console, headings: list[str], rows: list[list[Any]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(printable(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*map(number, row))
+    console.print(table, soft_wrap=False)

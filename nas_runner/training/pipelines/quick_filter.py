@@ -1,5 +1,4 @@
-"""Filter cached rows a block at a time. `Dataset.filter` copies each row and calls a function for it, at 20 "
-"µs a row."""
+"""Filter cached rows a block at a time. `Dataset.filter` copies each row and calls a function, at 20 µs a row."""
 
 from collections.abc import Callable
 from typing import Any

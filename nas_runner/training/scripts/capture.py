@@ -1,27 +1,22 @@
-"""Run a script up to the line that would start its own search, and keep what it says on the way."""
+"""What a script has said on the way to its own search, and what that means for ours."""
 
 import copy
-import importlib
 import inspect
 import pickle
-import re
 import types
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from unittest.mock import patch
 
 import keras
 import optuna
 
-import nas_runner
 from nas_runner.errors import UsageError, list_choices
+from nas_runner.optuna_private.studies import enqueued_params
 from nas_runner.protocol import Note, Script, SpaceSource
 from nas_runner.training.link import Link
 from nas_runner.training.scripts.hyperparameters import Hyperparameters
 
-_SAMPLERS = {
+TUNER_SAMPLERS = {
     "RandomSearch": "random",
     "Hyperband": "random",
     "BayesianOptimization": "tpe",
@@ -29,10 +24,6 @@ _SAMPLERS = {
 }
 _REFUSED = ("optimizer", "loss", "metrics", "distribution_strategy")
 _OF_THE_DATA = ("x", "y", "sample_weight", "validation_data", "validation_split", "initial_epoch")
-
-
-class _SearchBegins(BaseException):
-    """Not an `Exception`, which the script might catch."""
 
 
 @dataclass
@@ -130,10 +121,9 @@ class Captured:
             options["sampler"] = "brute-force"
         elif self.study_arguments.get("sampler"):
             tools["sampler"] = self.study.sampler
-        waiting = [
-            trial.system_attrs["fixed_params"] for trial in self.study.trials if "fixed_params" in trial.system_attrs
-        ]
-        return Script(options, {name: _pickled(tool) for name, tool in tools.items()}, waiting, True)
+        return Script(
+            options, {name: _pickled(tool) for name, tool in tools.items()}, enqueued_params(self.study), True
+        )
 
     def _tuner_options(self, tuner: dict[str, Any]) -> dict[str, Any]:
         given = tuner.get("objective")
@@ -141,92 +131,21 @@ class Captured:
         directions = [getattr(objective, "direction", None) for objective in objectives]
         options = {
             "metric": [getattr(objective, "name", objective) for objective in objectives] or None,
-            "direction": directions if directions and all(directions) else None,
+            "direction": [f"{way}imize" for way in directions] if directions and all(directions) else None,
             "trials": tuner.get("max_trials"),
             "seed": tuner.get("seed"),
             "max_params": tuner.get("max_model_size"),
             "epochs": tuner.get("max_epochs") or self.fit_options().get("epochs"),
-            "sampler": _SAMPLERS.get(tuner.get("kind", "")),
+            "sampler": TUNER_SAMPLERS.get(tuner.get("kind", "")),
             "pruner": "hyperband" if "max_epochs" in tuner else "none" if tuner else None,
         }
-        return options | ({"metric": ["value"], "direction": ["min"]} if tuner and not objectives else {})
+        return options | ({"metric": ["value"], "direction": ["minimize"]} if tuner and not objectives else {})
 
     def _refuse_unsupported(self, tuner: dict[str, Any]) -> None:
         if given := [name for name in _REFUSED if tuner.get(name) is not None]:
             raise UsageError(f"The tuner's argument '{given[0]}' is not supported. Set it where the model is compiled.")
         if not getattr(self.entry, "tunable", True):
             raise UsageError("A HyperModel with tunable=False is not supported: it has nothing to search.")
-
-
-def starts_a_search(text: str) -> bool:
-    return bool(re.search(r"\.(optimize|search)\(|create_study\(", text))
-
-
-@contextmanager
-def capturing(captured: Captured) -> Iterator[None]:
-    """The script's own study and tuner leave no trace: in particular, they delete nothing."""
-    with ExitStack() as stack, suppress(_SearchBegins):
-        if captured.source.kind == "objective":
-            _capture_optuna(captured, stack)
-        elif captured.source.kind == "tuner" and re.search(r"keras_?tuner", captured.source.text):
-            _capture_tuner(captured, stack)
-        yield
-
-
-def _capture_optuna(captured: Captured, stack: ExitStack) -> None:
-    create = optuna.create_study
-
-    def create_study(**arguments: Any) -> optuna.Study:
-        captured.study_arguments = arguments | {"created": True}
-        captured.study = create(**{name: value for name, value in arguments.items() if name != "storage"})
-        return captured.study
-
-    def load_study(**arguments: Any) -> optuna.Study:
-        study = create_study(**arguments)
-        captured.study_arguments = {}  # the direction is the stored study's, which the script does not say
-        return study
-
-    def optimize(study: optuna.Study, func: Any = None, *positional: Any, **arguments: Any) -> None:
-        captured.study, captured.passed = study, func
-        captured.optimize_arguments = dict(zip(("n_trials", "timeout"), positional, strict=False)) | arguments
-        raise _SearchBegins
-
-    for owner in (optuna, optuna.study):
-        stack.enter_context(
-            patch.multiple(owner, create_study=create_study, load_study=load_study, delete_study=lambda **_: None)
-        )
-    stack.enter_context(patch.multiple(optuna.Study, optimize=optimize, ask=lambda study, *_, **__: optimize(study)))
-    if "nas_runner" in captured.source.text:  # or the API would be imported for nothing
-        stack.enter_context(patch.object(nas_runner, "optimize", optimize))
-
-
-def _capture_tuner(captured: Captured, stack: ExitStack) -> None:
-    keras_tuner = importlib.import_module("keras_tuner")
-
-    def recording(kind: Any) -> Any:
-        signature = inspect.signature(kind.__init__)
-
-        def start(tuner: Any, *positional: Any, **keywords: Any) -> None:
-            if type(tuner).run_trial is not kind.run_trial or kind is keras_tuner.Tuner:
-                raise UsageError(
-                    f"{type(tuner).__name__} has its own run_trial or oracle, which is not supported. "
-                    "Move the training into a HyperModel's fit, and use RandomSearch."
-                )
-            bound = signature.bind(tuner, *positional, **keywords)
-            bound.apply_defaults()
-            captured.tuner = bound.arguments | bound.arguments.get("kwargs", {}) | {"kind": kind.__name__}
-            captured.passed = captured.tuner["hypermodel"]
-
-        return start
-
-    def search(_: Any, *positional: Any, **keywords: Any) -> None:
-        captured.search_arguments = (positional, keywords)
-        raise _SearchBegins
-
-    for kind in (getattr(keras_tuner, name) for name in (*_SAMPLERS, "Tuner")):
-        stack.enter_context(
-            patch.multiple(kind, __init__=recording(kind), search=search, search_space_summary=lambda *_, **__: None)
-        )
 
 
 def _pickled(tool: Any) -> bytes:

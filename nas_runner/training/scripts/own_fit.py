@@ -15,12 +15,15 @@ from nas_runner.data.splits import Split, checked_split, leaves
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Objective
 from nas_runner.seeds import derive_seed
+from nas_runner.training.compiled_trainer import CompiledTrainer
 from nas_runner.training.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.training.fit_trainer import StepTimer
 from nas_runner.training.options import FitOptions, checked_options
 from nas_runner.training.pipelines.sources import Source
 from nas_runner.training.recorder import Recorder
 from nas_runner.training.session import Session
-from nas_runner.training.trainers import CompiledTrainer, StepObserver, StepTimer, Trainer, obstacle, try_compiling
+from nas_runner.training.trainer import StepObserver, Trainer
+from nas_runner.training.trainer_choice import obstacle, try_compiling
 
 _KERAS_FIT = keras.Model.fit
 
