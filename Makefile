@@ -16,9 +16,10 @@ demo: $(INSTALLED)
 	$(BIN)/nas-runner search mlp --study demo --trials 12 --epochs 30 --metric val_accuracy
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy

@@ -12,9 +12,7 @@ from benchmarks.measure import measure, print_machine, print_table
 READ = """
 import pathlib, time
 from nas_runner.data import layout, prepare, readers
-from nas_runner.data.tables import table_samples
-from nas_runner.data.tables import columns
-from nas_runner.data.tables import table_files
+from nas_runner.data.tables import columns, table_files, table_samples
 
 def peak():
     return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000

@@ -208,6 +208,7 @@ class Script:
     tools: dict[str, bytes]  # its own sampler and pruner, pickled
     enqueued: list[dict[str, Any]]
     has_data: bool
+    has_storage: bool = False
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ def test_commands_print_only_their_document_on_standard_output(tiny_npz):
     )
     assert cli_json("export", "space", "-o", "m.keras")["trial"] == 0
     assert "Did you mean 'space'" in cli_json("show", "spaec", status=2)["error"]
+    assert "--help" in cli_json("show", "space", "--no-such-flag", status=2)["error"]
 
 
 def test_users_text_stays_text(scripted):

@@ -198,11 +198,13 @@ def test_waiting_holds_new_trials_back_until_the_probe_is_sound(scripted, monkey
 
     def check(monitor, running):
         monitor.findings = slow if running and not probes else []
+        if monitor.findings:
+            Path("noticed").touch()
 
     monkeypatch.setattr(Monitor, "check", check)
     monkeypatch.setattr(slow_host, "run_probe", probe)
     monkeypatch.setattr(slow_host, "FIRST_PAUSE_SECONDS", 0.2)
-    scripted("time.sleep(0.5)\nyield 1", trials=8, on_slow_host="wait")
+    scripted("while not os.path.exists('noticed'): time.sleep(0.02)\nyield 1", trials=8, on_slow_host="wait")
     assert len(probes) == 3
     assert probes[0] == probes[2] < 8
     assert endings_of() == ["completed"] * 8

@@ -1,36 +1,125 @@
-"""The docs keep up with the product."""
+"""The commands and code of each page run as they stand, in order, on two trials of two epochs."""
 
+import importlib.util
 import re
+import shlex
+import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
+import optuna
 import pytest
 import typer
-from helpers import TESTS, write_space
+from helpers import DENSE, TESTS, write_space
 
 import nas_runner
 from nas_runner.cli.commands import app
+from nas_runner.cli.main import main
 from nas_runner.diagnosis.finding import Cause
+from nas_runner.protocol import Ending
 
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+BUDGETS = {"search": ["--trials=2", "--epochs=2"], "resume": ["--trials=3"], "retrain": ["--seeds=1"]}
+NEED_OTHER_MACHINES = {"--gpus", "--ray"}
+OTHERS_PROGRAMS = ("ray", "export", "optuna-dashboard")
+SCRIPT = """
+    import numpy as np, nas_runner
+    x, y = np.eye(9, 2), np.arange(9) % 3
+    SPEC = nas_runner.Spec((2,), "multiclass", 3, "softmax", "sparse_categorical_crossentropy", [], None)
+"""
+OPTUNA = """
+    import optuna
+    def objective(trial):
+        return dense(SPEC, trial.suggest_int("units", 2, 4)).fit(x, y).history["loss"][-1]
+    optuna.create_study().optimize(objective, n_trials=9)
+"""
+TUNER = """
+    import keras_tuner
+    def build_model(hp):
+        model = keras.Sequential([keras.layers.Dense(hp.Int("units", 2, 4)), keras.layers.Dense(3, "softmax")])
+        model.compile("sgd", SPEC.loss)
+        return model
+    class MyHyperModel(keras_tuner.HyperModel):
+        def build(self, hp):
+            return build_model(hp)
+    keras_tuner.RandomSearch(build_model, "val_loss").search(x, y, validation_data=(x, y))
+"""
 
 
-def first_example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+def write_what_a_reader_has(text):
+    random = np.random.default_rng(0)
+    rows = "".join(f"{30 + n}.5,{['Dream', 'Biscoe'][n % 2]},{'abc'[n % 3]}\n" for n in range(30))
+    for name in ("penguins.csv", "new.csv", "held-out.csv"):
+        Path(name).write_text("bill_length_mm,island,species\n" + rows)
+    Path("fit.log").write_text("".join(f"Epoch {n}/5\n9/9 - 3s - loss: 1\n" for n in range(1, 6)))
+    series = "".join(",".join(map(str, random.random(12))) + f":{n % 2}\n" for n in range(20))
+    Path("GunPoint_TRAIN.ts").write_text("@classLabel true 0 1\n@data\n" + series)
+    np.savez("train.npz", x=random.random((20, 8, 2)), y=np.arange(20) % 2)
+    for folder in map(Path, ("train", "validation")):
+        folder.mkdir()
+        np.savetxt(folder / "0.csv", np.c_[np.arange(200) % 2, random.random((200, 1800))], "%.1f", ",")
+    write_space(DENSE, SCRIPT, OPTUNA, name="train.py")
+    write_space(DENSE, SCRIPT, TUNER, name="tune.py")
+    write_space(blocks_of((ROOT / "docs/spaces-and-data.md").read_text())[0][1])
+    if "old.db" in text:
+        optuna.create_study(study_name="old", storage="sqlite:///old.db").optimize(lambda _: 1.0, n_trials=1)
+    if re.search(r"^nas-runner \w+ demo", text, re.MULTILINE):
+        nas_runner.search("mlp", study="demo", trials=2, epochs=2)
 
 
-def test_the_example_space_runs_through_the_example_script():
-    script = first_example("reference.md").replace('"mlp"', repr(write_space(first_example("spaces.md"))))
-    exec(script, {})
-    assert Path("best.keras").stat().st_size > 0
+def blocks_of(text):
+    return re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def test_every_command_flag_and_cause_is_documented():
+def run_line(words, monkeypatch):
+    match words:
+        case ["nas-runner", verb, *arguments] if NEED_OTHER_MACHINES & set(arguments):
+            COMMANDS[verb].make_context(verb, arguments)
+        case ["nas-runner", verb, *arguments]:
+            monkeypatch.setattr(sys, "argv", [*words, *BUDGETS.get(verb, [])])
+            with pytest.raises(SystemExit) as leaving:
+                main()
+            assert leaving.value.code == 0, words
+        case ["pip", "install", *_, package]:
+            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+            assert package in (".", *(f".[{extra}]" for extra in extras))
+        case ["make", target]:
+            assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+        case ["python", "-m", module, *_]:
+            assert importlib.util.find_spec(module)
+        case _:
+            assert not words or words[0] in OTHERS_PROGRAMS
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
+def test_a_page_can_be_followed(page, monkeypatch, request):
+    write_what_a_reader_has(text := page.read_text())
+    if "postgresql://" in text:
+        text = re.sub(r'postgresql://\S+|"\$DATABASE"', request.getfixturevalue("postgres"), text)
+    for language, code in blocks_of(text):
+        if language == "sh":
+            for line in code.splitlines():
+                run_line(shlex.split(line.removeprefix("exec "), comments=True), monkeypatch)
+        elif name := re.match(r"# (\w+\.py)\n", code):
+            Path(name[1]).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            assert not re.search(r"^(nas-runner|import) ", code, re.MULTILINE), "name the block's language"
+
+
+def test_every_command_flag_cause_and_ending_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    commands = typer.main.get_command(app).commands
-    flags = {option.opts[-1] for command in commands.values() for option in command.params if option.opts[0][0] == "-"}
-    names = [*(f"`{name}" for name in (*commands, *Cause)), *flags]
-    assert [name for name in names if name not in text] == []
+    flags = {
+        flag for command in COMMANDS.values() for option in command.params for flag in option.opts if flag[0] == "-"
+    }
+    endings = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
+    assert [
+        name for name in (*(f"`{name}" for name in (*COMMANDS, *Cause, *endings)), *flags) if name not in text
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -43,16 +132,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_example_of_optimize_runs():
-    exec(first_example("existing-scripts.md"), names := {})
-    assert len(names["study"].trials) == 4
-
-
-def test_the_example_of_an_exported_model_runs():
-    rows = "".join(f"{30 + n}.5,{['Dream', 'Biscoe'][n % 2]},{'abc'[n % 3]}\n" for n in range(30))
-    Path("penguins.csv").write_text("bill_length_mm,island,species\n" + rows)
-    nas_runner.search("mlp", data="penguins.csv", target="species", trials=1, epochs=1)
-    nas_runner.export("mlp", "best.keras")
-    *opening, last = first_example("data-and-models.md").splitlines()
-    exec("\n".join(opening), names := {})
-    assert eval(last, names).shape == (1, 3)
+def test_the_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+(?:\.py|\.txt|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert names
+    assert [name for name in names if not ((ROOT / name).exists() or (ROOT / "nas_runner" / name).exists())] == []

@@ -1,6 +1,8 @@
 """Placement on GPUs, against a fake NVML."""
 
+import math
 import os
+from types import SimpleNamespace
 
 import pynvml
 import pytest
@@ -55,3 +57,15 @@ def test_a_gpu_that_tensorflow_cannot_use_is_reported_with_its_cure(tiny_npz, ca
         nas_runner.search("space.py", data=tiny_npz, gpus="all")
     assert nas_runner.search("space.py", data=tiny_npz, trials=1, epochs=1)["best"]
     assert "trials run on the CPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("gpus", "clocks"), [("1,2", [1001, 1002]), ("none", [None, None])])
+def test_a_trial_is_read_on_its_own_gpu_where_nvml_gives_no_ids_that_we_know(scripted, monkeypatch, gpus, clocks):
+    strangers = [SimpleNamespace(pid=-1), SimpleNamespace(pid=-2)]  # as in a container: ours, and another
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", lambda index, _: 1000 + index)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda index: strangers[:index])
+    read = "from nas_runner.protocol import Reading\ntrial._link.ask(Reading(None, 0.002, {'canary_seconds': 1e-4}))\n"
+    scripted(read + BODY, trials=2, workers=2, gpus=gpus)
+    readings = nas_runner.timings("s", by="reading").replace(math.nan, None)
+    assert readings.gpu_clock_mhz.tolist() == clocks
+    assert readings.gpu_other_processes.tolist() == [clock and clock - 1001 for clock in clocks]

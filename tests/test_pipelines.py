@@ -369,3 +369,14 @@ def test_a_file_larger_than_memory_trains():
     finally:
         Path("x.npy").unlink()
     assert result["best"]["trainer"] == "compiled"
+
+
+def test_the_cache_of_whole_splits_leaves_live_what_its_author_has_left_live(cache):
+    source = caching.open_split(lambda: nas_runner.cached(samples().repeat(9)).filter(one_in_ten), "train", None)
+    assert listed(source.dataset) != listed(source.dataset)
+
+
+def test_a_pipeline_with_no_validation_is_refused_before_it_trains():
+    with pytest.raises(nas_runner.UsageError, match=r"no validation data for --metric val_loss.*--metric loss\."):
+        nas_runner.search(write_space(DENSE, SLOW, "train = costly"), trials=1)
+    assert nas_runner.list_studies() == []

@@ -83,8 +83,13 @@ def test_what_the_quick_import_puts_off_still_works():
 import sys
 from nas_runner.training.imports import import_keras
 import_keras()
+import tensorflow as tf
+def doubled(row):
+    return 2 * row
+tf.data.Dataset.range(2).map(doubled)
+import inspect; inspect.getmodule(doubled.__code__)
 assert not {"sklearn", "scipy.stats"} & set(sys.modules)
-import keras, scipy.signal, sklearn.base
+import keras, scipy.signal.windows, sklearn.base
 assert issubclass(keras.wrappers.SKLearnClassifier, sklearn.base.BaseEstimator)
 assert len(scipy.signal.resample([1.0, 2.0], 4)) == 4
 """
@@ -136,3 +141,48 @@ def test_many_unfinished_trials_are_read_again_only_when_due():
     assert len(ours.trials) == 31
     storage.expire()
     assert len(ours.trials) == 32
+
+
+def test_enqueued_trials_and_the_wording_of_errors_are_known():
+    study = optuna.create_study()
+    study.enqueue_trial({"x": 1})
+    assert private.enqueued_params(study) == [{"x": 1}]
+    study.optimize(lambda trial: trial.suggest_categorical("x", [1, 2]) + trial.suggest_int("y", 1, 9), n_trials=1)
+    for name, change in (("x", [1, 3]), ("y", [1]), ("y", None)):
+        trial = study.ask()
+        with pytest.raises(ValueError, check=private.is_changed_distribution):
+            trial.suggest_categorical(name, change) if change else trial.suggest_int(name, 1, 9, log=True)
+    with pytest.raises(ValueError, check=private.is_told_already):
+        study.tell(0, 1.0)
+
+
+def test_optuna_lists_the_artifacts_that_we_offer(scripted):
+    study = scripted("print('hello')\nyield 1", trials=1)
+    loaded = optuna.load_study(study_name="s", storage=study["storage"])
+    offered = optuna.artifacts.get_all_artifact_meta(loaded.trials[0], storage=storage_of(loaded)[0])
+    assert sorted(meta.filename for meta in offered) == ["trial-0-log.txt", "trial-0-model.keras"]
+
+
+def test_adams_insides_are_as_known():
+    import keras
+
+    from nas_runner.training.private import adam_is_as_known, adam_moments, replaced_update
+
+    adam, variable, updates = keras.optimizers.Adam(), keras.Variable([1.0]), []
+    adam.apply([keras.ops.ones(1)], [variable])
+    assert adam_is_as_known(adam)
+    assert [float(moment[0]) for moment in adam_moments(adam, variable)] == pytest.approx([0.1, 0.001], rel=1e-3)
+    with replaced_update(adam, lambda gradients, variables, rate: updates.append(variables)):
+        adam.apply([keras.ops.ones(1)], [variable])
+    assert updates == [[variable]]
+
+
+def test_a_function_is_called_directly_and_a_variable_escapes_creator_scopes():
+    import tensorflow as tf
+
+    from nas_runner.training.private import direct_call, plain_variable
+
+    with tf.variable_creator_scope(lambda *_, **__: pytest.fail("the scope saw it")):
+        offset = plain_variable(initial_value=2.0)
+    call = direct_call(tf.function(lambda x: x + offset).get_concrete_function(tf.TensorSpec([])))
+    assert float(call(tf.constant(1.0))) == 3

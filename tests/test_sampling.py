@@ -113,3 +113,12 @@ def test_a_pruner_asked_from_memory_decides_as_one_that_reads_the_database(scrip
     quick, plain = ([(t.state.name, t.intermediate_values) for t in trials_of(name)] for name in ("memory", "database"))
     assert quick == plain
     assert "PRUNED" in dict(quick)
+
+
+def test_resuming_a_finished_study_says_how_to_get_more(scripted, capsys):
+    scripted(BOWL, trials=1)
+    assert "already" not in capsys.readouterr().err
+    scripted(trials=1, cache=True)
+    said = capsys.readouterr().err
+    assert "--cache on (was off)" in said
+    assert "For more, raise --trials" in said

@@ -75,7 +75,7 @@ def test_an_optuna_script_gives_its_own_results_through_a_crash_and_a_resume():
     assert endings_of() == ["completed", "crashed", "pruned"]
 
 
-def test_repeated_fits_pipelines_and_several_values_under_a_main_guard():
+def test_repeated_fits_pipelines_and_several_values_under_a_main_guard(capsys):
     script = """
         import optuna
         import tensorflow as tf
@@ -101,6 +101,7 @@ def test_repeated_fits_pipelines_and_several_values_under_a_main_guard():
     assert epochs.epoch.tolist() == list(range(6)) * 2
     assert epochs.traces[epochs.epoch > 0].sum() == 0
     assert not Path("own.db").exists()
+    assert "own storage is left alone" in capsys.readouterr().err
 
 
 def test_a_plain_optuna_study_is_continued_and_a_direction_is_never_guessed():

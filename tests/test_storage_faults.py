@@ -29,6 +29,7 @@ from helpers import (
 )
 
 import nas_runner
+from nas_runner.config import space_file
 
 GATED = """
     x = trial.suggest_float("x", 0, 1)
@@ -275,3 +276,14 @@ def test_a_newer_format_is_refused_untouched(scripted):
         with pytest.raises(nas_runner.UsageError, match="newer nas-runner"):
             call()
     assert Path("studies/studies.db").read_bytes() == before
+
+
+def test_a_study_of_a_bundled_space_outlives_an_upgrade_that_changes_the_space(scripted, monkeypatch, capsys):
+    monkeypatch.setattr(space_file, "_PACKAGE", Path.cwd())
+    Path("search_spaces").mkdir()
+    write_script("yield trial.suggest_categorical('c', [1, 2])", name="search_spaces/mlp.py")
+    nas_runner.search("mlp", data="tiny.npz", trials=1)
+    write_script("yield trial.suggest_categorical('c', [3, 4, 5])", name="search_spaces/mlp.py")
+    study = nas_runner.resume("mlp", trials=2)
+    assert (study["space"], study["trials"]["complete"]) == ("mlp", 2)
+    assert "edited" not in capsys.readouterr().err

@@ -15,6 +15,10 @@ def main() -> NoReturn:
         _fail(str(error), 2)
     except (SearchError, OSError) as error:
         _fail(str(error), 1)
+    except SystemExit as leaving:
+        if leaving.code == 2 and "--json" in sys.argv:  # the parser has said why
+            print(strict_json({"error": "The command line is wrong: see standard error, or --help."}))
+        raise
     sys.exit(0)
 
 

@@ -82,14 +82,14 @@ class Settings:
             given = given | {"direction": directions_for(self.metric, given["direction"])}
         for name in _FIXED:
             if name in given and given[name] != (stored := getattr(self, name)):
-                made_with = _shown(stored) or "the default"
+                made_with = "the default" if stored in (None, []) else _shown(stored)
                 return f"{flag(name)} is {_shown(given[name])}, but the study was made with {made_with}"
         return None
 
     def changes_from(self, earlier: "Settings") -> list[str]:
         names = (f.name for f in fields(self) if f.name not in ("space", *FILES))
         pairs = ((name, getattr(earlier, name), getattr(self, name)) for name in names)
-        return [f"{flag(name)} {new or 'unset'} (was {old or 'unset'})" for name, old, new in pairs if old != new]
+        return [f"{flag(name)} {_shown(new)} (was {_shown(old)})" for name, old, new in pairs if old != new]
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -143,4 +143,6 @@ class Settings:
 
 
 def _shown(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return {None: "unset", False: "off", True: "on"}[value]
     return ", ".join(value) if isinstance(value, list) else value

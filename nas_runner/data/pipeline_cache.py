@@ -28,12 +28,15 @@ class PipelineCache:
     code: str  # a digest of the code that loads the data
     whole_splits: bool  # --cache
 
+    def has(self, key: str) -> bool:
+        return (self._path(key) / _DESCRIPTION).exists()
+
     def get(self, key: str, fill: Callable[[Path], Entry]) -> tuple[Path, Entry]:
         """The entry, filled first if need be. Another worker waits meanwhile, and a kill leaves no half."""
-        path = self.folder / f"{self.code[:12]}-{key}"
-        if not (path / _DESCRIPTION).exists():
+        path = self._path(key)
+        if not self.has(key):
             with filelock.FileLock(self.folder / ".locks" / path.name):
-                if not (path / _DESCRIPTION).exists():
+                if not self.has(key):
                     with published(path) as draft:
                         draft.mkdir()
                         (draft / _DESCRIPTION).write_text(json.dumps(asdict(fill(draft))))
@@ -43,6 +46,9 @@ class PipelineCache:
         for path in self.folder.glob("*"):
             if not path.name.startswith(self.code[:12]):
                 remove(path)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{self.code[:12]}-{key}"
 
 
 def entries_in(folder: Path) -> list[tuple[Path, Entry]]:

@@ -97,7 +97,7 @@ def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]
     return {
         **{name: record.row[name] for name in ("params", "parameters", "trainer", "trainer_reason")},
         "steps": sum(epoch["steps"] for epoch in record.epochs),
-        "steady_step_seconds": last["training_seconds"] / max(1, last["steps"]),
+        "steady_step_seconds": (last["training_seconds"] - (last["first_batch_seconds"] or 0)) / max(1, last["steps"]),
         "input": pace and pace | {"input_wait_share": max(0.0, 1 - pace["model_seconds"] / pace["together_seconds"])},
         "pipeline": [{"kind": entry["kind"], "advice": entry["text"]} for entry in record.row["pipeline"] or []],
         "findings": [finding.as_dict() for finding in findings],

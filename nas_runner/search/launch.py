@@ -46,6 +46,10 @@ class Launch(ExitStack):
         if "timeout" in self._given:
             self._given.setdefault("trials", None)
         self._read_script(space, Path.cwd(), self._given.get("isolation"))
+        if self._script and self._script.has_storage and self._location.is_default:
+            _log.warning(
+                "The script's own storage is left alone. To go on with a study in it, pass --storage and --study."
+            )
         database = self._open(create=True)
         with database.turn(self._name):
             stored, is_new = self._find_or_make(database, space)

@@ -51,9 +51,12 @@ class Supervisor:
 
     def run(self, blameless: int | None = None) -> None:
         """`blameless` is this runner's last run, if that lost its database."""
+        if self._has_its_total():
+            _log.info(f"The study has its {self._settings.trials} trials already. For more, raise --trials.")
         self._recover(blameless)
         try:
             self._start_trials()
+            self._pace = Pace()  # from here, since the wait for TensorFlow's import does not come again
             while self._crew.running or self._has_reason_to_wait():
                 with self._crew.excused():
                     for running in self._crew.with_news():
@@ -79,7 +82,7 @@ class Supervisor:
 
     def _has_reason_to_wait(self) -> bool:
         """For the host to recover, for a cluster's nodes, or for other runners' trials, which may need taking over."""
-        if self._is_over() or (self._settings.trials is not None and self._finished >= self._settings.trials):
+        if self._is_over() or self._has_its_total():
             return False
         stored = self._ledger.stored
         if self._slow_host.is_waiting or self._isolation.slots() == []:
@@ -262,6 +265,9 @@ class Supervisor:
                 self._put_back(running)
         with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):
             self._ledger.requeue_strays()
+
+    def _has_its_total(self) -> bool:
+        return self._settings.trials is not None and self._finished >= self._settings.trials
 
     def _is_over(self) -> bool:
         return self._time_is_up() or self._ledger.stopped or any(listener.wants_to_stop for listener in self._listeners)

@@ -26,13 +26,24 @@ def import_keras() -> None:
 
 
 def _import_lazily(name: str) -> None:
-    parent, _, child = name.rpartition(".")
+    """Not by `LazyLoader`, which AutoGraph sets off in each trial by asking every module for its `__file__`."""
     spec = importlib.util.find_spec(name)
-    if name not in sys.modules and spec and spec.loader:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        setattr(sys.modules[parent], child, module)
+    if name in sys.modules or spec is None or (loader := spec.loader) is None:
+        return
+    module = importlib.util.module_from_spec(spec)
+    folders = vars(module).pop("__path__")  # so that importing a part of it counts as a use
+
+    def on_use(attribute: str) -> Any:
+        if attribute.startswith("__") and attribute not in ("__path__", "__all__"):
+            raise AttributeError(attribute)
+        del vars(module)["__getattr__"]
+        module.__path__ = folders
+        loader.exec_module(module)
+        return getattr(module, attribute)
+
+    vars(module)["__getattr__"] = on_use
+    parent, _, child = name.rpartition(".")
+    sys.modules[name] = vars(sys.modules[parent])[child] = module
 
 
 def _import_wrappers_again_on_use(keras: Any) -> None:

@@ -91,6 +91,7 @@ class Recorder(keras.callbacks.Callback):
     def _begin_epoch(self, epoch: int, logs: Any = None) -> None:
         self.epoch = epoch
         self._clock = EpochClock(self._sensors)
+        self._stepping_since: float | None = None
 
     def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
         if self._link.phase == "trace":  # `fit` traces within its first step
@@ -103,12 +104,14 @@ class Recorder(keras.callbacks.Callback):
         self._clock.leave_out(self._sensors.read_if_due(self._lap.offset + self.epoch))
 
     def _keep_short(self) -> None:
+        now = time.perf_counter()
+        self._stepping_since = self._stepping_since or now  # after this epoch's first batch, which may take long
         # Under `fit`, the step that traced was not counted as the first.
         if self._steady_since is None and self._clock.steps > (self._meter is not None):
-            self._steady_since = time.perf_counter()
+            self._steady_since = now
             self._link.mark("steady steps")
-        elif self._steady_since and time.perf_counter() - self._steady_since > _PROFILED_SECONDS:
-            self.model.stop_training = True
+        elif self._steady_since and now - self._steady_since > _PROFILED_SECONDS:
+            self.model.stop_training |= now - self._stepping_since > _PROFILED_SECONDS / 4
 
     def on_validation_steps(self) -> None:
         if self._task.profiled and time.perf_counter() - self._validation_began > _PROFILED_SECONDS:

@@ -75,6 +75,11 @@ def _train(space: Space, session: Session, partition: int) -> tuple[Any, Recorde
     link.enter("data", "open data")
     feeds = open_feeds(folder, manifest, space, options, trial, task.seed)
     feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None) if task.all_data else feeds
+    if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
+        raise UsageError(  # now, since a first epoch may take long; only a callback could still log it
+            f"There is no validation data for --metric {task.objective.metric}. Return some from load_data(), as "
+            f"Data(train=…, validation=…), or pass --metric {task.objective.metric.removeprefix('val_')}."
+        )
     session.admit(model, feeds.train)
 
     link.enter("trace")

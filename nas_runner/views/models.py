@@ -27,7 +27,7 @@ def print_export(console: Console, export: Document) -> None:
     how = f"retrained{f' as an ensemble of {members}' if (members := export['ensemble']) > 1 else ''}; in the search, "
     score = how * export["retrained"] + f"{export['metric']} {number(export['value'])}"
     console.print(printable(f"Wrote {export['path']}: trial {export['trial']}, {score}."))
-    if export["classes"]:
+    if export["classes"] and list(export["classes"]) != list(range(len(export["classes"]))):
         console.print(printable(f"Its classes are numbered from 0 in this order: {list(export['classes'])}"))
 
 

@@ -51,6 +51,7 @@ def print_study(console: Console, study: Document) -> None:
     if study["top"]:
         console.print()
         names = ["trial", "value", "best_epoch", "epochs", "parameters", "epoch_seconds", "trainer"]
+        names = [name for name in names if any(trial[name] is not None for trial in study["top"])]
         headings = [objective_names(study)[0] if name == "value" else name for name in names]
         print_table(console, headings, [[trial[name] for name in names] for trial in study["top"]])
     _print_front(console, study)

@@ -56,13 +56,11 @@ def open_split(function: Callable[..., Any], name: str, trial: object) -> Source
     cache, _ = _context()
     if not cache.whole_splits:
         return open_source(function, name, trial)
-    if takes_trial(function):
-        source = open_source(function, name, trial)
-        if any(hasattr(stage, ORIGIN) for stage in pipeline_stages(source.dataset)):
-            return source  # its author has chosen what is cached
-        path, entry = _entry(digest_of(source.dataset), lambda: source)
-    else:
-        path, entry = _entry(f"split-{name}", lambda: open_source(function, name, trial))
+    key = None if takes_trial(function) else f"split-{name}"
+    opened = functools.cache(lambda: open_source(function, name, trial))
+    if not (key and cache.has(key)) and any(hasattr(stage, ORIGIN) for stage in pipeline_stages(opened().dataset)):
+        return opened()  # its author has chosen what is cached
+    path, entry = _entry(key or digest_of(opened().dataset), opened)
     dataset = _dataset_of(path, entry)
     if entry.shuffled and entry.layout is None:
         dataset = dataset.shuffle(min(entry.rows, _SHUFFLED_ELEMENTS))

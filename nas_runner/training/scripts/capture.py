@@ -104,10 +104,6 @@ class Captured:
             return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], True)
         if self.optimize_arguments.get("callbacks"):
             link.send(Note("The callbacks of study.optimize do not run here. nas_runner.optimize does run them."))
-        if self.study_arguments.get("storage") is not None:
-            link.send(
-                Note("The script's own storage is left alone. To go on with a study in it, pass --storage and --study.")
-            )
         options = {
             "direction": [direction.name.lower() for direction in self.study.directions]
             if self.study_arguments
@@ -121,9 +117,8 @@ class Captured:
             options["sampler"] = "brute-force"
         elif self.study_arguments.get("sampler"):
             tools["sampler"] = self.study.sampler
-        return Script(
-            options, {name: _pickled(tool) for name, tool in tools.items()}, enqueued_params(self.study), True
-        )
+        pickled = {name: _pickled(tool) for name, tool in tools.items()}
+        return Script(options, pickled, enqueued_params(self.study), True, bool(self.study_arguments.get("storage")))
 
     def _tuner_options(self, tuner: dict[str, Any]) -> dict[str, Any]:
         given = tuner.get("objective")

@@ -1,0 +1,68 @@
+"""What each released format stored opens whole, and goes on."""
+
+import json
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import TESTS, endings_of
+
+import nas_runner
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
+from nas_runner.store.tables import FORMAT_VERSION
+
+
+def unpack_project(version):
+    """What `stored/make_project.py` wrote in that format, into the working folder."""
+    with tarfile.open(TESTS / "stored" / f"format-{version}.tar.gz") as tar:
+        tar.extractall(filter="data")
+
+
+def assert_holds(found, expected):
+    """A later version may say more."""
+    if isinstance(expected, dict):
+        for key in expected:
+            assert_holds(found[key], expected[key])
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_project_is_read_predicted_with_and_resumed(version, capsys):
+    unpack_project(version)
+    expected = json.loads(Path("expected.json").read_text())
+    facts = {
+        key: value for key, value in expected["show"].items() if key not in ("storage", "folder", "health", "warnings")
+    }
+    assert_holds(json.loads(json.dumps(nas_runner.show("s"))), facts)
+    assert_holds(nas_runner.timings("s").to_dict("list"), expected["timings"])
+    assert nas_runner.export("s", "again.keras")["ensemble"] == 2
+    for model in ("best.keras", "again.keras"):
+        assert_holds(nas_runner.predict(model, "test.csv").to_dict("list"), expected["predictions"])
+
+    nas_runner.resume("s")
+    said = capsys.readouterr().err
+    assert "Trial 4 goes on from its checkpoint, after 3 epochs" in said
+    assert "edited" not in said
+    assert endings_of() == ["completed", "error", *["completed"] * 4]
+    before, after = pd.DataFrame(expected["timings"]), nas_runner.timings("s")
+    pd.testing.assert_frame_equal(after[before.columns][: len(before)], before)
+    assert after.groupby("trial").size().tolist() == [5] * 5
+
+
+def test_the_tables_do_not_change_within_a_format():
+    def columns(file):
+        with closing(sqlite3.connect(file)) as connection:
+            tables = "sqlite_master t, pragma_table_info(t.name) c WHERE t.name LIKE 'nas%'"
+            return set(connection.execute(f"SELECT t.name, c.name, c.type, c.pk FROM {tables}"))
+
+    unpack_project(FORMAT_VERSION)
+    with Database(Location.parse("new.db"), create=True):
+        assert columns("new.db") == columns("studies/studies.db") != set()

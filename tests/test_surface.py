@@ -1,0 +1,133 @@
+"""All that is public is listed in `surface.txt`. A release may add a line to it, but never change or remove one."""
+
+import dataclasses
+import inspect
+import json
+import zipfile
+from pathlib import Path
+
+import typer
+from helpers import DENSE, TESTS, trials_of, write_space
+from stored.make_project import search_and_retrain
+
+import nas_runner
+from nas_runner.cli.commands import app
+from nas_runner.config import checks
+from nas_runner.config.settings import Settings
+from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.finding import Cause
+from nas_runner.diagnosis.study import diagnose_study
+from nas_runner.jobs.script import value_names
+from nas_runner.protocol import MEASURES, Ending
+from nas_runner.store.frames import evidence_frames
+
+NAMED_BY_THE_USER = ("params", "metrics", "inputs")
+NOT_PROMISED = ("numbers", "data")
+LIKE_THE_BEST = ("top", "pareto_front")
+COMMANDS = typer.main.get_command(app).commands
+PIPELINE = """
+    import time, nas_runner, tensorflow as tf
+    def train():
+        return tf.data.Dataset.range(200).map(lambda row: (tf.ones(2), row % 2))
+    def load_data():
+        time.sleep(1.5)  # for a stack sample
+        return nas_runner.Data(train)
+    def build(trial, spec):
+        return dense(spec)
+"""
+
+
+def assert_pinned(kind, found):
+    lines = (TESTS / "surface.txt").read_text().splitlines()
+    pinned = {line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")}
+    assert sorted(pinned - set(found)) == [], "these were public, and must keep working"
+    assert sorted(set(found) - pinned) == [], "add these to surface.txt and the reference, or make them private"
+
+
+def python_surface():
+    for name in dir(nas_runner):
+        found = getattr(nas_runner, name)
+        if inspect.isclass(found) and issubclass(found, Exception):
+            yield f"{name}({found.__base__.__name__})"
+            continue
+        for place, parameter in enumerate(inspect.signature(found).parameters.values()):
+            default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+            yield f"{name} {'*' if parameter.kind is parameter.KEYWORD_ONLY else place} {parameter.name}{default}"
+
+
+def command_surface():
+    for name, command in COMMANDS.items():
+        for place, parameter in enumerate(command.params):
+            flags = [flag for flag in (*parameter.opts, *parameter.secondary_opts) if flag.startswith("-")]
+            yield from (f"{name} {word}" for word in flags or [f"{place} {parameter.name}"])
+
+
+def word_surface():
+    stored = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
+    for kind, words in (
+        checks._CHOICES | {"cause": Cause, "ending": stored, "metric": [*MEASURES, *value_names(1)]}
+    ).items():
+        yield from (f"{kind} {word}" for word in words)
+
+
+def keys_in(document, path):
+    for entry in document if isinstance(document, list) else []:
+        yield from keys_in(entry, f"{path}[]")
+    for key, value in document.items() if isinstance(document, dict) else []:
+        yield f"{path}.{key}"
+        if key not in (*NAMED_BY_THE_USER, *NOT_PROMISED, *LIKE_THE_BEST, "settings", "health"):
+            yield from keys_in(value, f"{path}.{key}")
+
+
+def json_surface():
+    Path("times.txt").write_text("10\n10\n10\n60\n60\n60\n")
+    study = search_and_retrain("latency_ms")
+    assert all(trial.keys() == study["best"].keys() for name in LIKE_THE_BEST for trial in study[name])
+    assert study["health"].keys() == nas_runner.diagnose("s").keys()
+    documents = {
+        "show": study,
+        "settings": study["settings"],
+        "list": nas_runner.list_studies(),
+        "diagnose": nas_runner.diagnose(log="times.txt") | {"replay": nas_runner.diagnose("s", replay=True)["replay"]},
+        "export": nas_runner.export("s", "new.keras"),
+        "nas_runner.json": json.loads(zipfile.ZipFile("new.keras").read("nas_runner.json")),
+        "evaluate": nas_runner.evaluate("new.keras", "test.csv"),
+        "predict": nas_runner.predict("new.keras", "test.csv").to_dict("records"),
+        "report": nas_runner.report("s", "report.html"),
+        "new": nas_runner.new("mlp", "mine.py"),
+        "cache": nas_runner.cache(),
+        "profile": nas_runner.profile(write_space(DENSE, PIPELINE, name="pipeline.py")) | {"findings": []},
+        "user_attrs": trials_of()[0].user_attrs | trials_of()[1].user_attrs,
+    }
+    remedy = {"trial": 0, "action": "waited", "finding": documents["diagnose"]["findings"][0] | {"trials": [0]}}
+    documents["diagnose"]["remedies"] = diagnose_study(Evidence(*evidence_frames([], [], [], [])), [remedy])["remedies"]
+    for by in ("epoch", "trial", "step", "reading"):
+        documents[f"timings-by-{by}"] = dict.fromkeys(nas_runner.timings("s", by=by))
+    documents["delete"] = nas_runner.delete("s")
+    return {key for name, document in documents.items() for key in keys_in(document, name)}
+
+
+def test_the_functions_and_classes():
+    assert_pinned("python", list(python_surface()))
+
+
+def test_the_commands_and_flags():
+    assert_pinned("command", list(command_surface()))
+
+
+def test_the_choices_causes_and_endings():
+    assert_pinned("word", list(word_surface()))
+
+
+def test_the_json_keys_and_columns():
+    assert_pinned("json", json_surface())
+
+
+def test_each_flag_is_an_argument_of_the_same_name_and_each_setting_a_flag():
+    for name, command in COMMANDS.items():
+        function = getattr(nas_runner, "list_studies" if name == "list" else name)
+        shown = (p for p in command.params if not getattr(p, "hidden", False))
+        flags = {max(p.opts, key=len).lstrip("-").replace("-", "_") for p in shown} - {"json", "format"}
+        assert flags - ({"output"} if name == "predict" else set()) == inspect.signature(function).parameters.keys()
+    stored = {field.name for field in dataclasses.fields(Settings)} - {"default_epochs"}
+    assert stored <= inspect.signature(nas_runner.search).parameters.keys()
