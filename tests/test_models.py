@@ -152,3 +152,12 @@ def test_what_is_no_exported_model_is_refused(tiny_npz):
     for model, words in (("gone.keras", "cannot be read"), (tiny_npz, "not a model")):
         with pytest.raises(nas_runner.UsageError, match=words):
             nas_runner.predict(model, tiny_npz)
+
+
+def test_a_trial_whose_model_was_not_kept_is_exported_once_it_is_retrained(tiny_npz):
+    last = nas_runner.search(write_space(DENSE, BUILD), data=tiny_npz, trials=2, epochs=1, keep=1)["top"][1]["trial"]
+    with pytest.raises(nas_runner.UsageError, match="retrain --trial"):
+        nas_runner.export("space", "m.keras", trial=last)
+    nas_runner.retrain("space", trial=last)
+    export = nas_runner.export("space", "m.keras", trial=last)
+    assert [export[key] for key in ("trial", "retrained", "value", "metrics")] == [last, True, None, None]

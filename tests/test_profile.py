@@ -73,3 +73,10 @@ def test_a_trial_of_a_study_is_replayed(tiny_npz, monkeypatch, capsys):
     assert nas_runner.show("space") == study
     with pytest.raises(nas_runner.UsageError, match="no trial 5"):
         nas_runner.profile("space.py", trial=5)
+
+
+def test_a_profile_takes_the_flags_that_a_files_errors_advise():
+    Path("d.csv").write_text("a,b,y\n" + "".join(f"{n}.5,{n % 3},{n % 2}\n" for n in range(30)) + "broken,1,0\n")
+    with pytest.raises(nas_runner.UsageError, match="--na-value"):
+        nas_runner.profile("mlp", data="d.csv")
+    assert nas_runner.profile("mlp", data="d.csv", na_value="broken", drop="b")["steps"] == 2

@@ -1,10 +1,12 @@
 """Samplers, pruners and budgets, with scripted trials."""
 
 import pytest
-from helpers import endings_of, trials_of
+from helpers import STORAGE, endings_of, trials_of
 
 import nas_runner
 from nas_runner.search import ledger
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
 
 BOWL = """
     x = trial.suggest_float("x", -1, 1)
@@ -122,3 +124,11 @@ def test_resuming_a_finished_study_says_how_to_get_more(scripted, capsys):
     said = capsys.readouterr().err
     assert "--cache on (was off)" in said
     assert "For more, raise --trials" in said
+
+
+def test_a_new_total_lifts_a_stored_timeout_and_none_a_stored_cluster(scripted):
+    assert scripted(BOWL, trials=2, timeout=0.001)["trials"]["finished"] == 0
+    with Database(Location.parse(STORAGE)) as database:
+        stored = database.get("s")
+        stored.update(stored.settings | {"ray": "gone"}, stored.origin)
+    assert nas_runner.resume("s", trials=2, ray="none")["trials"]["finished"] == 2

@@ -242,3 +242,17 @@ def test_a_tuners_own_hyperparameters_override_the_models():
     hp = Hyperparameters(optuna.create_study().ask(), given.space, tune_new_entries=False)
     assert 0.1 <= hp.Float("rate", 5, 6) <= 0.2
     assert hp.Int("units", 3, 99) == 3
+
+
+def test_two_objectives_of_one_file_do_not_share_a_study():
+    write_space("def small(trial): return 0.0\ndef big(trial): return 100.0")
+    nas_runner.search("space.py:small", direction="minimize", trials=1)
+    with pytest.raises(nas_runner.UsageError, match=r"searches .*:small, not .*:big"):
+        nas_runner.search("space.py:big", direction="minimize", trials=2)
+
+
+def test_a_call_of_optimize_does_not_inherit_the_last_ones_timeout():
+    study = optuna.create_study()
+    nas_runner.optimize(study, lambda _: 1.0, timeout=0.001)
+    nas_runner.optimize(study, lambda _: 1.0, callbacks=[lambda study, _: study.stop()], workers=1)
+    assert [trial.value for trial in study.trials] == [1]

@@ -6,18 +6,22 @@ import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import typer
-from helpers import DENSE, TESTS, trials_of, write_space
+from helpers import DENSE, TESTS, cli_json, trials_of, write_space
 from stored.make_project import search_and_retrain
 
 import nas_runner
 from nas_runner.cli.commands import app
+from nas_runner.cli.studies import Format
 from nas_runner.config import checks
 from nas_runner.config.settings import Settings
+from nas_runner.data.targets import Target
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause
 from nas_runner.diagnosis.study import diagnose_study
 from nas_runner.jobs.script import value_names
+from nas_runner.models.scores import score
 from nas_runner.protocol import MEASURES, Ending
 from nas_runner.store.frames import evidence_frames
 
@@ -56,6 +60,7 @@ def python_surface():
 
 
 def command_surface():
+    yield from (f"nas-runner {flag}" for option in typer.main.get_command(app).params for flag in option.opts)
     for name, command in COMMANDS.items():
         for place, parameter in enumerate(command.params):
             flags = [flag for flag in (*parameter.opts, *parameter.secondary_opts) if flag.startswith("-")]
@@ -63,9 +68,9 @@ def command_surface():
 
 
 def word_surface():
-    stored = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
+    stored = sorted(set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL})
     for kind, words in (
-        checks._CHOICES | {"cause": Cause, "ending": stored, "metric": [*MEASURES, *value_names(1)]}
+        checks._CHOICES | {"format": Format, "cause": Cause, "ending": stored, "metric": [*MEASURES, *value_names(1)]}
     ).items():
         yield from (f"{kind} {word}" for word in words)
 
@@ -92,7 +97,16 @@ def json_surface():
         "export": nas_runner.export("s", "new.keras"),
         "nas_runner.json": json.loads(zipfile.ZipFile("new.keras").read("nas_runner.json")),
         "evaluate": nas_runner.evaluate("new.keras", "test.csv"),
-        "predict": nas_runner.predict("new.keras", "test.csv").to_dict("records"),
+        "predict": dict.fromkeys(
+            name.replace("large", "LABEL") for name in nas_runner.predict("new.keras", "test.csv").columns[:2]
+        ),
+        "predict-output": cli_json("predict", "new.keras", "--data", "test.csv", "-o", "p.csv"),
+        "error": cli_json("show", "gone", status=2),
+        "scores": {
+            key: 0
+            for task in ("regression", "binary")
+            for key in score(Target(task, 2, ""), np.eye(2), np.eye(2))["scores"]
+        },
         "report": nas_runner.report("s", "report.html"),
         "new": nas_runner.new("mlp", "mine.py"),
         "cache": nas_runner.cache(),
@@ -103,6 +117,7 @@ def json_surface():
     documents["diagnose"]["remedies"] = diagnose_study(Evidence(*evidence_frames([], [], [], [])), [remedy])["remedies"]
     for by in ("epoch", "trial", "step", "reading"):
         documents[f"timings-by-{by}"] = dict.fromkeys(nas_runner.timings("s", by=by))
+    assert Path("p.csv").read_text().startswith("prediction,")
     documents["delete"] = nas_runner.delete("s")
     return {key for name, document in documents.items() for key in keys_in(document, name)}
 

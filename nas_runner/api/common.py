@@ -3,10 +3,10 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from nas_runner.config.space_file import split_entry
 from nas_runner.errors import UsageError
@@ -14,6 +14,8 @@ from nas_runner.store.study import StoredStudy
 from nas_runner.store.summary import summarise
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+Several: TypeAlias = T | Sequence[T]
 
 
 def study_name_for(space: PathLike, study: str | None) -> str:

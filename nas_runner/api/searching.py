@@ -1,11 +1,11 @@
 """Start a search, or go on with one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from nas_runner import defaults
-from nas_runner.api.common import PathLike, quiet_optuna, settings_among, shown, study_name_for
+from nas_runner.api.common import PathLike, Several, quiet_optuna, settings_among, shown, study_name_for
 from nas_runner.config.checks import checked
 from nas_runner.config.settings import OWN, Settings
 from nas_runner.config.space_file import copy_bundled
@@ -24,8 +24,6 @@ from nas_runner.views.words import command
 if TYPE_CHECKING:
     import optuna
 
-T = TypeVar("T")
-Several: TypeAlias = T | Sequence[T]
 _LONGEST_NAME = 200
 
 
@@ -142,6 +140,7 @@ def optimize(
             "space": str(space),
             "metric": study.metric_names or value_names(len(study.directions)),
             "trials": n_trials and finished + n_trials,
+            "timeout": given.get("timeout"),  # as in Optuna, an earlier call's does not carry over
         }
         tools = {"sampler": study.sampler, "pruner": study.pruner}
         return _run(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nas_runner import defaults
-from nas_runner.api.common import PathLike, quiet_optuna, study_name_for
+from nas_runner.api.common import PathLike, Several, quiet_optuna, settings_among, study_name_for
 from nas_runner.config.checks import checked
 from nas_runner.errors import UsageError
 from nas_runner.health import health_of
@@ -45,6 +45,11 @@ def profile(
     data: PathLike | None = None,
     target: str | None = None,
     task: str | None = None,
+    drop: Several[str] | None = None,
+    na_value: Several[str | float] | None = None,
+    group: str | None = None,
+    window: int | None = None,
+    horizon: int | None = None,
     cache: bool | None = None,
     seed: int | None = None,
     study: str | None = None,
@@ -52,8 +57,8 @@ def profile(
     storage: str = defaults.STORAGE,
 ) -> dict[str, Any]:
     """Run one short trial of `space`, or replay `trial` of a study, and say where its time goes. Stores nothing."""
-    began, name = time.time(), study_name_for(space, study)
-    given = checked({"space": space, "data": data, "target": target, "task": task, "cache": cache, "seed": seed})
+    options = settings_among(locals()) | {"trial": None}
+    began, name, given = time.time(), study_name_for(space, study), checked(options)
     from nas_runner.profiling.profile import profile_space, profile_trial
 
     with quiet_optuna(), live_view(quiet=True):

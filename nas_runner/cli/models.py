@@ -8,7 +8,7 @@ import typer
 
 import nas_runner
 from nas_runner.cli import options as o
-from nas_runner.cli.printing import interruptible, print_document
+from nas_runner.cli.printing import interruptible, print_document, print_path
 from nas_runner.defaults import STORAGE
 
 
@@ -58,12 +58,12 @@ def predict(
         )
     with interruptible(json):
         frame = nas_runner.predict(model, data)
-    text = as_json(frame) + "\n" if json else as_csv(frame)
     if output:
         with output_file(output) as draft:
-            draft.write_text(text, "utf-8")
+            draft.write_text(as_csv(frame), "utf-8")
+        print_document({"path": str(output)}, print_path, json)
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(as_json(frame) + "\n" if json else as_csv(frame))
 
 
 def evaluate(model: o.Model, data: o.Rows, storage: o.UnusedStorage = STORAGE, json: o.Json = False) -> None:

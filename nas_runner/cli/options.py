@@ -80,7 +80,7 @@ Seed = Annotated[int | None, _option(_SEARCH, "With --workers 1, makes the searc
 
 Gpus = Annotated[str | None, _option(_WHERE, "Numbers or UUIDs with commas, all or none. Default: all.", "LIST")]
 TrialsPerGpu = Annotated[int | None, _option(_WHERE, "Pack small models onto each GPU. Default: 1.", "N")]
-Ray = Annotated[str | None, _option(_WHERE, "Run trials on this Ray cluster: HOST:PORT or auto.", "ADDRESS")]
+Ray = Annotated[str | None, _option(_WHERE, "Run trials on this Ray cluster: HOST:PORT, auto or none.", "ADDRESS")]
 Lease = Annotated[
     float | None, _option(_WHERE, "In PostgreSQL, when a silent runner counts as dead. Default: 60.", "SECONDS")
 ]

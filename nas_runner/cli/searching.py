@@ -1,5 +1,6 @@
 """Commands that start a search, or go on with one."""
 
+import importlib
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -104,7 +105,17 @@ def _run_search(command: str, json: bool, **arguments: Any) -> None:
 
     forks = command == "search" and arguments["isolation"] in (None, "fork") and sys.platform == "linux"
     with interruptible(json), head_start(defaults.PROGRAM) if forks else nullcontext():
+        _import_importance_without_sklearn()
         result = getattr(nas_runner, command)(**arguments)
     from nas_runner.views.study import print_closing
 
     print_document(result, print_closing, json)
+
+
+def _import_importance_without_sklearn() -> None:
+    """optuna-dashboard would import it, and hold trials up for a second. This process computes no importances."""
+    if sys.modules.setdefault("sklearn", None) is None:  # type: ignore[arg-type]
+        try:
+            importlib.import_module("optuna.importance")
+        finally:
+            del sys.modules["sklearn"]

@@ -75,6 +75,8 @@ def _checked_one(name: str, value: Any) -> Any:
         return float(value)
     if name in ("cache", "all_data"):
         return bool(value)
+    if name == "ray" and str(value).lower() == "none":
+        return None  # which takes the place of a stored address
     if name == "gpus":
         return ",".join(map(str, _as_list(value)))
     return _bytes(value) if name == "memory_limit" else str(value)

@@ -28,10 +28,11 @@ def find_winner(study: StoredStudy, trial: int | None = None) -> Winner:
     order = study.ranked()
     if not order or study.key is None:
         raise UsageError(f"The study '{study.name}' has no finished model to export. See `nas-runner show`.")
-    retrained = current_result(study, "retrained", order[0]) if trial is None else None
-    if retrained and (members := study.files.fetch(study.folder.retrained)):
-        return Winner(retrained["trial"], members, retrained=True)
     chosen, saved = order[0] if trial is None else trial, study.kept_models()
+    retrained = current_result(study, "retrained", order[0])
+    is_meant = trial is None or (retrained and retrained["trial"] == trial and trial not in saved)
+    if retrained and is_meant and (members := study.files.fetch(study.folder.retrained)):
+        return Winner(retrained["trial"], members, retrained=True)
     if chosen not in (kept := [number for number in order if number in saved]):
         row = study.trial_row(chosen)
         why = row.get("reason") or "only the best few keep theirs (--keep); `nas-runner retrain --trial` makes one"
@@ -51,8 +52,9 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> dict[st
         "retrained": winner.retrained,
         "ensemble": len(winner.models),
         "metric": study.settings["metric"][0],
-        "value": study.optuna.values()[winner.trial][0],
-        "metrics": row.get("metrics"),
+        # The trial's scores are not those of a model that was trained anew.
+        "value": None if winner.retrained else study.optuna.values()[winner.trial][0],
+        "metrics": None if winner.retrained else row.get("metrics"),
         "classes": manifest and manifest.classes,
     }
     scales = manifest and (

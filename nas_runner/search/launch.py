@@ -11,7 +11,7 @@ from typing import Any
 
 from nas_runner.config import inputs
 from nas_runner.config.settings import OF_THE_HOST, OWN, Settings
-from nas_runner.config.space_file import SpaceFile
+from nas_runner.config.space_file import SpaceFile, split_entry
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
@@ -145,8 +145,15 @@ class Launch(ExitStack):
             raise _Conflict(
                 f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
             )
-        if Path(space.name).name != Path(earlier.space).name and stored.origin.get("space_digest") != space.digest():
+        is_renamed = (
+            stored.origin.get("space_digest") == space.digest() and split_entry(earlier.space)[1] == space.source.entry
+        )
+        if Path(space.name).name != Path(earlier.space).name and not is_renamed:
             raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
+        if given.get("trials") and stored.count(
+            tables.runs
+        ):  # a new total is to be reached, whatever the last time limit
+            given = {"timeout": None} | given
         if stored.location.is_shared:  # another host's choices need not suit this one
             earlier = replace(earlier, **dict.fromkeys(OF_THE_HOST))  # type: ignore[arg-type]
         settings = inputs.follow_files(earlier.merged(given), inputs.origin_of(stored), stored, given)

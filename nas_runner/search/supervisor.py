@@ -76,9 +76,8 @@ class Supervisor:
         # Run alone what may have killed the runner, so that the blame falls on the right trial.
         suspects = {number: 1 for number, deaths in self._ledger.recover(blameless).items() if deaths >= 2}
         own = {running.record.number for running in self._crew.running}
-        self._crew.company = {
-            number: most for number, most in self._crew.company.items() if number in own or most > 1
-        } | suspects
+        kept = {number: most for number, most in self._crew.company.items() if number in own or most > 1}
+        self._crew.company = kept | suspects
 
     def _has_reason_to_wait(self) -> bool:
         """For the host to recover, for a cluster's nodes, or for other runners' trials, which may need taking over."""

@@ -24,8 +24,8 @@ def print_scores(console: Console, result: Document) -> None:
 
 
 def print_export(console: Console, export: Document) -> None:
-    how = f"retrained{f' as an ensemble of {members}' if (members := export['ensemble']) > 1 else ''}; in the search, "
-    score = how * export["retrained"] + f"{export['metric']} {number(export['value'])}"
+    how = "retrained" + f" as an ensemble of {export['ensemble']}" * (export["ensemble"] > 1)
+    score = how if export["retrained"] else f"{export['metric']} {number(export['value'])}"
     console.print(printable(f"Wrote {export['path']}: trial {export['trial']}, {score}."))
     if export["classes"] and list(export["classes"]) != list(range(len(export["classes"]))):
         console.print(printable(f"Its classes are numbered from 0 in this order: {list(export['classes'])}"))
