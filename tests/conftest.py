@@ -1,20 +1,26 @@
 import os
-from contextlib import closing
+import subprocess
+from contextlib import ExitStack, closing
+from functools import cache
+from types import SimpleNamespace
 
+import helpers
 import numpy as np
 import pytest
 from hypothesis import settings
 from postgres_server import Server
-from warm_start import WarmStart
+from warm_start import WarmPopen, WarmStart
 
 from nas_runner import defaults
-from nas_runner.isolation import head_start
-from nas_runner.isolation.fork import ForkIsolation
-from nas_runner.models import jobs
+from nas_runner.isolation import guardian, processes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ["KERAS_BACKEND"] = "tensorflow"
+_SUPERVISORS_IMPORTS = """
+import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
+import nas_runner.api.searching, nas_runner.api.studies, nas_runner.cli.main, nas_runner.search.supervisor
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -32,34 +38,27 @@ def tiny_npz(tmp_path):
 @pytest.fixture
 def scripted(monkeypatch, tiny_npz):
     """Search with scripted trials in real processes, where the supervisor alone is under test."""
-    from helpers import scripted_search
-
     monkeypatch.setattr(defaults, "PROGRAM", "scripted_program")
-    return scripted_search
+    return helpers.scripted_search
 
 
 @pytest.fixture(scope="session")
-def warm_starts():
-    by_program = {}
-    yield by_program
-    for warm in by_program.values():
-        warm.close()
+def warm():
+    """Gives the process that has run these imports."""
+    with ExitStack() as stack:
+        yield cache(lambda imports: stack.enter_context(closing(WarmStart(imports))))
 
 
 @pytest.fixture(autouse=True)
-def warm_start(request, monkeypatch, warm_starts):
-    cold = head_start._start
-
-    def start(program, environment):
-        if environment or program == "command_program":
-            return cold(program, environment)
-        if program not in warm_starts:
-            warm_starts[program] = WarmStart(program)
-        return warm_starts[program].start_template()
+def warm_start(request, monkeypatch, warm):
+    def start_worker(command, **options):
+        if guardian.__name__ in command or options["env"] != os.environ:  # such a variable is read at import
+            return subprocess.Popen(command, **options)
+        return WarmPopen(warm(f"import {defaults.PROGRAM} as program; program.warm_up(None)"), command, **options)
 
     if not request.node.get_closest_marker("cold"):
-        monkeypatch.setattr(head_start, "_start", start)
-        monkeypatch.setattr(jobs, "SpawnIsolation", ForkIsolation)
+        monkeypatch.setattr(processes, "subprocess", SimpleNamespace(Popen=start_worker, DEVNULL=subprocess.DEVNULL))
+        monkeypatch.setattr(helpers, "start_process", lambda *a, **k: WarmPopen(warm(_SUPERVISORS_IMPORTS), *a, **k))
 
 
 @pytest.fixture(scope="session")

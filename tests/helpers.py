@@ -66,9 +66,14 @@ def cli_environment():
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
 
 
+def start_process(command, **options):
+    """`conftest.py` puts a warm start in its place."""
+    return subprocess.Popen(command, **options)
+
+
 def start_cli(*arguments, scripted=False, **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(cli_command(*arguments, scripted=scripted), env=cli_environment(), **streams | options)
+    return start_process(cli_command(*arguments, scripted=scripted), env=cli_environment(), **streams | options)
 
 
 def cli(*arguments, status=0, **options):

@@ -66,6 +66,7 @@ def test_an_unknown_fit_option(tiny_npz):
     assert_refused("Did you mean 'batch_size'", data=tiny_npz)
 
 
+@pytest.mark.cold
 def test_the_command_exits_2_with_one_line():
     np.savez("bad.npz", x=np.zeros((5, 2)), y=np.zeros(4))
     result = cli("search", "mlp", "--data", "bad.npz", status=2)

@@ -81,6 +81,7 @@ def test_the_dashboard_serves_the_trials_on_loopback(scripted):
 
 
 @needs_shared_data
+@pytest.mark.cold
 def test_a_real_search_is_interrupted_and_resumed_from_another_folder(tmp_path):
     data = SHARED / "timeseries/GunPoint/GunPoint_TRAIN.ts"
     with start_cli("search", "conv1d", "--data", data, "--trials", 3, "--epochs", 30, "--study", "gp") as search:

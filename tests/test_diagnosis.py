@@ -158,6 +158,7 @@ def test_a_worn_worker_is_replaced_and_the_finding_stays_on_record(tiny_npz, cap
         assert len(trials_of()) == 7
 
 
+@pytest.mark.cold
 def test_the_search_stops_while_others_hold_its_core(tiny_npz):
     core = {min(os.sched_getaffinity(0))}
     write_space(DENSE, "def build(trial, spec):\n    open(f'began-{trial.number}', 'w')\n    return dense(spec)")

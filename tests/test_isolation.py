@@ -14,6 +14,8 @@ from nas_runner.isolation.modes import MODES
 from nas_runner.isolation.processes import describe_exit
 from nas_runner.isolation.stacks import STACK_SIGNAL
 
+pytestmark = pytest.mark.cold
+
 
 @pytest.fixture
 def make(tmp_path):

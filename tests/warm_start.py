@@ -1,87 +1,114 @@
-"""Saves most searches under test the seconds of importing TensorFlow.
+"""Saves most processes under test the seconds of their imports, by forking them from one that has done only those.
 
-Their template is forked from a process that has done only that. Searches through the command line, and tests
-marked `cold`, start a new interpreter as a user's would.
+They are real children of the test, with their own pipes, signals and exit status. Tests marked `cold` start new
+interpreters, and so does any search on the command line for its own trials.
 """
 
-import importlib
+import ctypes
+import fcntl
 import os
-import signal
+import pickle
+import runpy
 import socket
+import subprocess
 import sys
-from contextlib import suppress
+import time
 from pathlib import Path
 
-import psutil
-
-from nas_runner.isolation import template
-from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.processes import start_interpreter
+_SET_CHILD_SUBREAPER = 36
+_PAST_ALL_DESCRIPTORS = 900
 
 
 class WarmStart:
-    def __init__(self, program):
-        self._process, self._channel = start_interpreter(__name__, directory=Path(__file__).parent)
-        self._channel.send(program)
-        self._program = program
-
-    def start_template(self):
-        ours, theirs = socket.socketpair()
+    def __init__(self, imports):
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # so that what it forks and leaves becomes our child
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._channel.receive()  # it is ready
-            socket.send_fds(self._channel.socket, [b"F"], [theirs.fileno()])
-        channel = Channel(ours)
-        channel.send((dict(os.environ), sys.path))
-        pid = channel.receive()
-        channel.send(self._program)
-        return _Process(pid), channel
+            command = [sys.executable, "-u", __file__, str(theirs.fileno()), imports]
+            self._process = subprocess.Popen(
+                command, cwd=Path(__file__).parent, pass_fds=[theirs.fileno()], start_new_session=True
+            )
+
+    def fork(self, request, descriptors):
+        socket.send_fds(self._socket, [pickle.dumps(request | {"numbers": list(descriptors)})], descriptors.values())
+        return int(self._socket.recv(16))
 
     def close(self):
         self._process.kill()
         self._process.wait()
-        self._channel.close()
+        self._socket.close()
 
 
-class _Process:
-    def __init__(self, pid):
-        self.pid, self._process = pid, psutil.Process(pid)
+class WarmPopen(subprocess.Popen):
+    """For a command line of `python -c` or `python -m`."""
 
-    def poll(self):
-        with suppress(psutil.Error):
-            if self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE:
-                return None
-        return -signal.SIGKILL
+    def __init__(self, warm, command, **options):
+        self._warm, self._new_session = warm, options.get("start_new_session")
+        super().__init__(command, **options)
 
-    def kill(self):
-        self._process.kill()
+    def _execute_child(self, command, _executable, _preexec, _close, passed, folder, environment, *rest):
+        ends = rest[3:9]
+        streams = {number: number if end == -1 else end for number, end in enumerate((ends[0], ends[3], ends[5]))}
+        request = {
+            "command": command,
+            "folder": Path(folder or "").absolute(),
+            "environment": dict(environment),
+            "new_session": self._new_session,
+        }
+        self.pid = self._warm.fork(request, streams | {number: number for number in passed})
+        self._child_created = True
+        self._close_pipe_fds(*ends)
 
-    def wait(self):
-        self._process.wait()
 
-
-def main(connection):
-    requests = Channel(connection)
-    importlib.import_module(requests.receive()).warm_up(None)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+def _serve(connection):
+    """Returns only in a forked process, with its request."""
     while True:
-        requests.send("ready")
-        if not (descriptors := socket.recv_fds(connection, 1, 1)[1]):
-            return
-        with socket.socket(fileno=descriptors[0]) as own:
-            if os.fork() == 0:
-                try:
-                    _become_template(connection, own)
-                finally:
-                    os._exit(1)
+        message, descriptors, _, _ = socket.recv_fds(connection, 2**20, 8)
+        if not message:
+            os._exit(0)
+        reading, writing = os.pipe()
+        if (between := os.fork()) == 0:
+            between = os.getpid()
+            if pid := os.fork():
+                os.write(writing, b"%d" % pid)
+                os._exit(0)
+            while os.getppid() == between:
+                time.sleep(0.001)
+            os.close(reading)
+            os.close(writing)
+            return pickle.loads(message), descriptors
+        os.waitpid(between, 0)
+        connection.send(os.read(reading, 16))
+        for descriptor in (reading, writing, *descriptors):
+            os.close(descriptor)
 
 
-def _become_template(parents, own):
-    parents.close()
-    os.setsid()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    channel = Channel(own)
-    environment, path = channel.receive()
-    os.environ.update(environment)
-    sys.path += [entry for entry in path if entry and entry not in sys.path]
-    channel.send(os.getpid())
-    template.main(own)
+def _settle_in(request, descriptors, inherited):
+    set_aside = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, _PAST_ALL_DESCRIPTORS) for descriptor in descriptors]
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for descriptor, number in zip(set_aside, request["numbers"], strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(request["folder"])
+    for name in inherited:
+        os.environ.pop(name, None)
+    os.environ.update(request["environment"])
+    if request["new_session"]:
+        os.setsid()
+
+
+def main():
+    inherited = set(os.environ)
+    sys.path.insert(1, str(Path(__file__).parents[1]))
+    with socket.socket(fileno=int(sys.argv[1])) as connection:
+        exec(sys.argv[2], {})
+        request, descriptors = _serve(connection)
+    _settle_in(request, descriptors, inherited)
+    how, what, *arguments = (word for word in request["command"][1:] if word not in ("-P", "-u"))
+    sys.argv[:] = [how, *arguments]
+    exec(what, {"__name__": "__main__"}) if how == "-c" else runpy.run_module(what, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
