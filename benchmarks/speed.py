@@ -20,7 +20,7 @@ _A_CORE_EACH = [*_OPTUNA, "--processes", usable_cores()]
 _LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 PEERS = {
     "optuna-cores": ("Optuna, a process a core", _A_CORE_EACH),
-    "optuna-tuned": ("the same, with tuned fit options", [*_A_CORE_EACH, "--tuned"]),
+    "optuna-tuned": ("Optuna, a process a core, tuned", [*_A_CORE_EACH, "--tuned"]),
     "optuna": ("Optuna, one process", _OPTUNA),
     "optuna-fresh": ("Optuna, an interpreter a trial", [*_A_CORE_EACH, "--fresh"]),
     "keras-tuner": ("KerasTuner", [sys.executable, _FOLDER / "with_keras_tuner.py"]),
