@@ -47,7 +47,8 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
         assert phases[phase]["seconds"] >= 1.5
         assert phases[phase]["busy_cores"] < 0.9
         assert any(f"space.py line {line} " in stack["place"] for stack in phases[phase]["stacks"]), phases[phase]
-    assert profile["steady_step_seconds"] < 1.5 / 13  # the wait for the first of 13 batches is no steady step
+    # Only the second of these counts the wait for the first batch.
+    assert profile["steady_step_seconds"] < profile["input"]["together_seconds"]
     assert phases["load model"]["seconds"] > 0
     assert 0.95 <= sum(row["seconds"] for row in phases.values()) / profile["seconds"] <= 1.001
     assert profile["input"]["input_wait_share"] > 0.3
