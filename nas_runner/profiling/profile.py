@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nas_runner.config import inputs
 from nas_runner.config.settings import Settings
 from nas_runner.config.space_file import SpaceFile
@@ -92,12 +94,13 @@ def _details(record: TrialRecord, messages: list[Any], rows: list[dict[str, Any]
     findings = [*input_wait.input_bound(evidence), *tracing.slow_starts(evidence), *tracing.retracing(evidence)]
     if not record.epochs:
         raise UsageError("The trial never called Model.fit, so there are no steps to profile.")
-    last = record.epochs[-1]
+    # An epoch's first step waits for a pipeline to start, and any step may trace.
+    means = np.frombuffer(record.epochs[-1]["step_seconds"], "<f4")
     pace = next((asdict(message) for message in messages if isinstance(message, InputPace)), None)
     return {
         **{name: record.row[name] for name in ("params", "parameters", "trainer", "trainer_reason")},
         "steps": sum(epoch["steps"] for epoch in record.epochs),
-        "steady_step_seconds": (last["training_seconds"] - (last["first_batch_seconds"] or 0)) / max(1, last["steps"]),
+        "steady_step_seconds": float(np.median(means[1:] if len(means) > 1 else means)),
         "input": pace and pace | {"input_wait_share": max(0.0, 1 - pace["model_seconds"] / pace["together_seconds"])},
         "pipeline": [{"kind": entry["kind"], "advice": entry["text"]} for entry in record.row["pipeline"] or []],
         "findings": [finding.as_dict() for finding in findings],
