@@ -13,6 +13,7 @@ from nas_runner import defaults
 from nas_runner.cli import options as o
 from nas_runner.cli.printing import interruptible, print_document, print_path
 from nas_runner.defaults import STORAGE
+from nas_runner.hiding import hidden
 
 
 def search(
@@ -105,17 +106,10 @@ def _run_search(command: str, json: bool, **arguments: Any) -> None:
 
     forks = command == "search" and arguments["isolation"] in (None, "fork") and sys.platform == "linux"
     with interruptible(json), head_start(defaults.PROGRAM) if forks else nullcontext():
-        _import_importance_without_sklearn()
+        # optuna-dashboard would import scikit-learn, and hold trials up for a second. We compute no importances here.
+        with hidden("sklearn"):
+            importlib.import_module("optuna.importance")
         result = getattr(nas_runner, command)(**arguments)
     from nas_runner.views.study import print_closing
 
     print_document(result, print_closing, json)
-
-
-def _import_importance_without_sklearn() -> None:
-    """optuna-dashboard would import it, and hold trials up for a second. This process computes no importances."""
-    if sys.modules.setdefault("sklearn", None) is None:  # type: ignore[arg-type]
-        try:
-            importlib.import_module("optuna.importance")
-        finally:
-            del sys.modules["sklearn"]

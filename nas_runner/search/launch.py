@@ -145,14 +145,12 @@ class Launch(ExitStack):
             raise _Conflict(
                 f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
             )
-        is_renamed = (
-            stored.origin.get("space_digest") == space.digest() and split_entry(earlier.space)[1] == space.source.entry
-        )
+        has_same_code = stored.origin.get("space_digest") == space.digest()
+        is_renamed = has_same_code and split_entry(earlier.space)[1] == space.source.entry
         if Path(space.name).name != Path(earlier.space).name and not is_renamed:
             raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
-        if given.get("trials") and stored.count(
-            tables.runs
-        ):  # a new total is to be reached, whatever the last time limit
+        has_run = bool(stored.count(tables.runs))
+        if given.get("trials") and has_run:  # a new total is to be reached, whatever the last time limit
             given = {"timeout": None} | given
         if stored.location.is_shared:  # another host's choices need not suit this one
             earlier = replace(earlier, **dict.fromkeys(OF_THE_HOST))  # type: ignore[arg-type]
@@ -160,7 +158,7 @@ class Launch(ExitStack):
         settings = replace(
             settings, space=earlier.space if space.source.path.is_relative_to(stored.folder.path) else space.name
         )
-        if stored.count(tables.runs) and not stored.location.is_shared and (changes := settings.changes_from(earlier)):
+        if has_run and not stored.location.is_shared and (changes := settings.changes_from(earlier)):
             _log.info(f"From now on: {', '.join(changes)}.")
         return settings
 

@@ -16,7 +16,7 @@ class Gpus:
     """No driver means no GPUs. A value that a card does not offer is left out."""
 
     def __init__(self) -> None:
-        self._handles: list[Any] = []
+        self._handles: list[Any] = []  # with those that give no UUID, which can be read but not assigned
         self._by_uuid: dict[str, Any] = {}
         self._started = False
 

@@ -6,22 +6,22 @@ import importlib.util
 import sys
 from typing import Any
 
+from nas_runner.hiding import hidden
+
 
 def import_keras() -> None:
     if "keras" in sys.modules:
         return
     gc.disable()  # imports make almost no garbage, but set off many full collections
     _import_lazily("scipy.signal")  # which Keras wants for audio files
-    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
     try:
-        keras = importlib.import_module("keras")
-        importlib.import_module("tensorflow")
+        with hidden("sklearn") as was_hidden:
+            keras = importlib.import_module("keras")
+            importlib.import_module("tensorflow")
     finally:
-        if hidden:
-            del sys.modules["sklearn"]
         gc.freeze()  # which also makes each `clear_session` quick
         gc.enable()
-    if hidden:
+    if was_hidden:
         _import_wrappers_again_on_use(keras)
 
 

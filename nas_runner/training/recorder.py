@@ -151,7 +151,7 @@ class Recorder(keras.callbacks.Callback):
             return
         for metric in (self._lap.objective.metric, *self._task.metrics):
             if metric not in (*metrics, *MEASURES):
-                raise UsageError(unknown_metric(metric, [*metrics, *MEASURES]))
+                raise UsageError(_unknown_metric(metric, [*metrics, *MEASURES]))
 
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
         if (objective := self._lap.objective) is None:
@@ -211,11 +211,18 @@ class Recorder(keras.callbacks.Callback):
             self._link.send(Progress())
 
 
-def unknown_metric(metric: str, logged: list[str]) -> str:
-    problem = f"--metric '{metric}' is not logged by the model. {list_choices(metric, logged, 'Metrics')}"
+def no_validation_data(metric: str) -> str:
+    return (
+        f"There is no validation data for --metric {metric}. Return some from load_data(), as "
+        f"Data(train=…, validation=…), or pass --metric {metric.removeprefix('val_')}."
+    )
+
+
+def _unknown_metric(metric: str, logged: list[str]) -> str:
+    choices = list_choices(metric, logged, "Metrics")
     if metric.startswith("val_") and not any(name.startswith("val_") for name in logged):
-        return f"{problem} There is no validation data: return some from load_data()."
-    return f"{problem} Others can be added in model.compile(metrics=…)."
+        return f"{no_validation_data(metric)} {choices}"
+    return f"--metric '{metric}' is not logged by the model. {choices} Others can be added in model.compile(metrics=…)."
 
 
 def _in_the_targets_units(metrics: dict[str, float], scale: float | None) -> dict[str, float]:

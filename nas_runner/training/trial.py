@@ -13,7 +13,7 @@ from nas_runner.training.feeds import open_feeds
 from nas_runner.training.link import Link
 from nas_runner.training.model_loading import mark_model_loading
 from nas_runner.training.options import checked_options
-from nas_runner.training.recorder import Recorder
+from nas_runner.training.recorder import Recorder, no_validation_data
 from nas_runner.training.scripts.run import run_objective, run_tuner_fit
 from nas_runner.training.sensors import Sensors
 from nas_runner.training.session import Session, check_model
@@ -76,10 +76,8 @@ def _train(space: Space, session: Session, partition: int) -> tuple[Any, Recorde
     feeds = open_feeds(folder, manifest, space, options, trial, task.seed)
     feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None) if task.all_data else feeds
     if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
-        raise UsageError(  # now, since a first epoch may take long; only a callback could still log it
-            f"There is no validation data for --metric {task.objective.metric}. Return some from load_data(), as "
-            f"Data(train=…, validation=…), or pass --metric {task.objective.metric.removeprefix('val_')}."
-        )
+        # Now, since a first epoch may take long. Only a callback could still log it.
+        raise UsageError(no_validation_data(task.objective.metric))
     session.admit(model, feeds.train)
 
     link.enter("trace")
