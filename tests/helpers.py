@@ -13,11 +13,13 @@ import psutil
 import pytest
 
 import nas_runner
+from nas_runner.protocol import Ending
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parents[1] / "shared" / "data"
 STORAGE = "sqlite:///studies/studies.db"
 MODES = ["fork", "spawn", "clear-session"]
+STORED_ENDINGS = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
 
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside the checkout")
 

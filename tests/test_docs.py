@@ -11,13 +11,12 @@ import numpy as np
 import optuna
 import pytest
 import typer
-from helpers import DENSE, TESTS, write_space
+from helpers import DENSE, STORED_ENDINGS, TESTS, write_space
 
 import nas_runner
 from nas_runner.cli.commands import app
 from nas_runner.cli.main import main
 from nas_runner.diagnosis.finding import Cause
-from nas_runner.protocol import Ending
 
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -116,9 +115,8 @@ def test_every_command_flag_cause_and_ending_is_documented():
     flags = {
         flag for command in COMMANDS.values() for option in command.params for flag in option.opts if flag[0] == "-"
     }
-    endings = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
     assert [
-        name for name in (*(f"`{name}" for name in (*COMMANDS, *Cause, *endings)), *flags) if name not in text
+        name for name in (*(f"`{name}" for name in (*COMMANDS, *Cause, *STORED_ENDINGS)), *flags) if name not in text
     ] == []
 
 

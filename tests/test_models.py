@@ -144,6 +144,29 @@ def test_a_copied_space_learns_series_of_unequal_length_and_scale():
     assert nas_runner.predict("best.keras", "a.ts").prediction.tolist() == [-1, 1] * 20
 
 
+def test_images_are_predicted_with_the_name_of_each_file():
+    from PIL import Image
+
+    for label, shade in (("dark", 10), ("light", 240)):
+        Path("pictures", label).mkdir(parents=True)
+        for number in range(10):
+            Image.new("L", (4, 4), shade + number).save(f"pictures/{label}/{number}.png")
+    space = """
+        import keras
+
+        def build(trial, spec):
+            layers = [keras.Input(spec.input_shape), keras.layers.Flatten()]
+            model = keras.Sequential([*layers, keras.layers.Dense(spec.outputs, spec.activation)])
+            model.compile(keras.optimizers.SGD(1.0), spec.loss)
+            return model
+    """
+    nas_runner.search(write_space(space), data="pictures", trials=1, epochs=20, seed=0)
+    nas_runner.export("space", "best.keras")
+    predicted = nas_runner.predict("best.keras", "pictures")
+    assert [Path(file).parent.name for file in predicted.file] == predicted.prediction.tolist()
+    assert predicted.file.nunique() == 20
+
+
 def test_a_tie_is_pointed_out(scripted):
     assert "3 trials tie" in scripted("yield 0.5", trials=3)["warnings"][0]
 

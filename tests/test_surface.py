@@ -3,12 +3,14 @@
 import dataclasses
 import inspect
 import json
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import typer
-from helpers import DENSE, TESTS, cli_json, trials_of, write_space
+from helpers import DENSE, STORED_ENDINGS, TESTS, cli_json, start_cli, trials_of, write_space
 from stored.make_project import search_and_retrain
 
 import nas_runner
@@ -21,8 +23,9 @@ from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause
 from nas_runner.diagnosis.study import diagnose_study
 from nas_runner.jobs.script import value_names
+from nas_runner.models.predict import _as_frame
 from nas_runner.models.scores import score
-from nas_runner.protocol import MEASURES, Ending
+from nas_runner.protocol import MEASURES
 from nas_runner.store.frames import evidence_frames
 
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")
@@ -67,12 +70,31 @@ def command_surface():
             yield from (f"{name} {word}" for word in flags or [f"{place} {parameter.name}"])
 
 
+def choices_named_by(call):
+    with pytest.raises(nas_runner.UsageError) as refusal:
+        call()
+    return re.search(r"(?:Choices|Actions): ([^.]+)", str(refusal.value))[1].split(", ")
+
+
 def word_surface():
-    stored = sorted(set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL})
-    for kind, words in (
-        checks._CHOICES | {"format": Format, "cause": Cause, "ending": stored, "metric": [*MEASURES, *value_names(1)]}
-    ).items():
+    others = {
+        "format": Format,
+        "cause": Cause,
+        "ending": STORED_ENDINGS,
+        "metric": [*MEASURES, *value_names(1)],
+        "by": choices_named_by(lambda: nas_runner.timings("s", by="?")),
+        "cache": choices_named_by(lambda: nas_runner.cache("?")),
+    }
+    for kind, words in (checks._CHOICES | others).items():
         yield from (f"{kind} {word}" for word in words)
+
+
+def dashboard_document():
+    with start_cli("dashboard", "--port", 0, "--json") as server:
+        try:
+            return json.loads(server.stdout.readline())
+        finally:
+            server.kill()
 
 
 def keys_in(document, path):
@@ -100,7 +122,9 @@ def json_surface():
         "predict": dict.fromkeys(
             name.replace("large", "LABEL") for name in nas_runner.predict("new.keras", "test.csv").columns[:2]
         ),
+        "predict-regression": dict.fromkeys(_as_frame(Target("regression", 2, ""), np.eye(2))),
         "predict-output": cli_json("predict", "new.keras", "--data", "test.csv", "-o", "p.csv"),
+        "dashboard": dashboard_document(),
         "error": cli_json("show", "gone", status=2),
         "scores": {
             key: 0
