@@ -166,3 +166,20 @@ def test_runners_that_end_at_once_can_all_write_the_dashboards_note(scripted, po
         list(pool.map(write, range(3)))
     note = get_note(optuna.load_study(study_name="s", storage=postgres))
     assert any(str(digit) * 30_000 in note for digit in range(3))
+
+
+def test_commands_in_one_folder_can_fetch_a_studys_space_while_a_runner_starts(runner, postgres):
+    write_script("yield 1.0")
+    finishes(runner(".", "--trials", 1))
+
+    def fetch(_):
+        with Database(Location.parse(postgres)) as database:
+            stored, seen = database.get("s"), set()
+            while not seen or process.poll() is None:
+                seen.add(tuple(path.name for path in stored.files.fetch(stored.folder.space)))
+            return seen
+
+    with ThreadPoolExecutor(3) as pool:
+        process = runner(".", "--trials", 2)
+        assert list(pool.map(fetch, range(3))) == [{("space.py",)}] * 3
+    finishes(process)

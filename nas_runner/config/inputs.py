@@ -56,6 +56,11 @@ def follow_files(settings: Settings, origin: Origin, stored: StoredStudy, given:
 
 
 def find_space(stored: StoredStudy) -> SpaceFile:
+    with stored.files.turn():
+        return _find_space(stored)
+
+
+def _find_space(stored: StoredStudy) -> SpaceFile:
     name = stored.settings["space"]
     if name in bundled_spaces():
         return _bundled_as_begun(stored, SpaceFile.read(name))

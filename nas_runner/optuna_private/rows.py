@@ -97,12 +97,13 @@ class OptunaRows:
                 _system_attributes.delete().where(_system_attributes.c.key == f"artifacts:{artifact_id}")
             )
 
-    def fill_gaps(self, last_known: int | None) -> None:
+    def fill_gaps(self, last_known: sa.ScalarSelect[Any]) -> None:
         """Put a failed trial in place of each deleted one: Optuna numbers a new trial by counting."""
         own = _trials.c.study_id == self._study_id
         with self._engine.begin() as connection:
-            count, last = connection.execute(sa.select(sa.func.count(), sa.func.max(_trials.c.number)).where(own)).one()
-            expected = max(-1 if number is None else number for number in (last, last_known)) + 1
+            query = sa.select(sa.func.count(), sa.func.max(_trials.c.number), last_known).where(own)
+            count, *lasts = connection.execute(query).one()
+            expected = max(-1 if number is None else number for number in lasts) + 1
             if count < expected:
                 now = datetime.datetime.now()
                 stand_in = _trials.insert().values(

@@ -66,8 +66,8 @@ def run_study(
         with database.local_turn(f"data {stored.name}"):
             seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
             if not space.source.path.is_relative_to(folder.path):
-                space.copy_to(folder.space)
-                with stored.turn():
+                with stored.turn(), stored.files.turn():
+                    space.copy_to(folder.space)
                     stored.files.share(folder.space)
         origin.space_digest = space.digest()
         if settings.ray:

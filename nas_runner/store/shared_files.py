@@ -1,7 +1,9 @@
 """A study's files as every host sees them. With SQLite that is the folder itself."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+import filelock
 import sqlalchemy as sa
 
 from nas_runner.files import published, remove
@@ -14,12 +16,17 @@ _PART_BYTES = 32 * 2**20
 class SharedFiles:
     def __init__(self, folder: StudyFolder, key: str, server: sa.Engine | None) -> None:
         self._root, self._key, self._server = folder.path, key, server
+        self._lock = filelock.FileLock(folder.path.parent / ".locks" / folder.path.name)
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Commands on one host share the folder, and would remove each other's drafts. Take it after the study's."""
+        return nullcontext() if self._server is None else self._lock
 
     def share(self, path: Path) -> None:
         """Copy a file, or all in a folder, to the server."""
         if self._server is None or not path.exists():
             return
-        with self._server.begin() as connection:
+        with self.turn(), self._server.begin() as connection:
             connection.execute(files.delete().where(self._under(path)))
             for file in filter(Path.is_file, [path, *path.rglob("*")]):
                 with file.open("rb") as content:
@@ -38,10 +45,11 @@ class SharedFiles:
         """Bring a file, or all in a folder, up to date from the server. Returns the files."""
         if self._server is None:
             return [path] if path.is_file() else self.listed(path)
-        for file in (found := self.listed(path)):
-            parts = sa.select(files.c.content).filter_by(study=self._key, name=self._name(file)).order_by(files.c.part)
-            with self._server.connect() as connection, published(file) as draft, draft.open("wb") as output:
-                output.writelines(connection.scalars(parts))
+        with self.turn():
+            for file in (found := self.listed(path)):
+                parts = sa.select(files.c.content).filter_by(study=self._key, name=self._name(file))
+                with self._server.connect() as connection, published(file) as draft, draft.open("wb") as output:
+                    output.writelines(connection.scalars(parts.order_by(files.c.part)))
         return found
 
     def remove(self, path: Path) -> None:

@@ -45,7 +45,7 @@ class StoredStudy:
     def folder(self) -> StudyFolder:
         return StudyFolder(self.location.home, self._row["folder"])
 
-    @property
+    @cached_property
     def files(self) -> SharedFiles:
         return SharedFiles(self.folder, str(self.key), self._engine if self.location.is_shared else None)
 
@@ -152,9 +152,7 @@ class StoredStudy:
 
     def fill_deleted_trials(self) -> None:
         last = sa.select(sa.func.max(tables.trials.c.trial)).where(tables.trials.c.study == self.key)
-        with self._engine.connect() as connection:
-            known = connection.scalar(last)
-        self.optuna.fill_gaps(known)
+        self.optuna.fill_gaps(last.scalar_subquery())
 
     def _trial_id(self, number: int) -> int:
         return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
