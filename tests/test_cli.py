@@ -8,7 +8,19 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from helpers import SHARED, TESTS, cli, cli_json, needs_shared_data, processes_in, start_cli, trials_of, write_script
+from helpers import (
+    DENSE,
+    SHARED,
+    TESTS,
+    cli,
+    cli_json,
+    needs_shared_data,
+    processes_in,
+    start_cli,
+    trials_of,
+    write_script,
+    write_space,
+)
 
 import nas_runner
 
@@ -110,3 +122,17 @@ defaults.PROGRAM = "scripted_program"
 app(["search", "space.py", "--data", "tiny.npz", "--trials", "1"], standalone_mode=False)
 """
     assert loaded_after(code) & {"optuna_dashboard", "sklearn"} == {"optuna_dashboard"}
+
+
+@pytest.mark.cold
+def test_text_that_the_locale_lacks_is_stored_and_printed(monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    Path("rows.csv").write_text(
+        "x,label\n" + "".join(f"{n % 2},{['Zoë', '京都'][n % 2]}\n" for n in range(20)), "utf-8"
+    )
+    space = "def build(trial, spec):\n    trial.suggest_categorical('größe', ['ß'])\n    return dense(spec)"
+    search = cli("search", write_space(DENSE, space), "--data", "rows.csv", "--trials", 1, "--epochs", 1)
+    assert "größe=ß" in search.stdout
+    assert "京都" in cli("export", "space", "-o", "m.keras").stdout
+    assert cli("predict", "m.keras", "--data", "rows.csv").stdout.split("\n")[0].endswith("Zoë,probability_京都")

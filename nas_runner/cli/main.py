@@ -1,5 +1,6 @@
 """The entry point: turns errors into messages and exit statuses."""
 
+import io
 import sys
 from typing import NoReturn
 
@@ -9,6 +10,7 @@ from nas_runner.jsonable import strict_json
 
 
 def main() -> NoReturn:
+    _let_any_text_be_printed()
     try:
         app(prog_name="nas-runner")
     except UsageError as error:
@@ -20,6 +22,12 @@ def main() -> NoReturn:
             print(strict_json({"error": "The command line is wrong: see standard error, or --help."}))
         raise
     sys.exit(0)
+
+
+def _let_any_text_be_printed() -> None:
+    """A terminal gets escapes for what its locale lacks. Piped output is data, and is UTF-8 as our files are."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _fail(message: str, status: int) -> NoReturn:

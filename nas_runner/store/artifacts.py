@@ -14,7 +14,7 @@ def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -
     folder, offered = stored.folder, []
     files = {"log": folder.log(trial), "summary": folder.log(f"{trial}.summary"), "model": folder.model(trial)}
     if architecture:
-        files["summary"].write_text(architecture)
+        files["summary"].write_text(architecture, "utf-8", "replace")
     stored.location.artifacts.mkdir(exist_ok=True)
     for kind, (suffix, mimetype) in _KINDS.items():
         link = _link(stored, trial, kind)
