@@ -1,6 +1,8 @@
 """Splits given as functions: every kind trains, and the cache serves all trials."""
 
+import os
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -380,3 +382,32 @@ def test_a_pipeline_with_no_validation_is_refused_before_it_trains():
     with pytest.raises(nas_runner.UsageError, match=r"no validation data for --metric val_loss.*--metric loss\."):
         nas_runner.search(write_space(DENSE, SLOW, "train = costly"), trials=1)
     assert nas_runner.list_studies() == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="SCHED_BATCH is Linux's")
+def test_no_thread_takes_the_core_while_a_trials_iterator_closes_and_its_batches_stay_the_same(tiny_npz):
+    space = """
+        import os, tensorflow as tf
+
+        def policies():
+            return sorted({os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task")})
+
+        def build(trial, spec):
+            seen = {}
+
+            def numbers():
+                try:
+                    yield from range(10**9)
+                finally:
+                    seen["closing"] = os.sched_getscheduler(os.getpid())
+
+            dataset = tf.data.Dataset.from_generator(numbers, output_signature=tf.TensorSpec([], "int32"))
+            iterator = iter(dataset.batch(2).prefetch(tf.data.AUTOTUNE))
+            seen["batches"] = [next(iterator).numpy().tolist() for _ in range(2)]
+            del iterator
+            trial.set_user_attr("seen", seen | {"after": policies()})
+            return dense(spec)
+    """
+    nas_runner.search(write_space(DENSE, space), study="s", data=tiny_npz, trials=1, epochs=1)
+    expected = {"batches": [[0, 1], [2, 3]], "closing": os.SCHED_BATCH, "after": [os.SCHED_OTHER]}
+    assert trials_of()[0].user_attrs["seen"] == expected

@@ -73,8 +73,9 @@ def _no_gpus() -> Iterator[None]:
 
 def _do(task: object, link: Link) -> Finished:
     from nas_runner.training import loading, packing, runtime, space, trial
-    from nas_runner.training.pipelines import caching
+    from nas_runner.training.pipelines import caching, closing
 
+    closing.close_iterators_promptly()
     match task:
         case TrialTask():
             with caching.using(task.cache, link):
