@@ -6,6 +6,7 @@ interpreters, and so does any search on the command line for its own trials.
 
 import ctypes
 import fcntl
+import io
 import os
 import pickle
 import runpy
@@ -90,6 +91,8 @@ def _settle_in(request, descriptors, inherited):
     for descriptor, number in zip(set_aside, request["numbers"], strict=True):
         os.dup2(descriptor, number)
         os.close(descriptor)
+    # The old one remembers what kind of file it had.
+    sys.stdout = sys.__stdout__ = io.TextIOWrapper(io.FileIO(1, "w", closefd=False), write_through=True)
     os.chdir(request["folder"])
     for name in inherited:
         os.environ.pop(name, None)
