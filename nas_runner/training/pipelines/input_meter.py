@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from nas_runner.protocol import InputPace, Pipeline
 from nas_runner.training.checkpoint import state_variables
 from nas_runner.training.link import Link
@@ -126,11 +128,14 @@ class InputMeter:
         """These steps are undone, so that training goes on as it would have."""
         variables = [*state_variables(self._model), *self._model.variables]
         values = [variable.numpy() for variable in variables]
-        self._run(self._held[0])
+        # Handing a batch over costs a quarter of a tiny model's step, however fast its pipeline. That is no wait.
+        ready = iter(tf.data.Dataset.from_tensors(self._held[0]).repeat())
+        self._run(next(ready))
         budget = _PROFILED_ALONE_SECONDS / 3 if self._link.is_profiled else _ALONE_SECONDS
         began, steps = time.perf_counter(), 0
         while time.perf_counter() - began < budget:
             for batch in self._held:
+                next(ready)
                 self._run(batch)
                 steps += 1
         seconds = (time.perf_counter() - began) / steps
