@@ -44,10 +44,10 @@ class InputMeter:
 
     def __call__(self, iterator: Iterator[Any]) -> Any:
         self._calls += 1
-        traces, began = self._sensors.traces, time.perf_counter()
-        self._iterator = iterator  # which closes the last epoch's, and that too is a wait for input
+        self._iterator = iterator  # untimed: this closes the last one, and no faster pipeline cures a pause in that
         if self._calls == 1:
             return self._first_step(iterator)
+        traces, began = self._sensors.traces, time.perf_counter()
         try:
             batch = next(iterator)
         finally:
