@@ -14,6 +14,7 @@ from helpers import DENSE, STORAGE, TESTS, cli, endings_of, start_cli, trials_of
 import nas_runner
 from benchmarks.lab import cases, run
 from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.memory import growth_across_trials
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.diagnosis.study import diagnose_study, find_all
 from nas_runner.profiling.replay import replay
@@ -49,6 +50,17 @@ def test_a_few_noisy_trials_at_the_end_are_no_worn_process(last):
     evidence, _ = recorded("200 equal trials")
     epochs, readings = (table[table.trial <= last] for table in (evidence.epochs, evidence.readings))
     assert find_all(Evidence(evidence.trials.loc[:last], epochs, readings)) == []
+
+
+@pytest.mark.parametrize("creeping", [4, 7, 15])
+@pytest.mark.parametrize("leaking", [2, 3, 6])
+def test_a_slow_creep_is_no_part_of_the_leak_that_follows(creeping, leaking):
+    evidence, _ = recorded("200 equal trials")
+    sizes = 260 + np.cumsum([0] + [4.5] * creeping + [55] * leaking)
+    trials = evidence.trials.head(len(sizes)).assign(process_age=range(len(sizes)), slot=0)
+    readings = evidence.readings.assign(memory_mb=evidence.readings.trial.map(dict(enumerate(sizes))))
+    onsets = [min(finding.lost) for finding in growth_across_trials(Evidence(trials, evidence.epochs, readings))]
+    assert onsets == ([creeping] if leaking >= 3 else [])
 
 
 def test_steal_is_sized_and_put_into_words():

@@ -61,6 +61,9 @@ def _steady_rise(sizes: Array, least: float) -> int | None:
     start = int(np.flatnonzero(sizes <= sizes.min() + 0.1 * (sizes[-1] - sizes.min()))[-1])
     while start and sizes[start] - sizes[start - 1] >= np.median(np.diff(sizes[start:])) / 2 > 0:
         start -= 1
+    # TensorFlow keeps a few MB of each model by itself, and that creep is not where a leak began.
+    while start < len(sizes) - 2 and sizes[start + 1] - sizes[start] < np.diff(sizes[start:]).mean() / 2:
+        start += 1
     rises = np.diff(sizes[start:])
     steady = len(rises) >= _FEWEST_RISES and np.quantile(rises, 0.25, method="lower") >= rises.mean() / 4
     return start if steady and rises.sum() >= least else None
