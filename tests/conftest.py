@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 from contextlib import ExitStack, closing
@@ -21,6 +22,17 @@ _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
 import nas_runner.api.searching, nas_runner.api.studies, nas_runner.cli.main, nas_runner.search.supervisor
 """
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports TensorFlow, whose objects would else be walked by every `clear_session`."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
