@@ -282,12 +282,13 @@ OPTIONS = {"study": "s", "metric": "loss", "epochs": 3, "pruner": "none"}
 
 def test_a_starved_model_is_diagnosed_and_the_advice_cures_it(capsys):
     starved = "def train():\n    return costly().filter(lambda x, y: tf.random.uniform([]) < 0.3)"
-    nas_runner.search(write_space(DENSE, SLOW, starved), **OPTIONS | {"study": "before", "trials": 1})
+    nas_runner.search(write_space(DENSE, SLOW, starved), **OPTIONS | {"study": "before", "trials": 1, "epochs": 4})
     (finding,) = (found for found in nas_runner.diagnose("before")["findings"] if found["cause"] == "input-bound")
     for words in ("A filter keeps", "nas_runner.cached", "num_parallel_calls"):
         assert words in finding["advice"]
     assert "Warning: input-bound" in capsys.readouterr().err
-    assert nas_runner.timings("before").input_wait_share.iloc[-1] > 0.5
+    # Not its share of the epoch, which TensorFlow's own pause can halve on a busy core.
+    assert nas_runner.timings("before").input_wait_seconds.iloc[1:].min() > 0.5  # the reads sleep for 0.6 s
 
     Path("reads").unlink()
     cured = """

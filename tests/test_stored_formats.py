@@ -19,7 +19,8 @@ from nas_runner.store.tables import FORMAT_VERSION
 def unpack_project(version):
     """What `stored/make_project.py` wrote in that format, into the working folder."""
     with tarfile.open(TESTS / "stored" / f"format-{version}.tar.gz") as tar:
-        tar.extractall(filter="data")
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
+        tar.extractall()
 
 
 def assert_holds(found, expected):
