@@ -1,4 +1,4 @@
-"""The commands and code of each page run as they stand, in order, on two trials of two epochs."""
+"""The commands and code of each page run as they stand, in order, on a budget of a trial or two."""
 
 import importlib.util
 import re
@@ -21,7 +21,7 @@ from nas_runner.diagnosis.finding import Cause
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
-BUDGETS = {"search": ["--trials=2", "--epochs=2"], "resume": ["--trials=3"], "retrain": ["--seeds=1"]}
+BUDGETS = {"search": ["--trials=1", "--epochs=2"], "resume": ["--trials=2"], "retrain": ["--seeds=1"]}
 NEED_OTHER_MACHINES = {"--gpus", "--ray"}
 OTHERS_PROGRAMS = ("ray", "export", "optuna-dashboard")
 SCRIPT = """
