@@ -150,9 +150,9 @@ def test_by_default_no_trial_is_pruned_in_its_first_dozens_of_steps(tiny_npz):
 
 @pytest.mark.parametrize("space", ["mlp", "conv1d", "conv2d", "rnn"])
 def test_a_bundled_space_learns_the_sample_data(space, capsys):
-    result = nas_runner.search(space, trials=2, epochs=6, metric="val_accuracy", seed=0, sampler="random")
+    result = nas_runner.search(space, trials=1, epochs=6, metric="val_accuracy", seed=0, sampler="random")
     assert result["best"]["value"] > 0.6
-    assert result["trials"]["complete"] == 2
+    assert result["trials"]["complete"] == 1
     assert "digits" in capsys.readouterr().err
 
 

@@ -58,6 +58,7 @@ def browser():
 def opened(browser, url, **options):
     """Fails if the page logs an error, or asks for anything from elsewhere."""
     page, faults = browser.new_page(**options), []
+    page.set_default_timeout(120_000)  # ms; the browser shares its cores with other tests' trials
     own = (url if url.startswith("file:") else url.split("/dashboard")[0], "data:", "blob:")
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
