@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint
 
 install: $(INSTALLED)
 
@@ -16,7 +17,10 @@ demo: $(INSTALLED)
 	$(BIN)/nas-runner search mlp --study demo --trials 12 --epochs 30 --metric val_accuracy
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: $(INSTALLED)
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

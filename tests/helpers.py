@@ -23,6 +23,12 @@ STORED_ENDINGS = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_
 
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside the checkout")
 
+
+def slow_cases(*cases):
+    """Cases that only `make test-all` runs."""
+    return [pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.slow) for case in cases]
+
+
 DENSE = """
 import keras
 

@@ -125,6 +125,7 @@ app(["search", "space.py", "--data", "tiny.npz", "--trials", "1"], standalone_mo
 
 
 @pytest.mark.cold
+@pytest.mark.slow
 def test_text_that_the_locale_lacks_is_stored_and_printed(monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)

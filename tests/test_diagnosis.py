@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import optuna
 import pytest
-from helpers import DENSE, STORAGE, TESTS, cli, endings_of, start_cli, trials_of, wait_until, write_space
+from helpers import DENSE, STORAGE, TESTS, cli, endings_of, slow_cases, start_cli, trials_of, wait_until, write_space
 
 import nas_runner
 from benchmarks.lab import cases, run
@@ -149,7 +149,7 @@ WEARING = """
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("kept.append(b'x' * 80_000_000)", "memory-growth"),
+        *slow_cases(("kept.append(b'x' * 80_000_000)", "memory-growth")),
         ("kept.extend(['slow'] * (trial.number == 3))", "process-degradation"),
     ],
 )
@@ -171,6 +171,7 @@ def test_a_worn_worker_is_replaced_and_the_finding_stays_on_record(tiny_npz, cap
 
 
 @pytest.mark.cold
+@pytest.mark.slow
 def test_the_search_stops_while_others_hold_its_core(tiny_npz):
     core = {min(os.sched_getaffinity(0))}
     write_space(DENSE, "def build(trial, spec):\n    open(f'began-{trial.number}', 'w')\n    return dense(spec)")

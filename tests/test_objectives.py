@@ -49,6 +49,7 @@ def test_a_trial_that_breaks_its_own_constraint_is_never_the_best(scripted):
     assert {study["best"]["trial"]} == best_in_the_dashboard() == {1}
 
 
+@pytest.mark.slow
 def test_models_are_measured_and_a_limit_on_nine_in_ten_still_finds_a_winner(tiny_npz):
     options = {
         "study": "s",

@@ -306,6 +306,7 @@ def test_a_starved_model_is_diagnosed_and_the_advice_cures_it(capsys):
     assert (nas_runner.timings("s").groupby("trial").steps.nunique() > 1).all()
 
 
+@pytest.mark.slow
 def test_a_whole_split_is_cached_once_through_a_kill_an_edit_and_a_refresh():
     def reads_since_last():
         count = len(Path("reads").read_text())

@@ -140,6 +140,7 @@ def test_a_restart_of_the_database_loses_nothing(runner, postgres, postgres_serv
     assert (after[:2], after[2].params) == (before[:2], before[2].params)
 
 
+@pytest.mark.slow
 def test_busy_runners_never_take_each_others_trials(runner, postgres):
     write_script(
         "with open('../started', 'a') as file:\n    file.write(f'{trial.number} ')\nyield trial.suggest_float('x', "

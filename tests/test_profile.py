@@ -58,6 +58,7 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
     assert "first batch" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_trial_of_a_study_is_replayed(tiny_npz, monkeypatch, capsys):
     monkeypatch.setattr(watch, "STARTING_SECONDS", 0.5)
     build = (

@@ -14,6 +14,7 @@ from helpers import (
     cli_json,
     endings_of,
     processes_in,
+    slow_cases,
     start_cli,
     trials_of,
     wait_until,
@@ -89,7 +90,7 @@ def kill_by_trial(*arguments, **options):
     return runner.returncode
 
 
-@pytest.mark.parametrize("mode", ["fork", "spawn"])
+@pytest.mark.parametrize("mode", ["fork", *slow_cases("spawn")])
 def test_a_killed_trial_goes_on_from_its_checkpoint_as_if_unbroken(tiny_npz, mode):
     write_space(STATEFUL)
     assert kill_by_trial(*command(mode, "--trials", 1, "--workers", 1)) == -signal.SIGKILL
@@ -107,7 +108,7 @@ def test_a_killed_trial_goes_on_from_its_checkpoint_as_if_unbroken(tiny_npz, mod
         assert resumed["best"]["value"] == pytest.approx(unbroken["best"]["value"], rel=1e-5)
 
 
-@pytest.mark.parametrize("mode", ["fork", "clear-session"])
+@pytest.mark.parametrize("mode", ["fork", *slow_cases("clear-session")])
 def test_kills_at_random_moments_end_with_exactly_n_trials(scripted, mode):
     write_script(SLOW)
     arguments, moments = command(mode, "--trials", 8, "--workers", 2, "--sampler", "random"), random.Random(0)
@@ -125,7 +126,7 @@ def test_kills_at_random_moments_end_with_exactly_n_trials(scripted, mode):
     assert nas_runner.timings("s").groupby("trial").epoch.agg(list).tolist() == [[0, 1, 2, 3]] * 8
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_even_a_stubborn_trial_and_prints_the_way_on(tiny_npz, mode, number):
     write_script(

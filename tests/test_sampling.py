@@ -1,7 +1,7 @@
 """Samplers, pruners and budgets, with scripted trials."""
 
 import pytest
-from helpers import STORAGE, endings_of, trials_of
+from helpers import STORAGE, endings_of, slow_cases, trials_of
 
 import nas_runner
 from nas_runner.search import ledger
@@ -15,7 +15,7 @@ BOWL = """
 """
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
+@pytest.mark.parametrize("sampler", ["tpe", *slow_cases("random", "qmc")])
 def test_ten_and_ten_trials_give_the_parameters_of_twenty(scripted, sampler):
     scripted(BOWL, sampler=sampler, trials=20, study="whole")
     scripted(sampler=sampler, trials=10)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import DENSE, MODES, endings_of, trials_of, write_space
+from helpers import DENSE, MODES, endings_of, slow_cases, trials_of, write_space
 
 import nas_runner
 from nas_runner.config.space_file import SpaceFile
@@ -138,6 +138,7 @@ def test_pipelines_and_subclassed_models_train_through_fit():
     assert nas_runner.timings("s").steps.tolist() == [8, 8]
 
 
+@pytest.mark.slow
 def test_by_default_no_trial_is_pruned_in_its_first_dozens_of_steps(tiny_npz):
     write_space(
         DENSE, "def build(trial, spec):\n    return dense(spec, learning_rate=0.5 if trial.number < 5 else 0.0)"
@@ -148,7 +149,7 @@ def test_by_default_no_trial_is_pruned_in_its_first_dozens_of_steps(tiny_npz):
     assert min(pruned) * 2 >= 150  # two steps an epoch
 
 
-@pytest.mark.parametrize("space", ["mlp", "conv1d", "conv2d", "rnn"])
+@pytest.mark.parametrize("space", ["mlp", "conv1d", *slow_cases("conv2d", "rnn")])
 def test_a_bundled_space_learns_the_sample_data(space, capsys):
     result = nas_runner.search(space, trials=1, epochs=6, metric="val_accuracy", seed=0, sampler="random")
     assert result["best"]["value"] > 0.6

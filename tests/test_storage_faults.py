@@ -20,6 +20,7 @@ from helpers import (
     cli_environment,
     endings_of,
     processes_in,
+    slow_cases,
     start_cli,
     trials_of,
     wait_until,
@@ -63,7 +64,7 @@ def sql(statement):
         return connection.execute(statement).fetchall()
 
 
-@pytest.mark.parametrize(("mode", "seconds"), list(zip(MODES, (30, 7, 7), strict=True)))
+@pytest.mark.parametrize(("mode", "seconds"), [("spawn", 7), *slow_cases(("fork", 30), ("clear-session", 7))])
 def test_a_long_lock_is_waited_for_and_not_held_against_the_trial(tiny_npz, mode, seconds):
     with (
         search_held_in_trial_1(mode, "--trial-timeout", 6) as runner,
@@ -90,7 +91,7 @@ def test_a_polling_dashboard_disturbs_nothing(tiny_npz):
     assert endings_of() == ["completed"] * 25
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
 def test_a_trial_that_someone_finishes_is_ended_and_keeps_their_value(tiny_npz, mode):
     with search_held_in_trial_1(mode) as runner:
         optuna.load_study(study_name="s", storage=STORAGE).tell(1, 7.0)
@@ -112,7 +113,7 @@ def test_a_trial_that_someone_deletes_leaves_its_number_taken(tiny_npz, number):
     assert nas_runner.show("s")["trials"]["complete"] == 3
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
 def test_a_study_that_someone_deletes_stops_and_writes_into_no_successor(tiny_npz, mode):
     with search_held_in_trial_1(mode) as runner:
         optuna.delete_study(study_name="s", storage=STORAGE)
@@ -146,7 +147,7 @@ rm studies/ballast; "$@" && cp -r studies copy
 """
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
 def test_a_full_disk_stops_the_search_and_resume_finishes_it(tiny_npz, mode):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
         pytest.skip("no mount namespace can be made here")
