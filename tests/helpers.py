@@ -29,6 +29,8 @@ def slow_cases(*cases):
     return [pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.slow) for case in cases]
 
 
+MODES_WITH_SLOW_REPEATS = [MODES[0], *slow_cases(*MODES[1:])]
+
 DENSE = """
 import keras
 

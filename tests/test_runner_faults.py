@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import (
-    MODES,
+    MODES_WITH_SLOW_REPEATS,
     cli,
     cli_json,
     endings_of,
@@ -126,7 +126,7 @@ def test_kills_at_random_moments_end_with_exactly_n_trials(scripted, mode):
     assert nas_runner.timings("s").groupby("trial").epoch.agg(list).tolist() == [[0, 1, 2, 3]] * 8
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_even_a_stubborn_trial_and_prints_the_way_on(tiny_npz, mode, number):
     write_script(

@@ -13,7 +13,7 @@ import optuna_dashboard
 import pytest
 from helpers import (
     DENSE,
-    MODES,
+    MODES_WITH_SLOW_REPEATS,
     STORAGE,
     cli,
     cli_command,
@@ -91,7 +91,7 @@ def test_a_polling_dashboard_disturbs_nothing(tiny_npz):
     assert endings_of() == ["completed"] * 25
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_trial_that_someone_finishes_is_ended_and_keeps_their_value(tiny_npz, mode):
     with search_held_in_trial_1(mode) as runner:
         optuna.load_study(study_name="s", storage=STORAGE).tell(1, 7.0)
@@ -113,7 +113,7 @@ def test_a_trial_that_someone_deletes_leaves_its_number_taken(tiny_npz, number):
     assert nas_runner.show("s")["trials"]["complete"] == 3
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_study_that_someone_deletes_stops_and_writes_into_no_successor(tiny_npz, mode):
     with search_held_in_trial_1(mode) as runner:
         optuna.delete_study(study_name="s", storage=STORAGE)
@@ -147,7 +147,7 @@ rm studies/ballast; "$@" && cp -r studies copy
 """
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_full_disk_stops_the_search_and_resume_finishes_it(tiny_npz, mode):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
         pytest.skip("no mount namespace can be made here")

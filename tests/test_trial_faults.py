@@ -8,10 +8,10 @@ import pytest
 from helpers import (
     DENSE,
     MODES,
+    MODES_WITH_SLOW_REPEATS,
     cli,
     endings_of,
     is_alive,
-    slow_cases,
     trials_of,
     wait_until,
     write_script,
@@ -97,7 +97,7 @@ def test_a_fault_of_the_process_ends_only_its_trial_and_is_put_into_words(mode, 
     assert_each_ends_alone([SCRIPTED], OF_THE_PROCESS, isolation=mode, workers=2, trial_timeout=5)
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_so_does_a_fault_of_the_model(mode, tiny_npz):
     # Where a new process is cheap, the process's faults strike under TensorFlow too.
     faults = OF_THE_PROCESS | OF_THE_MODEL if mode == "fork" else OF_THE_MODEL
@@ -106,7 +106,7 @@ def test_so_does_a_fault_of_the_model(mode, tiny_npz):
     )
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_silent_trial_gets_a_warning_with_its_line(scripted, mode, monkeypatch, capsys):
     monkeypatch.setattr(watch, "QUIET_SECONDS", 1.0)
     scripted("yield 1\ntime.sleep(3)", trials=1, isolation=mode)
@@ -155,7 +155,7 @@ def test_a_trial_that_would_exhaust_the_machine_is_ended(scripted, mode, monkeyp
     assert endings_of() == ["out-of-memory", "completed"]
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_trial_crowded_out_by_its_neighbour_is_retried_alone(scripted, mode, monkeypatch):
     machine_of(monkeypatch, 400)
     scripted(HOLD.format(sizes=[240, 150], seconds=3), trials=2, workers=2, isolation=mode)
@@ -179,7 +179,7 @@ def test_tpe_learns_to_avoid_the_half_that_fails(scripted):
     assert ours <= theirs / 2
 
 
-@pytest.mark.parametrize("mode", ["fork", *slow_cases(*MODES[1:])])
+@pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_typo_stops_the_search_after_a_few_trials(tiny_npz, mode):
     space = write_script("x = trial.suggest_float('x', 0, 1)\nyield lose(x)")
     said = cli("search", space, "--data", tiny_npz, "--trials", 50, "--isolation", mode, scripted=True, status=1).stderr
