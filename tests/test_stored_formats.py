@@ -16,9 +16,9 @@ from nas_runner.store.location import Location
 from nas_runner.store.tables import FORMAT_VERSION
 
 
-def unpack_project(version):
-    """What `stored/make_project.py` wrote in that format, into the working folder."""
-    with tarfile.open(TESTS / "stored" / f"format-{version}.tar.gz") as tar:
+def unpack_project(name):
+    """What a script in `stored/` wrote, into the working folder."""
+    with tarfile.open(TESTS / "stored" / f"format-{name}.tar.gz") as tar:
         tar.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
         tar.extractall()
 
@@ -56,6 +56,31 @@ def test_a_stored_project_is_read_predicted_with_and_resumed(version, capsys):
     before, after = pd.DataFrame(expected["timings"]), nas_runner.timings("s")
     pd.testing.assert_frame_equal(after[before.columns][: len(before)], before)
     assert after.groupby("trial").size().tolist() == [5] * 5
+
+
+@pytest.mark.parametrize("kind", ["pickled", "tuner", "pipeline", "ensemble", "unscaled"])
+def test_each_kind_of_study_predicts_exports_and_goes_on_as_its_own_version_did(kind, capsys):
+    unpack_project(f"1-{kind}")
+    expected = json.loads(Path("expected.json").read_text())
+    cached = {path: path.stat().st_mtime_ns for path in Path("studies").glob("*/cache/*/entry.json")}
+    assert len(cached) == (2 if kind == "pipeline" else 0)
+    nas_runner.export("s", "again.keras")
+    for model in ("best.keras", "again.keras"):
+        for name, column in nas_runner.predict(model, "new.npy").items():
+            assert column.tolist() == pytest.approx(expected["predictions"][name], rel=1e-4)
+    nas_runner.resume("s")
+    assert "Trial 1 goes on from its checkpoint, after 3 epochs" in capsys.readouterr().err
+    assert nas_runner.timings("s").val_loss.tolist() == pytest.approx(expected["val_loss"], rel=1e-4)
+    assert {path: path.stat().st_mtime_ns for path in Path("studies").glob("*/cache/*/entry.json")} == cached
+
+
+@pytest.mark.parametrize("kind", ["ensemble", "unscaled"])
+def test_a_study_whose_data_is_loaded_again_keeps_the_scaling_that_it_began_with(kind):
+    unpack_project(f"1-{kind}")
+    nas_runner.cache("clear", "s")
+    nas_runner.resume("s")
+    expected = json.loads(Path("expected.json").read_text())
+    assert nas_runner.timings("s").val_loss.tolist() == pytest.approx(expected["val_loss"], rel=1e-4)
 
 
 def test_the_tables_do_not_change_within_a_format():
