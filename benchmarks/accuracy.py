@@ -12,8 +12,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import accuracy_score, mean_absolute_error
 
 from benchmarks.measure import NAS_RUNNER, measure, print_machine, print_table
-from nas_runner.data.layout import DataOptions
-from nas_runner.data.readers import read_file, read_like
+from nas_runner.data.dataset import DataOptions
+from nas_runner.data.readers.registry import read_file, read_like
 
 # The target, and whether the file is a log, whose last rows are then the test.
 TABLES = {

@@ -8,20 +8,17 @@ from nas_runner.data.container import Data, Spec
 from nas_runner.errors import SearchError, UsageError
 
 if TYPE_CHECKING:
+    from nas_runner.api.diagnosing import diagnose, profile
     from nas_runner.api.models import evaluate, export, predict, retrain
     from nas_runner.api.searching import new, optimize, resume, search
-    from nas_runner.api.slowness import diagnose, profile
     from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
 else:
-    # A package's first import binds its name here, which would later hide the function `search`.
-    importlib.import_module("nas_runner.search")
-    del globals()["search"]
 
     def __getattr__(name: str) -> Any:
         """Import the API on first use, so that `--help` and a trial's process need not."""
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("nas-runner")
-        for part in ("studies", "searching", "models", "slowness") if name in __all__ else ():
+        for part in ("studies", "searching", "models", "diagnosing") if name in __all__ else ():
             if function := getattr(importlib.import_module(f"nas_runner.api.{part}"), name, None):
                 return function
         raise AttributeError(f"module 'nas_runner' has no attribute '{name}'")
@@ -32,7 +29,7 @@ else:
 
 def cached(dataset: Any) -> Any:
     """Run a `tf.data.Dataset` once a study, and give every trial what it produced. Later stages stay live."""
-    from nas_runner.training.pipelines import caching
+    from nas_runner.worker.pipelines import caching
 
     return caching.cached(dataset, caller=traceback.extract_stack(limit=2)[0].name)
 

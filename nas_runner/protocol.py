@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from nas_runner.data.layout import DataOptions
+from nas_runner.data.dataset import DataOptions
 from nas_runner.data.pipeline_cache import PipelineCache
 
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")

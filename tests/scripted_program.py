@@ -1,4 +1,4 @@
-"""Stands in for `nas_runner.training.program`: a space's `build` yields losses or logs, and no TensorFlow is needed."""
+"""Stands in for `nas_runner.worker.main`: a space's `build` yields losses or logs, and no TensorFlow is needed."""
 
 import time
 import zipfile
@@ -19,9 +19,9 @@ from nas_runner.protocol import (
     TrialTask,
     WorthKeeping,
 )
-from nas_runner.training.endings import describe_exception
-from nas_runner.training.link import Link
-from nas_runner.training.proxy import ProxyTrial
+from nas_runner.worker.connection import Link
+from nas_runner.worker.exceptions import describe_exception
+from nas_runner.worker.proxy import ProxyTrial
 
 
 def warm_up(_):

@@ -40,12 +40,7 @@ def test_help_imports_nothing_heavy():
 def test_the_supervisor_imports_neither_tensorflow_nor_the_space(tiny_npz):
     modules = loaded_after("import nas_runner\nnas_runner.search('mlp', data='tiny.npz', trials=1, epochs=1)")
     assert "optuna" in modules
-    assert not {"tensorflow", "keras", "mlp", "nas_runner.training"} & modules
-
-
-def test_the_function_search_is_not_hidden_by_the_package_of_that_name():
-    code = "import nas_runner.search.launch\nfrom nas_runner import search\nassert callable(search)"
-    assert "nas_runner.api.searching" in loaded_after(code)
+    assert not {"tensorflow", "keras", "mlp", "nas_runner.worker"} & modules
 
 
 def test_commands_print_only_their_document_on_standard_output(tiny_npz):

@@ -10,13 +10,13 @@ from PIL import Image
 
 from benchmarks.workloads import real_data
 from nas_runner import Data, UsageError
-from nas_runner.config.epochs import default_epochs
-from nas_runner.data.cache import Manifest, map_arrays
-from nas_runner.data.layout import DataOptions, FileData, Layout, Samples
+from nas_runner.data.dataset import DataOptions, FileData, Layout, Samples
+from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.partitions import partitions
 from nas_runner.data.prepare import prepare
-from nas_runner.data.readers import read_file, read_like
+from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.targets import infer_target, make_spec
+from nas_runner.settings.epochs import default_epochs
 
 TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
 

@@ -18,11 +18,11 @@ from nas_runner.diagnosis.memory import growth_across_trials
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.diagnosis.study import diagnose_study, find_all
 from nas_runner.profiling.replay import replay
-from nas_runner.search import slow_host
-from nas_runner.search.monitor import Monitor
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.telemetry.probe import Timing
+from nas_runner.tuning.remedies import slow_host
+from nas_runner.tuning.remedies.monitor import Monitor
 
 
 def recorded(name):

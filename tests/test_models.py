@@ -11,7 +11,7 @@ import pytest
 from helpers import DENSE, cli, trials_of, write_space
 
 import nas_runner
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 
 BUILD = "def build(trial, spec):\n    return dense(spec, trial.suggest_int('units', 6, 12), 0.3)"
 

@@ -76,7 +76,7 @@ def test_latency_is_corrected_to_the_studys_usual_speed():
     import keras
     import tensorflow as tf
 
-    from nas_runner.training.latency import latency_ms
+    from nas_runner.worker.measure.latency import latency_ms
 
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     assert latency_ms(model, tf.zeros((1, 4)), 1.0) > 100 * latency_ms(model, tf.zeros((1, 4)), 1e-4)

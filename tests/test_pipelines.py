@@ -11,17 +11,17 @@ import tensorflow as tf
 from helpers import DENSE, cli, cli_json, endings_of, start_cli, trials_of, wait_until, write_space
 
 import nas_runner
-from nas_runner.data import npy
-from nas_runner.data.cache import Manifest
-from nas_runner.data.layout import DataOptions
+from nas_runner.data import mapped
+from nas_runner.data.dataset import DataOptions
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import prepare
-from nas_runner.data.readers import read_file
-from nas_runner.training.link import Link
-from nas_runner.training.pipelines import caching, quick_filter
-from nas_runner.training.pipelines.pipeline_review import review
-from nas_runner.training.pipelines.sources import open_source
-from nas_runner.training.pipelines.stages import digest_of, kinds_in
+from nas_runner.data.readers.registry import read_file
+from nas_runner.worker.connection import Link
+from nas_runner.worker.pipelines import caching, quick_filter
+from nas_runner.worker.pipelines.advice import review
+from nas_runner.worker.pipelines.sources import open_source
+from nas_runner.worker.pipelines.stages import digest_of, kinds_in
 
 Dataset = tf.data.Dataset
 X = np.random.default_rng(0).standard_normal((60, 3)).astype("float32")
@@ -343,14 +343,14 @@ def test_changed_code_gets_a_new_entry(tmp_path):
 
 
 def test_a_large_npy_file_is_used_where_it_lies_with_the_split_of_a_copy(monkeypatch):
-    from nas_runner.training.feeds import open_feeds
-    from nas_runner.training.options import FitOptions
+    from nas_runner.worker.fit.feeds import open_feeds
+    from nas_runner.worker.fit.options import FitOptions
 
     np.save("x.npy", X.astype(float))
     np.save("y.npy", Y)
     rows = {}
     for name, least in (("copied", 10**9), ("in place", 1000)):
-        monkeypatch.setattr(npy, "LEAST_BYTES_IN_PLACE", least)
+        monkeypatch.setattr(mapped, "LEAST_BYTES_IN_PLACE", least)
         prepare(read_file(Path("x.npy").absolute(), DataOptions(0), []), Path(name), DataOptions(0), [])
         feeds = open_feeds(Path(name), Manifest.read(Path(name)), None, FitOptions(1), None, 3)
         rows[name] = [

@@ -57,7 +57,7 @@ def test_two_runners_start_at_once_one_is_killed_and_the_other_finishes_its_tria
 
     space = """
         import os, time
-        from nas_runner.training import recorder
+        from nas_runner.worker.fit import recorder
 
         recorder.CHECKPOINT_SECONDS = 0
 

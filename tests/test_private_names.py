@@ -7,8 +7,8 @@ from unittest import mock
 import optuna
 import pytest
 
-from nas_runner.optuna_private import studies as private
-from nas_runner.optuna_private.studies import (
+from nas_runner.compat import optuna_studies as private
+from nas_runner.compat.optuna_studies import (
     ThriftyStorage,
     grid_size,
     stoppable,
@@ -22,7 +22,7 @@ from nas_runner.optuna_private.studies import (
 def test_the_runtimes_start_is_seen():
     code = """
 import tensorflow as tf
-from nas_runner.training.private import runtime_is_started
+from nas_runner.compat.tf_private import runtime_is_started
 assert not runtime_is_started()
 tf.config.list_physical_devices()
 assert runtime_is_started()
@@ -33,7 +33,7 @@ assert runtime_is_started()
 def test_a_pipelines_stages_are_seen():
     import tensorflow as tf
 
-    from nas_runner.training.pipelines.stages import is_batched
+    from nas_runner.worker.pipelines.stages import is_batched
 
     samples = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 2)), tf.zeros((8, 1))))
     batches = samples.batch(4, drop_remainder=True).prefetch(1)
@@ -43,7 +43,7 @@ def test_a_pipelines_stages_are_seen():
 def test_a_models_random_states_are_seen():
     import keras
 
-    from nas_runner.training.private import random_seed_variables
+    from nas_runner.compat.tf_private import random_seed_variables
 
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dropout(0.5), keras.layers.GaussianNoise(1.0)])
     assert len(random_seed_variables(model)) == 2
@@ -65,7 +65,7 @@ def test_tpe_reads_trials_through_our_view():
 def test_traces_are_seen_once_each():
     import tensorflow as tf
 
-    from nas_runner.training.private import watched_traces
+    from nas_runner.compat.tf_private import watched_traces
 
     def outer(x):
         return tf.function(lambda: x + 1)()
@@ -81,7 +81,7 @@ def test_traces_are_seen_once_each():
 def test_what_the_quick_import_puts_off_still_works():
     code = """
 import sys
-from nas_runner.training.imports import import_keras
+from nas_runner.compat.imports import import_keras
 import_keras()
 import tensorflow as tf
 def doubled(row):
@@ -166,7 +166,7 @@ def test_optuna_lists_the_artifacts_that_we_offer(scripted):
 def test_adams_insides_are_as_known():
     import keras
 
-    from nas_runner.training.private import adam_is_as_known, adam_moments, replaced_update
+    from nas_runner.compat.tf_private import adam_is_as_known, adam_moments, replaced_update
 
     adam, variable, updates = keras.optimizers.Adam(), keras.Variable([1.0]), []
     adam.apply([keras.ops.ones(1)], [variable])
@@ -180,7 +180,7 @@ def test_adams_insides_are_as_known():
 def test_a_function_is_called_directly_and_a_variable_escapes_creator_scopes():
     import tensorflow as tf
 
-    from nas_runner.training.private import direct_call, plain_variable
+    from nas_runner.compat.tf_private import direct_call, plain_variable
 
     with tf.variable_creator_scope(lambda *_, **__: pytest.fail("the scope saw it")):
         offset = plain_variable(initial_value=2.0)

@@ -18,7 +18,7 @@ SEALED += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 SPACE = """
     import os, pathlib, time
     from neighbour import SIGNALS
-    from nas_runner.training import recorder
+    from nas_runner.worker.fit import recorder
 
     recorder.CHECKPOINT_SECONDS = 0
 

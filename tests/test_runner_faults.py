@@ -25,11 +25,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import nas_runner
-from nas_runner.search.record import TrialRecord
+from nas_runner.tuning.trial_record import TrialRecord
 
 STATEFUL = """
     import os, signal, time, keras
-    from nas_runner.training import recorder
+    from nas_runner.worker.fit import recorder
 
     recorder.CHECKPOINT_SECONDS = 0
 

@@ -4,9 +4,9 @@ import pytest
 from helpers import STORAGE, endings_of, slow_cases, trials_of
 
 import nas_runner
-from nas_runner.search import ledger
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
+from nas_runner.tuning import study_writer
 
 BOWL = """
     x = trial.suggest_float("x", -1, 1)
@@ -110,7 +110,7 @@ def test_a_pruner_asked_from_memory_decides_as_one_that_reads_the_database(scrip
     body = "x = trial.suggest_float('x', 0, 1)\nyield from (x + (trial.number * e % 5) / e for e in range(1, 9))"
     options = {"trials": 14, "epochs": 8, "pruner": "median", "pruner_warmup": 1, "sampler": "random"}
     scripted(body, study="memory", **options)
-    monkeypatch.setattr(ledger, "NEED_ONLY_REPORTS", ())
+    monkeypatch.setattr(study_writer, "NEED_ONLY_REPORTS", ())
     scripted(body, study="database", **options)
     quick, plain = ([(t.state.name, t.intermediate_values) for t in trials_of(name)] for name in ("memory", "database"))
     assert quick == plain

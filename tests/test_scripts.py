@@ -9,7 +9,7 @@ import pytest
 from helpers import STORAGE, endings_of, trials_of, write_space
 
 import nas_runner
-from nas_runner.training.scripts.hyperparameters import Hyperparameters
+from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 
 DATA = """
 import os, signal

@@ -8,8 +8,8 @@ import pytest
 from helpers import DENSE, MODES, endings_of, slow_cases, trials_of, write_space
 
 import nas_runner
-from nas_runner.config.space_file import SpaceFile
 from nas_runner.protocol import PHASES
+from nas_runner.spaces.file import SpaceFile
 
 TWO_WAY = """
     import os, keras, numpy as np, nas_runner, tensorflow as tf

@@ -30,7 +30,7 @@ from helpers import (
 )
 
 import nas_runner
-from nas_runner.config import space_file
+from nas_runner.spaces import file
 
 GATED = """
     x = trial.suggest_float("x", 0, 1)
@@ -280,7 +280,7 @@ def test_a_newer_format_is_refused_untouched(scripted):
 
 
 def test_a_study_of_a_bundled_space_outlives_an_upgrade_that_changes_the_space(scripted, monkeypatch, capsys):
-    monkeypatch.setattr(space_file, "_PACKAGE", Path.cwd())
+    monkeypatch.setattr(file, "_PACKAGE", Path.cwd())
     Path("search_spaces").mkdir()
     write_script("yield trial.suggest_categorical('c', [1, 2])", name="search_spaces/mlp.py")
     nas_runner.search("mlp", data="tiny.npz", trials=1)

@@ -16,16 +16,16 @@ from stored.make_project import search_and_retrain
 import nas_runner
 from nas_runner.cli.commands import app
 from nas_runner.cli.studies import Format
-from nas_runner.config import checks
-from nas_runner.config.settings import Settings
 from nas_runner.data.targets import Target
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause
 from nas_runner.diagnosis.study import diagnose_study
-from nas_runner.jobs.script import value_names
+from nas_runner.jobs.script_settings import value_names
 from nas_runner.models.predict import _as_frame
 from nas_runner.models.scores import score
 from nas_runner.protocol import MEASURES
+from nas_runner.settings import checks
+from nas_runner.settings.settings import Settings
 from nas_runner.store.frames import evidence_frames
 
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")

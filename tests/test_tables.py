@@ -10,9 +10,9 @@ from helpers import SHARED, needs_shared_data
 
 from nas_runner import UsageError
 from nas_runner.data import text
-from nas_runner.data.layout import DataOptions
+from nas_runner.data.dataset import DataOptions
 from nas_runner.data.prepare import prepare
-from nas_runner.data.readers import read_file, read_like
+from nas_runner.data.readers.registry import read_file, read_like
 
 PLAIN = "size,town,label\n1234.5,Köln,a\n-2,New York,b\n,Köln,a\n0.25,,b\n"
 

@@ -149,7 +149,7 @@ def test_a_gpu_is_read_as_far_as_its_driver_allows(monkeypatch):
 
 
 def test_step_times_take_bounded_space_and_keep_a_stall():
-    from nas_runner.training.epoch_clock import bucket_means
+    from nas_runner.worker.measure.epoch_clock import bucket_means
 
     seconds = np.full(1_000_000, 0.001)
     seconds[500_000:600_000] = 0.004

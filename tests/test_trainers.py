@@ -6,13 +6,14 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from nas_runner.compat import quick_adam
 from nas_runner.data.splits import Split
-from nas_runner.training import quick_adam, xla
-from nas_runner.training.feeds import ArrayFeed, Feeds, weighted
-from nas_runner.training.fit_trainer import FitTrainer
-from nas_runner.training.options import FitOptions
-from nas_runner.training.tensors import shared_tensor
-from nas_runner.training.trainer_choice import choose_trainer
+from nas_runner.worker.fit import xla
+from nas_runner.worker.fit.choose import choose_trainer
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.worker.fit.keras_fit import FitTrainer
+from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.tensors import shared_tensor
 
 RANDOM = np.random.default_rng(0)
 ROWS, BATCH, EPOCHS = 70, 16, 3  # so the last batch is partial

@@ -18,7 +18,7 @@ from rich.console import Console
 
 import nas_runner
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding
-from nas_runner.search.progress import Status, Working
+from nas_runner.tuning.listeners import Status, Working
 from nas_runner.views.live import panel
 
 HOSTILE = "</script><img src=http://example.invalid/x onerror=alert(1)><a href='http://example.invalid'>"

@@ -19,7 +19,7 @@ from nas_runner.protocol import (
     Training,
     WorthKeeping,
 )
-from nas_runner.training.link import Link
+from nas_runner.worker.connection import Link
 
 _SPANS = {"span_seconds": 1.0, "span_process_seconds": 1.0, "span_thread_seconds": 1.0, "canary_seconds": 1e-4}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.layout import DataOptions
-from nas_runner.data.readers import read_file
+from nas_runner.data.dataset import DataOptions
+from nas_runner.data.readers.registry import read_file
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 

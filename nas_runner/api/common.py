@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from nas_runner.config.space_file import split_entry
 from nas_runner.errors import UsageError
+from nas_runner.spaces.file import split_entry
 from nas_runner.store.study import StoredStudy
 from nas_runner.store.summary import summarise
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nas_runner import defaults
 from nas_runner.api.common import PathLike, quiet_optuna, settings_among
 from nas_runner.api.studies import show
-from nas_runner.config.checks import checked
+from nas_runner.settings.checks import checked
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.views.live import live_view
@@ -31,13 +31,13 @@ def retrain(
 ) -> dict[str, Any]:
     """Rerun the best trials over several seeds, and train the winner longer. Returns what `show` does."""
     given = checked(settings_among(locals()))
-    from nas_runner.models import held_out, retrain
+    from nas_runner.models import retrain, test_scores
 
     with Database(Location.parse(storage)) as database, quiet_optuna(), live_view(quiet=quiet):
         stored = database.get(study)
         with database.exclusive(study):
             retrain.retrain(stored, retrain.Wishes(**given))
-            held_out.score_test_data(stored)
+            test_scores.score_test_data(stored)
     return show(study, storage=storage)
 
 

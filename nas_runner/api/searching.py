@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from nas_runner import defaults
 from nas_runner.api.common import PathLike, Several, quiet_optuna, settings_among, shown, study_name_for
-from nas_runner.config.checks import checked
-from nas_runner.config.settings import OWN, Settings
-from nas_runner.config.space_file import copy_bundled
 from nas_runner.errors import UsageError
 from nas_runner.health import store_health
-from nas_runner.jobs.script import value_names
-from nas_runner.search.launch import Launch
-from nas_runner.search.progress import Listener
+from nas_runner.jobs.script_settings import value_names
+from nas_runner.settings.checks import checked
+from nas_runner.settings.settings import OWN, Settings
+from nas_runner.spaces.file import copy_bundled
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.summary import manifest_of
+from nas_runner.tuning.launch import Launch
+from nas_runner.tuning.listeners import Listener
 from nas_runner.views.dashboard_feed import DashboardFeed, publish
 from nas_runner.views.live import live_view
 from nas_runner.views.words import command
@@ -131,7 +131,7 @@ def optimize(
     """
     workers = workers or (n_jobs if n_jobs > 0 else None)
     options = {name: value for name, value in settings_among(locals()).items() if name in Settings.__annotations__}
-    from nas_runner.search.mirror import Mirror, pickled_objective
+    from nas_runner.tuning.optuna_bridge import Mirror, pickled_objective
 
     given = checked(options | {"trials": n_trials, "direction": [way.name for way in study.directions]})
     with quiet_optuna(), pickled_objective(objective) as space:
@@ -171,7 +171,7 @@ def _run(
             with Database(location) as database:
                 publish(stored := database.get(study), health := store_health(stored))
                 if (manifest := manifest_of(stored)) and "test" in manifest.splits:
-                    from nas_runner.models.held_out import score_test_data
+                    from nas_runner.models.test_scores import score_test_data
 
                     score_test_data(stored)
                 return shown(stored, health)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nas_runner.cli import models, searching, slowness, studies
+from nas_runner.cli import diagnosing, models, searching, studies
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -30,7 +30,7 @@ def _root(
 _GROUPS: dict[str, list[Callable[..., None]]] = {
     "Search": [searching.search, searching.resume, searching.new],
     "Look at studies": [studies.list_studies, studies.show, studies.timings, studies.report, studies.dashboard],
-    "Why is it slow?": [slowness.diagnose, slowness.profile],
+    "Why is it slow?": [diagnosing.diagnose, diagnosing.profile],
     "Use the winner": [models.retrain, models.export, models.predict, models.evaluate],
     "Clear up": [studies.cache, studies.delete],
 }

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from nas_runner.cli.commands import app
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jsonable import strict_json
+from nas_runner.utils.json_text import strict_json
 
 
 def main() -> NoReturn:

@@ -49,7 +49,7 @@ def predict(
     json: o.Json = False,
 ) -> None:
     """Print a CSV with a prediction for each row, in your own labels."""
-    from nas_runner.files import output_file
+    from nas_runner.utils.files import output_file
     from nas_runner.views.tables import as_csv, as_json
 
     if output and output.exists() and (output.is_dir() or output.resolve() in (data.resolve(), model.resolve())):

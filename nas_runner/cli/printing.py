@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from nas_runner.jsonable import strict_json
+from nas_runner.utils.json_text import strict_json
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from nas_runner import defaults
 from nas_runner.cli import options as o
 from nas_runner.cli.printing import interruptible, print_document, print_path
 from nas_runner.defaults import STORAGE
-from nas_runner.hiding import hidden
+from nas_runner.utils.hiding import hidden
 
 
 def search(

@@ -11,7 +11,7 @@ import nas_runner
 from nas_runner.cli import options as o
 from nas_runner.cli.printing import interruptible, print_document, print_path
 from nas_runner.defaults import STORAGE
-from nas_runner.jsonable import strict_json
+from nas_runner.utils.json_text import strict_json
 
 
 class Format(StrEnum):

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from nas_runner.config.settings import Settings
-from nas_runner.files import changed_files, published, remove
 from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.slots import slots_for
 from nas_runner.jobs.watch import TICK_SECONDS, Watch
 from nas_runner.protocol import Finished, Note, Reading, Reply, Sensed, SpaceSource, TrialTask
+from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder, cap_log
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import library_versions
 from nas_runner.telemetry.meter import Meter
+from nas_runner.utils.files import changed_files, published, remove
 
 _WAIT_SECONDS = 0.03  # for news, before the supervisor's orders are looked at again
 Mail = list[tuple[int, object]]  # a job's id, and a message to or from it

@@ -10,10 +10,10 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from nas_runner.config.settings import Settings
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job, Program, Slot, Worker
 from nas_runner.protocol import TrialTask
+from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 
 if TYPE_CHECKING:

@@ -16,15 +16,15 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from nas_runner.cluster.node import File, Mail, Node, Stop
-from nas_runner.config.settings import Settings
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 from nas_runner.errors import UsageError
-from nas_runner.files import published
 from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.channel import Channel
 from nas_runner.protocol import Call, Ending, Finished, Flush, WorthKeeping
+from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.telemetry.machine import library_versions
+from nas_runner.utils.files import published
 
 _PART_BYTES = 64 * 2**20
 _ANSWER_SECONDS = 0.1

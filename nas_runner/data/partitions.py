@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_runner.data.layout import DataOptions
+from nas_runner.data.dataset import DataOptions
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError
 

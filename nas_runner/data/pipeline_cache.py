@@ -8,7 +8,7 @@ from typing import Any
 
 import filelock
 
-from nas_runner.files import published, remove
+from nas_runner.utils.files import published, remove
 
 _DESCRIPTION = "entry.json"
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nas_runner.data.cache import Manifest, partition_folder
 from nas_runner.data.container import Data
-from nas_runner.data.layout import DataOptions, FileData
+from nas_runner.data.dataset import DataOptions, FileData
+from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.partitions import Partition, partitions
-from nas_runner.data.recipe import fit_recipe
 from nas_runner.data.splits import Array, Split, check_alike, checked_split, leaves, map_leaves, named_leaves
 from nas_runner.data.targets import Target, infer_target
+from nas_runner.data.transforms.recipe import fit_recipe
 from nas_runner.errors import UsageError
-from nas_runner.files import published
+from nas_runner.utils.files import published
 
 _CLASSES_SHOWN = 12
 _TINY_VALIDATION_ROWS = 50

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nas_runner.data.container import Spec
-from nas_runner.data.recipe import is_near_unit_scale
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.data.text import spelled_as
+from nas_runner.data.transforms.recipe import is_near_unit_scale
 from nas_runner.errors import UsageError, list_choices
 
 TASKS = ("binary", "multiclass", "regression", "classification")

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nas_runner.data.logs.timing_log import TimingLog
 from nas_runner.data.splits import Array
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text, verdict
 from nas_runner.diagnosis.merging import merged
 from nas_runner.diagnosis.onsets import Spell, find_spells
 from nas_runner.diagnosis.tracing import is_slow_start
+from nas_runner.timing_logs.timing_log import TimingLog
 
 _FEWEST_ENTRIES = 4
 _LASTING_ADVICE = (

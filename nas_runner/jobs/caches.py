@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from nas_runner.config import inputs
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import entries_in
-from nas_runner.files import remove
-from nas_runner.jobs.loading import ensure_data
-from nas_runner.jobs.solo import own_isolation
+from nas_runner.jobs.ensure_data import ensure_data
+from nas_runner.jobs.runner import own_isolation
+from nas_runner.settings import inputs
 from nas_runner.store.study import StoredStudy
+from nas_runner.utils.files import remove
 
 
 def list_cached(stored: StoredStudy) -> list[dict[str, Any]]:

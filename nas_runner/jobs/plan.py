@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nas_runner.config.settings import Settings
-from nas_runner.config.space_file import SpaceFile
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.isolation.base import Job, Slot
-from nas_runner.jobs.loading import pipeline_cache
+from nas_runner.jobs.ensure_data import pipeline_cache
 from nas_runner.protocol import TrialTask
-from nas_runner.seeds import derive_seed
+from nas_runner.settings.settings import Settings
+from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.folder import StudyFolder
+from nas_runner.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)

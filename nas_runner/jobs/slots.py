@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from nas_runner.config.settings import Settings
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job, Slot
-from nas_runner.jobs.solo import run_alone
+from nas_runner.jobs.runner import run_alone
 from nas_runner.protocol import GpuTask
+from nas_runner.settings.settings import Settings
 from nas_runner.telemetry import capacity
 from nas_runner.telemetry.gpu import Gpus, find_gpu
 

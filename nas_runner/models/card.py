@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner.data.cache import Manifest
-from nas_runner.data.recipe import input_names
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.transforms.recipe import input_names
 from nas_runner.errors import UsageError
-from nas_runner.jsonable import strict_json
+from nas_runner.utils.json_text import strict_json
 
 NAME = "nas_runner.json"
 FORMAT = 1

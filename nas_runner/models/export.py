@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nas_runner.config.inputs import find_space
 from nas_runner.errors import UsageError
-from nas_runner.files import output_file
 from nas_runner.models.card import add_card
 from nas_runner.models.jobs import run_job
 from nas_runner.protocol import ExportTask
+from nas_runner.settings.inputs import find_space
 from nas_runner.store.study import StoredStudy
 from nas_runner.store.summary import current_result, manifest_of
+from nas_runner.utils.files import output_file
 
 
 @dataclass(frozen=True)

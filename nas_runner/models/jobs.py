@@ -10,7 +10,7 @@ from nas_runner.data.splits import Array
 from nas_runner.isolation.base import Job, Program
 from nas_runner.isolation.spawn import SpawnIsolation
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.solo import require_result, run_alone
+from nas_runner.jobs.runner import require_result, run_alone
 from nas_runner.protocol import PredictTask, SpaceSource
 
 

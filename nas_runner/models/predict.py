@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.cache import Manifest
-from nas_runner.data.layout import Layout, Samples
-from nas_runner.data.npz import read_unlabelled
-from nas_runner.data.readers import check_readable, read_like
-from nas_runner.data.recipe import Feature, input_names
+from nas_runner.data.dataset import Layout, Samples
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.readers.npz import read_unlabelled
+from nas_runner.data.readers.registry import check_readable, read_like
 from nas_runner.data.splits import Array, map_leaves
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
+from nas_runner.data.transforms.recipe import Feature, input_names
 from nas_runner.errors import UsageError
 from nas_runner.models.card import read_card
 from nas_runner.models.jobs import outputs_of
@@ -127,6 +127,6 @@ def _truth(target: Target, y: Array, outputs: Array) -> Array:
 
 
 def _image_files(data: Path) -> list[str]:
-    from nas_runner.data.images import image_files
+    from nas_runner.data.readers.images import image_files
 
     return [str(file) for file in image_files(data)]

@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner.config import inputs
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.partitions import SMALL_ROWS
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.files import published
 from nas_runner.isolation.base import Isolation
-from nas_runner.jobs.loading import ensure_data
+from nas_runner.jobs.ensure_data import ensure_data
 from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.runner import Answerer, Errand, own_isolation, run_all
 from nas_runner.jobs.slots import slots_for
-from nas_runner.jobs.solo import Answerer, Errand, own_isolation, run_all
 from nas_runner.protocol import Best, Ending, Epoch, Objective
-from nas_runner.seeds import derive_seed
+from nas_runner.settings import inputs
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
+from nas_runner.utils.files import published
+from nas_runner.utils.seeds import derive_seed
 
 _CONTEST_SHARE = 0.4  # of a --timeout
 _SAFETY = 0.85

@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from nas_runner.config import inputs
-from nas_runner.config.settings import Settings
-from nas_runner.config.space_file import SpaceFile
 from nas_runner.diagnosis import input_wait, tracing
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.errors import UsageError
-from nas_runner.jobs.loading import load, needs_loading
+from nas_runner.jobs.ensure_data import load, needs_loading
 from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.runner import Answerer, own_isolation, require_result, run_alone
 from nas_runner.jobs.slots import slots_for
-from nas_runner.jobs.solo import Answerer, own_isolation, require_result, run_alone
 from nas_runner.profiling.waterfall import Waterfall
 from nas_runner.protocol import InputPace, Objective
-from nas_runner.search.record import TrialRecord
+from nas_runner.settings import inputs
+from nas_runner.settings.settings import Settings
+from nas_runner.spaces.file import SpaceFile
 from nas_runner.store import tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine
+from nas_runner.tuning.trial_record import TrialRecord
 
 _SHORT = {
     "epochs": 2,

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nas_runner.config import inputs
-from nas_runner.config.settings import Settings
-from nas_runner.config.space_file import SpaceFile
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 from nas_runner.diagnosis.replay import conclude
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.loading import needs_loading
+from nas_runner.jobs.ensure_data import needs_loading
 from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.runner import Answerer, own_isolation, run_alone
 from nas_runner.jobs.slots import make_slots
-from nas_runner.jobs.solo import Answerer, own_isolation, run_alone
 from nas_runner.protocol import Epoch
+from nas_runner.settings import inputs
+from nas_runner.settings.settings import Settings
+from nas_runner.spaces.file import SpaceFile
 from nas_runner.store import tables
 from nas_runner.store.study import Row, StoredStudy
 

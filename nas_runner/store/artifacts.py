@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from nas_runner.files import remove
 from nas_runner.store.study import StoredStudy
+from nas_runner.utils.files import remove
 
 _KINDS = {"log": ("txt", "text/plain"), "summary": ("txt", "text/plain"), "model": ("keras", "application/zip")}
 

@@ -13,12 +13,12 @@ import optuna
 import sqlalchemy as sa
 
 from nas_runner.errors import SearchError, UsageError, list_choices
-from nas_runner.files import is_disk_full, remove
-from nas_runner.jsonable import strict_json
 from nas_runner.store import postgres, sqlite, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
 from nas_runner.store.study import KEY_ATTRIBUTE, StoredStudy
+from nas_runner.utils.files import is_disk_full, remove
+from nas_runner.utils.json_text import strict_json
 
 STORAGE_ERRORS = (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nas_runner.errors import UsageError
-from nas_runner.files import remove
+from nas_runner.utils.files import remove
 
 MOST_LOG_BYTES = 256 * 1024
 _TAIL_LINES = 15

@@ -6,9 +6,9 @@ from pathlib import Path
 import filelock
 import sqlalchemy as sa
 
-from nas_runner.files import published, remove
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.tables import files
+from nas_runner.utils.files import published, remove
 
 _PART_BYTES = 32 * 2**20
 

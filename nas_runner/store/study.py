@@ -10,7 +10,7 @@ import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
-from nas_runner.optuna_private.rows import OptunaRows
+from nas_runner.compat.optuna_rows import OptunaRows
 from nas_runner.store import postgres, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from nas_runner.data.cache import Manifest
+from nas_runner.data.manifest import Manifest
 from nas_runner.protocol import PHASES
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front, ranked

@@ -8,12 +8,12 @@ from typing import Any
 
 import optuna
 
-from nas_runner.jsonable import strict_json
-from nas_runner.search.progress import Listener, Status
 from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.listeners import Listener, Status
+from nas_runner.utils.json_text import strict_json
 from nas_runner.views.diagnosis import VERDICTS, heading
 from nas_runner.views.figures import Figure, pace_figure
 

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from nas_runner.protocol import Finished
-from nas_runner.search.progress import Listener, Status
+from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.views.words import duration, number, plain_console, printable
 
 _WIDTH, _BAR_WIDTH = 80, 24

@@ -12,13 +12,13 @@ import optuna
 from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-from nas_runner.config.checks import flag
-from nas_runner.config.settings import OWN, Settings
-from nas_runner.files import output_file
-from nas_runner.jsonable import strict_json
+from nas_runner.settings.checks import flag
+from nas_runner.settings.settings import OWN, Settings
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front
 from nas_runner.store.study import Row, StoredStudy
+from nas_runner.utils.files import output_file
+from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
 from nas_runner.views.summary import counts_text, failure_groups, next_commands, objective_names

@@ -1,0 +1,1 @@
+"""Read the data files that users have, one format a file."""

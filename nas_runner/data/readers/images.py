@@ -1,0 +1,68 @@
+"""Read images: a folder for each class, or loose files to predict."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from nas_runner.data.dataset import Samples
+from nas_runner.data.splits import Array
+from nas_runner.errors import UsageError
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+LONGEST_SIDE = 64
+MOST_VALUES = 2 * 10**9
+_FILES_LOOKED_AT = 200
+
+
+def image_files(path: Path) -> list[Path]:
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    shown = (file for file in found if not any(part.startswith((".", "__")) for part in file.relative_to(path).parts))
+    return [file for file in shown if file.suffix.lower() in SUFFIXES and file.is_file()]
+
+
+def read_images(path: Path, shape: tuple[int, ...] | None, notes: list[str], *, labelled: bool) -> Samples:
+    files = image_files(path)
+    if not files:
+        raise UsageError(f"{path} holds no images ({', '.join(SUFFIXES)}) and no IDX files. Give a data file instead.")
+    labels = np.array([file.relative_to(path).parts[0] if file.parent != path != file else "" for file in files])
+    if labelled and not labels.all():
+        raise UsageError(f"{files[int(np.argmin(labels != ''))]} is not inside a class's folder, such as {path}/cat/.")
+    if labelled and {"train", "test"} <= {label.lower() for label in labels}:
+        raise UsageError(f"{path} holds splits, not classes. Pass --data {path}/train --test-data {path}/test.")
+    if shape is None:
+        shape = _common_shape(files)
+        colour = "colour" if shape[2] == 3 else "grey"
+        notes.append(f"{path.name}: {len(files):,} images, read in {colour} at {shape[1]} by {shape[0]} pixels.")
+    if len(files) * np.prod(shape) > MOST_VALUES:
+        raise UsageError(f"{path} has too many images to hold in memory. Read them through a pipeline in load_data().")
+    x = np.empty((len(files), *shape), np.uint8)
+    for index, file in enumerate(files):
+        x[index] = _pixels(file, shape).reshape(shape)
+    return Samples(x, labels if labelled else None)
+
+
+def _opened(file: Path) -> Image.Image:
+    try:
+        with Image.open(file, formats=["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]) as image:
+            return ImageOps.exif_transpose(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UsageError(f"{file} is not a readable image ({error}). Replace or remove it.") from None
+
+
+def _common_shape(files: list[Path]) -> tuple[int, int, int]:
+    sizes, colour = [], False
+    for image in map(_opened, files[:: 1 + len(files) // _FILES_LOOKED_AT]):
+        sizes.append(image.size)
+        colour |= Image.getmodebase(image.mode) != "L"
+    width, height = np.median(sizes, axis=0) * min(1, LONGEST_SIDE / np.median(sizes, axis=0).max())
+    return max(1, round(height)), max(1, round(width)), 3 if colour else 1
+
+
+def _pixels(file: Path, shape: tuple[int, ...]) -> Array:
+    image = _opened(file)
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB" if shape[2:] == (3,) else "L").resize((shape[1], shape[0])))

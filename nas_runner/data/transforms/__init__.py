@@ -1,0 +1,1 @@
+"""Turn raw inputs into the numbers that a model is given."""

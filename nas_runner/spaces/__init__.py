@@ -1,0 +1,1 @@
+"""Read a search space's file without importing it."""

@@ -1,0 +1,175 @@
+"""From a command to a study that is ready to run: new, adopted from plain Optuna, or as it was left."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.ensure_data import DataChanged
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.script_settings import read_script, script_tools, with_script
+from nas_runner.protocol import MEASURES, Script
+from nas_runner.settings import inputs
+from nas_runner.settings.settings import OF_THE_HOST, OWN, Settings
+from nas_runner.spaces.file import SpaceFile, split_entry
+from nas_runner.store import tables
+from nas_runner.store.database import STORAGE_ERRORS, Database
+from nas_runner.store.location import Location
+from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.listeners import Listener
+from nas_runner.tuning.run import Request, run_study
+
+_log = logging.getLogger("nas_runner")
+
+
+class Launch(ExitStack):
+    """`given` holds the checked options that the user set; `tools`, a sampler and a pruner to use as they are."""
+
+    def __init__(
+        self, location: Location, name: str, given: dict[str, Any], listeners: Sequence[Listener], **tools: Any
+    ) -> None:
+        super().__init__()
+        self._location, self._name = location, name
+        self._given = {option: value for option, value in given.items() if option != "enqueue"}
+        self._request = Request(time.time(), listeners, given.get("enqueue", []), tools)
+        self._script: Script | None = None
+
+    def search(self) -> None:
+        """Start the study, or go on with it if it exists."""
+        space, self._given = inputs.checked_inputs(self._given)
+        if "timeout" in self._given:
+            self._given.setdefault("trials", None)
+        self._read_script(space, Path.cwd(), self._given.get("isolation"))
+        if self._script and self._script.has_storage and self._location.is_default:
+            _log.warning(
+                "The script's own storage is left alone. To go on with a study in it, pass --storage and --study."
+            )
+        database = self._open(create=True)
+        with database.turn(self._name):
+            stored, is_new = self._find_or_make(database, space)
+        try:
+            self._go_on(database, stored, space, is_new=is_new)
+        except (_Conflict, DataChanged):
+            if is_new or not _is_disposable(stored):
+                raise
+            self._go_on(database, database.create(self._name, self._new_settings(space).as_dict()), space, is_new=True)
+
+    def resume(self) -> None:
+        database = self._open(create=False)
+        stored = database.get(self._name)
+        if stored.key is None:
+            raise _Conflict(_NOT_OURS.format(stored.name))
+        if "timeout" in self._given and stored.optuna.finished_count() >= (stored.settings.get("trials") or 0):
+            self._given = {"trials": None} | self._given
+        self._given = inputs.checked_files(self._given)
+        settings, space, origin = inputs.stored_inputs(stored)
+        self._read_script(space, Path(origin.directory), settings.merged(self._given).isolation)
+        self._go_on(database, stored, space, is_new=False)
+
+    def _open(self, *, create: bool) -> Database:
+        database = self.enter_context(Database(self._location, create=create))
+        if not self._location.is_shared:
+            self.enter_context(database.exclusive(self._name))
+        return database
+
+    def _read_script(self, space: SpaceFile, directory: Path, mode: str | None) -> None:
+        """In the isolation that will run its trials, so that its imports are paid once."""
+        if space.source.kind in ("objective", "tuner"):
+            scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
+            with Interrupts():
+                program = space.program(directory, scratch / "template.log")
+                self._request.isolation = self.enter_context(MODES[mode or DEFAULT_MODE](program))
+                self._script = read_script(space, self._request.isolation, scratch)
+            self._request.enqueue = [*self._request.enqueue, *self._script.enqueued]
+
+    def _find_or_make(self, database: Database, space: SpaceFile) -> tuple[StoredStudy, bool]:
+        stored = database.find(self._name)
+        if stored is not None and stored.key:
+            return stored, False
+        if stored is not None and space.source.is_objective:
+            return database.adopt(stored, self._adopted_settings(stored, space).as_dict()), False
+        if stored is not None and any(stored.optuna.state_counts().values()):
+            raise _Conflict(_NOT_OURS.format(stored.name))
+        return database.create(self._name, self._new_settings(space).as_dict()), True
+
+    def _new_settings(self, space: SpaceFile) -> Settings:
+        settings = Settings.new(with_script(self._given, self._script, space) if self._script else self._given)
+        has_data = space.source.is_objective or bool(self._script and self._script.has_data)
+        inputs.require_data(settings, space, script_has_data=has_data)
+        return settings
+
+    def _adopted_settings(self, stored: StoredStudy, space: SpaceFile) -> Settings:
+        said = self._given.get("direction") or (self._script and self._script.options.get("direction"))
+        if said and said != stored.directions:
+            raise _Conflict(f"The study '{stored.name}' is to {', '.join(stored.directions)}, not to {', '.join(said)}")
+        trials_given, self._given = "trials" in self._given, self._given | {"direction": stored.directions}
+        settings = self._new_settings(space)
+        if settings.direction != stored.directions:
+            raise _Conflict(f"The study '{stored.name}' has {len(stored.directions)} objectives, and can get no more")
+        if not trials_given and settings.trials:  # as `optimize` would: so many more
+            settings = replace(settings, trials=settings.trials + stored.optuna.finished_count())
+        return settings
+
+    def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
+        settings, origin = self._settle(stored, space), inputs.origin_of(stored)
+        if origin.space_digest not in (None, space.digest()):
+            _log.warning(
+                f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
+            )
+            origin.edited = True
+        origin.move_to(stored.location.home)
+        if self._script:
+            wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == OWN]
+            self._request.tools = script_tools(self._script, wanted)
+            if "sampler" in self._request.tools and (any(stored.optuna.state_counts().values()) or stored.live_runs()):
+                self._request.tools["sampler"].reseed_rng()  # or a seeded one would draw its first trials again
+        try:
+            run_study(database, stored, settings, origin, space, self._request)
+        except (UsageError, SearchError, OSError):
+            with suppress(*STORAGE_ERRORS):
+                if is_new and stored.still_exists() and _is_disposable(stored):
+                    database.delete(self._name)
+            raise
+
+    def _settle(self, stored: StoredStudy, space: SpaceFile) -> Settings:
+        given, earlier = self._given, Settings(**stored.settings)
+        if space.source.is_objective and "metric" in given and set(given["metric"]) <= set(MEASURES):
+            given = given | {"metric": [name for name in earlier.metric if name not in MEASURES] + given["metric"]}
+        if conflict := earlier.conflict_with(given):
+            raise _Conflict(
+                f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
+            )
+        has_same_code = stored.origin.get("space_digest") == space.digest()
+        is_renamed = has_same_code and split_entry(earlier.space)[1] == space.source.entry
+        if Path(space.name).name != Path(earlier.space).name and not is_renamed:
+            raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
+        has_run = bool(stored.count(tables.runs))
+        if given.get("trials") and has_run:  # a new total is to be reached, whatever the last time limit
+            given = {"timeout": None} | given
+        if stored.location.is_shared:  # another host's choices need not suit this one
+            earlier = replace(earlier, **dict.fromkeys(OF_THE_HOST))  # type: ignore[arg-type]
+        settings = inputs.follow_files(earlier.merged(given), inputs.origin_of(stored), stored, given)
+        settings = replace(
+            settings, space=earlier.space if space.source.path.is_relative_to(stored.folder.path) else space.name
+        )
+        if has_run and not stored.location.is_shared and (changes := settings.changes_from(earlier)):
+            _log.info(f"From now on: {', '.join(changes)}.")
+        return settings
+
+
+_NOT_OURS = "The study '{}' was not made by nas-runner, so only its script can go on with it, as FILE.py:objective"
+
+
+class _Conflict(UsageError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. Leave that as it was, or start another study with --study NAME.")
+
+
+def _is_disposable(stored: StoredStudy) -> bool:
+    return not stored.has_work() and not stored.live_runs()

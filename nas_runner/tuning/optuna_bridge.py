@@ -1,0 +1,93 @@
+"""Keep a caller's Optuna study in step with the stored one that stands in for it, and call its callbacks."""
+
+import tempfile
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from nas_runner.compat import optuna_studies as private
+from nas_runner.errors import UsageError
+from nas_runner.protocol import Finished
+from nas_runner.spaces.file import PICKLED_OBJECTIVE
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
+from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.listeners import Listener, Status
+
+Callback = Callable[[optuna.Study, FrozenTrial], None]
+_stand_ins: "weakref.WeakKeyDictionary[optuna.Study, str]" = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def pickled_objective(objective: Any) -> Iterator[Path]:
+    """By value, so that a closure or a notebook's function arrives with the data that it uses."""
+    if not callable(objective):
+        raise UsageError(f"The objective must be a function that takes a trial, but is {objective!r}.")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            (path := Path(folder, PICKLED_OBJECTIVE)).write_bytes(cloudpickle.dumps(objective))
+        except Exception as error:
+            raise UsageError(
+                f"The objective cannot be sent to a trial's process ({error}). It may use arrays from outside, but "
+                "make data sets, models and open files inside it."
+            ) from None
+        yield path
+
+
+class Mirror(Listener):
+    """A study in a database is run where it is. Any other is copied to `storage`, and its trials are copied back."""
+
+    def __init__(self, study: optuna.Study, callbacks: Iterable[Callback], storage: str) -> None:
+        self._study, self._callbacks = study, list(callbacks)
+        backend = private.storage_of(study)[0]
+        self._is_copy = not isinstance(backend, optuna.storages.RDBStorage) or backend.url.endswith((":memory:", "//"))
+        self.location = Location.parse(storage if self._is_copy else backend.url)  # type: ignore[attr-defined]
+        self.name = self._copy_forward() if self._is_copy else study.study_name
+
+    def on_begin(self, stored: StoredStudy) -> None:
+        self._stored = stored
+
+    def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
+        frozen = self._stored.stored_trial(trial)
+        if self._is_copy:
+            self._copy_back(frozen)
+        with private.stoppable(self._study):
+            for callback in self._callbacks:
+                callback(self._study, frozen)
+            self.wants_to_stop |= private.was_stopped(self._study)
+
+    def _copy_forward(self) -> str:
+        study = self._study
+        with Database(self.location, create=True) as database:
+            name = _stand_ins.get(study) or study.study_name
+            if study not in _stand_ins and name in database.names():
+                name = f"{name}-{uuid.uuid4().hex[:6]}"
+            _stand_ins[study] = name
+            copy = optuna.create_study(
+                storage=database.storage, study_name=name, directions=study.directions, load_if_exists=True
+            )
+            copy.add_trials(study.trials[len(copy.trials) :])
+        return name
+
+    def _copy_back(self, frozen: FrozenTrial) -> None:
+        storage, study_id = private.storage_of(self._study)
+        for _ in range(storage.get_n_trials(study_id), frozen.number + 1):  # trials end out of order
+            storage.create_new_trial(study_id, optuna.trial.create_trial(state=TrialState.WAITING))
+        trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, frozen.number)
+        storage.set_trial_state_values(trial_id, TrialState.RUNNING)
+        for name, distribution in frozen.distributions.items():
+            storage.set_trial_param(trial_id, name, distribution.to_internal_repr(frozen.params[name]), distribution)
+        for step, value in frozen.intermediate_values.items():
+            storage.set_trial_intermediate_value(trial_id, step, value)
+        for key, value in frozen.user_attrs.items():
+            storage.set_trial_user_attr(trial_id, key, value)
+        for key, value in frozen.system_attrs.items():
+            storage.set_trial_system_attr(trial_id, key, value)
+        storage.set_trial_state_values(trial_id, frozen.state, frozen.values)

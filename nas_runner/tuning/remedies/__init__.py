@@ -1,0 +1,1 @@
+"""Notice what goes wrong around a running search, and do something about it."""

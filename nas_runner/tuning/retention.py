@@ -1,0 +1,81 @@
+"""Know which trials lead, and keep their models and running trials' checkpoints where every runner finds them."""
+
+import time
+from pathlib import Path
+
+from nas_runner.protocol import Best
+from nas_runner.settings.settings import Settings
+from nas_runner.store.artifacts import withdraw_model
+from nas_runner.store.ranking import ranked, worth_keeping
+from nas_runner.store.study import StoredStudy
+from nas_runner.utils.files import changed_files, remove
+
+_TOP = 3
+_SHARE_OF_A_LEASE = 0.25  # between two copies of a checkpoint to the server
+_NEWCOMER = 2**62
+
+
+class Keeper:
+    def __init__(self, stored: StoredStudy, settings: Settings) -> None:
+        self.top: list[tuple[int, float]] = []
+        self._stored, self._settings = stored, settings
+        self._values: dict[int, list[float]] = {}
+        self._shared: dict[int, tuple[float, dict[Path, int]]] = {}  # when last, and each file's time then
+        self.refresh()
+        for number in {path.name.split(".")[0] for path in stored.folder.checkpoint(0).parent.glob("[0-9]*")}:
+            if int(number) in self._values:  # a kill came between telling and clearing up
+                stored.folder.clear_scratch(int(number))
+
+    @property
+    def count(self) -> int:
+        return len(self._values)
+
+    def refresh(self) -> None:
+        """Other runners may have finished trials."""
+        self._values = self._stored.optuna.values()
+        self._rank()
+
+    def add(self, trial: int, values: list[float]) -> None:
+        self._values[trial] = values
+        self._rank()
+
+    def is_worth_keeping(self, best: Best) -> bool:
+        return _NEWCOMER in self._to_keep(self._values | {_NEWCOMER: best.values(self._settings.metric)})
+
+    def share_checkpoints(self, trial: int, *, at_once: bool = False) -> None:
+        since, known = self._shared.get(trial, (0.0, {}))
+        is_due = at_once or time.monotonic() - since > _SHARE_OF_A_LEASE * self._settings.lease
+        if is_due and self._stored.location.is_shared:
+            for path in changed_files(self._stored.folder.checkpoints(trial), known):
+                self._stored.files.share(path)
+                self._shared[trial] = (time.monotonic(), known)
+
+    def fetch_checkpoints(self, trial: int) -> None:
+        """One that lies here already is the later one, or at least as good a start."""
+        stored = self._stored
+        for path in stored.files.listed(stored.folder.checkpoint(trial).parent):
+            if path.name.startswith(f"{trial}.") and not path.exists():
+                stored.files.fetch(path)
+
+    def settle_files(self, trial: int, *, keep_model: bool) -> None:
+        """Before the trial is told, so that a complete trial never lacks its model."""
+        (self._stored.files.share if keep_model else remove)(self._stored.folder.model(trial))
+
+    def clear_up(self, trial: int) -> None:
+        stored = self._stored
+        for path in stored.folder.checkpoints(trial):
+            stored.files.remove(path)
+        stored.folder.clear_scratch(trial)
+        self._shared.pop(trial, None)
+        if trial in (kept := stored.kept_models()):
+            saved = {number: values for number, values in self._values.items() if number in kept}
+            for number in ({trial} | saved.keys()) - self._to_keep(saved):
+                withdraw_model(stored, number)
+
+    def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
+        return worth_keeping(values, self._settings.direction, self._settings.keep)
+
+    def _rank(self) -> None:
+        self.top = [
+            (number, self._values[number][0]) for number in ranked(self._values, self._settings.direction)[:_TOP]
+        ]

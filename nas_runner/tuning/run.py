@@ -1,0 +1,141 @@
+"""Run a study whose settings are settled: load its data, share out the machine, and supervise."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nas_runner.data.manifest import Manifest
+from nas_runner.errors import SearchError
+from nas_runner.isolation.base import Isolation
+from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.ensure_data import DataChanged, ensure_data
+from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.slots import slots_for
+from nas_runner.settings.epochs import default_epochs
+from nas_runner.settings.origin import Origin
+from nas_runner.settings.settings import Settings
+from nas_runner.spaces.file import SpaceFile
+from nas_runner.store import tables
+from nas_runner.store.database import STORAGE_ERRORS, Database
+from nas_runner.store.folder import cap_log
+from nas_runner.store.postgres import LeaseLost
+from nas_runner.store.study import StoredStudy
+from nas_runner.telemetry.gpu import Gpus
+from nas_runner.telemetry.machine import describe_machine, library_versions
+from nas_runner.telemetry.meter import Meter
+from nas_runner.telemetry.probe import run_probe
+from nas_runner.tuning.listeners import Listener
+from nas_runner.tuning.remedies.outage import await_database, is_passing
+from nas_runner.tuning.study_writer import Ledger
+
+_PROBE_SECONDS = 0.03
+_log = logging.getLogger("nas_runner")
+
+
+@dataclass
+class Request:
+    """What belongs to one command, and is not stored."""
+
+    began: float
+    listeners: Sequence[Listener]
+    enqueue: list[dict[str, Any]]
+    tools: dict[str, Any]
+    isolation: Isolation | None = None  # if one is warm already
+
+
+def run_study(
+    database: Database, stored: StoredStudy, settings: Settings, origin: Origin, space: SpaceFile, request: Request
+) -> None:
+    folder, mode = stored.folder, settings.isolation or DEFAULT_MODE
+    folder.create()
+    if not stored.location.is_shared:
+        folder.clear_drafts()
+        if not stored.origin:
+            stored.update(settings.as_dict(), origin.as_dict())
+    cap_log(folder.log("template"))
+    program = space.program(Path(origin.directory), folder.log("template"))
+    with Interrupts() as interrupts, ExitStack() as stack, Gpus() as gpus:
+        isolation = request.isolation or stack.enter_context(MODES[mode](program))
+        # Only now, so that pandas is imported while the template imports TensorFlow.
+        from nas_runner.tuning.supervisor import Supervisor
+
+        with database.local_turn(f"data {stored.name}"):
+            seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
+            if not space.source.path.is_relative_to(folder.path):
+                with stored.turn(), stored.files.turn():
+                    space.copy_to(folder.space)
+                    stored.files.share(folder.space)
+        origin.space_digest = space.digest()
+        if settings.ray:
+            from nas_runner.cluster.ray_isolation import RayIsolation
+
+            isolation = stack.enter_context(RayIsolation(program, settings, folder))
+            isolation.wait_until_ready()
+        slots = isolation.slots() or slots_for(settings, gpus, isolation)
+        settings = _store(database, stored, settings, origin, len(slots))
+        deadline = request.began + settings.timeout if settings.timeout else None
+        plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
+        description = {"machine": describe_machine(), "versions": library_versions(), "seconds": seconds}
+        in_force = settings.as_dict() | {"isolation": mode, "workers": len(slots)}
+        for listener in request.listeners:
+            listener.on_begin(stored)
+        lost_run = None
+        while True:
+            run, lease = None, None
+            try:
+                run = stored.begin_run(settings=in_force, **description)
+                with (lease := stored.lease(run, settings.lease)) or nullcontext():
+                    ledger = Ledger(stored, settings, run, request.tools)
+                    ledger.enqueue(request.enqueue)
+                    Supervisor(plan, ledger, isolation, Meter(gpus), request.listeners, interrupts).run(lost_run)
+                break
+            except (LeaseLost, *STORAGE_ERRORS) as error:
+                if not stored.location.is_shared or not is_passing(error):
+                    raise
+                await_database(stored, lease, error)
+                lost_run = run
+    _check_outcome(stored, settings, request.enqueue)
+
+
+def _store(database: Database, stored: StoredStudy, settings: Settings, origin: Origin, workers: int) -> Settings:
+    """Settle what follows from the data. Another runner may have done so meanwhile, and then its word stands."""
+    manifest = Manifest.read(stored.folder.data)
+    with stored.turn():
+        latest = database.get(stored.name)
+        if stored.location.is_shared and latest.origin.get("data_digest") not in (None, origin.data_digest):
+            raise DataChanged("another runner has other data")
+        budget = settings.timeout and settings.timeout * workers / (settings.folds or 1)
+        settings = replace(
+            settings, default_epochs=latest.settings["default_epochs"] or default_epochs(manifest, budget)
+        )
+        origin.probe_seconds = latest.origin.get("probe_seconds") or run_probe(_PROBE_SECONDS, None).round_seconds
+        stored.update(settings.as_dict(), origin.as_dict())
+    if manifest:
+        stored.set_result("data", manifest.as_dict())
+    return settings
+
+
+def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[dict[str, Any]]) -> None:
+    if not (enqueued or settings.limits):
+        return
+    rows = stored.rows(tables.trials)
+    used = {name for row in rows for name in row["params"] or {}}
+    if used and (unused := sorted({name for params in enqueued for name in params} - used)):
+        _log.warning(
+            f"No trial has a parameter {', '.join(unused)}, so --enqueue could not set it. There are: "
+            f"{', '.join(sorted(used))}."
+        )
+    rejected = [row for row in rows if row["ending"] == "infeasible" and row["measures"]]
+    if rejected and settings.limits and not stored.optuna.values():
+        closest = min(
+            rejected, key=lambda row: max(row["measures"].get(name, 0) / most for name, most in settings.limits.items())
+        )
+        raise SearchError(
+            f"None of the {len(rows)} models fits the limits. Trial {closest['trial']} came closest: "
+            f"{closest['reason']}. "
+            "Resume with more --trials, or start a study with a higher limit or smaller models."
+        )

@@ -1,0 +1,1 @@
+"""The samplers that `--sampler` chooses from, one a file."""

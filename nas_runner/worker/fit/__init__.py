@@ -1,0 +1,1 @@
+"""Train one model: feed it, step it, follow its epochs and checkpoint it."""

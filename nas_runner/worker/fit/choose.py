@@ -1,0 +1,63 @@
+"""Choose between two ways to train that compute the same: compiled epochs, and `Model.fit` for all else."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from nas_runner.worker.exceptions import one_line
+from nas_runner.worker.fit.base import Trainer
+from nas_runner.worker.fit.compiled import CompiledTrainer
+from nas_runner.worker.fit.compiled_pass import CannotCompile
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.keras_fit import FitTrainer
+from nas_runner.worker.fit.options import FitOptions
+
+_BATCH_HOOKS = [f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")]
+_FIT_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
+
+
+def choose_trainer(
+    model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
+) -> Trainer:
+    found = try_compiling(model, feeds, options, mark)
+    return FitTrainer(model, feeds, options, found) if isinstance(found, str) else found
+
+
+def try_compiling(model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]) -> CompiledTrainer | str:
+    """The trainer, or the reason why there can be none. `mark` is told when tracing and compiling begin."""
+    try:
+        return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark)
+    except CannotCompile as error:
+        return str(error)
+    except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words
+        return f"the step could not be traced in a loop ({one_line(error)})"
+
+
+def obstacle(model: Any, feeds: Feeds, options: FitOptions) -> str | None:
+    if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
+        return "the data is a pipeline, not arrays"
+    if model.run_eagerly or tf.config.functions_run_eagerly():
+        return "the model runs eagerly"
+    if model.distribute_strategy is not tf.distribute.get_strategy() or tf.distribute.has_strategy():
+        return "the model uses a distribution strategy"
+    if overridden := _overridden(model, keras.Model, _FIT_METHODS):
+        return f"the model has its own {overridden}()"
+    for callback in options.callbacks:
+        if (hook := _overridden(callback, keras.callbacks.Callback, _BATCH_HOOKS)) and not _needs_no_batches(callback):
+            return f"the callback {type(callback).__name__} has {hook}()"
+    return None
+
+
+def _overridden(instance: Any, base: type, names: Any) -> str | None:
+    changed = (
+        name for name in names if name in vars(instance) or getattr(type(instance), name) is not getattr(base, name)
+    )
+    return next(changed, None)
+
+
+def _needs_no_batches(callback: Any) -> bool:
+    """Keras's own callbacks that have a batch hook, but leave it idle or do what the loop does anyway."""
+    saves_by_epoch = type(callback) is keras.callbacks.ModelCheckpoint and callback.save_freq == "epoch"
+    return saves_by_epoch or type(callback) is keras.callbacks.TerminateOnNaN

@@ -1,0 +1,119 @@
+"""The fast path: a pass over arrays as one graph, looping over the model's own `train_step` or `test_step`."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.compat.quick_adam import quick_adam
+from nas_runner.compat.tf_private import direct_call, plain_variable
+from nas_runner.data.splits import Array, leaves
+from nas_runner.worker.fit.feeds import ArrayFeed
+from nas_runner.worker.tensors import rows_of, shared_tensor
+
+# A pass returns to Python this often, to show that it is alive.
+_CALL_SECONDS = 1.0
+
+
+class CannotCompile(Exception):
+    """The message says why `fit` must train this model."""
+
+
+class CompiledPass:
+    def __init__(
+        self,
+        model: Any,
+        step: Callable[[Any], Any],
+        feed: ArrayFeed,
+        mark: Callable[[str], None],
+        *,
+        stop_on_nan: bool,
+        xla: bool,
+    ) -> None:
+        self._feed, self._mark = feed, mark
+        self._steps_per_call = 1
+        self._logged: set[str] = set()
+        self._last_rows: tuple[Array, Any] = (np.empty(0), None)
+        self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
+        with tf.device("CPU:0"):
+            self._tensors = feed.split.map(shared_tensor)
+        self._model = model
+        self._stop_on_nan = stop_on_nan
+        size = feed.batch_size
+        # One graph serves the last, partial batch too, if the batch's size is left open.
+        self._run = self._run_partial = self._trace(None if feed.rows % size else size)
+        if feed.rows % size and feed.rows > size and len(leaves(feed.split.y)) > 1:
+            self._run = self._trace(size)  # Keras weighs each output's own loss by the size that the graph knows
+
+    def run(self, epoch: int) -> Iterator[tuple[dict[str, Any], Array]]:
+        """Yield the metrics so far and the seconds of each new step, until the pass is over."""
+        order, size = self._feed.order(epoch), self._feed.batch_size
+        while len(order):
+            count = min(len(order), self._steps_per_call * size)
+            if self._run is not self._run_partial and count > size:
+                count -= count % size
+            rows, order = order[:count], order[count:]
+            began = time.perf_counter()
+            metrics, clock = (self._run_partial if count % size else self._run)(self._as_tensor(rows))
+            step_seconds = np.diff(clock.numpy())
+            pace = (time.perf_counter() - began) / max(1, len(step_seconds))
+            self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
+            yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
+
+    def _as_tensor(self, rows: Array) -> Any:
+        if not np.array_equal(rows, self._last_rows[0]):  # validation's are the same in every epoch
+            self._last_rows = (rows, tf.constant(rows, tf.int64))
+        return self._last_rows[1]
+
+    def _trace(self, static_size: int | None) -> Any:
+        def loop(order: Any) -> Any:
+            with tf.variable_creator_scope(_eager_variable), quick_adam(self._model.optimizer):
+                return self._loop(order, static_size)
+
+        self._mark("trace")
+        run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
+        if self._logged != set(run.structured_outputs[0]):
+            raise CannotCompile("the model's step returns logs other than its metrics")
+        self._mark("compile")
+        run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
+        return direct_call(run)
+
+    def _loop(self, order: Any, static_size: int | None) -> tuple[dict[str, Any], Any]:
+        batch_size = self._feed.batch_size
+        steps = (tf.size(order) + batch_size - 1) // batch_size
+
+        def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
+            rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
+            with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
+                batch = self._feed.batch(rows, rows_of, self._tensors)
+            logs = self._step(batch)
+            self._logged = set(logs)
+            loss = logs.get("loss", tf.zeros([]))
+            with tf.control_dependencies([loss]):
+                clock = clock.write(step + 1, tf.timestamp())
+            go_on = tf.reduce_all(tf.math.is_finite(loss)) if self._stop_on_nan else True
+            return step + 1, go_on, clock
+
+        began = tf.timestamp()
+        clock = tf.TensorArray(tf.float64, steps + 1, element_shape=[]).write(0, began)
+        first = tf.cast(began < 0, tf.int32)  # 0, but only once the clock has been read
+        taken, _, clock = tf.while_loop(
+            lambda step, go_on, _: (step < steps) & go_on, one_step, (first, True, clock), parallel_iterations=1
+        )
+        return self._model.get_metrics_result(), clock.stack()[: taken + 1]
+
+
+def _eager_variable(_: Any, **arguments: Any) -> Any:
+    """Metrics make their variables in the first step. If `tf.function` saw that, it would trace all over again."""
+    with tf.init_scope():
+        return plain_variable(**arguments)
+
+
+def _plain(metric: Any) -> Any:
+    if isinstance(metric, dict):
+        return {name: _plain(value) for name, value in metric.items()}
+    value = metric.numpy()
+    return float(value) if value.ndim == 0 else value

@@ -1,0 +1,154 @@
+"""What a trial trains and validates on: arrays in an order of our choosing, or a pipeline."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.data.manifest import Manifest, map_arrays
+from nas_runner.data.splits import Array, Split, map_leaves, window_rows
+from nas_runner.errors import UsageError
+from nas_runner.worker.adapters.importing import Space
+from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.pipelines.caching import arrays_behind, open_split
+from nas_runner.worker.pipelines.sources import Source
+
+
+@dataclass(frozen=True)
+class ArrayFeed:
+    """Both trainers take their order from here, since Keras's own `fit` repeats one order every epoch."""
+
+    split: Split
+    batch_size: int
+    seed: int | None = None  # None keeps the stored order
+    fixed_steps: int | None = None
+    subset: Array | None = None  # the rows of `split` that belong to it, if not all
+    window: int | None = None  # a sample's inputs are this many rows, up to its own
+    files: list[Any] | None = None  # behind `split`
+
+    @property
+    def stored_rows(self) -> int:
+        return self.split.rows if self.subset is None else len(self.subset)
+
+    @property
+    def rows(self) -> int:
+        return self.fixed_steps * self.batch_size if self.fixed_steps else self.stored_rows
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.rows / self.batch_size)
+
+    def order(self, epoch: int) -> Array:
+        if self.seed is None:
+            places = (np.arange(self.rows) + epoch * self.rows) % self.stored_rows
+        else:
+            places = np.resize(np.random.default_rng([self.seed, epoch]).permutation(self.stored_rows), self.rows)
+        return places if self.subset is None else self.subset[places]
+
+    def batch(self, rows: Any, take: Callable[[Any, Any], Any], split: Split | None = None) -> tuple[Any, ...]:
+        """`take` gives some rows of an array, or of what stands for it in `split`."""
+        split = split or self.split
+        x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
+        return split._replace(x=None).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+
+    def joined(self, other: "ArrayFeed") -> "ArrayFeed":
+        if (
+            self.files is not None
+            and self.files == other.files
+            and self.subset is not None
+            and other.subset is not None
+        ):
+            return replace(self, subset=np.union1d(self.subset, other.subset))
+        rows = [np.arange(feed.split.rows) if feed.subset is None else feed.subset for feed in (self, other)]
+        theirs = other.split._replace(
+            weights=other.split.weights
+            if other.split.weights is not None
+            else map_leaves(lambda _: np.ones(other.split.rows, np.float32), self.split.weights)
+        )
+        parts = (
+            map_leaves(lambda *arrays: np.concatenate(arrays), *pair) for pair in zip(self.split, theirs, strict=True)
+        )
+        return replace(self, split=Split(*parts), subset=np.concatenate([rows[0], rows[1] + self.split.rows]))
+
+
+@dataclass(frozen=True)
+class Feeds:
+    train: Any
+    validation: Any | None
+    pipeline: Source | None = None  # behind `train`
+
+
+def open_feeds(folder: Path, manifest: Manifest, space: Space, options: FitOptions, trial: object, seed: int) -> Feeds:
+    def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> tuple[Any, Source | None]:
+        layout = manifest.splits.get(name)
+        if layout is None:
+            return None, None
+        if isinstance(layout, str):
+            source = _open_pipeline(space, layout, trial, name, steps)
+            if (arrays := arrays_behind(source)) is None:
+                return source.in_batches(batch_size), source
+            split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
+        else:
+            split = map_arrays(folder, layout)
+        subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
+        feed = ArrayFeed(
+            weighted(split, options.class_weight if name == "train" else None),
+            batch_size,
+            seed,
+            steps,
+            subset,
+            manifest.window,
+            layout if isinstance(layout, list) else None,
+        )
+        return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
+
+    train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
+    validation, _ = open_feed(
+        "validation", options.validation_batch_size or options.batch_size, None, options.validation_steps
+    )
+    return Feeds(train, validation, pipeline)
+
+
+def _open_pipeline(space: Space, function_name: str, trial: object, split: str, steps: int | None) -> Source:
+    function = space.function(function_name)
+    if function is None:
+        raise UsageError(f"The study's {split} data comes from {function_name}(), which the space no longer has.")
+    source = open_split(function, function_name, trial)
+    if source.infinite and steps is None:
+        option = "steps_per_epoch" if split == "train" else "validation_steps"
+        raise UsageError(
+            f"{function_name}() repeats for ever, so an epoch would never end. "
+            f"Return {option} from fit_options(), or take the repetition out."
+        )
+    return source
+
+
+def first_inputs(feed: Any) -> Any:
+    if isinstance(feed, ArrayFeed):
+        rows = np.arange(min(feed.batch_size, feed.stored_rows))
+        return feed.batch(
+            rows if feed.subset is None else feed.subset[rows], lambda array, rows: tf.constant(array[rows])
+        )[0]
+    return (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
+
+
+def weighted(split: Split, class_weight: dict[Any, float] | None) -> Split:
+    """Express class weights as sample weights, and give every output its own, as `fit` does."""
+    several_outputs = isinstance(split.y, dict | list)
+    if class_weight is not None:
+        if several_outputs or split.weights is not None:
+            raise UsageError("class_weight needs a model with one output, and data without sample weights.")
+        y = np.asarray(split.y)
+        labels = y.argmax(axis=-1) if y.ndim > 1 and y.shape[-1] > 1 else np.round(y.reshape(len(y)))
+        weights = np.ones(labels.shape, dtype=np.float32)
+        for label, weight in class_weight.items():
+            weights[labels == int(label)] = weight
+        return split._replace(weights=weights)
+    if several_outputs and isinstance(split.weights, np.ndarray):
+        return split._replace(weights=map_leaves(lambda _: split.weights, split.y))
+    return split

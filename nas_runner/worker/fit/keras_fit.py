@@ -1,0 +1,87 @@
+"""Train through `Model.fit`, on the same batches as the compiled epoch would."""
+
+import time
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.data.splits import Array
+from nas_runner.worker.fit.base import StepObserver
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.options import FitOptions
+
+
+class FitTrainer:
+    name = "fit"
+
+    def __init__(self, model: Any, feeds: Feeds, options: FitOptions, reason: str) -> None:
+        self.reason: str | None = reason
+        self._model, self._feeds, self._options = model, feeds, options
+
+    def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None:
+        options, train, validation = self._options, self._feeds.train, self._feeds.validation
+        arguments: dict[str, Any] = {}
+        if isinstance(train, ArrayFeed):
+            train = _Batches(train, first_epoch)
+        else:
+            arguments |= {"class_weight": options.class_weight, "steps_per_epoch": options.steps_per_epoch}
+        if isinstance(validation, ArrayFeed):
+            validation = _Batches(validation, 0)
+        else:
+            arguments |= {"validation_steps": options.validation_steps}
+        self._model.fit(
+            train,
+            validation_data=validation,
+            validation_freq=options.validation_freq,
+            epochs=options.epochs,
+            initial_epoch=first_epoch,
+            callbacks=[StepTimer(observer, train), *callbacks],
+            shuffle=False,
+            verbose=0,
+            **arguments,
+        )
+
+
+class _Batches(keras.utils.PyDataset):
+    def __init__(self, feed: ArrayFeed, epoch: int) -> None:
+        super().__init__()
+        self._feed = feed
+        self.turn_to(epoch)
+
+    def turn_to(self, epoch: int) -> None:
+        self._order = self._feed.order(epoch)
+
+    def __len__(self) -> int:
+        return self._feed.steps
+
+    def __getitem__(self, step: int) -> tuple[Any, ...]:
+        size = self._feed.batch_size
+        rows = self._order[step * size : (step + 1) * size]
+        return self._feed.batch(rows, lambda array, rows: _keras_ready(array[rows]))
+
+
+class StepTimer(keras.callbacks.Callback):
+    """Times each step from the end of the one before, so that other callbacks' work is counted."""
+
+    def __init__(self, observer: StepObserver, train: Any) -> None:
+        super().__init__()
+        self._observer, self._train = observer, train
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if isinstance(self._train, _Batches):
+            self._train.turn_to(epoch)
+        self._since, self._steps = time.perf_counter(), 0
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        now, steps = time.perf_counter(), batch + 1 - self._steps
+        self._observer.on_steps(np.full(steps, (now - self._since) / steps), logs or {})
+        self._since, self._steps = time.perf_counter(), batch + 1
+
+    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._observer.on_validation_steps()
+
+
+def _keras_ready(array: Array) -> Any:
+    return tf.constant(array) if array.dtype.kind in "US" else np.asarray(array)

@@ -1,0 +1,236 @@
+"""Follow a trial's epochs: time them, keep the best, write checkpoints, and decide when to stop."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from nas_runner.data.splits import Array
+from nas_runner.errors import UsageError, list_choices
+from nas_runner.protocol import MEASURES, Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
+from nas_runner.worker.connection import Link
+from nas_runner.worker.exceptions import TrialEnded
+from nas_runner.worker.fit.checkpoint import Checkpoint
+from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.measure.epoch_clock import EpochClock
+from nas_runner.worker.measure.input_meter import InputMeter
+from nas_runner.worker.measure.sensors import Sensors
+from nas_runner.worker.tensors import values_of
+
+CHECKPOINT_SECONDS = 5.0
+_CHECKPOINT_SHARE = 0.02
+# Optuna takes milliseconds over each report, which is as long as a small model's epoch.
+_MOST_REPORTS = 25
+_PROGRESS_SECONDS = 1.0
+_SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
+_PROFILED_SECONDS = 4.0
+_POWERS = {
+    "mae": 1,
+    "mean_absolute_error": 1,
+    "rmse": 1,
+    "root_mean_squared_error": 1,
+    "mse": 2,
+    "mean_squared_error": 2,
+}
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One training of one model. A trial has several if it has folds, or if its script calls `fit` again."""
+
+    objective: Objective | None  # None: the script judges its own epochs
+    checkpoint: Path
+    offset: int  # from this lap's epoch numbers to the trial's
+    is_first: bool
+    target_scale: float | None = None
+
+
+class Recorder(keras.callbacks.Callback):
+    def __init__(
+        self,
+        task: TrialTask,
+        lap: Lap,
+        options: FitOptions,
+        link: Link,
+        sensors: Sensors,
+        meter: InputMeter | None,
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        super().__init__()
+        self.ending = Ending.COMPLETED
+        self.best = checkpoint.best if checkpoint else None
+        self.best_weights = checkpoint.best_weights if checkpoint else []
+        self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
+        self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
+        self._lap, self._sensors, self._meter = lap, sensors, meter
+        self._checkpoint_interval = 0.0 if task.lockstep else CHECKPOINT_SECONDS
+        self._total_steps = checkpoint.steps if checkpoint else 0
+        self._steady_since: float | None = None
+        self._epochs_are_long = True
+        self._with_state = [*options.callbacks, keras.callbacks.History()]
+        self._saved_at = self._shown_at = time.perf_counter()
+
+    def callbacks(self) -> list[Any]:
+        """Users' callbacks stand between ours, so that their time is counted and their logs are seen."""
+        opening = keras.callbacks.LambdaCallback(on_epoch_begin=self._begin_epoch)
+        return [opening, *self._with_state, self]
+
+    def required_best(self) -> Best:
+        if self.best is None:
+            raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {self._task.objective.metric}")
+        return self.best
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self._checkpoint:
+            self._checkpoint.restore(self.model, self._with_state)
+
+    def _begin_epoch(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = epoch
+        self._clock = EpochClock(self._sensors)
+        self._stepping_since: float | None = None
+
+    def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
+        if self._link.phase == "trace":  # `fit` traces within its first step
+            self._link.enter("training", "first step")
+        self._clock.add_steps(seconds)
+        if self._task.profiled:
+            self._keep_short()
+        self._require_finite(logs, "loss")
+        self._show_progress()
+        self._clock.leave_out(self._sensors.read_if_due(self._lap.offset + self.epoch))
+
+    def _keep_short(self) -> None:
+        now = time.perf_counter()
+        self._stepping_since = self._stepping_since or now  # after this epoch's first batch, which may take long
+        # Under `fit`, the step that traced was not counted as the first.
+        if self._steady_since is None and self._clock.steps > (self._meter is not None):
+            self._steady_since = now
+            self._link.mark("steady steps")
+        elif self._steady_since and now - self._steady_since > _PROFILED_SECONDS:
+            self.model.stop_training |= now - self._stepping_since > _PROFILED_SECONDS / 4
+
+    def on_validation_steps(self) -> None:
+        if self._task.profiled and time.perf_counter() - self._validation_began > _PROFILED_SECONDS:
+            self.model.stop_evaluating = True
+        self._show_progress()
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._link.enter("validation", announce=self._epochs_are_long)
+        self._validation_began = time.perf_counter()
+
+    def on_test_end(self, logs: Any = None) -> None:
+        self._clock.validation_seconds += time.perf_counter() - self._validation_began
+        self._link.enter("training", "steady steps", announce=self._epochs_are_long)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        metrics = _in_the_targets_units(_numbers(logs or {}), self._lap.target_scale)
+        timed = self._clock.finish(self._lap.offset + epoch, metrics)
+        if self._meter:
+            about_input: dict[str, Any] = self._meter.end_epoch()
+            timed = replace(timed, **about_input)
+        self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS
+        self._total_steps += timed.steps
+        self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
+        self._link.send(timed)
+        self._require_finite(metrics, "val_loss")
+        self._consider(epoch, metrics)
+        if ending := self._reason_to_stop(epoch):
+            self.ending = ending
+            self.model.stop_training = True
+        elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > self._checkpoint_interval:
+            self._write_checkpoint(epoch)
+        if self._task.lockstep:
+            self._link.ask(Flush())
+
+    def _require_metric(self, epoch: int, metrics: dict[str, float]) -> None:
+        if self._lap.objective is None or self.best is not None or not self._options.validates_after(epoch):
+            return
+        for metric in (self._lap.objective.metric, *self._task.metrics):
+            if metric not in (*metrics, *MEASURES):
+                raise UsageError(_unknown_metric(metric, [*metrics, *MEASURES]))
+
+    def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
+        if (objective := self._lap.objective) is None:
+            return
+        value = metrics.get(objective.metric, math.nan)
+        if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
+            self.best = Best(epoch, value, metrics)
+            self.best_weights = values_of(self.model.weights)
+
+    def _reason_to_stop(self, epoch: int) -> Ending | None:
+        task, done, epochs = self._task, epoch + 1, self._options.epochs
+        ending = None
+        if done == epochs:
+            ending = Ending.COMPLETED
+        elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
+            ending = Ending.EARLY_STOPPED
+        elif self.best and task.deadline and time.time() >= task.deadline:
+            ending = Ending.TIME_UP
+        if self.best and self._lap.is_first and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
+            self._link.send(Report(epoch, self.best.value))
+            warm = (
+                task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
+            )
+            with self._link.aside("sampler"):
+                if warm and not ending and self._link.ask(Call("should_prune", {})):
+                    return Ending.PRUNED
+        return ending
+
+    def _write_checkpoint(self, epoch: int) -> None:
+        began = time.perf_counter()
+        self._link.enter("saving")
+        self._link.ask(Flush())  # so that the stored epochs are never behind the checkpoint
+        checkpoint = Checkpoint.capture(
+            self.model,
+            self._with_state,
+            epoch + 1,
+            self._total_steps,
+            self.best,
+            list(map(np.asarray, self.best_weights)),
+        )
+        checkpoint.write(self._lap.checkpoint)
+        self._saved_at = time.perf_counter()
+        if self._task.lockstep:  # as often as is cheap, so that even frequent kills let it get ahead
+            self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
+        self._link.enter("training", "steady steps")
+
+    def _require_finite(self, logs: dict[str, Any], name: str) -> None:
+        if name in logs and not np.isfinite(logs[name]).all():
+            raise TrialEnded(
+                Ending.DIVERGED,
+                f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
+            )
+
+    def _show_progress(self) -> None:
+        if (now := time.perf_counter()) - self._shown_at > _PROGRESS_SECONDS:
+            self._shown_at = now
+            self._link.send(Progress())
+
+
+def no_validation_data(metric: str) -> str:
+    return (
+        f"There is no validation data for --metric {metric}. Return some from load_data(), as "
+        f"Data(train=…, validation=…), or pass --metric {metric.removeprefix('val_')}."
+    )
+
+
+def _unknown_metric(metric: str, logged: list[str]) -> str:
+    choices = list_choices(metric, logged, "Metrics")
+    if metric.startswith("val_") and not any(name.startswith("val_") for name in logged):
+        return f"{no_validation_data(metric)} {choices}"
+    return f"--metric '{metric}' is not logged by the model. {choices} Others can be added in model.compile(metrics=…)."
+
+
+def _in_the_targets_units(metrics: dict[str, float], scale: float | None) -> dict[str, float]:
+    return {name: value * (scale or 1) ** _POWERS.get(name.removeprefix("val_"), 0) for name, value in metrics.items()}
+
+
+def _numbers(logs: dict[str, Any]) -> dict[str, float]:
+    arrays = {str(name): np.asarray(value) for name, value in logs.items()}
+    return {
+        name: float(array.item()) for name, array in arrays.items() if array.size == 1 and array.dtype.kind in "biuf"
+    }

@@ -1,0 +1,1 @@
+"""Measure a model, its epochs and its process."""

@@ -1,0 +1,102 @@
+"""What only a trial's own process can measure: the canary, the collector, traces and stops."""
+
+import gc
+import signal
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.compat.tf_private import watched_traces
+from nas_runner.protocol import Reading
+from nas_runner.telemetry.probe import time_rounds
+from nas_runner.worker.connection import Link
+
+_READING_SECONDS = 2.0
+# The canary and the probe each take this share of the time since the last reading, within bounds.
+_SHARE, _SHORTEST, _LONGEST = 0.004, 0.002, 0.1
+_BLOCK = np.linspace(-1, 1, 1024, dtype=np.float32).reshape(32, 32)
+
+
+class Sensors:
+    def __init__(self, link: Link) -> None:
+        self.traces, self.trace_seconds = 0, 0.0
+        self.last_traced: str | None = None
+        self._link = link
+        self._since_reading: Counter[str] = Counter()
+        self._read_at = self._collecting_since = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        gc.callbacks.append(self._on_collection)
+        self._watching = watched_traces(self._on_trace)
+        self._watching.__enter__()
+        self._earlier_handler = signal.signal(signal.SIGCONT, lambda *_: self._add(stops=1))
+        signal.siginterrupt(signal.SIGCONT, False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        gc.callbacks.remove(self._on_collection)
+        self._watching.__exit__(None, None, None)
+        signal.signal(signal.SIGCONT, self._earlier_handler or signal.SIG_DFL)
+
+    @contextmanager
+    def span(self) -> Iterator[None]:
+        """Around our own work on one thread, which never waits: there, wall time past CPU time was taken from us.
+
+        A canary of milliseconds fits inside one time slice, and so would miss that.
+        """
+        wall, process, thread = time.perf_counter(), time.process_time(), time.thread_time()
+        yield
+        wall = time.perf_counter() - wall
+        self._add(
+            span_seconds=wall,
+            span_process_seconds=min(wall, time.process_time() - process),
+            span_thread_seconds=time.thread_time() - thread,
+        )
+
+    def read_if_due(self, epoch: int) -> float:
+        """Returns the seconds that it took."""
+        began = time.perf_counter()
+        if began - self._read_at < _READING_SECONDS:
+            return 0.0
+        self.read(epoch)
+        return time.perf_counter() - began
+
+    def read(self, epoch: int | None) -> None:
+        """`epoch` is the one under way or just ended; None before the build."""
+        seconds = min(_LONGEST, max(_SHORTEST, _SHARE * (time.perf_counter() - self._read_at)))
+        with self._link.aside("telemetry"):
+            with self.span(), tf.device("CPU:0"):
+                canary = time_rounds(_canary_round, seconds, time.process_time)
+            # The process's clock also counts threads on other cores, which cost the canary nothing.
+            round_seconds = min(canary.round_seconds, canary.seconds / canary.rounds)
+            counts = dict.fromkeys(("collector_seconds", "traces", "stops"), 0.0) | self._since_reading
+            self._since_reading = Counter()
+            self._link.ask(Reading(epoch, seconds, counts | {"canary_seconds": round_seconds}))
+        self._read_at = time.perf_counter()
+
+    def _add(self, **amounts: Any) -> None:
+        self._since_reading.update(amounts)
+
+    def _on_collection(self, stage: str, _: object) -> None:
+        if stage == "start":
+            self._collecting_since = time.perf_counter()
+        else:
+            self._add(collector_seconds=time.perf_counter() - self._collecting_since)
+
+    def _on_trace(self, name: str, seconds: float) -> None:
+        self.traces += 1
+        self.trace_seconds += seconds
+        self.last_traced = name
+        self._add(traces=1)
+
+
+def _canary_round() -> None:
+    """Too small for TensorFlow to share among threads. Stored timings rest on it: do not change it."""
+    x = block = tf.constant(_BLOCK)
+    for _ in range(4):
+        x = tf.tanh(tf.add(tf.multiply(x, block), block))

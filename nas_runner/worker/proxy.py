@@ -1,0 +1,133 @@
+"""The `trial` that a space is given. Optuna's own stays with the supervisor."""
+
+import datetime
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from optuna.trial import BaseTrial
+
+from nas_runner.protocol import Call, Report
+from nas_runner.worker.connection import Link
+
+_OF_THE_STUDY = (
+    *("study_name", "direction", "directions", "user_attrs", "trials"),
+    *("best_params", "best_value", "best_trial", "best_trials"),
+)
+
+
+class ProxyTrial(BaseTrial):
+    def __init__(self, link: Link, number: int) -> None:
+        self._link = link
+        self._number = number
+
+    def suggest_float(self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False) -> Any:
+        return self._call("suggest_float", name=name, low=low, high=high, step=step, log=log)
+
+    def suggest_int(self, name: str, low: int, high: int, *, step: int = 1, log: bool = False) -> Any:
+        return self._call("suggest_int", name=name, low=low, high=high, step=step, log=log)
+
+    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
+        """Any object may be a choice: one that Optuna cannot store, such as a tuple, is stored by name."""
+        choices = list(choices)
+        labels: list[Any] = []
+        for choice in choices:
+            label = _label(choice)
+            labels.append(f"{label} #{len(labels)}" if label is not choice and label in labels else label)
+        chosen = self._call("suggest_categorical", name=name, choices=labels)
+        return next(choice for choice, label in zip(choices, labels, strict=True) if repr(label) == repr(chosen))
+
+    def suggest_uniform(self, name: str, low: float, high: float) -> Any:
+        return self.suggest_float(name, low, high)
+
+    def suggest_loguniform(self, name: str, low: float, high: float) -> Any:
+        return self.suggest_float(name, low, high, log=True)
+
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> Any:
+        return self.suggest_float(name, low, high, step=q)
+
+    def report(self, value: float, step: int) -> None:
+        if int(step) < 0:
+            raise ValueError(f"The step of a report cannot be negative, but is {step}.")
+        self._link.send(Report(int(step), float(value)))
+
+    def should_prune(self) -> bool:
+        return bool(self._call("should_prune"))
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        self._call("set_user_attr", key=key, value=value)
+
+    def set_constraint(self, key: str, value: float) -> None:
+        self._call("set_constraint", key=key, value=float(value))
+
+    @property
+    def number(self) -> int:
+        return self._number
+
+    @property
+    def study(self) -> "ProxyStudy":
+        return ProxyStudy(self._link)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self._link.ask(Call("params")))
+
+    @property
+    def distributions(self) -> dict[str, Any]:
+        return dict(self._link.ask(Call("distributions")))
+
+    @property
+    def user_attrs(self) -> dict[str, Any]:
+        return dict(self._link.ask(Call("user_attrs")))
+
+    @property
+    def constraints(self) -> dict[str, float]:
+        return dict(self._link.ask(Call("constraints")))
+
+    @property
+    def datetime_start(self) -> datetime.datetime | None:
+        started: datetime.datetime | None = self._link.ask(Call("datetime_start"))
+        return started
+
+    def _call(self, method: str, /, **arguments: Any) -> Any:
+        # Through JSON, since unpickling a user's object would import their code into the supervisor.
+        call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
+        with self._link.aside("sampler"):
+            return self._link.ask(call)
+
+
+class ProxyStudy:
+    """What an objective may read of its study."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def stop(self) -> None:
+        self._link.ask(Call("study.stop", {}))
+
+    def get_trials(self, deepcopy: bool = True, states: Any = None) -> list[Any]:
+        return [trial for trial in self.trials if states is None or trial.state in states]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_THE_STUDY:
+            raise AttributeError(f"trial.study has no '{name}' under nas-runner. It has: {', '.join(_OF_THE_STUDY)}.")
+        return self._link.ask(Call(f"study.{name}"))
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    raise TypeError(f"Optuna cannot store a {type(value).__name__}. Pass numbers, text, or lists and dicts of them.")
+
+
+def _label(choice: Any) -> Any:
+    if choice is None or type(choice) in (bool, int, float, str):
+        return choice
+    if isinstance(choice, np.generic):
+        return choice.item()
+    if isinstance(choice, tuple | list):
+        inner = ", ".join(str(_label(entry)) for entry in choice)
+        return f"({inner})" if isinstance(choice, tuple) else f"[{inner}]"
+    text = getattr(choice, "__name__", None) or repr(choice)
+    return type(choice).__name__ if " at 0x" in text or text.startswith("<") else text  # the same in each process

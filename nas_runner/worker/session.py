@@ -1,0 +1,145 @@
+"""What every kind of trial does with a model: admit it, train it under watch, and keep it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from nas_runner.protocol import MEASURES, Best, Ending, Finished, Measures, Objective, Training, TrialTask, WorthKeeping
+from nas_runner.utils.files import is_disk_full, published
+from nas_runner.worker.connection import Link
+from nas_runner.worker.exceptions import TrialEnded, one_line
+from nas_runner.worker.fit.base import Trainer
+from nas_runner.worker.fit.checkpoint import Checkpoint
+from nas_runner.worker.fit.compiled import build_optimizer
+from nas_runner.worker.fit.feeds import first_inputs
+from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.fit.recorder import Lap, Recorder
+from nas_runner.worker.measure.input_meter import InputMeter
+from nas_runner.worker.measure.latency import latency_ms, one_sample
+from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
+from nas_runner.worker.measure.sensors import Sensors
+from nas_runner.worker.pipelines.sources import Source
+from nas_runner.worker.proxy import ProxyTrial
+
+_DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
+
+
+class Session:
+    def __init__(self, task: TrialTask, link: Link, sensors: Sensors) -> None:
+        self.task, self.link, self.sensors = task, link, sensors
+        self.trial = ProxyTrial(link, task.number)
+        self.epochs_done = 0
+        self._laps = 0
+        self._measures: dict[str, float] = {}
+        self._sample: Any = None
+
+    def admit(self, model: Any, feed: Any) -> None:
+        """Build the weights, and measure the model. One that is over a limit ends the trial."""
+        if not model.built:  # a subclassed model, or one with no `Input`
+            model(first_inputs(feed))
+        build_optimizer(model)
+        if self._laps and not self.task.space.is_objective:
+            return  # another fold of the same model
+        self._sample = one_sample(model, feed)
+        self.link.send(describe_model(model))
+        self._record(size_of(model), architecture_of(model))
+        if "latency_ms" in (*self.task.metrics, *self.task.limits):
+            self._record(self._latency(model))
+        if absent := [
+            name for name in MEASURES if name not in self._measures and name in (*self.task.metrics, *self.task.limits)
+        ]:
+            raise TrialEnded(
+                Ending.BAD_INPUT, f"The model's {absent[0]} cannot be measured. Build it from keras.Input."
+            )
+
+    def train(
+        self,
+        model: Any,
+        trainer: Trainer,
+        options: FitOptions,
+        pipeline: Source | None,
+        objective: Objective | None,
+        *,
+        initial_epoch: int = 0,
+        target_scale: float | None = None,
+    ) -> Recorder:
+        """Each call is a lap with a checkpoint of its own, and the trial's epochs are numbered on through them."""
+        task, link = self.task, self.link
+        path = task.checkpoint.with_suffix(f".{self._laps}.npz") if self._laps else task.checkpoint
+        lap = Lap(objective, path, self.epochs_done - initial_epoch, self._laps == 0, target_scale)
+        self._laps += 1
+        checkpoint = Checkpoint.read(path, model)
+        first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
+        link.send(Training(trainer.name, trainer.reason, lap.offset + first_epoch, checkpoint is not None))
+        if trainer.name == "compiled":
+            link.enter("training", "first step")
+        meter = InputMeter(model, pipeline, link, self.sensors) if trainer.name == "fit" else None
+        recorder = Recorder(task, lap, options, link, self.sensors, meter, checkpoint)
+        try:
+            trainer.train(recorder.callbacks(), recorder, first_epoch)
+            if meter and task.profiled and pipeline:
+                meter.report_pace(pipeline.in_batches(options.batch_size))
+        finally:
+            self.epochs_done = max(self.epochs_done, lap.offset + recorder.epoch + 1)
+            if meter:
+                meter.remove()
+        return recorder
+
+    def finish(self, model: Any | None, ending: Ending, best: Best, reason: str | None = None) -> Finished:
+        self.sensors.read(max(0, self.epochs_done - 1))
+        if not ending.has_result:
+            return Finished(ending, reason, best=best)
+        if model and "latency_ms" not in self._measures and self.sensors.trace_seconds < _DEAR_TRACE_SECONDS:
+            self._record(self._latency(model))
+        metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
+        if absent := [name for name in self.task.metrics if not math.isfinite(metrics.get(name, math.nan))]:
+            raise TrialEnded(Ending.DIVERGED, f"it has no finite {absent[0]}")
+        best = replace(best, metrics=metrics, value=metrics[self.task.metrics[0]] if self.task.metrics else best.value)
+        self.link.enter("saving")
+        if model and self.link.ask(WorthKeeping(best)):
+            reason = self._save(model)
+        return Finished(ending, reason, best=best)
+
+    def _latency(self, model: Any) -> dict[str, float]:
+        with self.link.aside("telemetry"):
+            try:
+                return {"latency_ms": latency_ms(model, self._sample, self.task.probe_seconds)}
+            except Exception as error:
+                print(f"The model's latency could not be measured: {one_line(error)}")
+                return {}
+
+    def _record(self, measures: dict[str, float], architecture: str | None = None) -> None:
+        self._measures |= measures
+        self.link.send(Measures(measures, architecture))
+        for name, most in self.task.limits.items():
+            if measures.get(name, 0) > most:
+                # By how much it misses shows the sampler the way back.
+                self.trial.set_constraint(name, math.log(measures[name] / most))
+                raise TrialEnded(
+                    Ending.INFEASIBLE, f"its {name}, {measures[name]:,.6g}, is over the limit of {most:,.6g}"
+                )
+
+    def _save(self, model: Any) -> str | None:
+        """Returns the problem if there was one: the score still stands."""
+        try:
+            with published(self.task.model) as draft:
+                model.save(draft)
+        except Exception as error:
+            if is_disk_full(error):
+                raise
+            return f"the model could not be saved: {one_line(error)}"
+        return None
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, keras.Model):
+        raise TypeError(f"build() must return a keras.Model, but returned {model!r}.")
+    if not model.compiled:
+        raise TypeError("build() returned a model that is not compiled. Call model.compile(…) before returning it.")
+    for layer in model.layers:
+        # Keras lets pooling shrink an axis to nothing, and such a model then trains on no input.
+        outputs = keras.tree.flatten(getattr(layer, "output", []))
+        if empty := [output.shape for output in outputs if 0 in getattr(output, "shape", ())]:
+            raise TrialEnded(Ending.INVALID, f"the layer {layer.name} has an empty output, of shape {empty[0]}")
