@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nas_runner.diagnosis.finding import OF_THE_HOST
+from nas_runner.diagnosis.finding import HOST_CAUSES
 from nas_runner.store import tables
 from nas_runner.store.study import StoredStudy
 
@@ -44,7 +44,7 @@ def store_health(study: StoredStudy) -> dict[str, Any]:
 
 
 def slow_host_trials(health: dict[str, Any]) -> list[int]:
-    return sorted({trial for f in health["findings"] if f["cause"] in OF_THE_HOST for trial in f["trials"]})
+    return sorted({trial for f in health["findings"] if f["cause"] in HOST_CAUSES for trial in f["trials"]})
 
 
 def _stamp(study: StoredStudy) -> list[int]:

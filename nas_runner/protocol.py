@@ -98,7 +98,7 @@ class TrialTask:
     probe_seconds: float | None = None  # the study's usual, to which latencies are corrected
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
     all_data: bool = False  # train on the validation rows too
-    lockstep: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
+    flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
     profiled: bool = False  # send each `Stage`, and cut long epochs short
 
 

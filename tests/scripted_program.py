@@ -19,7 +19,7 @@ from nas_runner.protocol import (
     TrialTask,
     WorthKeeping,
 )
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception
 from nas_runner.worker.proxy import ProxyTrial
 
@@ -29,38 +29,38 @@ def warm_up(_):
 
 
 def run(job, channel):
-    task, link = job.task, Link(channel, {})
-    link.send(Started())
+    task, supervisor = job.task, SupervisorConnection(channel, {})
+    supervisor.send(Started())
     try:
-        result = _run_trial(task, link) if isinstance(task, TrialTask) else Finished(Ending.COMPLETED)
+        result = _run_trial(task, supervisor) if isinstance(task, TrialTask) else Finished(Ending.COMPLETED)
     except BaseException as error:
-        result = describe_exception(error, link.phase, task.space.path)
-    return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())
+        result = describe_exception(error, supervisor.phase, task.space.path)
+    return Finished(result.ending, result.reason, result.traceback, result.best, supervisor.seconds())
 
 
-def _run_trial(task, link):
-    link.enter("build")
-    if task.lockstep:
-        link.ask(Flush())
+def _run_trial(task, supervisor):
+    supervisor.enter("build")
+    if task.flush_each_epoch:
+        supervisor.ask(Flush())
     names = {}
     exec(compile(task.space.text, task.space.path, "exec"), names)
     best = None
-    for epoch, loss in enumerate(names["build"](ProxyTrial(link, task.number))):
+    for epoch, loss in enumerate(names["build"](ProxyTrial(supervisor, task.number))):
         if epoch == 0:
-            link.send(Built(1))
-            link.send(Training("compiled", None, 0))
-            link.enter("training")
+            supervisor.send(Built(1))
+            supervisor.send(Training("compiled", None, 0))
+            supervisor.enter("training")
         metrics = loss if isinstance(loss, dict) else {task.objective.metric: loss}
         loss = metrics[task.objective.metric]
-        link.send(Epoch(epoch, 0.01, 0.008, 0.002, 1, time.time(), metrics))
-        if task.lockstep:
-            link.ask(Flush())
+        supervisor.send(Epoch(epoch, 0.01, 0.008, 0.002, 1, time.time(), metrics))
+        if task.flush_each_epoch:
+            supervisor.ask(Flush())
         if best is None or task.objective.improves(loss, best.value):
             best = Best(epoch, loss, metrics)
-        link.send(Report(epoch, best.value))
-        if task.warmup_epochs is not None and epoch >= task.warmup_epochs and link.ask(Call("should_prune", {})):
+        supervisor.send(Report(epoch, best.value))
+        if task.warmup_epochs is not None and epoch >= task.warmup_epochs and supervisor.ask(Call("should_prune", {})):
             return Finished(Ending.PRUNED, best=best)
-    if link.ask(WorthKeeping(best)):
+    if supervisor.ask(WorthKeeping(best)):
         task.model.parent.mkdir(exist_ok=True)
         with zipfile.ZipFile(task.model, "w") as model:
             model.writestr("trial", str(task.number))

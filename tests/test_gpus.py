@@ -64,7 +64,8 @@ def test_a_trial_is_read_on_its_own_gpu_where_nvml_gives_no_ids_that_we_know(scr
     strangers = [SimpleNamespace(pid=-1), SimpleNamespace(pid=-2)]  # as in a container: ours, and another
     monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", lambda index, _: 1000 + index)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda index: strangers[:index])
-    read = "from nas_runner.protocol import Reading\ntrial._link.ask(Reading(None, 0.002, {'canary_seconds': 1e-4}))\n"
+    read = "from nas_runner.protocol import Reading\n"
+    read += "trial._supervisor.ask(Reading(None, 0.002, {'canary_seconds': 1e-4}))\n"
     scripted(read + BODY, trials=2, workers=2, gpus=gpus)
     readings = nas_runner.timings("s", by="reading").replace(math.nan, None)
     assert readings.gpu_clock_mhz.tolist() == clocks

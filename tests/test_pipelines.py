@@ -17,7 +17,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines import caching, quick_filter
 from nas_runner.worker.pipelines.advice import review
 from nas_runner.worker.pipelines.sources import open_source
@@ -43,7 +43,7 @@ class Messages(list):
 @pytest.fixture
 def cache(tmp_path):
     sent = Messages()
-    with caching.using(PipelineCache(tmp_path / "cache", "code", whole_splits=True), Link(sent, {})):
+    with caching.using(PipelineCache(tmp_path / "cache", "code", whole_splits=True), SupervisorConnection(sent, {})):
         yield sent
 
 
@@ -337,7 +337,7 @@ def test_changed_code_gets_a_new_entry(tmp_path):
     for code, rows in (("before", 60), ("before", 60), ("after", 30)):
         cache = PipelineCache(tmp_path / "cache", code, whole_splits=True)
         cache.drop_stale()
-        with caching.using(cache, Link(Messages(), {})):
+        with caching.using(cache, SupervisorConnection(Messages(), {})):
             caching.open_split(lambda count=rows: samples().take(count), "train", None)
         assert [entry.rows for _, entry in entries_in(cache.folder)] == [rows]
 

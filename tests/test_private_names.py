@@ -9,7 +9,7 @@ import pytest
 
 from nas_runner.compat import optuna_studies as private
 from nas_runner.compat.optuna_studies import (
-    ThriftyStorage,
+    ThrottledCachedStorage,
     grid_size,
     stoppable,
     storage_of,
@@ -130,7 +130,7 @@ def test_a_grid_has_a_size_and_may_stop_a_study_outside_optimize():
 
 def test_many_unfinished_trials_are_read_again_only_when_due():
     backend = optuna.storages.RDBStorage("sqlite:///a.db")
-    ours = optuna.create_study(study_name="s", storage=(storage := ThriftyStorage(backend)))
+    ours = optuna.create_study(study_name="s", storage=(storage := ThrottledCachedStorage(backend)))
     theirs = optuna.load_study(study_name="s", storage=backend)
     theirs.enqueue_trial({})
     assert len(ours.trials) == 1

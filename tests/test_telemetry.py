@@ -12,7 +12,7 @@ import pytest
 
 from nas_runner.telemetry import capacity, kernel
 from nas_runner.telemetry.gpu import Gpus
-from nas_runner.telemetry.meter import Meter
+from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.telemetry.probe import run_probe
 
 
@@ -23,7 +23,7 @@ def write(files):
 
 
 def read_after(change, pid=None):
-    meter, pid = Meter(Gpus()), pid or os.getpid()
+    meter, pid = ReadingMeter(Gpus()), pid or os.getpid()
     meter.begin(pid)
     change()
     return meter.read(pid, 0.002)

@@ -57,7 +57,7 @@ REAL = """
     def fit_options(trial):
         return {"callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: eval(FAULTS[trial.number]))]}
 """
-OF_THE_PROCESS = {
+PROCESS_CAUSES = {
     "hang()": ("timed-out", "in hang", "training"),
     "1 / 0": ("error", "ZeroDivisionError", "training"),
     "ctypes.string_at(0)": ("crashed", "SIGSEGV", "training"),
@@ -94,13 +94,13 @@ def assert_each_ends_alone(parts, faults, **options):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_fault_of_the_process_ends_only_its_trial_and_is_put_into_words(mode, scripted):
-    assert_each_ends_alone([SCRIPTED], OF_THE_PROCESS, isolation=mode, workers=2, trial_timeout=5)
+    assert_each_ends_alone([SCRIPTED], PROCESS_CAUSES, isolation=mode, workers=2, trial_timeout=5)
 
 
 @pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_so_does_a_fault_of_the_model(mode, tiny_npz):
     # Where a new process is cheap, the process's faults strike under TensorFlow too.
-    faults = OF_THE_PROCESS | OF_THE_MODEL if mode == "fork" else OF_THE_MODEL
+    faults = PROCESS_CAUSES | OF_THE_MODEL if mode == "fork" else OF_THE_MODEL
     assert_each_ends_alone(
         [DENSE, REAL], faults, isolation=mode, workers=1 + (mode != "clear-session"), trial_timeout=12
     )

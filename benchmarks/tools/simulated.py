@@ -19,7 +19,7 @@ from nas_runner.protocol import (
     Training,
     WorthKeeping,
 )
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 
 _SPANS = {"span_seconds": 1.0, "span_process_seconds": 1.0, "span_thread_seconds": 1.0, "canary_seconds": 1e-4}
 
@@ -29,34 +29,34 @@ def warm_up(_):
 
 
 def run(job, channel):
-    task, link, draw = job.task, Link(channel, {}), random.Random(job.task.seed)
-    link.send(Started())
-    link.enter("build")
-    with link.aside("sampler"):
-        params = [link.ask(Call("suggest_float", {"name": name, "low": 0, "high": 1})) for name in "abcde"]
+    task, supervisor, draw = job.task, SupervisorConnection(channel, {}), random.Random(job.task.seed)
+    supervisor.send(Started())
+    supervisor.enter("build")
+    with supervisor.aside("sampler"):
+        params = [supervisor.ask(Call("suggest_float", {"name": name, "low": 0, "high": 1})) for name in "abcde"]
     for event in (
         Built(1000, 3, 1e4, "kind"),
         Measures({"parameters": 1000}, "layer\n" * 20),
         Training("compiled", None, 0),
     ):
-        link.send(event)
-    link.enter("training")
+        supervisor.send(event)
+    supervisor.enter("training")
     pace = float(os.environ["TRIAL_SECONDS"]) * draw.uniform(0.5, 1.5) / task.epochs
     read_at = time.monotonic()
-    link.ask(Reading(None, 0.002, _SPANS))
+    supervisor.ask(Reading(None, 0.002, _SPANS))
     for epoch in range(task.epochs):
         time.sleep(pace)
         best = Best(epoch, loss := sum(params) + 1 / (epoch + 1), {"loss": loss, "val_loss": loss})
-        link.send(Epoch(epoch, pace, pace, 0.0, 10, time.time(), best.metrics))
+        supervisor.send(Epoch(epoch, pace, pace, 0.0, 10, time.time(), best.metrics))
         if (epoch + 1) % math.ceil(task.epochs / 25) == 0:
-            link.send(Report(epoch, loss))
+            supervisor.send(Report(epoch, loss))
             if task.warmup_epochs is not None and epoch >= task.warmup_epochs:
-                link.ask(Call("should_prune", {}))  # and goes on whatever the answer, to last its time
+                supervisor.ask(Call("should_prune", {}))  # and goes on whatever the answer, to last its time
         if (since := time.monotonic() - read_at) > 2 or epoch + 1 == task.epochs:
-            link.ask(Reading(epoch, 0.004 * since, _SPANS))
+            supervisor.ask(Reading(epoch, 0.004 * since, _SPANS))
             read_at = time.monotonic()
-    link.ask(WorthKeeping(best))
-    return Finished(Ending.COMPLETED, best=best, seconds=link.seconds())
+    supervisor.ask(WorthKeeping(best))
+    return Finished(Ending.COMPLETED, best=best, seconds=supervisor.seconds())
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def retrain(
     with Database(Location.parse(storage)) as database, quiet_optuna(), live_view(quiet=quiet):
         stored = database.get(study)
         with database.exclusive(study):
-            retrain.retrain(stored, retrain.Wishes(**given))
+            retrain.retrain(stored, retrain.RetrainOptions(**given))
             test_scores.score_test_data(stored)
     return show(study, storage=storage)
 

@@ -10,7 +10,7 @@ from nas_runner.errors import UsageError
 from nas_runner.health import store_health
 from nas_runner.jobs.script_settings import value_names
 from nas_runner.settings.checks import checked
-from nas_runner.settings.settings import OWN, Settings
+from nas_runner.settings.settings import FROM_SCRIPT, Settings
 from nas_runner.spaces.file import copy_bundled
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
@@ -131,11 +131,14 @@ def optimize(
     """
     workers = workers or (n_jobs if n_jobs > 0 else None)
     options = {name: value for name, value in settings_among(locals()).items() if name in Settings.__annotations__}
-    from nas_runner.tuning.optuna_bridge import Mirror, pickled_objective
+    from nas_runner.tuning.optuna_bridge import StudyBridge, pickled_objective
 
     given = checked(options | {"trials": n_trials, "direction": [way.name for way in study.directions]})
     with quiet_optuna(), pickled_objective(objective) as space:
-        mirror, finished = Mirror(study, callbacks or [], storage), sum(t.state.is_finished() for t in study.trials)
+        bridge, finished = (
+            StudyBridge(study, callbacks or [], storage),
+            sum(t.state.is_finished() for t in study.trials),
+        )
         given |= {
             "space": str(space),
             "metric": study.metric_names or value_names(len(study.directions)),
@@ -144,7 +147,13 @@ def optimize(
         }
         tools = {"sampler": study.sampler, "pruner": study.pruner}
         return _run(
-            Launch.search, mirror.name, mirror.location, given | dict.fromkeys(tools, OWN), quiet, mirror, **tools
+            Launch.search,
+            bridge.name,
+            bridge.location,
+            given | dict.fromkeys(tools, FROM_SCRIPT),
+            quiet,
+            bridge,
+            **tools,
         )
 
 

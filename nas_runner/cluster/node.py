@@ -13,14 +13,14 @@ from pathlib import Path
 from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.slots import slots_for
-from nas_runner.jobs.watch import TICK_SECONDS, Watch
+from nas_runner.jobs.watch import TICK_SECONDS, RunningJob
 from nas_runner.protocol import Finished, Note, Reading, Reply, Sensed, SpaceSource, TrialTask
 from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder, cap_log
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import library_versions
-from nas_runner.telemetry.meter import Meter
-from nas_runner.utils.files import changed_files, published, remove
+from nas_runner.telemetry.meter import ReadingMeter
+from nas_runner.utils.files import atomic_write, changed_files, remove
 
 _WAIT_SECONDS = 0.03  # for news, before the supervisor's orders are looked at again
 Mail = list[tuple[int, object]]  # a job's id, and a message to or from it
@@ -40,7 +40,7 @@ class Stop:
 @dataclass
 class _Trial:
     number: int
-    watch: Watch
+    watch: RunningJob
     sent: dict[Path, int] = field(default_factory=dict)  # the time of each checkpoint that the supervisor has
 
 
@@ -72,7 +72,7 @@ class Node:
         self._isolation = self._stack.enter_context(MODES[DEFAULT_MODE](program))
         self._isolation.wait_until_ready()
         gpus = self._stack.enter_context(Gpus())
-        self._meter = Meter(gpus)
+        self._meter = ReadingMeter(gpus)
         return slots_for(replace(settings, workers=None), gpus, self._isolation, cores)
 
     def exchange(self, orders: Mail) -> tuple[Mail, list[str]]:
@@ -95,7 +95,7 @@ class Node:
 
     def _obey(self, key: int, order: object) -> None:
         if isinstance(order, File):
-            with published(self._folder.path / order.name) as draft:
+            with atomic_write(self._folder.path / order.name) as draft:
                 draft.write_bytes(order.content)
         elif isinstance(order, Job):
             self._start(key, order)
@@ -116,7 +116,7 @@ class Node:
         task = replace(task, checkpoint=folder.checkpoint(number), model=folder.model(number))
         job = Job(task, folder.log(number), folder.stack(number), job.slot)
         worker, limits = self._isolation.start(job), (self._settings.trial_timeout, self._settings.memory_limit)
-        self._trials[key] = _Trial(number, Watch(f"Trial {number}", job, worker, *limits))
+        self._trials[key] = _Trial(number, RunningJob(f"Trial {number}", job, worker, *limits))
         self._meter.begin(worker.pid, job.slot.gpu)
 
     def _news_of(self, trial: _Trial, *, check: bool) -> list[object]:

@@ -24,7 +24,7 @@ from nas_runner.protocol import Call, Ending, Finished, Flush, WorthKeeping
 from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.telemetry.machine import library_versions
-from nas_runner.utils.files import published
+from nas_runner.utils.files import atomic_write
 
 _PART_BYTES = 64 * 2**20
 _ANSWER_SECONDS = 0.1
@@ -132,7 +132,7 @@ class Relay(threading.Thread):
             _log.warning(f"{self.label}: {warning}")
         for key, message in (entry for entry in news if entry[0] in self._channels):
             if isinstance(message, File):
-                with published(self._folder.path / message.name) as draft:
+                with atomic_write(self._folder.path / message.name) as draft:
                     draft.write_bytes(message.content)
             else:
                 self._channels[key].send(message)

@@ -70,7 +70,7 @@ def is_changed_distribution(error: Exception | None) -> bool:
     return any(fault in str(error) for fault in faults)
 
 
-class ThriftyStorage(_CachedStorage):
+class ThrottledCachedStorage(_CachedStorage):
     """Optuna reads every unfinished trial again, several times a trial. With many of them, this does so less often."""
 
     def __init__(self, backend: optuna.storages.RDBStorage) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import filelock
 
-from nas_runner.utils.files import published, remove
+from nas_runner.utils.files import atomic_write, remove
 
 _DESCRIPTION = "entry.json"
 
@@ -37,7 +37,7 @@ class PipelineCache:
         if not self.has(key):
             with filelock.FileLock(self.folder / ".locks" / path.name):
                 if not self.has(key):
-                    with published(path) as draft:
+                    with atomic_write(path) as draft:
                         draft.mkdir()
                         (draft / _DESCRIPTION).write_text(json.dumps(asdict(fill(draft))))
         return path, _read(path)

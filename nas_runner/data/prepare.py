@@ -14,7 +14,7 @@ from nas_runner.data.splits import Array, Split, check_alike, checked_split, lea
 from nas_runner.data.targets import Target, infer_target
 from nas_runner.data.transforms.recipe import fit_recipe
 from nas_runner.errors import UsageError
-from nas_runner.utils.files import published
+from nas_runner.utils.files import atomic_write
 
 _CLASSES_SHOWN = 12
 _TINY_VALIDATION_ROWS = 50
@@ -44,7 +44,7 @@ def prepare(
     train = splits["train"]
     targets = _targets(train, usable.get("train"), options.task or data.task, renumber=bool(file))
     parts = _partitions(splits, usable.get("train"), targets, file, options, notes)
-    with published(folder) as draft:
+    with atomic_write(folder) as draft:
         for index, part in reversed(list(enumerate(parts))):
             (target := partition_folder(draft, index)).mkdir(parents=True, exist_ok=True)
             wanted = {name: split for name, split in splits.items() if name != "test" or index == 0}

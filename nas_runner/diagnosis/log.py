@@ -16,7 +16,7 @@ _LASTING_ADVICE = (
     "Restart the script. If it is fast again, the process was the cause: give each model a fresh one, as nas-runner "
     "does. If not, look in top for steal time (st) and for other programs."
 )
-_PASSING_ADVICE = "Watch top and nvidia-smi during a spell: other programs, steal time, swapping or slow input."
+_PASSING_ADVICE = "RunningJob top and nvidia-smi during a spell: other programs, steal time, swapping or slow input."
 _START_ADVICE = (
     "Look for a large shuffle buffer, data that is loaded inside the epoch, XLA, or arrays baked into the graph."
 )

@@ -12,8 +12,8 @@ from nas_runner.data.prepare import prepare, summarise
 from nas_runner.data.readers.registry import read_file, read_like, read_sample_data
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.runner import Answerer, require_result, run_alone
-from nas_runner.jobs.watch import Watch
+from nas_runner.jobs.runner import FixedParamsResponder, require_result, run_alone
+from nas_runner.jobs.watch import RunningJob
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import FILES, Settings
@@ -29,7 +29,7 @@ class Stages(Protocol):
 
     def mark(self, name: str) -> None: ...
 
-    def observe(self, message: object, watch: Watch) -> None: ...
+    def observe(self, message: object, watch: RunningJob) -> None: ...
 
 
 class DataChanged(UsageError):
@@ -119,7 +119,7 @@ def load(
     )
     job = Job(task, folder.log("data"), folder.stack("data"))
     result = run_alone(
-        "load_data()", job, isolation, Answerer({}, settings.seed), waterfall.observe if waterfall else None
+        "load_data()", job, isolation, FixedParamsResponder({}, settings.seed), waterfall.observe if waterfall else None
     )[-1]
     if result.ending is Ending.ERROR:  # the user's own code is the input at fault
         raise UsageError(f"load_data() failed:\n{result.traceback}")

@@ -26,7 +26,7 @@ class Plan:
     deadline: float | None = None  # by `time.time`
     probe_seconds: float | None = None
 
-    def job(self, number: int, slot: Slot, *, lockstep: bool) -> Job:
+    def job(self, number: int, slot: Slot, *, flush_each_epoch: bool) -> Job:
         settings, folder = self.settings, self.folder
         task = TrialTask(
             space=self.space.source,
@@ -48,13 +48,13 @@ class Plan:
             limits=settings.limits,
             probe_seconds=self.probe_seconds,
             partitions=tuple(range(settings.folds or 1)),
-            lockstep=lockstep,
+            flush_each_epoch=flush_each_epoch,
         )
         return Job(task, folder.log(number), folder.stack(number), slot)
 
     def scratch_job(self, number: int, slot: Slot, scratch: Path, **changes: Any) -> Job:
         """The same, but with one model, no limits, and files of its own in `scratch`."""
-        job = self.job(number, slot, lockstep=False)
+        job = self.job(number, slot, flush_each_epoch=False)
         assert isinstance(job.task, TrialTask)
         scratch.mkdir(parents=True, exist_ok=True)
         own: dict[str, Any] = {"checkpoint": scratch / "checkpoint.npz", "model": scratch / "model.keras"}

@@ -13,18 +13,18 @@ from nas_runner.isolation.base import Isolation, Job, Program, Slot
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.trial_calls import answer_call
-from nas_runner.jobs.watch import TICK_SECONDS, Watch
+from nas_runner.jobs.watch import TICK_SECONDS, RunningJob
 from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, WorthKeeping
 from nas_runner.store.folder import log_tail
 
-Observer = Callable[[object, Watch], None]
+Observer = Callable[[object, RunningJob], None]
 
 
 @dataclass(eq=False)
-class Errand:
+class PendingJob:
     label: str
     job: Callable[[Slot], Job]
-    answerer: "Answerer"
+    responder: "FixedParamsResponder"
     messages: list[Any] = field(default_factory=list)  # up to `Finished`
 
 
@@ -36,10 +36,16 @@ def own_isolation(program: Program) -> Iterator[Isolation]:
 
 
 def run_alone(
-    label: str, job: Job, isolation: Isolation, answerer: "Answerer | None" = None, observe: Observer | None = None
+    label: str,
+    job: Job,
+    isolation: Isolation,
+    responder: "FixedParamsResponder | None" = None,
+    observe: Observer | None = None,
 ) -> list[Any]:
     """A job's messages. `observe` sees each, and None at each tick."""
-    (errand,) = run_all([Errand(label, lambda _: job, answerer or Answerer({}, 0))], [job.slot], isolation, observe)
+    (errand,) = run_all(
+        [PendingJob(label, lambda _: job, responder or FixedParamsResponder({}, 0))], [job.slot], isolation, observe
+    )
     return errand.messages
 
 
@@ -52,16 +58,16 @@ def require_result(label: str, result: Finished, job: Job) -> None:
 
 
 def run_all(
-    errands: Iterable[Errand], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
-) -> Iterator[Errand]:
+    errands: Iterable[PendingJob], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
+) -> Iterator[PendingJob]:
     """Yield each as it ends. No process is used again."""
-    waiting, running = iter(errands), dict[Slot, tuple[Errand, Watch]]()
+    waiting, running = iter(errands), dict[Slot, tuple[PendingJob, RunningJob]]()
     try:
         while True:
             for slot in slots:
                 if slot not in running and (errand := next(waiting, None)):
                     job = errand.job(slot)
-                    running[slot] = (errand, Watch(errand.label, job, isolation.start(job), None, None))
+                    running[slot] = (errand, RunningJob(errand.label, job, isolation.start(job), None, None))
             if not running:
                 return
             deaths = {slot: watch.death() for slot, (_, watch) in running.items()}
@@ -75,11 +81,11 @@ def run_all(
             _end(watch, isolation)
 
 
-def _serve(errand: Errand, watch: Watch, death: Finished | None, observe: Observer | None) -> bool:
+def _serve(errand: PendingJob, watch: RunningJob, death: Finished | None, observe: Observer | None) -> bool:
     arrived = watch.worker.channel.receive_ready() or [death] * bool(death)
     for message in arrived:
         watch.note(message)
-        errand.answerer.answer(message, watch)
+        errand.responder.answer(message, watch)
     errand.messages += arrived
     watch.broken_limit()
     for message in [*arrived, None] if observe else []:
@@ -87,12 +93,12 @@ def _serve(errand: Errand, watch: Watch, death: Finished | None, observe: Observ
     return bool(arrived) and isinstance(arrived[-1], Finished)
 
 
-def _end(watch: Watch, isolation: Isolation) -> None:
+def _end(watch: RunningJob, isolation: Isolation) -> None:
     isolation.end(watch.worker)
     watch.job.stack.unlink(missing_ok=True)
 
 
-class Answerer:
+class FixedParamsResponder:
     """Stands in for the supervisor, with a study in memory. What `params` lacks is drawn at random."""
 
     def __init__(self, params: dict[str, Any], seed: int) -> None:
@@ -100,7 +106,7 @@ class Answerer:
         study.enqueue_trial(params)
         self.trial = study.ask()
 
-    def answer(self, message: object, watch: Watch) -> None:
+    def answer(self, message: object, watch: RunningJob) -> None:
         if isinstance(message, Call):
             watch.worker.channel.send(Reply() if message.name == "study.stop" else answer_call(self.trial, message))
         elif isinstance(message, Flush | Reading | WorthKeeping):

@@ -11,7 +11,7 @@ from nas_runner.jobs.runner import require_result, run_alone
 from nas_runner.protocol import MEASURES, Script, ScriptTask
 from nas_runner.settings.checks import checked
 from nas_runner.settings.direction import direction_of
-from nas_runner.settings.settings import OWN
+from nas_runner.settings.settings import FROM_SCRIPT
 from nas_runner.spaces.file import SpaceFile
 
 _PLAIN = {"builtins": ("set", "frozenset", "range", "slice"), "collections": ("OrderedDict", "defaultdict")}
@@ -25,7 +25,7 @@ def read_script(space: SpaceFile, isolation: Isolation, scratch: Path) -> Script
 
 
 def with_script(given: dict[str, Any], script: Script, space: SpaceFile) -> dict[str, Any]:
-    own = checked(script.options) | dict.fromkeys(script.tools, OWN)
+    own = checked(script.options) | dict.fromkeys(script.tools, FROM_SCRIPT)
     if "timeout" in own:
         own.setdefault("trials", None)
     if not space.source.is_objective:

@@ -1,4 +1,4 @@
-"""Watch one job's process from outside: its death, its time, its memory and its silence."""
+"""RunningJob one job's process from outside: its death, its time, its memory and its silence."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ _SLOW_CHECK_SECONDS = 1.0
 _log = logging.getLogger("nas_runner")
 
 
-class Watch:
+class RunningJob:
     def __init__(
         self, label: str, job: Job, worker: Worker, time_limit: float | None, memory_limit: int | None
     ) -> None:
@@ -86,7 +86,7 @@ class Watch:
         return request_stack(self.worker.pid, self.job.stack, request)
 
 
-class RemoteWatch(Watch):
+class RemoteJob(RunningJob):
     """A cluster's node watches its own trials, and says how they end."""
 
     def broken_limit(self) -> Finished | None:

@@ -16,14 +16,14 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation
 from nas_runner.jobs.ensure_data import ensure_data
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.runner import Answerer, Errand, own_isolation, run_all
+from nas_runner.jobs.runner import FixedParamsResponder, PendingJob, own_isolation, run_all
 from nas_runner.jobs.slots import slots_for
 from nas_runner.protocol import Best, Ending, Epoch, Objective
 from nas_runner.settings import inputs
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
-from nas_runner.utils.files import published
+from nas_runner.utils.files import atomic_write
 from nas_runner.utils.seeds import derive_seed
 
 _CONTEST_SHARE = 0.4  # of a --timeout
@@ -34,7 +34,7 @@ _log = logging.getLogger("nas_runner")
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RetrainOptions:
     top: int = 3
     seeds: int = 3
     trial: int | None = None
@@ -60,7 +60,7 @@ class _Run:
         return self.other_seconds + epochs * self.epoch_seconds
 
 
-def retrain(stored: StoredStudy, wishes: Wishes) -> None:
+def retrain(stored: StoredStudy, wishes: RetrainOptions) -> None:
     began, order = time.time(), stored.ranked()
     if not order or stored.key is None:
         raise UsageError(f"The study '{stored.name}' has no complete trial of nas-runner's to retrain. Search first.")
@@ -80,7 +80,7 @@ def retrain(stored: StoredStudy, wishes: Wishes) -> None:
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         retraining = _Retraining(stored, plan, wishes, isolation, Path(scratch))
         document, members = retraining.run(order[: wishes.top] if wishes.trial is None else [wishes.trial])
-        with published(folder.retrained) as draft:
+        with atomic_write(folder.retrained) as draft:
             draft.mkdir()
             for number, member in enumerate(members):
                 member.rename(draft / f"{number}.keras")
@@ -89,7 +89,9 @@ def retrain(stored: StoredStudy, wishes: Wishes) -> None:
 
 
 class _Retraining:
-    def __init__(self, stored: StoredStudy, plan: Plan, wishes: Wishes, isolation: Isolation, scratch: Path) -> None:
+    def __init__(
+        self, stored: StoredStudy, plan: Plan, wishes: RetrainOptions, isolation: Isolation, scratch: Path
+    ) -> None:
         self._stored, self._plan, self._wishes = stored, plan, wishes
         self._isolation, self._scratch = isolation, scratch
         self._manifest = manifest = Manifest.read(plan.folder.data)
@@ -208,12 +210,12 @@ class _Retraining:
                 plan, slots=[replace(plan.slots[0], threads=sum(slot.threads for slot in plan.slots), cores=())]
             )
 
-        def errand_for(trial: int, name: str, changes: dict[str, Any]) -> Errand:
+        def errand_for(trial: int, name: str, changes: dict[str, Any]) -> PendingJob:
             folder, seed = self._scratch / f"{trial} {name}", derive_seed(plan.settings.seed, "retrain", name)
-            errand = Errand(
+            errand = PendingJob(
                 f"Trial {trial}, {name},",
                 lambda slot: plan.scratch_job(trial, slot, folder, seed=seed, **changes),
-                Answerer(self._stored.params(trial), seed),
+                FixedParamsResponder(self._stored.params(trial), seed),
             )
             trials[errand] = (trial, folder / "model.keras")
             return errand

@@ -13,7 +13,7 @@ from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.errors import UsageError
 from nas_runner.jobs.ensure_data import load, needs_loading
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.runner import Answerer, own_isolation, require_result, run_alone
+from nas_runner.jobs.runner import FixedParamsResponder, own_isolation, require_result, run_alone
 from nas_runner.jobs.slots import slots_for
 from nas_runner.profiling.waterfall import Waterfall
 from nas_runner.protocol import InputPace, Objective
@@ -58,7 +58,7 @@ def profile_trial(stored: StoredStudy, number: int, given: dict[str, Any], began
 def _profile(
     settings: Settings, space: SpaceFile, directory: Path, number: int, params: dict[str, Any], began: float
 ) -> dict[str, Any]:
-    answerer = Answerer(params, settings.seed)
+    responder = FixedParamsResponder(params, settings.seed)
     with tempfile.TemporaryDirectory() as scratch, Gpus() as gpus:
         (folder := StudyFolder(Path(scratch), "profile")).create()
         waterfall = Waterfall(gpus, began)
@@ -71,10 +71,10 @@ def _profile(
             waterfall.mark("process start")
             slots = slots_for(replace(settings, trials=None), gpus, isolation)
             job = Plan(settings, space, folder, slots).scratch_job(number, slots[0], folder.path, **_SHORT)
-            messages = run_alone("The trial", job, isolation, answerer, waterfall.observe)
+            messages = run_alone("The trial", job, isolation, responder, waterfall.observe)
             waterfall.mark(None)
         require_result("The trial", messages[-1], job)
-    record = TrialRecord(answerer.trial, {"run": 0})
+    record = TrialRecord(responder.trial, {"run": 0})
     for message in messages:
         record.note(message)
     rows, seconds = waterfall.rows(), time.time() - began

@@ -12,7 +12,7 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.jobs.ensure_data import needs_loading
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.runner import Answerer, own_isolation, run_alone
+from nas_runner.jobs.runner import FixedParamsResponder, own_isolation, run_alone
 from nas_runner.jobs.slots import make_slots
 from nas_runner.protocol import Epoch
 from nas_runner.settings import inputs
@@ -55,7 +55,7 @@ def _job(stored: StoredStudy, settings: Settings, space: SpaceFile, row: Row, sc
 
 
 def _rerun(row: Row, job: Job, isolation: Isolation) -> dict[str, Any]:
-    messages = run_alone(f"The replay of trial {row['trial']}", job, isolation, Answerer(row["params"], 0))
+    messages = run_alone(f"The replay of trial {row['trial']}", job, isolation, FixedParamsResponder(row["params"], 0))
     seconds = [message.seconds for message in messages if isinstance(message, Epoch)]
     if not seconds:
         raise SearchError(f"Trial {row['trial']} could not be replayed: {messages[-1].reason}")

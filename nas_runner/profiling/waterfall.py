@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 
 from nas_runner.isolation.stacks import place_in
-from nas_runner.jobs.watch import Watch
+from nas_runner.jobs.watch import RunningJob
 from nas_runner.protocol import Finished, Stage
 from nas_runner.telemetry import process
 from nas_runner.telemetry.gpu import Gpus
@@ -58,7 +58,7 @@ class Waterfall:
         size = max(process.anonymous_bytes(pid) or 0 for pid in pids)
         self._begin(Stage(name or "", time.time(), cpu, size / 1e6), by_the_job=False)
 
-    def observe(self, message: object, watch: Watch) -> None:
+    def observe(self, message: object, watch: RunningJob) -> None:
         if isinstance(message, Stage):
             self._begin(message, by_the_job=True)
         elif isinstance(message, Finished):
@@ -92,7 +92,7 @@ class Waterfall:
             row.memory_mb = max(row.memory_mb or 0, stage.memory_mb)
         self._stage, self._by_the_job = stage, by_the_job
 
-    def _sample(self, stage: Stage, watch: Watch) -> None:
+    def _sample(self, stage: Stage, watch: RunningJob) -> None:
         row, pid = self._rows[stage.name], watch.worker.pid
         self._sampled_at = time.time()
         row.memory_mb = max(row.memory_mb or 0, watch.memory / 1e6)

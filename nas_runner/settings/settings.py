@@ -17,12 +17,12 @@ _FIXED = (
     *("metric", "direction", "seed", "validation_split", "task", "target", "drop", "na_value", "split", "group"),
     *("window", "horizon", "folds", "max_params", "max_latency_ms"),
 )
-OWN = "script"  # as the sampler or the pruner of a study whose script brings its own
+FROM_SCRIPT = "script"  # as the sampler or the pruner of a study whose script brings its own
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
 _DEFAULT_WARMUP_STEPS = 150
 FILES = ("data", "validation_data", "test_data")
-OF_THE_HOST = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
+HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 
 
 @dataclass(frozen=True)

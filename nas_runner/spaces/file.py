@@ -14,7 +14,7 @@ from nas_runner.errors import UsageError, list_choices
 from nas_runner.isolation.base import Program
 from nas_runner.protocol import SpaceSource
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
-from nas_runner.utils.files import output_file, published
+from nas_runner.utils.files import atomic_write, output_file
 
 _PACKAGE = Path(__file__).parents[1]
 _IMAGE_LAYERS = re.compile(rb"Conv[23]D|keras\.applications")
@@ -106,7 +106,7 @@ class SpaceFile:
         return digest_of(reached, neighbours_of(ast.Module(reached, []), self.source.path))
 
     def copy_to(self, folder: Path) -> None:
-        with published(folder) as draft:
+        with atomic_write(folder) as draft:
             for name, content in ({self.source.path.name: self.source.text.encode()} | self.neighbours).items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)

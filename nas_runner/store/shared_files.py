@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.tables import files
-from nas_runner.utils.files import published, remove
+from nas_runner.utils.files import atomic_write, remove
 
 _PART_BYTES = 32 * 2**20
 
@@ -48,7 +48,7 @@ class SharedFiles:
         with self.turn():
             for file in (found := self.listed(path)):
                 parts = sa.select(files.c.content).filter_by(study=self._key, name=self._name(file))
-                with self._server.connect() as connection, published(file) as draft, draft.open("wb") as output:
+                with self._server.connect() as connection, atomic_write(file) as draft, draft.open("wb") as output:
                     output.writelines(connection.scalars(parts.order_by(files.c.part)))
         return found
 

@@ -22,7 +22,7 @@ class _Totals:
     host: dict[str, float]
 
 
-class Meter:
+class ReadingMeter:
     """Counters become amounts or shares over the time since the same trial's last reading."""
 
     def __init__(self, gpus: Gpus) -> None:

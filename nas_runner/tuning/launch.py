@@ -16,7 +16,7 @@ from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.script_settings import read_script, script_tools, with_script
 from nas_runner.protocol import MEASURES, Script
 from nas_runner.settings import inputs
-from nas_runner.settings.settings import OF_THE_HOST, OWN, Settings
+from nas_runner.settings.settings import FROM_SCRIPT, HOST_SETTINGS, Settings
 from nas_runner.spaces.file import SpaceFile, split_entry
 from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
@@ -125,7 +125,7 @@ class Launch(ExitStack):
             origin.edited = True
         origin.move_to(stored.location.home)
         if self._script:
-            wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == OWN]
+            wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == FROM_SCRIPT]
             self._request.tools = script_tools(self._script, wanted)
             if "sampler" in self._request.tools and (any(stored.optuna.state_counts().values()) or stored.live_runs()):
                 self._request.tools["sampler"].reseed_rng()  # or a seeded one would draw its first trials again
@@ -153,7 +153,7 @@ class Launch(ExitStack):
         if given.get("trials") and has_run:  # a new total is to be reached, whatever the last time limit
             given = {"timeout": None} | given
         if stored.location.is_shared:  # another host's choices need not suit this one
-            earlier = replace(earlier, **dict.fromkeys(OF_THE_HOST))  # type: ignore[arg-type]
+            earlier = replace(earlier, **dict.fromkeys(HOST_SETTINGS))  # type: ignore[arg-type]
         settings = inputs.follow_files(earlier.merged(given), inputs.origin_of(stored), stored, given)
         settings = replace(
             settings, space=earlier.space if space.source.path.is_relative_to(stored.folder.path) else space.name

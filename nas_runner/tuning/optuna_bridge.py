@@ -41,7 +41,7 @@ def pickled_objective(objective: Any) -> Iterator[Path]:
         yield path
 
 
-class Mirror(Listener):
+class StudyBridge(Listener):
     """A study in a database is run where it is. Any other is copied to `storage`, and its trials are copied back."""
 
     def __init__(self, study: optuna.Study, callbacks: Iterable[Callback], storage: str) -> None:

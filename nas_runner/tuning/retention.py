@@ -15,7 +15,7 @@ _SHARE_OF_A_LEASE = 0.25  # between two copies of a checkpoint to the server
 _NEWCOMER = 2**62
 
 
-class Keeper:
+class ModelRetention:
     def __init__(self, stored: StoredStudy, settings: Settings) -> None:
         self.top: list[tuple[int, float]] = []
         self._stored, self._settings = stored, settings

@@ -26,11 +26,11 @@ from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import describe_machine, library_versions
-from nas_runner.telemetry.meter import Meter
+from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.telemetry.probe import run_probe
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.remedies.outage import await_database, is_passing
-from nas_runner.tuning.study_writer import Ledger
+from nas_runner.tuning.study_writer import StudyWriter
 
 _PROBE_SECONDS = 0.03
 _log = logging.getLogger("nas_runner")
@@ -89,9 +89,9 @@ def run_study(
             try:
                 run = stored.begin_run(settings=in_force, **description)
                 with (lease := stored.lease(run, settings.lease)) or nullcontext():
-                    ledger = Ledger(stored, settings, run, request.tools)
-                    ledger.enqueue(request.enqueue)
-                    Supervisor(plan, ledger, isolation, Meter(gpus), request.listeners, interrupts).run(lost_run)
+                    writer = StudyWriter(stored, settings, run, request.tools)
+                    writer.enqueue(request.enqueue)
+                    Supervisor(plan, writer, isolation, ReadingMeter(gpus), request.listeners, interrupts).run(lost_run)
                 break
             except (LeaseLost, *STORAGE_ERRORS) as error:
                 if not stored.location.is_shared or not is_passing(error):

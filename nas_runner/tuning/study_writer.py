@@ -21,7 +21,7 @@ from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
-from nas_runner.tuning.retention import Keeper
+from nas_runner.tuning.retention import ModelRetention
 from nas_runner.tuning.samplers.brute_force import is_exhausted
 from nas_runner.tuning.samplers.seeded import make_sampler
 from nas_runner.tuning.trial_record import TrialRecord
@@ -33,10 +33,10 @@ class TrialGone(Exception):
     """Someone else has finished or deleted the trial, in the dashboard perhaps."""
 
 
-class Ledger:
+class StudyWriter:
     def __init__(self, stored: StoredStudy, settings: Settings, run: int, tools: dict[str, Any]) -> None:
         """`tools` may hold a script's own sampler and pruner."""
-        self.stored, self.keeper = stored, Keeper(stored, settings)
+        self.stored, self.retention = stored, ModelRetention(stored, settings)
         self.stopped = False  # by the sampler or an objective
         self._settings, self._run = settings, run
         endings = {row["trial"]: row["ending"] for row in stored.rows(tables.trials, ["architecture"]) if row["ending"]}
@@ -44,7 +44,7 @@ class Ledger:
         direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
         sampler = make_sampler(settings.sampler, settings.seed, self._failed, direction, tools.get("sampler"))
         pruner = tools.get("pruner") or make_pruner(settings)
-        self._storage = private.ThriftyStorage(stored.storage)
+        self._storage = private.ThrottledCachedStorage(stored.storage)
         self._study = optuna.load_study(study_name=stored.name, storage=self._storage, sampler=sampler, pruner=pruner)
         self._pruners_view = private.with_one_objective(self._study, direction)
         self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
@@ -91,7 +91,7 @@ class Ledger:
             record = TrialRecord(trial, earlier | unfinished | {"run": self._run, "phase": "start"})
             self.flush([record])
         if earlier:
-            self.keeper.fetch_checkpoints(record.number)
+            self.retention.fetch_checkpoints(record.number)
         return record
 
     def is_exhausted(self) -> bool:
@@ -131,7 +131,7 @@ class Ledger:
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])
-        self.keeper.share_checkpoints(record.number, at_once=True)
+        self.retention.share_checkpoints(record.number, at_once=True)
         with suppress(TrialGone), self._own_trial():
             self.stored.set_waiting(record.number)
 
@@ -157,13 +157,13 @@ class Ledger:
         cap_log(folder.log(number))
         if result.ending.is_failure:
             record.row["log_tail"] = log_tail(folder.log(number))
-        self.keeper.settle_files(number, keep_model=result.ending.has_result)
+        self.retention.settle_files(number, keep_model=result.ending.has_result)
         self.flush([record])
         if record.has_earlier_epochs:
             self.stored.drop_epochs(number, record.row["epochs"] or 0)
         if result.ending is not Ending.ENDED_ELSEWHERE:
             self._tell(record, result)
-        self.keeper.clear_up(number)
+        self.retention.clear_up(number)
         return result
 
     def ended_elsewhere(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
@@ -186,7 +186,7 @@ class Ledger:
         with self._own_trial(), private.stoppable(self._study):
             if result.ending.has_result and result.best:
                 self._study.tell(record.trial, values := result.best.values(self._settings.metric))
-                self.keeper.add(record.number, values)
+                self.retention.add(record.number, values)
             else:
                 self._study.tell(record.trial, state=TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED)
             self.stopped |= private.was_stopped(self._study)
@@ -198,8 +198,8 @@ class Ledger:
         if type(pruner) not in NEED_ONLY_REPORTS or record.has_earlier_epochs:
             self._save_reports([record])
             return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
-        if self._complete is None or self._complete[0] != self.keeper.count:
-            self._complete = (self.keeper.count, self._study.get_trials(False, [TrialState.COMPLETE]))
+        if self._complete is None or self._complete[0] != self.retention.count:
+            self._complete = (self.retention.count, self._study.get_trials(False, [TrialState.COMPLETE]))
         trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=record.reports)
         return pruner.prune(private.with_trials(self._pruners_view, self._complete[1]), trial)
 

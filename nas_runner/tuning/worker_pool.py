@@ -8,8 +8,8 @@ from multiprocessing.connection import wait
 
 from nas_runner.isolation.base import Isolation, Slot
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.watch import TICK_SECONDS, RemoteWatch, Watch
-from nas_runner.telemetry.meter import Meter
+from nas_runner.jobs.watch import TICK_SECONDS, RemoteJob, RunningJob
+from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.tuning.trial_record import TrialRecord
 
 _MOST_CHECKS_A_TICK = 16
@@ -20,14 +20,14 @@ _HELD_UP_SECONDS = 0.3
 class Running:
     record: TrialRecord
     slot: Slot
-    watch: Watch
+    watch: RunningJob
     checked_at: float = 0.0
 
 
-class Crew:
-    def __init__(self, plan: Plan, isolation: Isolation, meter: Meter) -> None:
+class WorkerPool:
+    def __init__(self, plan: Plan, isolation: Isolation, meter: ReadingMeter) -> None:
         self.running: list[Running] = []
-        self.company: dict[int, int] = {}  # the most workers allowed until this trial is over
+        self.concurrency_caps: dict[int, int] = {}  # the most workers allowed until this trial is over
         self.newest = 0
         self._plan, self._isolation, self._meter = plan, isolation, meter
         self._last_jobs: dict[Slot, tuple[int, int]] = {}  # each slot's process, and the trials that it has run
@@ -38,7 +38,7 @@ class Crew:
 
     def free_slot(self) -> Slot | None:
         slots = self._plan.slots if (cluster := self._isolation.slots()) is None else cluster
-        if len(self.running) >= min([len(slots), *self.company.values()]):
+        if len(self.running) >= min([len(slots), *self.concurrency_caps.values()]):
             return None
         taken = {running.slot for running in self.running}
         return next((slot for slot in slots if slot not in taken), None)
@@ -46,11 +46,11 @@ class Crew:
     def start(self, record: TrialRecord, slot: Slot) -> None:
         settings, job = (
             self._plan.settings,
-            self._plan.job(record.number, slot, lockstep=bool(record.row["runner_deaths"])),
+            self._plan.job(record.number, slot, flush_each_epoch=bool(record.row["runner_deaths"])),
         )
-        with self.excused():  # a new template takes seconds
+        with self.timeouts_paused():  # a new template takes seconds
             worker = self._isolation.start(job)
-        kind = RemoteWatch if slot.node else Watch
+        kind = RemoteJob if slot.node else RunningJob
         watch = kind(f"Trial {record.number}", job, worker, settings.trial_timeout, settings.memory_limit)
         self.running.append(Running(record, slot, watch))
         if not slot.node:
@@ -78,7 +78,7 @@ class Crew:
         return due
 
     @contextmanager
-    def excused(self) -> Iterator[None]:
+    def timeouts_paused(self) -> Iterator[None]:
         """If the supervisor is held up in here, trials that wait for it are not charged the time."""
         began = time.monotonic()
         yield

@@ -11,7 +11,7 @@ from nas_runner.errors import UsageError, causes
 
 
 @contextmanager
-def published(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Give a draft path to write a file or folder at, and move it to `path` once it is whole."""
     draft = path.with_name(f".draft-{path.name}")  # Keras insists on the suffix
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ def published(path: Path) -> Iterator[Path]:
 def output_file(path: Path) -> Iterator[Path]:
     """The same for a file that the user has named, and so can name better."""
     try:
-        with published(path) as draft:
+        with atomic_write(path) as draft:
             yield draft
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None

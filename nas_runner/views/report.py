@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from nas_runner.settings.checks import flag
-from nas_runner.settings.settings import OWN, Settings
+from nas_runner.settings.settings import FROM_SCRIPT, Settings
 from nas_runner.store import tables
 from nas_runner.store.ranking import pareto_front
 from nas_runner.store.study import Row, StoredStudy
@@ -124,7 +124,7 @@ def _repeating_command(study: dict[str, Any]) -> str | None:
         return None
     usual, words = asdict(Settings("", seed=-1)), []
     for name, value in (settings | {"space": ""}).items():
-        if value != usual[name] and value not in (None, OWN):
+        if value != usual[name] and value not in (None, FROM_SCRIPT):
             for entry in value if isinstance(value, list) else [value]:
                 words += [flag(name)] if entry is True else [f"{flag(name)}={entry}"]
     return command("search", settings["space"], study["storage"], f"--study={study['study']}-again", *words)

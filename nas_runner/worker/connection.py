@@ -12,7 +12,7 @@ from nas_runner.protocol import Phase, Reply, Stage
 from nas_runner.telemetry.process import anonymous_bytes
 
 
-class Link:
+class SupervisorConnection:
     def __init__(self, channel: Channel, seconds: dict[str, float], *, is_profiled: bool = False) -> None:
         self.phase, self._stage, self.is_profiled = "start", "process start", is_profiled
         self._channel = channel

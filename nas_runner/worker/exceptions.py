@@ -45,10 +45,10 @@ def one_line(error: BaseException) -> str:
 
 def users_traceback(error: BaseException, space: Path) -> str:
     report = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = report
-    while link is not None:
-        link.stack[:] = [frame for frame in link.stack if not _is_ours(Path(frame.filename), space)]
-        link = link.__cause__ or link.__context__
+    cause: traceback.TracebackException | None = report
+    while cause is not None:
+        cause.stack[:] = [frame for frame in cause.stack if not _is_ours(Path(frame.filename), space)]
+        cause = cause.__cause__ or cause.__context__
     return "".join(report.format()).rstrip()[-_LONGEST_TRACEBACK:]
 
 

@@ -10,27 +10,27 @@ from nas_runner.data.prepare import Stream, prepare
 from nas_runner.errors import UsageError
 from nas_runner.protocol import DataTask, Ending, Finished
 from nas_runner.worker.adapters.importing import Space, import_space
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.caching import open_split
 from nas_runner.worker.pipelines.datasets import look_at
 from nas_runner.worker.proxy import ProxyTrial
 
 
-def load_data(task: DataTask, link: Link) -> Finished:
+def load_data(task: DataTask, supervisor: SupervisorConnection) -> Finished:
     space = import_space(task.space)
     load = space.function("load_data")
     if load is None:
         raise UsageError(f"{task.space.path.name} has no load_data(). Add one, or pass --data FILE.")
-    link.enter("data", "load_data")
+    supervisor.enter("data", "load_data")
     keras.utils.set_random_seed(task.options.seed)
     data = _as_data(load())
     streams = {
-        name: _as_stream(split, space, name, ProxyTrial(link, 0))
+        name: _as_stream(split, space, name, ProxyTrial(supervisor, 0))
         for name in ("train", "validation", "test")
         if callable(split := getattr(data, name))
     }
     changes: dict[str, Any] = streams
-    link.mark("conversion")
+    supervisor.mark("conversion")
     prepare(
         replace(data, **changes),
         task.folder,

@@ -24,7 +24,7 @@ from nas_runner.protocol import (
     Started,
     TrialTask,
 )
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -49,17 +49,19 @@ def warm_up(source: SpaceSource | None) -> bool:
 
 def run(job: Job, channel: Channel) -> Finished:
     task = job.task
-    link = Link(channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=getattr(task, "profiled", False))
+    supervisor = SupervisorConnection(
+        channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=getattr(task, "profiled", False)
+    )
     try:
-        link.enter("import")
+        supervisor.enter("import")
         import_keras()
-        link.send(Started())
-        result = _do(task, link)
+        supervisor.send(Started())
+        result = _do(task, supervisor)
     except BaseException as error:
         space = getattr(task, "space", None)
-        result = describe_exception(error, link.phase, space.path if space else Path())
-    link.mark("process start")
-    return Finished(result.ending, result.reason, result.traceback, result.best, link.seconds())
+        result = describe_exception(error, supervisor.phase, space.path if space else Path())
+    supervisor.mark("process start")
+    return Finished(result.ending, result.reason, result.traceback, result.best, supervisor.seconds())
 
 
 @contextmanager
@@ -73,7 +75,7 @@ def _no_gpus() -> Iterator[None]:
         os.environ.update({} if earlier is None else {name: earlier})
 
 
-def _do(task: object, link: Link) -> Finished:
+def _do(task: object, supervisor: SupervisorConnection) -> Finished:
     from nas_runner.compat import iterator_closing
     from nas_runner.worker import load_data, runtime, serving, trial
     from nas_runner.worker.adapters import importing
@@ -82,17 +84,17 @@ def _do(task: object, link: Link) -> Finished:
     iterator_closing.close_iterators_promptly()
     match task:
         case TrialTask():
-            with caching.using(task.cache, link):
-                return trial.run_trial(task, link)
+            with caching.using(task.cache, supervisor):
+                return trial.run_trial(task, supervisor)
         case DataTask():
-            with caching.using(task.cache, link):
-                return load_data.load_data(task, link)
+            with caching.using(task.cache, supervisor):
+                return load_data.load_data(task, supervisor)
         case ScriptTask():
-            link.send(importing.import_space(task.space).captured.describe(link))
+            supervisor.send(importing.import_space(task.space).captured.describe(supervisor))
         case ExportTask():
-            serving.export(task, link)
+            serving.export(task, supervisor)
         case PredictTask():
-            serving.predict(task, link)
+            serving.predict(task, supervisor)
         case GpuTask():
             runtime.require_gpu()
     return Finished(Ending.COMPLETED)

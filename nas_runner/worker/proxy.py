@@ -9,7 +9,7 @@ import numpy as np
 from optuna.trial import BaseTrial
 
 from nas_runner.protocol import Call, Report
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 
 _OF_THE_STUDY = (
     *("study_name", "direction", "directions", "user_attrs", "trials"),
@@ -18,8 +18,8 @@ _OF_THE_STUDY = (
 
 
 class ProxyTrial(BaseTrial):
-    def __init__(self, link: Link, number: int) -> None:
-        self._link = link
+    def __init__(self, supervisor: SupervisorConnection, number: int) -> None:
+        self._supervisor = supervisor
         self._number = number
 
     def suggest_float(self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False) -> Any:
@@ -50,7 +50,7 @@ class ProxyTrial(BaseTrial):
     def report(self, value: float, step: int) -> None:
         if int(step) < 0:
             raise ValueError(f"The step of a report cannot be negative, but is {step}.")
-        self._link.send(Report(int(step), float(value)))
+        self._supervisor.send(Report(int(step), float(value)))
 
     def should_prune(self) -> bool:
         return bool(self._call("should_prune"))
@@ -67,44 +67,44 @@ class ProxyTrial(BaseTrial):
 
     @property
     def study(self) -> "ProxyStudy":
-        return ProxyStudy(self._link)
+        return ProxyStudy(self._supervisor)
 
     @property
     def params(self) -> dict[str, Any]:
-        return dict(self._link.ask(Call("params")))
+        return dict(self._supervisor.ask(Call("params")))
 
     @property
     def distributions(self) -> dict[str, Any]:
-        return dict(self._link.ask(Call("distributions")))
+        return dict(self._supervisor.ask(Call("distributions")))
 
     @property
     def user_attrs(self) -> dict[str, Any]:
-        return dict(self._link.ask(Call("user_attrs")))
+        return dict(self._supervisor.ask(Call("user_attrs")))
 
     @property
     def constraints(self) -> dict[str, float]:
-        return dict(self._link.ask(Call("constraints")))
+        return dict(self._supervisor.ask(Call("constraints")))
 
     @property
     def datetime_start(self) -> datetime.datetime | None:
-        started: datetime.datetime | None = self._link.ask(Call("datetime_start"))
+        started: datetime.datetime | None = self._supervisor.ask(Call("datetime_start"))
         return started
 
     def _call(self, method: str, /, **arguments: Any) -> Any:
         # Through JSON, since unpickling a user's object would import their code into the supervisor.
         call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
-        with self._link.aside("sampler"):
-            return self._link.ask(call)
+        with self._supervisor.aside("sampler"):
+            return self._supervisor.ask(call)
 
 
 class ProxyStudy:
     """What an objective may read of its study."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, supervisor: SupervisorConnection) -> None:
+        self._supervisor = supervisor
 
     def stop(self) -> None:
-        self._link.ask(Call("study.stop", {}))
+        self._supervisor.ask(Call("study.stop", {}))
 
     def get_trials(self, deepcopy: bool = True, states: Any = None) -> list[Any]:
         return [trial for trial in self.trials if states is None or trial.state in states]
@@ -112,7 +112,7 @@ class ProxyStudy:
     def __getattr__(self, name: str) -> Any:
         if name not in _OF_THE_STUDY:
             raise AttributeError(f"trial.study has no '{name}' under nas-runner. It has: {', '.join(_OF_THE_STUDY)}.")
-        return self._link.ask(Call(f"study.{name}"))
+        return self._supervisor.ask(Call(f"study.{name}"))
 
 
 def _as_json(value: Any) -> Any:

@@ -16,15 +16,15 @@ from nas_runner.data.transforms.recipe import Feature, Recipe, input_names
 from nas_runner.errors import UsageError
 from nas_runner.protocol import ExportTask, PredictTask, Progress, SpaceSource
 from nas_runner.worker.adapters.importing import import_space
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
 
 _BATCH = 256
 _UNSEEN = "\N{REPLACEMENT CHARACTER}unseen"
 
 
-def export(task: ExportTask, link: Link) -> None:
-    link.enter("saving")
+def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
+    supervisor.enter("saving")
     manifest = Manifest.from_dict(task.data) if task.data else None
     members = [_load(path, task.space) for path in task.models]
     known = getattr(members[0], "inputs", None) or []
@@ -45,8 +45,8 @@ def export(task: ExportTask, link: Link) -> None:
     keras.Model(inputs, output).save(task.output)
 
 
-def predict(task: PredictTask, link: Link) -> None:
-    link.enter("validation")
+def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
+    supervisor.enter("validation")
     models = [_load(path, task.space) for path in task.models]
     x = map_leaves(lambda path: np.load(path, mmap_mode="r"), task.x)
     rows = np.load(task.rows) if task.rows else np.arange(len(keras.tree.flatten(x)[0]))
@@ -55,7 +55,7 @@ def predict(task: PredictTask, link: Link) -> None:
         chosen = window_rows(rows[start : start + _BATCH], task.window)
         batch = map_leaves(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
         outputs.append(np.mean([model.predict_on_batch(batch) for model in models], axis=0))
-        link.send(Progress())
+        supervisor.send(Progress())
     np.save(task.output, np.concatenate(outputs))
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import keras
 
 from nas_runner.protocol import MEASURES, Best, Ending, Finished, Measures, Objective, Training, TrialTask, WorthKeeping
-from nas_runner.utils.files import is_disk_full, published
-from nas_runner.worker.connection import Link
+from nas_runner.utils.files import atomic_write, is_disk_full
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.compiled import build_optimizer
 from nas_runner.worker.fit.feeds import first_inputs
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.fit.recorder import Lap, Recorder
+from nas_runner.worker.fit.recorder import FitRun, Recorder
 from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.latency import latency_ms, one_sample
 from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
@@ -27,11 +27,11 @@ _DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that
 
 
 class Session:
-    def __init__(self, task: TrialTask, link: Link, sensors: Sensors) -> None:
-        self.task, self.link, self.sensors = task, link, sensors
-        self.trial = ProxyTrial(link, task.number)
+    def __init__(self, task: TrialTask, supervisor: SupervisorConnection, sensors: Sensors) -> None:
+        self.task, self.supervisor, self.sensors = task, supervisor, sensors
+        self.trial = ProxyTrial(supervisor, task.number)
         self.epochs_done = 0
-        self._laps = 0
+        self._fit_runs = 0
         self._measures: dict[str, float] = {}
         self._sample: Any = None
 
@@ -40,10 +40,10 @@ class Session:
         if not model.built:  # a subclassed model, or one with no `Input`
             model(first_inputs(feed))
         build_optimizer(model)
-        if self._laps and not self.task.space.is_objective:
+        if self._fit_runs and not self.task.space.is_objective:
             return  # another fold of the same model
         self._sample = one_sample(model, feed)
-        self.link.send(describe_model(model))
+        self.supervisor.send(describe_model(model))
         self._record(size_of(model), architecture_of(model))
         if "latency_ms" in (*self.task.metrics, *self.task.limits):
             self._record(self._latency(model))
@@ -65,24 +65,24 @@ class Session:
         initial_epoch: int = 0,
         target_scale: float | None = None,
     ) -> Recorder:
-        """Each call is a lap with a checkpoint of its own, and the trial's epochs are numbered on through them."""
-        task, link = self.task, self.link
-        path = task.checkpoint.with_suffix(f".{self._laps}.npz") if self._laps else task.checkpoint
-        lap = Lap(objective, path, self.epochs_done - initial_epoch, self._laps == 0, target_scale)
-        self._laps += 1
+        """Each call is a run with a checkpoint of its own, and the trial's epochs are numbered on through them."""
+        task, supervisor = self.task, self.supervisor
+        path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
+        fit_run = FitRun(objective, path, self.epochs_done - initial_epoch, self._fit_runs == 0, target_scale)
+        self._fit_runs += 1
         checkpoint = Checkpoint.read(path, model)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
-        link.send(Training(trainer.name, trainer.reason, lap.offset + first_epoch, checkpoint is not None))
+        supervisor.send(Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None))
         if trainer.name == "compiled":
-            link.enter("training", "first step")
-        meter = InputMeter(model, pipeline, link, self.sensors) if trainer.name == "fit" else None
-        recorder = Recorder(task, lap, options, link, self.sensors, meter, checkpoint)
+            supervisor.enter("training", "first step")
+        meter = InputMeter(model, pipeline, supervisor, self.sensors) if trainer.name == "fit" else None
+        recorder = Recorder(task, fit_run, options, supervisor, self.sensors, meter, checkpoint)
         try:
             trainer.train(recorder.callbacks(), recorder, first_epoch)
             if meter and task.profiled and pipeline:
                 meter.report_pace(pipeline.in_batches(options.batch_size))
         finally:
-            self.epochs_done = max(self.epochs_done, lap.offset + recorder.epoch + 1)
+            self.epochs_done = max(self.epochs_done, fit_run.offset + recorder.epoch + 1)
             if meter:
                 meter.remove()
         return recorder
@@ -97,13 +97,13 @@ class Session:
         if absent := [name for name in self.task.metrics if not math.isfinite(metrics.get(name, math.nan))]:
             raise TrialEnded(Ending.DIVERGED, f"it has no finite {absent[0]}")
         best = replace(best, metrics=metrics, value=metrics[self.task.metrics[0]] if self.task.metrics else best.value)
-        self.link.enter("saving")
-        if model and self.link.ask(WorthKeeping(best)):
+        self.supervisor.enter("saving")
+        if model and self.supervisor.ask(WorthKeeping(best)):
             reason = self._save(model)
         return Finished(ending, reason, best=best)
 
     def _latency(self, model: Any) -> dict[str, float]:
-        with self.link.aside("telemetry"):
+        with self.supervisor.aside("telemetry"):
             try:
                 return {"latency_ms": latency_ms(model, self._sample, self.task.probe_seconds)}
             except Exception as error:
@@ -112,7 +112,7 @@ class Session:
 
     def _record(self, measures: dict[str, float], architecture: str | None = None) -> None:
         self._measures |= measures
-        self.link.send(Measures(measures, architecture))
+        self.supervisor.send(Measures(measures, architecture))
         for name, most in self.task.limits.items():
             if measures.get(name, 0) > most:
                 # By how much it misses shows the sampler the way back.
@@ -124,7 +124,7 @@ class Session:
     def _save(self, model: Any) -> str | None:
         """Returns the problem if there was one: the score still stands."""
         try:
-            with published(self.task.model) as draft:
+            with atomic_write(self.task.model) as draft:
                 model.save(draft)
         except Exception as error:
             if is_disk_full(error):

@@ -12,7 +12,7 @@ from nas_runner.protocol import Best, Ending, Finished, Flush, TrialTask
 from nas_runner.worker import runtime
 from nas_runner.worker.adapters.importing import Space, import_space
 from nas_runner.worker.adapters.scripts import run_objective, run_tuner_fit
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.choose import choose_trainer
 from nas_runner.worker.fit.feeds import open_feeds
 from nas_runner.worker.fit.options import checked_options
@@ -21,23 +21,23 @@ from nas_runner.worker.measure.sensors import Sensors
 from nas_runner.worker.session import Session, check_model
 
 
-def run_trial(task: TrialTask, link: Link) -> Finished:
+def run_trial(task: TrialTask, supervisor: SupervisorConnection) -> Finished:
     runtime.limit_threads(task.threads)
     if task.profiled:
-        mark_model_loading(link)
+        mark_model_loading(supervisor)
     space = import_space(task.space)
-    link.enter("start", "device set-up")
-    with Sensors(link) as sensors:
+    supervisor.enter("start", "device set-up")
+    with Sensors(supervisor) as sensors:
         with sensors.span():
             if space.trials:
                 runtime.clear_session(space.dtype_policy)
             runtime.start(task.seed)
         sensors.read(None)
         space.trials += 1
-        link.enter("build")
-        if task.lockstep:
-            link.ask(Flush())
-        session = Session(task, link, sensors)
+        supervisor.enter("build")
+        if task.flush_each_epoch:
+            supervisor.ask(Flush())
+        session = Session(task, supervisor, sensors)
         if task.space.is_objective:
             return run_objective(space, session)
         if task.space.kind == "tuner" and (space.captured.has_own_fit or not task.data.exists()):
@@ -60,19 +60,19 @@ def _run_space(space: Space, session: Session) -> Finished:
 
 
 def _train(space: Space, session: Session, partition: int) -> tuple[Any, Recorder]:
-    task, link, trial = session.task, session.link, session.trial
+    task, supervisor, trial = session.task, session.supervisor, session.trial
     folder = partition_folder(task.data, partition)
     manifest = Manifest.read(folder)
     if manifest is None:
         raise UsageError(f"The study's copy of its data is gone from {folder}. Resume to load it again.")
-    link.enter("build")
+    supervisor.enter("build")
     rows = manifest.rows.get("train")
     rows = rows and rows + manifest.rows.get("validation", 0) * task.all_data
     spec = make_spec(manifest.input_shape, manifest.targets, rows, task.epochs)
     check_model(model := space.build(trial, spec))
     options = checked_options(space.fit_options(trial, spec), task.epochs, epochs_are_default=task.epochs_are_default)
 
-    link.enter("data", "open data")
+    supervisor.enter("data", "open data")
     feeds = open_feeds(folder, manifest, space, options, trial, task.seed)
     feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None) if task.all_data else feeds
     if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
@@ -80,8 +80,8 @@ def _train(space: Space, session: Session, partition: int) -> tuple[Any, Recorde
         raise UsageError(no_validation_data(task.objective.metric))
     session.admit(model, feeds.train)
 
-    link.enter("trace")
+    supervisor.enter("trace")
     with session.sensors.span():
-        trainer = choose_trainer(model, feeds, options, link.mark)
+        trainer = choose_trainer(model, feeds, options, supervisor.mark)
     scale = getattr(manifest.targets, "scale", None)
     return model, session.train(model, trainer, options, feeds.pipeline, task.objective, target_scale=scale)

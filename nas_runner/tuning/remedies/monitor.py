@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.finding import OF_THE_HOST, OF_THE_PROCESS, Cause, Finding
+from nas_runner.diagnosis.finding import HOST_CAUSES, PROCESS_CAUSES, Cause, Finding
 from nas_runner.diagnosis.study import find_all
 from nas_runner.store import tables
 from nas_runner.store.frames import evidence_frames
@@ -73,12 +73,12 @@ class Monitor:
     def slow_host(self, node: str | None = None) -> Finding | None:
         """With a `node`, only if that is the slow one."""
         there = {row["trial"] for row, _ in (*self._first, *self._latest) if node in (None, row["host"])}
-        found = (finding for finding in self.findings if finding.ongoing and finding.cause in OF_THE_HOST)
+        found = (finding for finding in self.findings if finding.ongoing and finding.cause in HOST_CAUSES)
         return next((finding for finding in found if node is None or there.intersection(finding.trials)), None)
 
-    def worn_process(self, trial: int) -> Finding | None:
+    def degraded_process(self, trial: int) -> Finding | None:
         """The finding that calls for a new process after this trial."""
-        return next((f for f in self.findings if f.cause in OF_THE_PROCESS and trial in f.trials), None)
+        return next((f for f in self.findings if f.cause in PROCESS_CAUSES and trial in f.trials), None)
 
     def host_baseline(self) -> float | None:
         """The probe's time in the first trials."""

@@ -23,12 +23,12 @@ def make_sampler(
         return study_view(study, failed, direction) if failed or study.directions[1:] else study
 
     if own is not None:
-        return _Reseeded(lambda _: own, seed, view) if type(own) is TPESampler else own
+        return PerTrialSeededSampler(lambda _: own, seed, view) if type(own) is TPESampler else own
     if name == "brute-force":
         return BruteForceSampler(seed)
     if name == "qmc":
         # One scrambling for the whole study; Optuna stores how far along the sequence it is.
-        return _Reseeded(
+        return PerTrialSeededSampler(
             lambda own_seed: QMCSampler(
                 scramble=True,
                 seed=derive_seed(seed),
@@ -38,11 +38,11 @@ def make_sampler(
             seed,
         )
     if name == "random":
-        return _Reseeded(RandomSampler, seed)
-    return _Reseeded(lambda own_seed: TPESampler(seed=own_seed), seed, view)
+        return PerTrialSeededSampler(RandomSampler, seed)
+    return PerTrialSeededSampler(lambda own_seed: TPESampler(seed=own_seed), seed, view)
 
 
-class _Reseeded(BaseSampler):
+class PerTrialSeededSampler(BaseSampler):
     """Makes a new sampler for each draw, seeded by the trial's number and the parameter's name."""
 
     def __init__(

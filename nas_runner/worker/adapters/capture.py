@@ -14,7 +14,7 @@ from nas_runner.compat.optuna_studies import enqueued_params
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.protocol import Note, Script, SpaceSource
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 
 TUNER_SAMPLERS = {
     "RandomSearch": "random",
@@ -93,17 +93,17 @@ class Captured:
         given = dict(zip(names, self.search_arguments[0], strict=False)) | self.search_keywords()
         return {name: value for name, value in given.items() if name not in _OF_THE_DATA}
 
-    def describe(self, link: Link) -> Script:
+    def describe(self, supervisor: SupervisorConnection) -> Script:
         if self.tuner is not None:
             if self.tuner.get("executions_per_trial", 1) > 1:
-                link.send(
+                supervisor.send(
                     Note("executions_per_trial does not carry over: `nas-runner retrain` reruns the best trials.")
                 )
             return Script(self._tuner_options(self.tuner), {}, [], any(self.search_arguments))
         if self.study is None:
             return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], True)
         if self.optimize_arguments.get("callbacks"):
-            link.send(Note("The callbacks of study.optimize do not run here. nas_runner.optimize does run them."))
+            supervisor.send(Note("The callbacks of study.optimize do not run here. nas_runner.optimize does run them."))
         options = {
             "direction": [direction.name.lower() for direction in self.study.directions]
             if self.study_arguments

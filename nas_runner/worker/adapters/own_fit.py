@@ -49,7 +49,7 @@ class OwnFit:
                 return self._fit(model, dict(list(bound.arguments.items())[1:]))
             finally:
                 self._fitting = False
-                self._session.link.enter("build")  # the script's own work
+                self._session.supervisor.enter("build")  # the script's own work
 
         keras.Model.fit = fit
         return self
@@ -61,11 +61,11 @@ class OwnFit:
         session, task, x = self._session, self._session.task, arguments.get("x")
         given = {"epochs": 1} | {f.name: arguments[f.name] for f in fields(FitOptions) if f.name in arguments}
         options = checked_options(given, task.epochs, epochs_are_default=task.epochs_are_default)
-        session.link.enter("data", "open data")
+        session.supervisor.enter("data", "open data")
         feeds = _array_feeds(arguments, options, derive_seed(task.seed, session.epochs_done))
         if model is not self.model and (feeds or model.built or isinstance(x, tf.data.Dataset)):
             session.admit(model, feeds.train if feeds else x)
-        session.link.enter("trace")
+        session.supervisor.enter("trace")
         with session.sensors.span():
             found = self._compile(model, feeds, options) if feeds else "the data is not plain arrays"
         trainer: Trainer = _KerasFit(model, arguments, options, found) if isinstance(found, str) else found
@@ -80,7 +80,7 @@ class OwnFit:
             if self._compiled and self._compiled[0] == key:
                 return obstacle(model, feeds, options) or self._compiled[1].again(options, self._session.epochs_done)
             return "fit is called again with other data"
-        found = try_compiling(model, feeds, options, self._session.link.mark)
+        found = try_compiling(model, feeds, options, self._session.supervisor.mark)
         self._compiled = None if isinstance(found, str) else (key, found)
         return found
 

@@ -11,7 +11,7 @@ import numpy as np
 from nas_runner.compat.tf_private import random_seed_variables
 from nas_runner.data.splits import Array
 from nas_runner.protocol import Best
-from nas_runner.utils.files import published
+from nas_runner.utils.files import atomic_write
 
 # Keras flips this attribute's sign at first use, so a restored one would be flipped twice.
 _NOT_STATE = {"min_delta", "params"}
@@ -50,7 +50,7 @@ class Checkpoint:
             return {"$array": name}
 
         document = json.dumps(vars(self), default=set_aside)
-        with published(path) as draft:
+        with atomic_write(path) as draft:
             np.savez(draft, document=np.frombuffer(document.encode(), np.uint8), **arrays)
 
     @classmethod

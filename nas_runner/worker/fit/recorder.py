@@ -12,7 +12,7 @@ import numpy as np
 from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.protocol import MEASURES, Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.options import FitOptions
@@ -39,12 +39,12 @@ _POWERS = {
 
 
 @dataclass(frozen=True)
-class Lap:
+class FitRun:
     """One training of one model. A trial has several if it has folds, or if its script calls `fit` again."""
 
     objective: Objective | None  # None: the script judges its own epochs
     checkpoint: Path
-    offset: int  # from this lap's epoch numbers to the trial's
+    offset: int  # from this run's epoch numbers to the trial's
     is_first: bool
     target_scale: float | None = None
 
@@ -53,9 +53,9 @@ class Recorder(keras.callbacks.Callback):
     def __init__(
         self,
         task: TrialTask,
-        lap: Lap,
+        fit_run: FitRun,
         options: FitOptions,
-        link: Link,
+        supervisor: SupervisorConnection,
         sensors: Sensors,
         meter: InputMeter | None,
         checkpoint: Checkpoint | None,
@@ -64,10 +64,10 @@ class Recorder(keras.callbacks.Callback):
         self.ending = Ending.COMPLETED
         self.best = checkpoint.best if checkpoint else None
         self.best_weights = checkpoint.best_weights if checkpoint else []
-        self._task, self._options, self._link, self._checkpoint = task, options, link, checkpoint
+        self._task, self._options, self._supervisor, self._checkpoint = task, options, supervisor, checkpoint
         self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
-        self._lap, self._sensors, self._meter = lap, sensors, meter
-        self._checkpoint_interval = 0.0 if task.lockstep else CHECKPOINT_SECONDS
+        self._fit_run, self._sensors, self._meter = fit_run, sensors, meter
+        self._checkpoint_interval = 0.0 if task.flush_each_epoch else CHECKPOINT_SECONDS
         self._total_steps = checkpoint.steps if checkpoint else 0
         self._steady_since: float | None = None
         self._epochs_are_long = True
@@ -94,14 +94,14 @@ class Recorder(keras.callbacks.Callback):
         self._stepping_since: float | None = None
 
     def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
-        if self._link.phase == "trace":  # `fit` traces within its first step
-            self._link.enter("training", "first step")
+        if self._supervisor.phase == "trace":  # `fit` traces within its first step
+            self._supervisor.enter("training", "first step")
         self._clock.add_steps(seconds)
         if self._task.profiled:
             self._keep_short()
         self._require_finite(logs, "loss")
         self._show_progress()
-        self._clock.leave_out(self._sensors.read_if_due(self._lap.offset + self.epoch))
+        self._clock.leave_out(self._sensors.read_if_due(self._fit_run.offset + self.epoch))
 
     def _keep_short(self) -> None:
         now = time.perf_counter()
@@ -109,7 +109,7 @@ class Recorder(keras.callbacks.Callback):
         # Under `fit`, the step that traced was not counted as the first.
         if self._steady_since is None and self._clock.steps > (self._meter is not None):
             self._steady_since = now
-            self._link.mark("steady steps")
+            self._supervisor.mark("steady steps")
         elif self._steady_since and now - self._steady_since > _PROFILED_SECONDS:
             self.model.stop_training |= now - self._stepping_since > _PROFILED_SECONDS / 4
 
@@ -119,23 +119,23 @@ class Recorder(keras.callbacks.Callback):
         self._show_progress()
 
     def on_test_begin(self, logs: Any = None) -> None:
-        self._link.enter("validation", announce=self._epochs_are_long)
+        self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
 
     def on_test_end(self, logs: Any = None) -> None:
         self._clock.validation_seconds += time.perf_counter() - self._validation_began
-        self._link.enter("training", "steady steps", announce=self._epochs_are_long)
+        self._supervisor.enter("training", "steady steps", announce=self._epochs_are_long)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = _in_the_targets_units(_numbers(logs or {}), self._lap.target_scale)
-        timed = self._clock.finish(self._lap.offset + epoch, metrics)
+        metrics = _in_the_targets_units(_numbers(logs or {}), self._fit_run.target_scale)
+        timed = self._clock.finish(self._fit_run.offset + epoch, metrics)
         if self._meter:
             about_input: dict[str, Any] = self._meter.end_epoch()
             timed = replace(timed, **about_input)
         self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS
         self._total_steps += timed.steps
         self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
-        self._link.send(timed)
+        self._supervisor.send(timed)
         self._require_finite(metrics, "val_loss")
         self._consider(epoch, metrics)
         if ending := self._reason_to_stop(epoch):
@@ -143,18 +143,18 @@ class Recorder(keras.callbacks.Callback):
             self.model.stop_training = True
         elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > self._checkpoint_interval:
             self._write_checkpoint(epoch)
-        if self._task.lockstep:
-            self._link.ask(Flush())
+        if self._task.flush_each_epoch:
+            self._supervisor.ask(Flush())
 
     def _require_metric(self, epoch: int, metrics: dict[str, float]) -> None:
-        if self._lap.objective is None or self.best is not None or not self._options.validates_after(epoch):
+        if self._fit_run.objective is None or self.best is not None or not self._options.validates_after(epoch):
             return
-        for metric in (self._lap.objective.metric, *self._task.metrics):
+        for metric in (self._fit_run.objective.metric, *self._task.metrics):
             if metric not in (*metrics, *MEASURES):
                 raise UsageError(_unknown_metric(metric, [*metrics, *MEASURES]))
 
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
-        if (objective := self._lap.objective) is None:
+        if (objective := self._fit_run.objective) is None:
             return
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
@@ -170,20 +170,20 @@ class Recorder(keras.callbacks.Callback):
             ending = Ending.EARLY_STOPPED
         elif self.best and task.deadline and time.time() >= task.deadline:
             ending = Ending.TIME_UP
-        if self.best and self._lap.is_first and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
-            self._link.send(Report(epoch, self.best.value))
+        if self.best and self._fit_run.is_first and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
+            self._supervisor.send(Report(epoch, self.best.value))
             warm = (
                 task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
             )
-            with self._link.aside("sampler"):
-                if warm and not ending and self._link.ask(Call("should_prune", {})):
+            with self._supervisor.aside("sampler"):
+                if warm and not ending and self._supervisor.ask(Call("should_prune", {})):
                     return Ending.PRUNED
         return ending
 
     def _write_checkpoint(self, epoch: int) -> None:
         began = time.perf_counter()
-        self._link.enter("saving")
-        self._link.ask(Flush())  # so that the stored epochs are never behind the checkpoint
+        self._supervisor.enter("saving")
+        self._supervisor.ask(Flush())  # so that the stored epochs are never behind the checkpoint
         checkpoint = Checkpoint.capture(
             self.model,
             self._with_state,
@@ -192,11 +192,11 @@ class Recorder(keras.callbacks.Callback):
             self.best,
             list(map(np.asarray, self.best_weights)),
         )
-        checkpoint.write(self._lap.checkpoint)
+        checkpoint.write(self._fit_run.checkpoint)
         self._saved_at = time.perf_counter()
-        if self._task.lockstep:  # as often as is cheap, so that even frequent kills let it get ahead
+        if self._task.flush_each_epoch:  # as often as is cheap, so that even frequent kills let it get ahead
             self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
-        self._link.enter("training", "steady steps")
+        self._supervisor.enter("training", "steady steps")
 
     def _require_finite(self, logs: dict[str, Any], name: str) -> None:
         if name in logs and not np.isfinite(logs[name]).all():
@@ -208,7 +208,7 @@ class Recorder(keras.callbacks.Callback):
     def _show_progress(self) -> None:
         if (now := time.perf_counter()) - self._shown_at > _PROGRESS_SECONDS:
             self._shown_at = now
-            self._link.send(Progress())
+            self._supervisor.send(Progress())
 
 
 def no_validation_data(metric: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from nas_runner.protocol import InputPace, Pipeline
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.checkpoint import state_variables
 from nas_runner.worker.measure.sensors import Sensors
 from nas_runner.worker.pipelines.advice import review
@@ -29,8 +29,8 @@ _ALONE_SECONDS, _PROFILED_ALONE_SECONDS = 0.05, 1.5
 class InputMeter:
     """Stands in for the model's train function. Without a `source`, it only tells the first step's phases apart."""
 
-    def __init__(self, model: Any, source: Source | None, link: Link, sensors: Sensors) -> None:
-        self._model, self._source, self._link, self._sensors = model, source, link, sensors
+    def __init__(self, model: Any, source: Source | None, supervisor: SupervisorConnection, sensors: Sensors) -> None:
+        self._model, self._source, self._supervisor, self._sensors = model, source, supervisor, sensors
         self._held: deque[Any] = deque(maxlen=_HELD_BATCHES)
         self._held_step_seconds: float | None = None
         self._calls = 0
@@ -73,8 +73,8 @@ class InputMeter:
             return {}
         wait = self._fetch_seconds
         suspect = wait > _SUSPECT_SHARE * (wait + self._step_seconds)
-        if self._held and self._held_step_seconds is None and (suspect or self._link.is_profiled):
-            with self._link.aside("telemetry"):
+        if self._held and self._held_step_seconds is None and (suspect or self._supervisor.is_profiled):
+            with self._supervisor.aside("telemetry"):
                 self._held_step_seconds = self._time_held_steps()
                 self._advise(self._source, try_filters=True)
         elif self._held_step_seconds is None and self._first_batch_seconds > _SLOW_FIRST_BATCH_SECONDS:
@@ -93,12 +93,14 @@ class InputMeter:
     def report_pace(self, batches: Any) -> None:
         """For `profile`, which times the pipeline alone too. `batches` starts it anew."""
         if self._pace is not None:
-            with self._link.aside("telemetry"):
-                self._link.send(InputPace(_pace_of(self._iterator) or _pace_of(iter(batches), skip=1), *self._pace))
+            with self._supervisor.aside("telemetry"):
+                self._supervisor.send(
+                    InputPace(_pace_of(self._iterator) or _pace_of(iter(batches), skip=1), *self._pace)
+                )
 
     def _advise(self, source: Source, *, try_filters: bool) -> None:
         try:
-            self._link.send(Pipeline(review(source, try_filters=try_filters)))
+            self._supervisor.send(Pipeline(review(source, try_filters=try_filters)))
         except Exception as error:  # advice is not worth a trial
             print(f"The pipeline's stages could not be read: {error!r}")
 
@@ -107,15 +109,15 @@ class InputMeter:
         self._first_batch_seconds = None
 
     def _first_step(self, iterator: Iterator[Any]) -> Any:
-        link, began = self._link, time.perf_counter()
-        link.enter("data", "first batch")
+        supervisor, began = self._supervisor, time.perf_counter()
+        supervisor.enter("data", "first batch")
         batch = next(iterator)
         self._first_batch_seconds = time.perf_counter() - began
-        link.enter("trace")
+        supervisor.enter("trace")
         traced, began = self._sensors.trace_seconds, time.perf_counter()
         logs = self._run(batch)
-        link.mark("compile", ago=max(0.0, time.perf_counter() - began - (self._sensors.trace_seconds - traced)))
-        link.enter("training", "first step")
+        supervisor.mark("compile", ago=max(0.0, time.perf_counter() - began - (self._sensors.trace_seconds - traced)))
+        supervisor.enter("training", "first step")
         return logs
 
     def _run(self, batch: Any) -> Any:
@@ -131,7 +133,7 @@ class InputMeter:
         # Handing a batch over costs a quarter of a tiny model's step, however fast its pipeline. That is no wait.
         ready = iter(tf.data.Dataset.from_tensors(self._held[0]).repeat())
         self._run(next(ready))
-        budget = _PROFILED_ALONE_SECONDS / 3 if self._link.is_profiled else _ALONE_SECONDS
+        budget = _PROFILED_ALONE_SECONDS / 3 if self._supervisor.is_profiled else _ALONE_SECONDS
         began, steps = time.perf_counter(), 0
         while time.perf_counter() - began < budget:
             for batch in self._held:

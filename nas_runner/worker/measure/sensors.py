@@ -14,7 +14,7 @@ import tensorflow as tf
 from nas_runner.compat.tf_private import watched_traces
 from nas_runner.protocol import Reading
 from nas_runner.telemetry.probe import time_rounds
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 
 _READING_SECONDS = 2.0
 # The canary and the probe each take this share of the time since the last reading, within bounds.
@@ -23,10 +23,10 @@ _BLOCK = np.linspace(-1, 1, 1024, dtype=np.float32).reshape(32, 32)
 
 
 class Sensors:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, supervisor: SupervisorConnection) -> None:
         self.traces, self.trace_seconds = 0, 0.0
         self.last_traced: str | None = None
-        self._link = link
+        self._supervisor = supervisor
         self._since_reading: Counter[str] = Counter()
         self._read_at = self._collecting_since = time.perf_counter()
 
@@ -69,14 +69,14 @@ class Sensors:
     def read(self, epoch: int | None) -> None:
         """`epoch` is the one under way or just ended; None before the build."""
         seconds = min(_LONGEST, max(_SHORTEST, _SHARE * (time.perf_counter() - self._read_at)))
-        with self._link.aside("telemetry"):
+        with self._supervisor.aside("telemetry"):
             with self.span(), tf.device("CPU:0"):
                 canary = time_rounds(_canary_round, seconds, time.process_time)
             # The process's clock also counts threads on other cores, which cost the canary nothing.
             round_seconds = min(canary.round_seconds, canary.seconds / canary.rounds)
             counts = dict.fromkeys(("collector_seconds", "traces", "stops"), 0.0) | self._since_reading
             self._since_reading = Counter()
-            self._link.ask(Reading(epoch, seconds, counts | {"canary_seconds": round_seconds}))
+            self._supervisor.ask(Reading(epoch, seconds, counts | {"canary_seconds": round_seconds}))
         self._read_at = time.perf_counter()
 
     def _add(self, **amounts: Any) -> None:

@@ -19,7 +19,7 @@ from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Note, Progress
 from nas_runner.utils.files import remove
-from nas_runner.worker.connection import Link
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.quick_filter import filtered
 from nas_runner.worker.pipelines.sources import Source, open_source, takes_trial
 from nas_runner.worker.pipelines.stages import digest_of, is_batched, is_infinite, kind_of, random_stages
@@ -30,12 +30,12 @@ _SHUFFLED_ELEMENTS = 1024
 _MANY_ENTRIES = 4
 ORIGIN = "nas_runner_entry"
 
-_current: ContextVar[tuple[PipelineCache, Link] | None] = ContextVar("cache", default=None)
+_current: ContextVar[tuple[PipelineCache, SupervisorConnection] | None] = ContextVar("cache", default=None)
 
 
 @contextmanager
-def using(cache: PipelineCache, link: Link) -> Iterator[None]:
-    token = _current.set((cache, link))
+def using(cache: PipelineCache, supervisor: SupervisorConnection) -> Iterator[None]:
+    token = _current.set((cache, supervisor))
     try:
         yield
     finally:
@@ -84,14 +84,14 @@ def _inside(part: Any) -> Any:
     return part.values() if isinstance(part, dict) else part if isinstance(part, list) else []
 
 
-def _context() -> tuple[PipelineCache, Link]:
+def _context() -> tuple[PipelineCache, SupervisorConnection]:
     context = _current.get()
     assert context is not None
     return context
 
 
 def _entry(key: str, open_it: Callable[[], Source]) -> tuple[Path, Entry]:
-    cache, link = _context()
+    cache, supervisor = _context()
 
     def fill(draft: Path) -> Entry:
         source = open_it()
@@ -100,35 +100,35 @@ def _entry(key: str, open_it: Callable[[], Source]) -> tuple[Path, Entry]:
                 f"{source.name}() repeats for ever, so it cannot be cached. "
                 "Take the repetition out, or repeat after nas_runner.cached(…)."
             )
-        _warn(source, cache, link)
-        with link.marked("cache"):
-            return _write(source, draft, link)
+        _warn(source, cache, supervisor)
+        with supervisor.marked("cache"):
+            return _write(source, draft, supervisor)
 
     return cache.get(key, fill)
 
 
-def _warn(source: Source, cache: PipelineCache, link: Link) -> None:
+def _warn(source: Source, cache: PipelineCache, supervisor: SupervisorConnection) -> None:
     if kinds := random_stages(source.dataset):
-        link.send(
+        supervisor.send(
             Note(
                 f"{source.name}() has a random {kinds[0]}, which caching freezes: every epoch and trial gets the same "
                 "draw. To keep it live, wrap only the stages before it in nas_runner.cached(…), without --cache."
             )
         )
     if sum(entry.label == source.name for _, entry in entries_in(cache.folder)) == _MANY_ENTRIES:
-        link.send(
+        supervisor.send(
             Note(f"What {source.name}() caches differs from trial to trial, so each value is read and stored anew.")
         )
 
 
-def _write(source: Source, folder: Path, link: Link) -> Entry:
+def _write(source: Source, folder: Path, supervisor: SupervisorConnection) -> Entry:
     specs = tf.nest.flatten(source.dataset.element_spec)
     if all(
         isinstance(spec, tf.TensorSpec) and (spec.dtype.is_numeric or spec.dtype.is_bool) and spec.dtype != tf.bfloat16
         for spec in specs
     ):
         try:
-            return _write_arrays(source, folder, link)
+            return _write_arrays(source, folder, supervisor)
         except _ShapesDiffer:
             for path in folder.iterdir():
                 remove(path)
@@ -143,7 +143,7 @@ class _ShapesDiffer(Exception):
     pass
 
 
-def _write_arrays(source: Source, folder: Path, link: Link) -> Entry:
+def _write_arrays(source: Source, folder: Path, supervisor: SupervisorConnection) -> Entry:
     chunks = _chunks(source)
     first = next(chunks, None)
     if first is None:
@@ -168,7 +168,7 @@ def _write_arrays(source: Source, folder: Path, link: Link) -> Entry:
             rows += len(chunk[0])
             if time.monotonic() - shown_at > 1:
                 shown_at = time.monotonic()
-                link.send(Progress())
+                supervisor.send(Progress())
         write_headers()
     layout = tf.nest.pack_sequence_as(source.dataset.element_spec, names)
     return Entry(source.name, rows, layout, len(first[0]) if source.batched else None, source.shuffled)
