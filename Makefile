@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: install demo test test-all lint
+.PHONY: install demo test test-quick lint
 
 install: $(INSTALLED)
 
@@ -16,11 +16,12 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/nas-runner search mlp --study demo --trials 12 --epochs 30 --metric val_accuracy
 
+# Every test that this machine can run, with the coverage of lines and branches.
 test: $(INSTALLED)
-	$(PYTEST) -m 'not slow'
+	COVERAGE_FILE=$(CURDIR)/.coverage $(PYTEST) --cov
 
-test-all: $(INSTALLED)
-	$(PYTEST)
+test-quick: $(INSTALLED)
+	$(PYTEST) -m 'not slow'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

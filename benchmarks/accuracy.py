@@ -12,8 +12,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import accuracy_score, mean_absolute_error
 
 from benchmarks.measure import NAS_RUNNER, measure, print_machine, print_table
-from nas_runner.data.dataset import DataOptions
 from nas_runner.data.readers.registry import read_file, read_like
+from nas_runner.options.table import DataOptions
 
 # The target, and whether the file is a log, whose last rows are then the test.
 TABLES = {
@@ -59,7 +59,7 @@ def tables(folder, names):
             train, test = split_lines(folder / name, Path(scratch), is_log)
             trials, result = scores_of("mlp", train, test, (40, 20), "--target", target, *["--split", "time"] * is_log)
             metric = next(iter(result["scores"]))
-            theirs = boosting(train, test, DataOptions(0, target=target), metric)
+            theirs = boosting(train, test, DataOptions(target=target), metric)
         rows.append(
             [
                 name,
@@ -78,7 +78,7 @@ def images(folder, _):
 
 def split_lines(path, scratch, is_log):
     lines = [line for line in path.read_text().splitlines() if line.strip(",")]
-    header = lines[: int(read_file(path, DataOptions(0), []).layout.names[-1][:7] != "column_")]
+    header = lines[: int(read_file(path, DataOptions(), []).layout.names[-1][:7] != "column_")]
     body = np.array(lines[len(header) :])
     body = body if is_log else np.random.default_rng(0).permutation(body)
     for name, part in zip(("fit.csv", "held.csv"), np.split(body, [len(body) * 4 // 5]), strict=True):

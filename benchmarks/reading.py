@@ -11,17 +11,15 @@ from benchmarks.measure import measure, print_machine, print_table
 
 READ = """
 import pathlib, time
-from nas_runner.data import dataset
+import pandas
 from nas_runner.data import prepare
 from nas_runner.data.readers import registry
-from nas_runner.data.readers.tables import columns
-from nas_runner.data.readers.tables import table_files
-from nas_runner.data.readers.tables import table_samples
+from nas_runner.options.table import DataOptions
 
 def peak():
     return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
 
-began, before, options = time.perf_counter(), peak(), dataset.DataOptions(0)
+began, before, options = time.perf_counter(), peak(), DataOptions()
 prepare.prepare(registry.read_file(pathlib.Path("d.csv"), options, []), pathlib.Path("cache"), options, [])
 print(time.perf_counter() - began, peak() - before)
 """

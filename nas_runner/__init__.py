@@ -1,37 +1,40 @@
 """Fast, isolated, resumable architecture search for Keras. Only the names in `__all__` are public."""
 
-import importlib
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from nas_runner.api.diagnosing import diagnose, profile
+from nas_runner.api.models import evaluate, export, predict, retrain
+from nas_runner.api.searching import new, optimize, resume, search
+from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
 from nas_runner.data.container import Data, Spec
 from nas_runner.errors import SearchError, UsageError
 
 if TYPE_CHECKING:
-    from nas_runner.api.diagnosing import diagnose, profile
-    from nas_runner.api.models import evaluate, export, predict, retrain
-    from nas_runner.api.searching import new, optimize, resume, search
-    from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
-else:
-
-    def __getattr__(name: str) -> Any:
-        """Import the API on first use, so that `--help` and a trial's process need not."""
-        if name == "__version__":
-            return importlib.import_module("importlib.metadata").version("nas-runner")
-        for part in ("studies", "searching", "models", "diagnosing") if name in __all__ else ():
-            if function := getattr(importlib.import_module(f"nas_runner.api.{part}"), name, None):
-                return function
-        raise AttributeError(f"module 'nas_runner' has no attribute '{name}'")
-
-    def __dir__() -> list[str]:
-        return list(__all__)
+    import tensorflow as tf
 
 
-def cached(dataset: Any) -> Any:
-    """Run a `tf.data.Dataset` once a study, and give every trial what it produced. Later stages stay live."""
+def cached(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
+    """Run a pipeline once a study, and give every trial what it produced.
+
+    Args:
+        dataset: The costly first stages of a pipeline. Stages that are added to the result run in every epoch.
+    """
     from nas_runner.worker.pipelines import caching
 
     return caching.cached(dataset, caller=traceback.extract_stack(limit=2)[0].name)
+
+
+def __getattr__(name: str) -> str:
+    if name != "__version__":
+        raise AttributeError(f"module 'nas_runner' has no attribute '{name}'")
+    from importlib.metadata import version
+
+    return version("nas-runner")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
 
 
 __all__ = [

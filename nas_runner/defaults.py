@@ -1,8 +1,6 @@
-"""Defaults and choices that both the command line and the API need. Imports nothing, so `--help` is instant."""
+"""Defaults that several packages need."""
 
 STORAGE = "sqlite:///studies/studies.db"
-PROGRAM = "nas_runner.worker.main"
+PROGRAM = "nas_runner.worker.main"  # the module that runs jobs
 TRIALS = 20
 EPOCHS = 30
-SAMPLERS = ("tpe", "random", "qmc", "brute-force")
-PRUNERS = ("median", "successive-halving", "hyperband", "none")

@@ -13,7 +13,7 @@ class SearchError(RuntimeError):
 
 
 def list_choices(given: str, choices: Iterable[str], label: str) -> str:
-    """'Columns: a, b. Did you mean 'a'?', to follow a sentence that says `given` is unknown."""
+    """Write 'Columns: a, b. Did you mean 'a'?', to follow a sentence that says `given` is unknown."""
     names = list(choices)
     text = f"{label}: {', '.join(names) or 'none'}."
     close = difflib.get_close_matches(given, names, n=1)
@@ -21,7 +21,7 @@ def list_choices(given: str, choices: Iterable[str], label: str) -> str:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error and all that lie behind it, since libraries wrap one in another."""
+    """Yield an error and all that lie behind it, since libraries wrap one in another."""
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__

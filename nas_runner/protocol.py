@@ -1,13 +1,17 @@
 """What the supervisor and a trial's process say to each other. Plain values only."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
-from nas_runner.data.dataset import DataOptions
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.nested import Nested
 from nas_runner.data.pipeline_cache import PipelineCache
+from nas_runner.documents import Params
+from nas_runner.options.table import DataOptions
+from nas_runner.telemetry.sensors import SensorValues
+from nas_runner.utils.stored import Document
 
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
@@ -42,18 +46,33 @@ class Ending(StrEnum):
         return not self.has_result and self not in (Ending.PRUNED, Ending.INFEASIBLE, Ending.ENDED_ELSEWHERE)
 
 
-@dataclass(frozen=True)
-class SpaceSource:
-    """The text travels with the path, so that editing the file does not change a running search."""
+class SpaceKind(StrEnum):
+    """Each has an adapter in `worker/adapters/`. The supervisor needs only the facts here."""
 
-    path: Path
-    text: str
-    kind: str = "space"  # or an Optuna "objective", one that is "pickled" in the file, or a KerasTuner "tuner"
-    entry: str | None = None  # the function or class that a script is run by
+    NATIVE = "native"  # a file with build(trial, spec)
+    OPTUNA_SCRIPT = "optuna-script"
+    TUNER_SCRIPT = "tuner-script"
+    PICKLED_OBJECTIVE = "pickled-objective"  # from `nas_runner.optimize`
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it sets up a search of its own, whose settings are read by running it."""
+        return self in (SpaceKind.OPTUNA_SCRIPT, SpaceKind.TUNER_SCRIPT)
 
     @property
     def is_objective(self) -> bool:
-        return self.kind in ("objective", "pickled")
+        """Whether it loads its data, fits its models and works out its values by itself."""
+        return self in (SpaceKind.OPTUNA_SCRIPT, SpaceKind.PICKLED_OBJECTIVE)
+
+
+@dataclass(frozen=True)
+class SpaceSource:
+    """A space's code. The text travels with the path, so that editing the file does not change a running search."""
+
+    path: Path
+    text: str
+    kind: SpaceKind = SpaceKind.NATIVE
+    entry: str | None = None  # the function or class that a script is run by
 
 
 @dataclass(frozen=True)
@@ -78,12 +97,13 @@ class DataTask:
 
 @dataclass(frozen=True)
 class TrialTask:
+    """Build a model with the parameters that the supervisor gives on request, train it and save it."""
+
     space: SpaceSource
     data: Path
     cache: PipelineCache
     number: int
     seed: int
-    threads: int
     objective: Objective
     epochs: int
     epochs_are_default: bool  # then the space's own `epochs` option wins
@@ -115,22 +135,42 @@ class GpuTask:
 
 
 @dataclass(frozen=True)
-class ExportTask:
-    """Write one model that holds these, their mean, and what `data` (a `Manifest`) does to raw inputs."""
+class Member:
+    model: Path
+    weight: float = 1.0
 
-    space: SpaceSource
-    models: list[Path]
-    data: dict[str, Any] | None
+
+@dataclass(frozen=True)
+class Predictor:
+    """Saved models whose weighted mean is the answer. A single model is a predictor with one member."""
+
+    members: list[Member]
+    space: SpaceSource | None = None  # defines their custom layers. Without it, they load in Keras's safe mode
+    data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
+
+    @property
+    def is_its_first_model(self) -> bool:
+        """Whether that model's own file does all that the predictor does."""
+        data = self.data
+        has_scaling = data is not None and bool((data.recipe and data.recipe.changes_inputs) or data.target_scale)
+        return len(self.members) == 1 and not has_scaling
+
+
+@dataclass(frozen=True)
+class ExportTask:
+    """Assemble a predictor into one Keras model, and call `save` with that and `output`."""
+
+    predictor: Predictor
+    save: Callable[..., None]
     output: Path
 
 
 @dataclass(frozen=True)
 class PredictTask:
-    """Write the models' mean output. Without a `space` they are not the study's own, and load in safe mode."""
+    """Write a predictor's outputs for inputs that are ready for its members."""
 
-    space: SpaceSource | None
-    models: list[Path]
-    x: Any  # an `.npy` file, or a dict or list of them
+    predictor: Predictor
+    x: Nested[Path]  # `.npy` files
     rows: Path | None
     window: int | None
     output: Path
@@ -147,7 +187,7 @@ class Phase:
 
 @dataclass(frozen=True)
 class Stage:
-    """For `profile`: a part of a phase begins. The other fields are the process's at that moment."""
+    """A part of a phase begins, in a job that is profiled. The other fields are the process's at that moment."""
 
     name: str
     at: float
@@ -176,7 +216,7 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class InputPace:
-    """Seconds for one batch."""
+    """How long one batch takes in the pipeline alone, in the model alone, and in both."""
 
     pipeline_seconds: float | None
     model_seconds: float
@@ -204,9 +244,11 @@ class Measures:
 
 @dataclass(frozen=True)
 class Script:
-    options: dict[str, Any]  # by the names of the flags that would override them
+    """What a script says of its own search."""
+
+    options: dict[str, object]  # by the names of the flags that would override them
     tools: dict[str, bytes]  # its own sampler and pruner, pickled
-    enqueued: list[dict[str, Any]]
+    enqueued: list[Params]
     has_data: bool
     has_storage: bool = False
 
@@ -226,7 +268,9 @@ class Progress:
 
 @dataclass(frozen=True)
 class Epoch:
-    index: int
+    """An epoch has ended. Each field is a column of the table of epochs."""
+
+    epoch: int
     seconds: float
     training_seconds: float
     validation_seconds: float
@@ -237,7 +281,7 @@ class Epoch:
     traces: int | None = None
     trace_seconds: float | None = None
     last_traced: str | None = None  # the function's name
-    step_seconds: bytes | None = None  # see `training.epoch_clock`
+    step_seconds: bytes | None = None  # see `worker.measure.epoch_clock`
     input_wait_seconds: float | None = None
     fetch_seconds: float | None = None
     first_batch_seconds: float | None = None
@@ -263,10 +307,19 @@ class Report:
 
 @dataclass(frozen=True)
 class Sensed:
-    """From a cluster's node, which watches its own trials: their memory, and perhaps a whole reading."""
+    """A whole reading, which the worker pool makes of a trial's `Reading` and its own sensors."""
 
-    memory: float
-    reading: tuple[int | None, int, dict[str, Any]] | None = None  # epoch, concurrency and sensors
+    epoch: int | None
+    concurrency: int
+    sensors: SensorValues
+    memory: float  # the most bytes that the job has used so far
+
+
+@dataclass(frozen=True)
+class CrowdedOut:
+    """From the worker pool: the machine is short of memory, and this job would fit with fewer beside it."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -286,16 +339,16 @@ class Call:
     """Call a method of the Optuna trial, or read a property if `arguments` is None."""
 
     name: str
-    arguments: dict[str, Any] | None = None
+    arguments: Document | None = None
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The canary has just run. Run the probe for as long, and read the counters, while the trial waits."""
+    """Run the probe for as long as the canary has just run, and read the counters, while the trial waits."""
 
     epoch: int | None
     seconds: float
-    values: dict[str, float]
+    values: SensorValues
 
 
 @dataclass(frozen=True)
@@ -305,12 +358,12 @@ class Flush:
 
 @dataclass(frozen=True)
 class WorthKeeping:
-    """Would a model with this result be among the best few?"""
+    """Ask whether a model with this result would be among the best few."""
 
     best: Best
 
 
 @dataclass(frozen=True)
 class Reply:
-    value: Any = None
+    value: object = None
     error: Exception | None = None

@@ -6,6 +6,8 @@ from keras import layers
 
 import nas_runner
 
+TRAITS = {"scale": "all", "onednn": True}
+
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     if len(spec.input_shape) not in (2, 3):

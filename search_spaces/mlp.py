@@ -6,6 +6,8 @@ from keras import layers
 
 import nas_runner
 
+TRAITS = {"scale": "all", "onednn": False}
+
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     depth = trial.suggest_int("depth", 1, 4)

@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
-import nas_runner.api.searching, nas_runner.api.studies, nas_runner.cli.main, nas_runner.tuning.supervisor
+import nas_runner.api.launching, nas_runner.cli.main, nas_runner.tuning.supervisor
 """
 
 

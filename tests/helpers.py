@@ -25,7 +25,7 @@ needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real dat
 
 
 def slow_cases(*cases):
-    """Cases that only `make test-all` runs."""
+    """Cases that `make test-quick` leaves out."""
     return [pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.slow) for case in cases]
 
 

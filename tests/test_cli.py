@@ -11,7 +11,6 @@ import pytest
 from helpers import (
     DENSE,
     SHARED,
-    TESTS,
     cli,
     cli_json,
     needs_shared_data,
@@ -104,19 +103,6 @@ def test_a_real_search_is_interrupted_and_resumed_from_another_folder(tmp_path):
     assert [trial.state.name for trial in trials_of("gp")] == ["COMPLETE"] * 3
     assert result["trainers"] == [{"trainer": "compiled", "trainer_reason": None, "trials": 3}]
     assert nas_runner.timings("gp").groupby("trial").epoch.agg(list).tolist() == [list(range(30))] * 3
-
-
-def test_a_search_feeds_the_dashboard_without_importing_scikit_learn(tiny_npz):
-    write_script("yield 1.0")
-    code = f"""
-import sys
-sys.path.append({str(TESTS)!r})
-from nas_runner import defaults
-from nas_runner.cli.commands import app
-defaults.PROGRAM = "scripted_program"
-app(["search", "space.py", "--data", "tiny.npz", "--trials", "1"], standalone_mode=False)
-"""
-    assert loaded_after(code) & {"optuna_dashboard", "sklearn"} == {"optuna_dashboard"}
 
 
 @pytest.mark.cold

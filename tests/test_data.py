@@ -10,19 +10,22 @@ from PIL import Image
 
 from benchmarks.workloads import real_data
 from nas_runner import Data, UsageError
-from nas_runner.data.dataset import DataOptions, FileData, Layout, Samples
+from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.partitions import partitions
 from nas_runner.data.prepare import prepare
+from nas_runner.data.readers.base import dataset_of_arrays
 from nas_runner.data.readers.registry import read_file, read_like
-from nas_runner.data.targets import infer_target, make_spec
+from nas_runner.data.sources import from_load_data
+from nas_runner.data.targets import infer_target
+from nas_runner.options.table import DataOptions
 from nas_runner.settings.epochs import default_epochs
 
 TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
 
 
 def splits_of(path, notes=None):
-    data = read_file(Path(path), DataOptions(0), [] if notes is None else notes)
+    data = read_file(Path(path), DataOptions(), [] if notes is None else notes)
     return {name: (samples.x, samples.y) for name, samples in data.splits.items()}
 
 
@@ -32,19 +35,21 @@ def read(name, content):
 
 
 def prepared(data):
-    prepare(data, Path("cache"), DataOptions(0, 0.25), [])
+    prepare(
+        from_load_data(data) if isinstance(data, Data) else data, Path("cache"), DataOptions(validation_split=0.25), []
+    )
     manifest = Manifest.read(Path("cache"))
     return manifest, {name: map_arrays(Path("cache"), layout) for name, layout in manifest.splits.items()}
 
 
 def from_a_file(x, y, kind="arrays"):
-    return FileData(Layout(kind, x.shape[1:]), {"train": Samples(x, y)})
+    return dataset_of_arrays(kind, {"train": Samples(x, y)})
 
 
 @given(st.lists(st.integers(0, 4), min_size=6, max_size=200), st.floats(0.05, 0.6), st.integers(0, 99))
 def test_holding_out_partitions_the_rows_and_leaves_every_class_in_training(labels, share, seed):
     labels = np.array(labels)
-    kept, held = partitions(np.arange(len(labels)), labels, None, DataOptions(seed, share))[0]
+    kept, held = partitions(np.arange(len(labels)), labels, None, DataOptions(seed=seed, validation_split=share))[0]
     assert sorted([*kept, *held]) == list(range(len(labels)))
     assert set(labels[kept]) == set(labels)
     assert len(held) > 0
@@ -54,7 +59,7 @@ def test_holding_out_partitions_the_rows_and_leaves_every_class_in_training(labe
 
 def test_the_split_follows_the_seed():
     rows, labels = np.arange(100), np.arange(100) % 2
-    first, again, other = (partitions(rows, labels, None, DataOptions(seed))[0][1].tolist() for seed in (1, 1, 2))
+    first, again, other = (partitions(rows, labels, None, DataOptions(seed=seed))[0][1].tolist() for seed in (1, 1, 2))
     assert first == again != other
     assert labels[first].sum() == 10
 
@@ -62,7 +67,7 @@ def test_the_split_follows_the_seed():
 @given(st.integers(2, 6), st.integers(30, 90), st.booleans())
 def test_folds_validate_on_each_row_once_and_never_split_a_group(folds, count, grouped):
     rows, groups = np.arange(count), np.arange(count) % 7
-    found = partitions(rows, rows % 3, groups, DataOptions(0, folds=folds, group="g" if grouped else None))
+    found = partitions(rows, rows % 3, groups, DataOptions(folds=folds, group="g" if grouped else None))
     assert len(found) == folds
     assert sorted(row for part in found for row in part.validation) == list(rows)
     assert all(sorted([*part.train, *part.validation]) == list(rows) for part in found)
@@ -72,7 +77,7 @@ def test_folds_validate_on_each_row_once_and_never_split_a_group(folds, count, g
 @given(st.integers(1, 9), st.integers(0, 5), st.sampled_from([None, 3]))
 def test_no_row_is_in_windows_on_both_sides_of_a_split_in_time(window, horizon, folds):
     ends = np.arange(window - 1, 200 - horizon)
-    for part in partitions(ends, None, None, DataOptions(0, folds=folds, window=window, horizon=horizon)):
+    for part in partitions(ends, None, None, DataOptions(folds=folds, window=window, horizon=horizon)):
         assert part.train.max() + horizon == part.validation.min() - window
 
 
@@ -125,7 +130,7 @@ def test_rows_stay_together_through_the_split_and_the_cache():
     x = {"a": rows[:, None] * np.ones((1, 3)), "../b": -rows}
     manifest, splits = prepared(Data((x, [rows % 2, rows + 0.5], rows * 2.0)))
     assert manifest.input_shape == {"a": (3,), "../b": (1,)}
-    assert make_spec(manifest.input_shape, manifest.targets, 30, 1).task == ["binary", "regression"]
+    assert manifest.spec(30, 1).task == ["binary", "regression"]
     assert manifest.rows == {"train": 30, "validation": 10}
     for split in splits.values():
         row = split.x["a"][:, 0]

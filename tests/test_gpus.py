@@ -47,7 +47,7 @@ def test_each_trial_sees_only_its_own_gpu(scripted, monkeypatch, visible, option
 
 
 def test_a_gpu_that_is_not_there_is_refused(scripted):
-    with pytest.raises(nas_runner.UsageError, match=r"--gpus 3 names a GPU that is not there.*2 \(GPU-cccc\)"):
+    with pytest.raises(nas_runner.UsageError, match=r"gpus=3 names a GPU that is not there.*2 \(GPU-cccc\)"):
         scripted(BODY, gpus=3)
 
 

@@ -139,7 +139,7 @@ def test_a_missing_time_keeps_its_place():
     [
         ("", None, "No times"),
         ("hello\nworld", None, "No times"),
-        ("a,b\n3,4\n1,2\n7,1", None, "--column: a, b"),
+        ("a,b\n3,4\n1,2\n7,1", None, "`column`: a, b"),
         ("epoch,seconds\n1,2\n2,2", "second", "Did you mean 'seconds'"),
         ("epoch,seconds\n1,2\n2,slow\n3,2\n4,2", None, "line 3: 'slow'"),
     ],

@@ -12,6 +12,9 @@ from helpers import DENSE, cli, trials_of, write_space
 
 import nas_runner
 from nas_runner.data.manifest import Manifest
+from nas_runner.models.formats import keras_file
+from nas_runner.models.jobs import outputs_of, run_job
+from nas_runner.protocol import ExportTask, Member, Predictor
 
 BUILD = "def build(trial, spec):\n    return dense(spec, trial.suggest_int('units', 6, 12), 0.3)"
 
@@ -184,3 +187,16 @@ def test_a_trial_whose_model_was_not_kept_is_exported_once_it_is_retrained(tiny_
     nas_runner.retrain("space", trial=last)
     export = nas_runner.export("space", "m.keras", trial=last)
     assert [export[key] for key in ("trial", "retrained", "value", "metrics")] == [last, True, None, None]
+
+
+def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is_exported(tmp_path):
+    import keras
+
+    members = []
+    for factor, weight in ((1.0, 3.0), (5.0, 1.0)):
+        keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(factor)]).save(tmp_path / f"{factor}.keras")
+        members.append(Member(tmp_path / f"{factor}.keras", weight))
+    np.save("x.npy", [[10.0]])
+    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None).item() == 20
+    run_job("The export", ExportTask(Predictor(members), keras_file.FORMAT.save, tmp_path / "one.keras"), tmp_path)
+    assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

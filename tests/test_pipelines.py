@@ -12,11 +12,11 @@ from helpers import DENSE, cli, cli_json, endings_of, start_cli, trials_of, wait
 
 import nas_runner
 from nas_runner.data import mapped
-from nas_runner.data.dataset import DataOptions
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
+from nas_runner.options.table import DataOptions
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines import caching, quick_filter
 from nas_runner.worker.pipelines.advice import review
@@ -351,7 +351,7 @@ def test_a_large_npy_file_is_used_where_it_lies_with_the_split_of_a_copy(monkeyp
     rows = {}
     for name, least in (("copied", 10**9), ("in place", 1000)):
         monkeypatch.setattr(mapped, "LEAST_BYTES_IN_PLACE", least)
-        prepare(read_file(Path("x.npy").absolute(), DataOptions(0), []), Path(name), DataOptions(0), [])
+        prepare(read_file(Path("x.npy").absolute(), DataOptions(), []), Path(name), DataOptions(), [])
         feeds = open_feeds(Path(name), Manifest.read(Path(name)), None, FitOptions(1), None, 3)
         rows[name] = [
             feed.split.x[feed.order(1)].astype("float32").tolist() for feed in (feeds.train, feeds.validation)
@@ -382,7 +382,7 @@ def test_the_cache_of_whole_splits_leaves_live_what_its_author_has_left_live(cac
 
 
 def test_a_pipeline_with_no_validation_is_refused_before_it_trains():
-    with pytest.raises(nas_runner.UsageError, match=r"no validation data for --metric val_loss.*--metric loss\."):
+    with pytest.raises(nas_runner.UsageError, match=r"no validation data for metric=val_loss.*`metric` loss\."):
         nas_runner.search(write_space(DENSE, SLOW, "train = costly"), trials=1)
     assert nas_runner.list_studies() == []
 

@@ -118,7 +118,7 @@ def test_a_write_under_a_lost_lease_is_rolled_back(scripted, postgres):
             ):
                 with pytest.raises(LeaseLost):
                     write()
-        assert (stored.result("late"), len(stored.optuna.outcomes())) == (None, 1)
+        assert (stored.result("late"), len(stored.optuna.states())) == (None, 1)
 
 
 def test_a_restart_of_the_database_loses_nothing(runner, postgres, postgres_server):
@@ -160,7 +160,8 @@ def test_runners_that_end_at_once_can_all_write_the_dashboards_note(scripted, po
         with Database(Location.parse(postgres)) as database:
             stored = database.get("s")
             together.wait()
-            publish(stored, {"verdict": "degraded", "findings": [finding | {"evidence": str(digit) * 30_000}]})
+            findings = [finding | {"evidence": str(digit) * 30_000}]
+            publish(stored, {"verdict": "degraded", "findings": findings, "remedies": []})
 
     together = threading.Barrier(3)
     with ThreadPoolExecutor(3) as pool:

@@ -4,7 +4,7 @@ import pytest
 from helpers import DENSE, cli, write_space
 
 import nas_runner
-from nas_runner.jobs import watch
+from nas_runner.jobs import running_job
 from nas_runner.views.profile import print_profile
 from nas_runner.views.words import plain_console
 
@@ -60,7 +60,7 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
 
 @pytest.mark.slow
 def test_a_trial_of_a_study_is_replayed(tiny_npz, monkeypatch, capsys):
-    monkeypatch.setattr(watch, "STARTING_SECONDS", 0.5)
+    monkeypatch.setattr(running_job, "STARTING_SECONDS", 0.5)
     build = (
         "import time\ndef build(trial, spec):\n    time.sleep(1)\n    return dense(spec, "
         "trial.suggest_int('units', 2, 999))"
@@ -79,6 +79,6 @@ def test_a_trial_of_a_study_is_replayed(tiny_npz, monkeypatch, capsys):
 
 def test_a_profile_takes_the_flags_that_a_files_errors_advise():
     Path("d.csv").write_text("a,b,y\n" + "".join(f"{n}.5,{n % 3},{n % 2}\n" for n in range(30)) + "broken,1,0\n")
-    with pytest.raises(nas_runner.UsageError, match="--na-value"):
+    with pytest.raises(nas_runner.UsageError, match="`na_value`"):
         nas_runner.profile("mlp", data="d.csv")
     assert nas_runner.profile("mlp", data="d.csv", na_value="broken", drop="b")["steps"] == 2

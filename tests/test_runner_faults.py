@@ -25,6 +25,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import nas_runner
+from nas_runner.store.rows import TrialRow
 from nas_runner.tuning.trial_record import TrialRecord
 
 STATEFUL = """
@@ -159,7 +160,7 @@ def test_a_trial_that_kills_the_runner_each_time_is_given_up(tiny_npz):
 
 def test_kills_before_a_trial_has_begun_are_not_held_against_it():
     def is_given_up(deaths):
-        return TrialRecord(type("Trial", (), {"number": 0}), {"runner_deaths": deaths}).kills_the_runner()
+        return TrialRecord(None, TrialRow(0, runner_deaths=deaths)).kills_the_runner()
 
     assert not is_given_up([None] * 20 + [0, 0, 0])
     assert not is_given_up(list(range(30)))

@@ -130,5 +130,5 @@ def test_a_new_total_lifts_a_stored_timeout_and_none_a_stored_cluster(scripted):
     assert scripted(BOWL, trials=2, timeout=0.001)["trials"]["finished"] == 0
     with Database(Location.parse(STORAGE)) as database:
         stored = database.get("s")
-        stored.update(stored.settings | {"ray": "gone"}, stored.origin)
+        stored.update(stored.settings.with_values({"ray": "gone"}), stored.origin)
     assert nas_runner.resume("s", trials=2, ray="none")["trials"]["finished"] == 2

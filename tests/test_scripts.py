@@ -106,10 +106,10 @@ def test_repeated_fits_pipelines_and_several_values_under_a_main_guard(capsys):
 
 def test_a_plain_optuna_study_is_continued_and_a_direction_is_never_guessed():
     write_space("def objective(trial):\n    return trial.suggest_float('x', 0, 1) + 0 * len(trial.study.trials)")
-    with pytest.raises(nas_runner.UsageError, match="--direction"):
+    with pytest.raises(nas_runner.UsageError, match="Add direction='minimize'"):
         nas_runner.search("space.py:objective")
     write_space("import optuna\ndef objective(trial): pass\noptuna.create_study().optimize(abs)", name="two.py")
-    with pytest.raises(nas_runner.UsageError, match="--direction"):
+    with pytest.raises(nas_runner.UsageError, match="Add direction='minimize'"):
         nas_runner.search("two.py:objective")
     with pytest.raises(nas_runner.UsageError, match="Did you mean 'objective'"):
         nas_runner.search("space.py:objectiv")

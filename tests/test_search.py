@@ -9,7 +9,6 @@ from helpers import DENSE, MODES, endings_of, slow_cases, trials_of, write_space
 
 import nas_runner
 from nas_runner.protocol import PHASES
-from nas_runner.spaces.file import SpaceFile
 
 TWO_WAY = """
     import os, keras, numpy as np, nas_runner, tensorflow as tf
@@ -155,17 +154,3 @@ def test_a_bundled_space_learns_the_sample_data(space, capsys):
     assert result["best"]["value"] > 0.6
     assert result["trials"]["complete"] == 1
     assert "digits" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("layer", "given", "added"),
-    [("Conv2D", None, {"TF_ENABLE_ONEDNN_OPTS": "1"}), ("Conv2D", "0", {}), ("Conv1D", None, {})],
-)
-def test_onednn_is_turned_on_for_image_convolutions_unless_the_user_has_chosen(monkeypatch, layer, given, added):
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
-    if given is None:
-        monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
-    Path("blocks.py").write_text(f"from keras.layers import {layer}")
-    space = SpaceFile.read(write_space("import blocks\ndef build(trial): pass"))
-    assert space.program(Path(), Path()).environment == added

@@ -30,7 +30,7 @@ from helpers import (
 )
 
 import nas_runner
-from nas_runner.spaces import file
+from nas_runner.spaces import bundled
 
 GATED = """
     x = trial.suggest_float("x", 0, 1)
@@ -207,9 +207,9 @@ def test_a_password_is_never_printed_or_stored(tiny_npz, url):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"metric": "val_accuracy"}, "--metric is val_accuracy"),
-        ({"direction": "maximize"}, "--direction is maximize"),
-        ({"seed": 2}, "--seed"),
+        ({"metric": "val_accuracy"}, "`metric` is val_accuracy"),
+        ({"direction": "maximize"}, "`direction` is maximize"),
+        ({"seed": 2}, "`seed` is 2"),
     ],
 )
 def test_a_changed_objective_is_refused(scripted, change, words):
@@ -280,7 +280,7 @@ def test_a_newer_format_is_refused_untouched(scripted):
 
 
 def test_a_study_of_a_bundled_space_outlives_an_upgrade_that_changes_the_space(scripted, monkeypatch, capsys):
-    monkeypatch.setattr(file, "_PACKAGE", Path.cwd())
+    monkeypatch.setattr(bundled, "_PACKAGE", Path.cwd())
     Path("search_spaces").mkdir()
     write_script("yield trial.suggest_categorical('c', [1, 2])", name="search_spaces/mlp.py")
     nas_runner.search("mlp", data="tiny.npz", trials=1)

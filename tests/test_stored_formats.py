@@ -11,9 +11,10 @@ import pytest
 from helpers import TESTS, endings_of
 
 import nas_runner
+from nas_runner.store import migrations
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
-from nas_runner.store.tables import FORMAT_VERSION
+from nas_runner.store.migrations import FORMAT_VERSION
 
 
 def unpack_project(name):
@@ -92,3 +93,24 @@ def test_the_tables_do_not_change_within_a_format():
     unpack_project(FORMAT_VERSION)
     with Database(Location.parse("new.db"), create=True):
         assert columns("new.db") == columns("studies/studies.db") != set()
+
+
+def test_an_earlier_format_is_upgraded_only_by_a_command_that_writes_or_that_needs_it(monkeypatch):
+    def format_and_columns():
+        with closing(sqlite3.connect("studies/studies.db")) as connection:
+            columns = [row[1] for row in connection.execute("PRAGMA table_info(nas_runs)")]
+            return connection.execute("SELECT max(version) FROM nas_format").fetchone()[0], "added" in columns
+
+    unpack_project(1)
+    nas_runner.show("s")
+    assert format_and_columns() == (1, False)
+    nas_runner.resume("s", trials=4)
+    assert format_and_columns() == (FORMAT_VERSION, False)
+    monkeypatch.setattr(migrations, "FORMAT_VERSION", 99)
+    monkeypatch.setitem(migrations.MIGRATIONS, 99, ("ALTER TABLE nas_runs ADD added TEXT", "not SQL"))
+    with pytest.raises(nas_runner.UsageError, match="cannot be opened"):
+        nas_runner.show("s")
+    assert format_and_columns() == (FORMAT_VERSION, False)
+    monkeypatch.setitem(migrations.MIGRATIONS, 99, ("ALTER TABLE nas_runs ADD added TEXT",))
+    assert nas_runner.show("s")["trials"]["finished"] == 4
+    assert format_and_columns() == (99, True)

@@ -15,7 +15,6 @@ from stored.make_project import search_and_retrain
 
 import nas_runner
 from nas_runner.cli.commands import app
-from nas_runner.cli.studies import Format
 from nas_runner.data.targets import Target
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause
@@ -23,8 +22,8 @@ from nas_runner.diagnosis.study import diagnose_study
 from nas_runner.jobs.script_settings import value_names
 from nas_runner.models.predict import _as_frame
 from nas_runner.models.scores import score
+from nas_runner.options.table import OPTIONS
 from nas_runner.protocol import MEASURES
-from nas_runner.settings import checks
 from nas_runner.settings.settings import Settings
 from nas_runner.store.frames import evidence_frames
 
@@ -78,14 +77,15 @@ def choices_named_by(call):
 
 def word_surface():
     others = {
-        "format": Format,
+        "format": OPTIONS["timings.format"].kind.choices,
         "cause": Cause,
         "ending": STORED_ENDINGS,
         "metric": [*MEASURES, *value_names(1)],
         "by": choices_named_by(lambda: nas_runner.timings("s", by="?")),
         "cache": choices_named_by(lambda: nas_runner.cache("?")),
     }
-    for kind, words in (checks._CHOICES | others).items():
+    declared = {name: option.kind.choices for name, option in OPTIONS.items() if "." not in name}
+    for kind, words in (declared | others).items():
         yield from (f"{kind} {word}" for word in words)
 
 
@@ -137,7 +137,7 @@ def json_surface():
         "profile": nas_runner.profile(write_space(DENSE, PIPELINE, name="pipeline.py")) | {"findings": []},
         "user_attrs": trials_of()[0].user_attrs | trials_of()[1].user_attrs,
     }
-    remedy = {"trial": 0, "action": "waited", "finding": documents["diagnose"]["findings"][0] | {"trials": [0]}}
+    remedy = (0, "waited", documents["diagnose"]["findings"][0] | {"trials": [0]})
     documents["diagnose"]["remedies"] = diagnose_study(Evidence(*evidence_frames([], [], [], [])), [remedy])["remedies"]
     for by in ("epoch", "trial", "step", "reading"):
         documents[f"timings-by-{by}"] = dict.fromkeys(nas_runner.timings("s", by=by))

@@ -9,10 +9,10 @@ import pytest
 from helpers import SHARED, needs_shared_data
 
 from nas_runner import UsageError
-from nas_runner.data import text
-from nas_runner.data.dataset import DataOptions
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file, read_like
+from nas_runner.options.table import DataOptions
+from nas_runner.utils import text_files
 
 PLAIN = "size,town,label\n1234.5,Köln,a\n-2,New York,b\n,Köln,a\n0.25,,b\n"
 
@@ -20,7 +20,7 @@ PLAIN = "size,town,label\n1234.5,Köln,a\n-2,New York,b\n,Köln,a\n0.25,,b\n"
 def read(content, name="d.csv", notes=None, **options):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_file(Path(name), DataOptions(0, **options), [] if notes is None else notes)
+    return read_file(Path(name), DataOptions(**options), [] if notes is None else notes)
 
 
 def assert_plain(data):
@@ -103,7 +103,7 @@ def test_what_is_wrong_or_ambiguous_is_named(content, options, words):
 
 
 def test_a_file_past_the_limit_is_refused_unread(monkeypatch):
-    monkeypatch.setattr(text, "MOST_TEXT_BYTES", 10)
+    monkeypatch.setattr(text_files, "MOST_TEXT_BYTES", 10)
     with pytest.raises(UsageError, match="Convert it to Parquet"):
         read(PLAIN)
 
@@ -140,9 +140,9 @@ def test_windows_follow_the_clock_stay_in_their_group_and_are_not_copied():
     options = {"window": 4, "horizon": 2, "group": "unit", "split": "time"}
     data = read("when,unit,level,y\n" + "".join(rows), **options)
     samples = data.splits["train"]
-    assert samples.x["level"][samples.usable].tolist() == [day + 0.5 for day in range(4, 27)] * 2
-    assert samples.y[samples.usable].tolist() == [100 * (day + 2) + 0.5 for day in range(4, 27)] * 2
-    manifest = prepare(data, Path("cache"), DataOptions(0, **options), [])
+    assert samples.x["level"][data.usable["train"]].tolist() == [day + 0.5 for day in range(4, 27)] * 2
+    assert samples.y[data.usable["train"]].tolist() == [100 * (day + 2) + 0.5 for day in range(4, 27)] * 2
+    manifest = prepare(data, Path("cache"), DataOptions(**options), [])
     assert manifest.input_shape[0] == 4
     assert [np.load(file).shape for file in Path("cache").glob("*.x.npy")] == [(56, manifest.input_shape[1])]
 
@@ -161,7 +161,7 @@ def test_windows_follow_the_clock_stay_in_their_group_and_are_not_copied():
 def test_real_tables(name, target, rows, columns, task, words):
     notes = []
     data = read(None, SHARED / "tables" / name, notes, target=target)
-    manifest = prepare(data, Path("cache"), DataOptions(0), [])
+    manifest = prepare(data, Path("cache"), DataOptions(), [])
     assert (sum(manifest.rows.values()), len(data.layout.columns), manifest.targets.task) == (rows, columns, task)
     assert words in "\n".join(notes)
     assert np.isfinite(np.load("cache/train.x.npy")).all()

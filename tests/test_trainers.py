@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from nas_runner.compat import quick_adam
 from nas_runner.data.splits import Split
 from nas_runner.worker.fit import xla
 from nas_runner.worker.fit.choose import choose_trainer
@@ -229,28 +228,6 @@ def test_a_mapped_array_is_shared_not_copied():
     mapped[3, 3] = 5
     assert float(tf.reduce_sum(tensor)) == 5
     assert shared_tensor(mapped.ravel()[1:]).shape == [799]  # not aligned, so copied
-
-
-def embedded():
-    inputs = keras.Input((6, 3))
-    x = layers.Flatten()(layers.Embedding(2, 3)(keras.ops.cast(inputs > 0, "int32")))
-    model = keras.Model(inputs, layers.Dense(3, "softmax")(x))
-    model.compile(
-        keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(0.01, 9)), "sparse_categorical_crossentropy"
-    )
-    return model
-
-
-@pytest.mark.parametrize("make", [batch_norm, embedded])
-def test_the_quick_trace_of_adam_gives_the_very_bits_of_fit(make):
-    reference = fresh(make)
-    reference.fit(X, Y, batch_size=BATCH, epochs=EPOCHS, shuffle=False, verbose=0)
-    model = fresh(make)
-    assert quick_adam.serves(model.optimizer)
-    assert not quick_adam.serves(keras.optimizers.Adam(amsgrad=True))
-    assert train(model, PLAIN)[0].name == "compiled"
-    for ours, theirs in zip(model.get_weights(), reference.get_weights(), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
 
 
 def beyond_xla(y, predicted):

@@ -20,7 +20,7 @@ from helpers import (
 
 import nas_runner
 from nas_runner.isolation import fork
-from nas_runner.jobs import watch
+from nas_runner.jobs import running_job
 from nas_runner.telemetry import capacity
 
 HELPERS = """
@@ -108,7 +108,7 @@ def test_so_does_a_fault_of_the_model(mode, tiny_npz):
 
 @pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)
 def test_a_silent_trial_gets_a_warning_with_its_line(scripted, mode, monkeypatch, capsys):
-    monkeypatch.setattr(watch, "QUIET_SECONDS", 1.0)
+    monkeypatch.setattr(running_job, "QUIET_SECONDS", 1.0)
     scripted("yield 1\ntime.sleep(3)", trials=1, isolation=mode)
     assert endings_of() == ["completed"]
     assert "training phase, at " + str(Path("space.py").absolute()) + " line 5" in capsys.readouterr().err

@@ -14,7 +14,10 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+from coverage import Coverage, CoverageException
 
 _SET_CHILD_SUBREAPER = 36
 _PAST_ALL_DESCRIPTORS = 900
@@ -101,11 +104,35 @@ def _settle_in(request, descriptors, inherited):
         os.setsid()
 
 
+def _start_coverage():
+    coverage = Coverage(config_file=Path(__file__).parents[1] / "pyproject.toml", data_suffix=True, auto_data=True)
+    coverage.start()
+    return coverage
+
+
+def _save_after_each_job(program, coverage):
+    """A worker is killed as soon as it has sent its result."""
+    run = program.run
+
+    def run_and_save(job, channel):
+        result = run(job, channel)
+        with suppress(CoverageException, OSError):  # as when a test has filled the disk
+            coverage.save()
+        return result
+
+    program.run = run_and_save
+
+
 def main():
     inherited = set(os.environ)
     sys.path.insert(1, str(Path(__file__).parents[1]))
     with socket.socket(fileno=int(sys.argv[1])) as connection:
-        exec(sys.argv[2], {})
+        coverage = _start_coverage() if "COVERAGE_FILE" in inherited else None
+        exec(sys.argv[2], imported := {})
+        if coverage:
+            coverage.save()  # or every fork would save the imports again
+            if "program" in imported:
+                _save_after_each_job(imported["program"], coverage)
         request, descriptors = _serve(connection)
     _settle_in(request, descriptors, inherited)
     how, what, *arguments = (word for word in request["command"][1:] if word not in ("-P", "-u"))

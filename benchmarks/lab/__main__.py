@@ -16,7 +16,8 @@ WITHIN_TRIALS = 3
 
 def judge(name, seed, recording):
     evidence, onset = run.evidence_in(recording), cases.onset(name, seed)
-    findings = diagnose_study(evidence, recording["remedies"])["findings"]
+    remedies = [(row["trial"], row["action"], row["finding"]) for row in recording["remedies"]]
+    findings = diagnose_study(evidence, remedies)["findings"]
     timely = [finding for finding in findings if abs(finding["first_trial"] - onset) <= WITHIN_TRIALS]
     warned = [ended - onset for cause, ended in recording["warnings"] if cause == cases.CASES[name].cause]
     baseline, trials = change_point(evidence), evidence.measured

@@ -1,6 +1,7 @@
 """Run one study of the lab, and keep all that the diagnosis reads of it."""
 
 import base64
+import dataclasses
 import gzip
 import json
 import os
@@ -18,10 +19,10 @@ import psutil
 from benchmarks.lab import cases
 from benchmarks.measure import environment
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.store import tables
 from nas_runner.store.database import Database
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.location import Location
+from nas_runner.store.rows import EpochRow, ReadingRow, RemedyRow, RunRow, TrialRow
 from nas_runner.telemetry.capacity import allowed_cores
 
 _PERIOD_SECONDS = 0.06
@@ -79,7 +80,13 @@ def load(path):
 
 def evidence_in(recording):
     epochs = [row | {"step_seconds": base64.b64decode(row["step_seconds"])} for row in recording["epochs"]]
-    return Evidence(*evidence_frames(recording["runs"], recording["trials"], epochs, recording["readings"]))
+    found = recording | {"epochs": epochs}
+    rows = ([_as_row(_ROWS[name], row) for row in found[name]] for name in ("runs", "trials", "epochs", "readings"))
+    return Evidence(*evidence_frames(*rows))
+
+
+def _as_row(kind, recorded):
+    return kind(**{field.name: recorded.get(field.name) for field in dataclasses.fields(kind)})
 
 
 def _disturb(search, case, flag):
@@ -117,14 +124,17 @@ def _stop_trials(supervisor, seconds):
         time.sleep(pause)
 
 
+_ROWS = {"runs": RunRow, "trials": TrialRow, "epochs": EpochRow, "readings": ReadingRow, "remedies": RemedyRow}
+_LEFT_OUT = {"trials": ["metrics"], "epochs": ["metrics"]}
+
+
 def _rows(storage):
     with Database(Location.parse(storage)) as database:
         study = database.get("space")
-        names = ("runs", "trials", "epochs", "readings", "remedies")
-        found = {name: study.rows(getattr(tables, name), leave_out="metrics") for name in names}
-    for rows in found.values():
-        for row in rows:
-            del row["study"]
+        found = {
+            name: [vars(row) for row in study.rows(kind, leave_out=_LEFT_OUT.get(name, ()))]
+            for name, kind in _ROWS.items()
+        }
     for row in found["epochs"]:
         row["step_seconds"] = base64.b64encode(row["step_seconds"]).decode()
     for row in found["runs"]:  # no names or paths of this machine

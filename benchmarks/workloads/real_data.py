@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.dataset import DataOptions
 from nas_runner.data.readers.registry import read_file
+from nas_runner.options.table import DataOptions
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
@@ -22,7 +22,7 @@ def fashion_mnist(rows):
 
 
 def _read(path):
-    return read_file(path, DataOptions(0), []).splits["train"]
+    return read_file(path, DataOptions(), []).splits["train"]
 
 
 def _split(x, labels, held_out):

@@ -1,4 +1,4 @@
-"""What the commands' functions share."""
+"""What the public functions share."""
 
 import logging
 import os
@@ -6,12 +6,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from nas_runner.errors import UsageError
-from nas_runner.spaces.file import split_entry
-from nas_runner.store.study import StoredStudy
-from nas_runner.store.summary import summarise
+if TYPE_CHECKING:
+    from nas_runner.store.database import Database
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -19,19 +17,18 @@ Several: TypeAlias = T | Sequence[T]
 
 
 def study_name_for(space: PathLike, study: str | None) -> str:
-    if not isinstance(space, str | os.PathLike):
-        raise UsageError(
-            "The space must be a file's path or a bundled space's name, since trials run in other processes."
-        )
+    from nas_runner.spaces.file import split_entry
+
     return Path(split_entry(str(space))[0]).stem if study is None else study
 
 
-def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name not in ("study", "storage", "quiet")}
+@contextmanager
+def opened(storage: str, *, write: bool = False) -> Iterator["Database"]:
+    from nas_runner.store.database import Database
+    from nas_runner.store.location import Location
 
-
-def shown(stored: StoredStudy, health: dict[str, Any]) -> dict[str, Any]:
-    return summarise(stored) | {"health": health}
+    with Database(Location.parse(storage), write=write) as database, quiet_optuna():
+        yield database
 
 
 @contextmanager

@@ -2,27 +2,24 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
-from nas_runner import defaults
-from nas_runner.api.common import PathLike, Several, quiet_optuna, settings_among, study_name_for
+from nas_runner.api.common import PathLike, Several, opened, quiet_optuna, study_name_for
+from nas_runner.defaults import STORAGE
+from nas_runner.documents import Diagnosis, Profile
 from nas_runner.errors import UsageError
-from nas_runner.health import health_of
-from nas_runner.settings.checks import checked
-from nas_runner.store.database import Database
-from nas_runner.store.location import Location
-from nas_runner.views.live import live_view
+from nas_runner.options.calls import overrides_among, public
 
 
+@public
 def diagnose(
     study: str | None = None,
     *,
-    storage: str = defaults.STORAGE,
+    storage: str = STORAGE,
     replay: bool = False,
     log: PathLike | None = None,
     column: str | None = None,
-) -> dict[str, Any]:
-    """What has slowed down in a study or in a `log` file, since when, why, and what to do."""
+) -> Diagnosis:
+    """Say what has slowed down in a study or a log, since when, why, and what to do."""
     if (study is None) == (log is None):
         raise UsageError("Give either a study's name or --log FILE.")
     if (log is None and column is not None) or (study is None and replay):
@@ -32,13 +29,18 @@ def diagnose(
         from nas_runner.timing_logs.log_files import read_log
 
         return diagnose_log(read_log(Path(log).expanduser(), column))
+    from nas_runner.health import health_of
     from nas_runner.profiling.replay import replay as replay_trials
 
-    with Database(Location.parse(storage)) as database, quiet_optuna():
-        health = health_of(stored := database.get(str(study)))
-        return health | ({"replay": replay_trials(stored, health["findings"])} if replay else {})
+    with opened(storage) as database:
+        stored = database.get(str(study))
+        health = health_of(stored)
+        if replay:
+            health["replay"] = replay_trials(stored, health["findings"])
+        return health
 
 
+@public
 def profile(
     space: PathLike,
     *,
@@ -54,15 +56,15 @@ def profile(
     seed: int | None = None,
     study: str | None = None,
     trial: int | None = None,
-    storage: str = defaults.STORAGE,
-) -> dict[str, Any]:
-    """Run one short trial of `space`, or replay `trial` of a study, and say where its time goes. Stores nothing."""
-    options = settings_among(locals()) | {"trial": None}
-    began, name, given = time.time(), study_name_for(space, study), checked(options)
+    storage: str = STORAGE,
+) -> Profile:
+    """Run one short trial, and show where its time goes. Nothing is stored."""
+    overrides, began = overrides_among(locals() | {"trial": None}), time.time()
     from nas_runner.profiling.profile import profile_space, profile_trial
+    from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=True):
         if trial is None:
-            return profile_space(given, began)
-        with Database(Location.parse(storage)) as database:
-            return profile_trial(database.get(name), trial, given, began)
+            return profile_space(overrides, began)
+        with opened(storage) as database:
+            return profile_trial(database.get(study_name_for(space, study)), trial, overrides, began)

@@ -2,24 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from nas_runner import defaults
-from nas_runner.api.common import PathLike, Several, quiet_optuna, settings_among, shown, study_name_for
+from nas_runner.api.common import PathLike, Several, study_name_for
+from nas_runner.defaults import STORAGE
+from nas_runner.documents import Params, Study
 from nas_runner.errors import UsageError
-from nas_runner.health import store_health
-from nas_runner.jobs.script_settings import value_names
-from nas_runner.settings.checks import checked
-from nas_runner.settings.settings import FROM_SCRIPT, Settings
-from nas_runner.spaces.file import copy_bundled
-from nas_runner.store.database import Database
-from nas_runner.store.location import Location
-from nas_runner.store.summary import manifest_of
-from nas_runner.tuning.launch import Launch
-from nas_runner.tuning.listeners import Listener
-from nas_runner.views.dashboard_feed import DashboardFeed, publish
-from nas_runner.views.live import live_view
-from nas_runner.views.words import command
+from nas_runner.options.calls import overrides_among, public
 
 if TYPE_CHECKING:
     import optuna
@@ -27,11 +16,12 @@ if TYPE_CHECKING:
 _LONGEST_NAME = 200
 
 
+@public
 def search(
     space: PathLike,
     *,
     study: str | None = None,
-    storage: str = defaults.STORAGE,
+    storage: str = STORAGE,
     data: PathLike | None = None,
     validation_data: PathLike | None = None,
     test_data: PathLike | None = None,
@@ -52,7 +42,7 @@ def search(
     direction: Several[str] | None = None,
     max_params: int | None = None,
     max_latency_ms: float | None = None,
-    enqueue: Several[str | dict[str, Any]] | None = None,
+    enqueue: Several[str | Params] | None = None,
     workers: int | None = None,
     isolation: str | None = None,
     gpus: Several[str | int] | None = None,
@@ -70,24 +60,27 @@ def search(
     keep: int | None = None,
     on_slow_host: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
-    """Start a study of `space`, a Python file or a bundled space's name, or go on with it if it exists.
+) -> Study:
+    """Start a study, or go on with it if it exists.
 
-    The options are those of `nas-runner search`. Returns what `show` does.
+    Returns what `show` does.
     """
-    options = settings_among(locals())
+    overrides = overrides_among(locals())
+    from nas_runner.api import launching
+
     name = study_name_for(space, study)
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise UsageError(f"--study must be 1 to {_LONGEST_NAME} printable characters, but is {name!r}.")
-    return _run(Launch.search, name, Location.parse(storage), checked(options), quiet)
+    return launching.search(name, storage, overrides, quiet=quiet)
 
 
+@public
 def resume(
     study: str,
     *,
-    storage: str = defaults.STORAGE,
+    storage: str = STORAGE,
     trials: int | None = None,
-    enqueue: Several[str | dict[str, Any]] | None = None,
+    enqueue: Several[str | Params] | None = None,
     test_data: PathLike | None = None,
     workers: int | None = None,
     isolation: str | None = None,
@@ -101,89 +94,53 @@ def resume(
     keep: int | None = None,
     on_slow_host: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
-    """Go on with a study under its stored settings; `trials` is the new total. Returns what `show` does."""
-    return _run(Launch.resume, study, Location.parse(storage), checked(settings_among(locals())), quiet)
+) -> Study:
+    """Go on with a study, under its stored settings.
+
+    Returns what `show` does.
+    """
+    overrides = overrides_among(locals())
+    from nas_runner.api import launching
+
+    return launching.resume(study, storage, overrides, quiet=quiet)
 
 
+@public
 def optimize(
     study: "optuna.Study",
-    objective: Callable[[Any], Any],
+    objective: "Callable[[optuna.Trial], object]",
     n_trials: int | None = None,
     timeout: float | None = None,
     *,
-    callbacks: Iterable[Callable[[Any, Any], None]] | None = None,
+    callbacks: "Iterable[Callable[[optuna.Study, optuna.trial.FrozenTrial], None]] | None" = None,
     n_jobs: int = -1,
     catch: object = (),
     gc_after_trial: bool = False,
     show_progress_bar: bool = False,
-    storage: str = defaults.STORAGE,
+    storage: str = STORAGE,
     workers: int | None = None,
     isolation: str | None = None,
     trial_timeout: float | None = None,
     memory_limit: str | int | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
-    """Stands in for `study.optimize`, with its sampler and pruner. Returns what `show` does.
+) -> Study:
+    """Stand in for `study.optimize`, with each trial in a process of its own.
 
-    A study that is in no database gets a copy in `storage`, which keeps its timings and models. `n_jobs` is
-    Optuna's name for `workers`. Its `catch`, `gc_after_trial` and `show_progress_bar` are taken, and not needed.
+    A study that is in no database gets a copy in `storage`, which keeps its timings and models.
+    Returns what `show` does.
     """
+    from nas_runner.api import launching
+
+    limits = {"trial_timeout": trial_timeout, "memory_limit": memory_limit}
     workers = workers or (n_jobs if n_jobs > 0 else None)
-    options = {name: value for name, value in settings_among(locals()).items() if name in Settings.__annotations__}
-    from nas_runner.tuning.optuna_bridge import StudyBridge, pickled_objective
-
-    given = checked(options | {"trials": n_trials, "direction": [way.name for way in study.directions]})
-    with quiet_optuna(), pickled_objective(objective) as space:
-        bridge, finished = (
-            StudyBridge(study, callbacks or [], storage),
-            sum(t.state.is_finished() for t in study.trials),
-        )
-        given |= {
-            "space": str(space),
-            "metric": study.metric_names or value_names(len(study.directions)),
-            "trials": n_trials and finished + n_trials,
-            "timeout": given.get("timeout"),  # as in Optuna, an earlier call's does not carry over
-        }
-        tools = {"sampler": study.sampler, "pruner": study.pruner}
-        return _run(
-            Launch.search,
-            bridge.name,
-            bridge.location,
-            given | dict.fromkeys(tools, FROM_SCRIPT),
-            quiet,
-            bridge,
-            **tools,
-        )
+    overrides = overrides_among({"workers": workers, "isolation": isolation, **limits})
+    overrides["timeout"] = timeout  # even None: as in Optuna, an earlier call's does not carry over
+    return launching.optimize(study, objective, n_trials, callbacks or [], storage, overrides, quiet=quiet)
 
 
-def new(space: str, output: PathLike) -> dict[str, Any]:
-    """Copy a bundled space to a file of your own."""
+@public
+def new(space: str, output: PathLike) -> dict[str, str]:
+    """Copy a bundled space to a file of your own, to edit it."""
+    from nas_runner.spaces.bundled import copy_bundled
+
     return {"space": space, "path": str(copy_bundled(space, Path(output).expanduser()))}
-
-
-def _run(
-    start: Callable[[Launch], None],
-    study: str,
-    location: Location,
-    given: dict[str, Any],
-    quiet: bool,
-    *listeners: Listener,
-    **tools: Any,
-) -> dict[str, Any]:
-    try:
-        with quiet_optuna(), live_view(quiet=quiet) as view:
-            view.show_starting()
-            with Launch(location, study, given, [view, DashboardFeed(), *listeners], **tools) as launch:
-                start(launch)
-            view.stop()
-            with Database(location) as database:
-                publish(stored := database.get(study), health := store_health(stored))
-                if (manifest := manifest_of(stored)) and "test" in manifest.splits:
-                    from nas_runner.models.test_scores import score_test_data
-
-                    score_test_data(stored)
-                return shown(stored, health)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"Go on with: {command('resume', study, str(location))}")
-        raise

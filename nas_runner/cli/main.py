@@ -7,6 +7,7 @@ from typing import NoReturn
 from nas_runner.cli.commands import app
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.utils.json_text import strict_json
+from nas_runner.views.words import printable
 
 
 def main() -> NoReturn:
@@ -25,14 +26,12 @@ def main() -> NoReturn:
 
 
 def _let_any_text_be_printed() -> None:
-    """A terminal gets escapes for what its locale lacks. Piped output is data, and is UTF-8 as our files are."""
+    """Print escapes for what a terminal's locale lacks, and UTF-8 into a pipe, whose output is data."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from nas_runner.views.words import printable
-
     print(f"Error: {printable(message)}", file=sys.stderr)
     if "--json" in sys.argv:
         print(strict_json({"error": message}))

@@ -66,7 +66,8 @@ class RayIsolation(Isolation):
 
     def _worker_for(self, job: Job) -> Worker:
         assert isinstance(job.task, TrialTask)
-        relay, key = next(relay for relay in self._relays.values() if relay.label == job.slot.node), next(self._keys)
+        relay = next(relay for relay in self._relays.values() if relay.label == job.slot.node)
+        key = next(self._keys)
         return Worker(key, relay.start_job(key, job, self._folder.checkpoints(job.task.number)), lambda: None)
 
     def _look_for_nodes(self) -> None:
@@ -88,7 +89,7 @@ class RayIsolation(Isolation):
 
 
 def _connect(address: str) -> bool:
-    """Says whether the connection is ours to close. No cluster is ever started here."""
+    """Join a running cluster, and say whether the connection is ours to close. None is ever started here."""
     if importlib.util.find_spec("ray") is None:
         raise UsageError("--ray needs Ray: pip install 'nas-runner[ray]'.")
     host, _, port = address.removeprefix("ray://").rpartition(":")

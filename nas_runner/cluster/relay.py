@@ -25,6 +25,7 @@ from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.telemetry.machine import library_versions
 from nas_runner.utils.files import atomic_write
+from nas_runner.utils.words import counted
 
 _PART_BYTES = 64 * 2**20
 _ANSWER_SECONDS = 0.1
@@ -33,7 +34,7 @@ _log = logging.getLogger("nas_runner")
 
 class Relay(threading.Thread):
     def __init__(self, node: dict[str, Any], program: Program, settings: Settings, folder: StudyFolder) -> None:
-        """`node` is as `ray.nodes` lists it."""
+        """Make an agent on a node, which is given as `ray.nodes` lists it."""
         super().__init__(daemon=True)
         self.slots: list[Slot] = []
         self.problem: str | None = None
@@ -43,7 +44,7 @@ class Relay(threading.Thread):
         self._arrivals: queue.SimpleQueue[tuple[int, Channel, Mail]] = queue.SimpleQueue()
         self._channels: dict[int, Channel] = {}
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self._agent: Any = (
+        self._agent = (
             ray.remote(Node)
             .options(
                 num_cpus=self._cores,
@@ -78,26 +79,25 @@ class Relay(threading.Thread):
             cause = getattr(error, "cause", None) or error
             lost = self.slots and isinstance(error, ray.exceptions.RayActorError)
             with self._lock:
-                self.slots, self.problem = (
-                    [],
-                    "is lost" if lost else f"cannot be used: {str(cause).strip().splitlines()[-1]}",
-                )
+                self.slots = []
+                self.problem = "is lost" if lost else f"cannot be used: {str(cause).strip().splitlines()[-1]}"
                 self._fail_all()
             if not self._closing.is_set():
                 _log.warning(f"{self.label} {self.problem}.")
 
     def _set_up(self) -> None:
         home, version = ray.get(self._agent.describe.remote())
-        if version != (ours := library_versions().get("nas-runner")):
+        ours = library_versions().get("nas-runner")
+        if version != ours:
             raise UsageError(f"it has nas-runner {version}, not {ours}")
         for name, content in self._parts(home):
             ray.get(self._agent.append.remote(name, content))
         slots = ray.get(self._agent.begin.remote(self._program, self._settings, self._cores))
         self.slots = [replace(slot, node=self.label) for slot in slots]
-        _log.info(f"{self.label} has joined, with {len(slots)} worker{'s' * (len(slots) > 1)}.")
+        _log.info(f"{self.label} has joined, with {counted(len(slots), 'worker')}.")
 
     def _parts(self, home: Path) -> Iterator[tuple[str, bytes]]:
-        """The code and the data. A large file that the study maps where it lies gets a place in the node's copy."""
+        """Yield the code and the data in parts. A large file that the study maps in place is copied too."""
         root, manifest = self._folder.path, Manifest.read(self._folder.data)
         own = [
             path for folder in (self._folder.space, self._folder.data) for path in folder.rglob("*") if path.is_file()
@@ -105,10 +105,8 @@ class Relay(threading.Thread):
         layouts = json.dumps(manifest.splits) if manifest else ""
         mapped = [source for source in manifest.sources if json.dumps(source) in layouts] if manifest else []
         places = {source: f"data/mapped-{index}.npy" for index, source in enumerate(mapped)}
-        for path, name in [
-            *((path, str(path.relative_to(root))) for path in own),
-            *((Path(s), n) for s, n in places.items()),
-        ]:
+        names = {path: str(path.relative_to(root)) for path in own} | {Path(s): n for s, n in places.items()}
+        for path, name in names.items():
             with path.open("rb") as file:
                 for _ in range(1 + path.stat().st_size // _PART_BYTES):
                     content = file.read(_PART_BYTES)
@@ -129,7 +127,7 @@ class Relay(threading.Thread):
                 orders.append((key, Stop()))
         news, warnings = ray.get(self._agent.exchange.remote(orders))
         for warning in warnings:
-            _log.warning(f"{self.label}: {warning}")
+            _log.warning(f"{self.label}: {warning}", extra={"once": True})
         for key, message in (entry for entry in news if entry[0] in self._channels):
             if isinstance(message, File):
                 with atomic_write(self._folder.path / message.name) as draft:

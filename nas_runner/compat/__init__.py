@@ -1,1 +1,1 @@
-"""Every use of a private Optuna name, table or attribute. `tests/test_private_names.py` fails if one moves."""
+"""Every patch of another library, and every use of a private name of one. Each is a `Patch`, with a fallback."""

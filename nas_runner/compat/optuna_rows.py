@@ -1,14 +1,19 @@
-"""Optuna's own tables, where its interface reads or writes them too slowly, only from a cache, or not at all."""
+"""Read and write Optuna's own tables, where its interface is too slow or has no way."""
 
 import datetime
 import json
 import math
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
+import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
-Row = dict[str, Any]
+from nas_runner.compat.optuna_trials import OptunaTrials
+from nas_runner.compat.patch import Patch
+
+Row = Mapping[str, object]
 
 _trials = sa.table(
     "trials",
@@ -29,40 +34,47 @@ _attributes = sa.table("trial_user_attributes", *map(sa.column, ("trial_id", "ke
 _system_attributes = sa.table("trial_system_attributes", *map(sa.column, ("trial_id", "key", "value_json")))
 
 
-class OptunaRows:
-    def __init__(self, engine: sa.Engine, study_id: int) -> None:
-        self._engine, self._study_id = engine, study_id
+def _probe() -> bool:
+    from optuna.storages._rdb.models import BaseModel
 
-    def state_counts(self) -> dict[TrialState, int]:
-        query = (
-            sa.select(_trials.c.state, sa.func.count())
-            .where(_trials.c.study_id == self._study_id)
-            .group_by(_trials.c.state)
-        )
+    ours = (_trials, _values, _reports, _attributes, _system_attributes)
+    return all(set(table.c.keys()) <= set(BaseModel.metadata.tables[table.name].c.keys()) for table in ours)
+
+
+RAW_ROWS = Patch(
+    "optuna-rows", _probe, "Large studies are slower, and a trial that is deleted from the database stops a search."
+)
+
+
+def trials_in(storage: optuna.storages.RDBStorage, engine: sa.Engine, study_id: int) -> OptunaTrials:
+    return OptunaRows(storage, engine, study_id) if RAW_ROWS.is_on() else OptunaTrials(storage, study_id)
+
+
+class OptunaRows(OptunaTrials):
+    def __init__(self, storage: optuna.storages.RDBStorage, engine: sa.Engine, study_id: int) -> None:
+        super().__init__(storage, study_id)
+        self._engine, self._own = engine, _trials.c.study_id == study_id
+
+    def states(self) -> dict[int, TrialState]:
+        query = sa.select(_trials.c.number, _trials.c.state).where(self._own).order_by(_trials.c.number)
         with self._engine.connect() as connection:
-            counts = {TrialState[state]: count for state, count in connection.execute(query)}
-        return dict.fromkeys(TrialState, 0) | counts
+            return {number: TrialState[state] for number, state in connection.execute(query)}
 
-    def finished_count(self) -> int:
-        return sum(count for state, count in self.state_counts().items() if state.is_finished())
+    def state_counts(self) -> Counter[TrialState]:
+        query = sa.select(_trials.c.state, sa.func.count()).where(self._own).group_by(_trials.c.state)
+        with self._engine.connect() as connection:
+            return Counter({TrialState[state]: count for state, count in connection.execute(query)})
 
     def running_numbers(self) -> set[int]:
-        query = sa.select(_trials.c.number).where(_trials.c.study_id == self._study_id, _trials.c.state == "RUNNING")
+        query = sa.select(_trials.c.number).where(self._own, _trials.c.state == "RUNNING")
         with self._engine.connect() as connection:
             return set(connection.scalars(query))
 
-    def outcomes(self) -> list[Row]:
-        """Each trial's number, state and times, without the cost of its parameters."""
-        query = sa.select(_trials).where(_trials.c.study_id == self._study_id).order_by(_trials.c.number)
-        with self._engine.connect() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
-
     def values(self) -> dict[int, list[float]]:
-        """Of each complete trial that has only finite ones."""
         query = (
             sa.select(_trials.c.number, _values.c.value)
             .select_from(_trials.join(_values, _values.c.trial_id == _trials.c.trial_id))
-            .where(_trials.c.study_id == self._study_id, _trials.c.state == "COMPLETE")
+            .where(self._own, _trials.c.state == "COMPLETE")
             .order_by(_trials.c.number, _values.c.objective)
         )
         found: dict[int, list[float]] = {}
@@ -72,24 +84,12 @@ class OptunaRows:
         return {number: own for number, own in found.items() if None not in own}
 
     def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
-        """Values by step, for each running trial. Optuna's interface takes a transaction and 3 ms for each."""
         rows = {number: [_report_row(step, value) for step, value in own.items()] for number, own in reports.items()}
         self._add_new(_reports, "step", rows)
 
-    def add_attributes(self, number: int, attributes: Row) -> None:
+    def add_attributes(self, number: int, attributes: Mapping[str, object]) -> None:
         rows = [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]
         self._add_new(_attributes, "key", {number: rows})
-
-    def add_artifacts(self, number: int, artifacts: list[Row]) -> None:
-        """Each has an `artifact_id`, a `filename` and a `mimetype`. `upload_artifact` would copy the file."""
-        rows = [
-            {
-                "key": f"artifacts:{entry['artifact_id']}",
-                "value_json": json.dumps(json.dumps(entry | {"encoding": None})),
-            }
-            for entry in artifacts
-        ]
-        self._add_new(_system_attributes, "key", {number: rows})
 
     def drop_artifact(self, artifact_id: str) -> None:
         with self._engine.begin() as connection:
@@ -97,11 +97,10 @@ class OptunaRows:
                 _system_attributes.delete().where(_system_attributes.c.key == f"artifacts:{artifact_id}")
             )
 
-    def fill_gaps(self, last_known: sa.ScalarSelect[Any]) -> None:
-        """Put a failed trial in place of each deleted one: Optuna numbers a new trial by counting."""
-        own = _trials.c.study_id == self._study_id
+    def fill_gaps(self, last_known: sa.ScalarSelect[int]) -> None:
+        """Put a failed trial in place of each deleted one, since Optuna numbers a new trial by counting."""
         with self._engine.begin() as connection:
-            query = sa.select(sa.func.count(), sa.func.max(_trials.c.number), last_known).where(own)
+            query = sa.select(sa.func.count(), sa.func.max(_trials.c.number), last_known).where(self._own)
             count, *lasts = connection.execute(query).one()
             expected = max(-1 if number is None else number for number in lasts) + 1
             if count < expected:
@@ -109,19 +108,26 @@ class OptunaRows:
                 stand_in = _trials.insert().values(
                     study_id=self._study_id, state="FAIL", datetime_start=now, datetime_complete=now
                 )
-                for number in set(range(expected)) - set(connection.scalars(sa.select(_trials.c.number).where(own))):
+                for number in set(range(expected)) - set(
+                    connection.scalars(sa.select(_trials.c.number).where(self._own))
+                ):
                     connection.execute(stand_in.values(number=number))
 
-    def _add_new(self, table: sa.TableClause, key: str, rows: dict[int, list[Row]]) -> None:
-        """What a trial has already stays."""
-        if not (numbers := [number for number, own in rows.items() if own]):
+    def _set_system_attribute(self, number: int, key: str, value: str) -> None:
+        self._add_new(_system_attributes, "key", {number: [{"key": key, "value_json": json.dumps(value)}]})
+
+    def _add_new(self, table: sa.TableClause, key: str, rows: Mapping[int, Sequence[Row]]) -> None:
+        numbers = [number for number, own in rows.items() if own]
+        if not numbers:
             return
-        running = (_trials.c.study_id == self._study_id, _trials.c.number.in_(numbers), _trials.c.state == "RUNNING")
+        running = (self._own, _trials.c.number.in_(numbers), _trials.c.state == "RUNNING")
         with self._engine.begin() as connection:
             ids = dict(connection.execute(sa.select(_trials.c.number, _trials.c.trial_id).where(*running)).all())
             present = sa.select(table.c.trial_id, table.c[key]).where(table.c.trial_id.in_(ids.values()))
             taken = set(map(tuple, connection.execute(present)))
-            new = [row | {"trial_id": own} for n, own in ids.items() for row in rows[n] if (own, row[key]) not in taken]
+            new = [
+                {**row, "trial_id": own} for n, own in ids.items() for row in rows[n] if (own, row[key]) not in taken
+            ]
             if new:
                 connection.execute(table.insert(), new)
 

@@ -1,32 +1,47 @@
-"""The insides of Optuna's studies, samplers and cache, and the wording of its errors."""
+"""Reach into Optuna's studies and samplers, and know the wording of its errors."""
 
 import copy
-import time
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
-from typing import Any, cast
+from collections.abc import Callable, Container
+from typing import cast
 
 import optuna
-from optuna.storages._cached_storage import _CachedStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-_MANY_UNFINISHED = 24
-_SHARE_OF_TIME = 0.05
+from nas_runner.compat.patch import Patch
+from nas_runner.documents import Params
 
 
-def study_view(study: optuna.Study, failed: Container[int], direction: StudyDirection) -> optuna.Study:
-    """The study as a sampler should see it.
+def _probe() -> bool:
+    study, grid = optuna.create_study(), optuna.samplers.GridSampler({"x": [0]})
+    has_names = {"_storage", "_stop_flag"} <= vars(study).keys() and not study._thread_local.in_optimize_loop
+    return has_names and study._get_trials(deepcopy=False, use_cache=True) == [] and len(grid._all_grids) == 1
+
+
+STUDY_INSIDES = Patch(
+    "study-insides",
+    _probe,
+    "TPE ignores failed trials, a study of several objectives is not pruned, and `optimize` works on a copy.",
+)
+
+
+def samplers_view(study: optuna.Study, failed: Container[int], direction: StudyDirection) -> optuna.Study:
+    """Show a study as a sampler should see it.
 
     TPE ignores failed trials but ranks pruned ones with no value last, so the `failed` ones are shown as such.
     And it asks which way reported values go, which a study of several objectives refuses to say.
     """
-    return cast(optuna.Study, _SamplersView(study, failed, direction))
+    is_needed = bool(failed) or len(study.directions) > 1
+    return cast(optuna.Study, _SamplersView(study, failed, direction)) if is_needed and STUDY_INSIDES.is_on() else study
 
 
-def with_one_objective(study: optuna.Study, direction: StudyDirection) -> optuna.Study:
-    """The study as a pruner should see it. Hyperband reads the directions again from the storage."""
-    storage = _Overlay(study._storage, get_study_directions=lambda _: [direction])
+def pruners_view(study: optuna.Study, direction: StudyDirection) -> optuna.Study | None:
+    """Show a study as having one objective, which a pruner needs. None if that cannot be done."""
+    if len(study.directions) == 1:
+        return study
+    if not STUDY_INSIDES.is_on():
+        return None
+    storage = _Overlay(study._storage, get_study_directions=lambda _: [direction])  # Hyperband reads them again
     return cast(optuna.Study, _Overlay(study, direction=direction, directions=[direction], _storage=storage))
 
 
@@ -34,30 +49,35 @@ def with_trials(study: optuna.Study, trials: list[FrozenTrial]) -> optuna.Study:
     return cast(optuna.Study, _Overlay(study, get_trials=lambda *_, **__: trials))
 
 
-def storage_of(study: optuna.Study) -> tuple[optuna.storages.BaseStorage, int]:
-    """The storage behind any cache, and the study's id in it."""
-    return getattr(study._storage, "_backend", study._storage), study._study_id
+def storage_of(study: optuna.Study) -> optuna.storages.BaseStorage | None:
+    """Give the storage behind a study and any cache of it, if that can be known."""
+    return getattr(study._storage, "_backend", study._storage) if STUDY_INSIDES.is_on() else None
 
 
 def grid_size(sampler: object) -> int | None:
-    return len(sampler._all_grids) if isinstance(sampler, optuna.samplers.GridSampler) else None
+    is_grid = isinstance(sampler, optuna.samplers.GridSampler)
+    return len(vars(sampler)["_all_grids"]) if is_grid and STUDY_INSIDES.is_on() else None
 
 
-@contextmanager
-def stoppable(study: optuna.Study) -> Iterator[None]:
-    """Lets `study.stop()` be called outside `optimize`, as samplers and callbacks do."""
+def asks_to_stop(study: optuna.Study, action: Callable[[], object]) -> bool:
+    """Do something that may call `study.stop()`, which Optuna allows only inside `optimize`. Say whether it did."""
+    if not STUDY_INSIDES.is_on():
+        try:
+            action()
+        except RuntimeError as error:
+            if "Study.stop" not in str(error):
+                raise
+            return True
+        return False
     study._thread_local.in_optimize_loop, study._stop_flag = True, False
     try:
-        yield
+        action()
     finally:
         study._thread_local.in_optimize_loop = False
-
-
-def was_stopped(study: optuna.Study) -> bool:
     return study._stop_flag
 
 
-def enqueued_params(study: optuna.Study) -> list[dict[str, Any]]:
+def enqueued_params(study: optuna.Study) -> list[Params]:
     return [trial.system_attrs["fixed_params"] for trial in study.trials if "fixed_params" in trial.system_attrs]
 
 
@@ -70,39 +90,27 @@ def is_changed_distribution(error: Exception | None) -> bool:
     return any(fault in str(error) for fault in faults)
 
 
-class ThrottledCachedStorage(_CachedStorage):
-    """Optuna reads every unfinished trial again, several times a trial. With many of them, this does so less often."""
-
-    def __init__(self, backend: optuna.storages.RDBStorage) -> None:
-        super().__init__(backend)
-        self._fresh_until = 0.0
-
-    def expire(self) -> None:
-        self._fresh_until = 0.0
-
-    def _read_trials_from_remote_storage(self, study_id: int) -> Any:
-        if (began := time.monotonic()) >= self._fresh_until:
-            super()._read_trials_from_remote_storage(study_id)
-            if len(self._studies[study_id].unfinished_trial_ids) > _MANY_UNFINISHED:
-                self._fresh_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
-
-
 class _Overlay:
-    def __init__(self, behind: Any, **changes: Any) -> None:
+    """An object with a few attributes changed."""
+
+    def __init__(self, behind: object, **changes: object) -> None:
         vars(self).update(changes, _behind=behind)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._behind, name)
 
 
 class _SamplersView(_Overlay):
     def __init__(self, study: optuna.Study, failed: Container[int], direction: StudyDirection) -> None:
-        super().__init__(study, _failed=failed, **({"direction": direction} if study.directions[1:] else {}))
+        super().__init__(study)
+        self._study, self._failed = study, failed
+        if len(study.directions) > 1:
+            self.direction = direction
 
     def _get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None, use_cache: bool = False
     ) -> list[FrozenTrial]:
-        trials = map(self._shown, self._behind._get_trials(deepcopy=deepcopy, use_cache=use_cache))
+        trials = map(self._shown, self._study._get_trials(deepcopy=deepcopy, use_cache=use_cache))
         return [trial for trial in trials if states is None or trial.state in states]
 
     def _shown(self, trial: FrozenTrial) -> FrozenTrial:

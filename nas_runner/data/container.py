@@ -1,25 +1,30 @@
-"""The two data types that a space's author meets: what `load_data` returns and what `build` gets."""
+"""The two types that a space's author meets. Stored objectives name this module, so it must not move."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+# Laid out as the data is: one value, or a dict or list of them. Only the space's author knows which.
+LikeTheData = Any
+
 
 @dataclass(frozen=True)
 class Data:
-    """What `load_data` returns.
+    """What a space's `load_data` returns.
 
-    A split is `(x, y)` or `(x, y, weights)`, each an array or a dict or list of arrays, or else a
-    top-level function of the space, which may take `trial`, that returns a `tf.data.Dataset`, a
-    `keras.utils.PyDataset` or a generator. Without `validation`, a share of array data
-    is held out. `task` overrides the guess made from `y`. `sources` lists the files or
-    folders behind the data, so that a resumed study notices when they change.
+    Args:
+        train: `(x, y)` or `(x, y, weights)`, each an array or a dict or list of arrays. Or a top-level function of
+            the space, which may take `trial`, and returns a `tf.data.Dataset`, a `PyDataset` or a generator.
+        validation: The same. Without it, a share of array data is held out.
+        test: The same. It is scored once, by the winner.
+        task: Overrides the guess that is made from `y`.
+        sources: The files or folders behind the data, so that a resumed study notices when they change.
     """
 
-    train: Any
-    validation: Any = None
-    test: Any = None
+    train: LikeTheData
+    validation: LikeTheData = None
+    test: LikeTheData = None
     _: KW_ONLY
     task: str | None = None
     sources: Sequence[str | os.PathLike[str]] = ()
@@ -27,19 +32,28 @@ class Data:
 
 @dataclass(frozen=True)
 class Spec:
-    """What `build` needs to know about the data.
+    """What a space's `build` is told about the data.
 
-    With several inputs, `input_shape` is a dict or list laid out as `x` is. With several outputs,
-    the fields from `task` to `classes` are laid out as `y` is. `rows` and `epochs` are what this model
-    will train on, for a learning-rate schedule; `rows` is None for a pipeline.
+    With several outputs, the fields from `task` to `classes` are laid out as `y` is.
+
+    Args:
+        input_shape: One sample's shape. With several inputs, a dict or list that is laid out as `x` is.
+        task: "binary", "multiclass" or "regression".
+        outputs: The units of the last layer.
+        activation: The activation of the last layer.
+        loss: A loss for `compile`.
+        metrics: Metrics for `compile`.
+        classes: The labels, in the order in which they are numbered.
+        rows: How many rows this model trains on, for a learning-rate schedule. None for a pipeline.
+        epochs: How many epochs it trains for.
     """
 
-    input_shape: Any
-    task: Any
-    outputs: Any
-    activation: Any
-    loss: Any
-    metrics: Any
-    classes: Any
+    input_shape: LikeTheData
+    task: LikeTheData
+    outputs: LikeTheData
+    activation: LikeTheData
+    loss: LikeTheData
+    metrics: LikeTheData
+    classes: LikeTheData
     rows: int | None = None
     epochs: int = 1

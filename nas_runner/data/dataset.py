@@ -1,29 +1,13 @@
-"""What was understood of a data file, so that later files are read in the same way."""
+"""A study's data as it was read, before any scaling, and what was understood of its file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array, Nested
+from nas_runner.data.splits import Split, checked_split
 
-
-@dataclass(frozen=True)
-class DataOptions:
-    seed: int
-    validation_split: float = 0.2
-    task: str | None = None
-    split: str | None = None  # stratified, time or group
-    folds: int | None = None
-    target: str | None = None
-    drop: tuple[str, ...] = ()
-    na_values: tuple[str, ...] = ()
-    group: str | None = None
-    window: int | None = None
-    horizon: int | None = None
-    scale: bool = True  # unless the model does so itself
-
-    @property
-    def how_to_split(self) -> str:
-        return self.split or ("group" if self.group else "time" if self.window else "stratified")
+Shape = tuple[int | None, ...]  # of one sample
 
 
 @dataclass(frozen=True)
@@ -35,7 +19,9 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    kind: str  # table, series, images or arrays
+    """What was understood of the training file, so that later files are read in the same way."""
+
+    kind: str  # table, series, images or arrays; unknown if a script loaded the data itself
     shape: tuple[int, ...] = ()  # of one sample. The rest is about tables
     columns: tuple[Column, ...] = ()  # the inputs
     target: Column | None = None
@@ -46,19 +32,12 @@ class Layout:
     window: int | None = None
     horizon: int = 0
 
-    @classmethod
-    def from_dict(cls, document: dict[str, Any]) -> "Layout":
-        changes: dict[str, Any] = {name: tuple(document[name]) for name in ("shape", "names", "na_values")}
-        changes |= {name: tuple(Column(**entry) for entry in document[name]) for name in ("columns", "clock")}
-        changes["target"] = document["target"] and Column(**document["target"])
-        return cls(**document | changes)
-
 
 @dataclass(frozen=True)
 class Samples:
-    """Rows as they were read, before any scaling. A table's `x` is a dict of columns."""
+    """The rows of one file. A table's `x` is a dict of columns."""
 
-    x: Any
+    x: Nested[Array]
     y: Array | None
     usable: Array | None = None  # with a window, the rows at which one ends
     groups: Array | None = None
@@ -66,8 +45,29 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class FileData:
-    layout: Layout
-    splits: dict[str, Samples]  # train, and perhaps validation and test
+class Stream:
+    """A split that each trial gets by calling a function of the space, and a look at its start."""
+
+    function: str
+    input_shape: Nested[Shape]
+    first_targets: Nested[Array]
+
+
+@dataclass
+class Dataset:
+    """What every source of data gives, whether that is a file, arrays in memory or `load_data`."""
+
+    layout: Layout | None  # None: the space has prepared the data itself, so it is neither scaled nor renumbered
     task: str | None = None
-    sources: list[Any] = field(default_factory=list)
+    sources: Sequence[Path] = ()  # whose change a resumed study should notice
+    splits: dict[str, Split[Array] | Stream] = field(default_factory=dict)  # train, and perhaps validation and test
+    usable: dict[str, Array] = field(default_factory=dict)  # by split: see `Samples`
+    groups: Array | None = None  # of the train split
+
+    def add(self, name: str, samples: Samples) -> "Dataset":
+        self.splits[name] = checked_split((samples.x, samples.y), name)
+        if samples.usable is not None:
+            self.usable[name] = samples.usable
+        if name == "train":
+            self.groups = samples.groups
+        return self

@@ -28,7 +28,8 @@ def _files(path: Path) -> list[Path]:
 
 
 def _stamp(path: Path) -> str:
-    stats = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in _files(path)]
+    found = {str(file): file.stat() for file in _files(path)}
+    stats = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found.items()]
     return hashlib.sha256(repr(stats).encode()).hexdigest()
 
 

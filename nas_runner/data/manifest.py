@@ -3,30 +3,33 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
+from nas_runner.data.container import Spec
+from nas_runner.data.dataset import Shape
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.mapped import large_file_behind, map_npy
-from nas_runner.data.splits import Array, Split, leaves, map_leaves
+from nas_runner.data.nested import Array, Nested, map_leaves
+from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
+from nas_runner.utils.stored import Document, from_stored, to_stored
 
+T = TypeVar("T")
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 32 * 2**20
 
 
 @dataclass
 class Manifest:
-    """`splits` gives, for each split, its files laid out as a `Split`, or the name of its function."""
-
-    input_shape: Any
-    targets: Any
-    splits: dict[str, list[Any] | str] = field(default_factory=dict)
+    input_shape: Nested[Shape]
+    targets: Nested[Target]
+    splits: dict[str, Split[str] | str] = field(default_factory=dict)  # each one's files, or its function's name
     rows: dict[str, int] = field(default_factory=dict)
     subsets: dict[str, str] = field(default_factory=dict)  # files of row numbers, for splits that share arrays
     digest: str = ""
@@ -40,23 +43,42 @@ class Manifest:
         return self.recipe.layout.window if self.recipe else None
 
     @property
-    def classes(self) -> Any:
-        return map_leaves(lambda target: target.classes, self.targets)
+    def classes(self) -> object:
+        return self._of_each_target("classes")
 
-    def as_dict(self) -> dict[str, Any]:
+    @property
+    def target_scale(self) -> float | None:
+        """What the target was divided by, if it was. Only a file's is, and a file has one."""
+        return self.targets.scale if isinstance(self.targets, Target) else None
+
+    @property
+    def scale(self) -> str:
+        """What was standardised, in the words of the trait `scale`."""
+        if self.recipe and self.recipe.changes_inputs:
+            return "all" if self.target_scale else "inputs"
+        return "target" if self.target_scale else "none"
+
+    def spec(self, rows: int | None, epochs: int) -> Spec:
+        names = ("task", "outputs", "activation", "loss", "metrics", "classes")
+        fields = {name: self._of_each_target(name) for name in names}
+        return Spec(self.input_shape, **fields, rows=rows, epochs=epochs)
+
+    def as_dict(self) -> Document:
         # A shape or a target is wrapped in an object, since a JSON list stands for several of them.
-        return vars(self) | {
+        return to_stored(self) | {
             "input_shape": _tagged(self.input_shape, lambda shape: {"shape": shape}),
-            "targets": _tagged(self.targets, asdict),
-            "recipe": self.recipe and asdict(self.recipe),
+            "targets": _tagged(self.targets, to_stored),
         }
 
     @classmethod
-    def from_dict(cls, document: dict[str, Any]) -> "Manifest":
+    def from_dict(cls, document: Document) -> "Manifest":
         manifest = cls(**document)
-        manifest.input_shape = _untagged(manifest.input_shape, lambda entry: tuple(entry["shape"]))
-        manifest.targets = _untagged(manifest.targets, Target.from_dict)
-        manifest.recipe = document["recipe"] and Recipe.from_dict(document["recipe"])
+        manifest.input_shape = _untagged(document["input_shape"], lambda entry: tuple(entry["shape"]))
+        manifest.targets = _untagged(document["targets"], lambda entry: from_stored(Target, entry))
+        manifest.recipe = document["recipe"] and from_stored(Recipe, document["recipe"])
+        manifest.splits = {
+            name: Split(*v) if isinstance(v, list | tuple) else v for name, v in document["splits"].items()
+        }
         return manifest
 
     def write(self, folder: Path) -> None:
@@ -64,26 +86,27 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
-        """The manifest, or None if it or any file that it names is gone."""
+        """Read a folder's manifest, or give None if it or any file that it names is gone."""
         try:
             manifest = cls.from_dict(json.loads((folder / _MANIFEST).read_text()))
         except (OSError, ValueError):
             return None
-        layouts = (layout for layout in manifest.splits.values() if isinstance(layout, list))
-        names = (name for layout in layouts for part in layout for name in leaves(part))
+        names = (name for files in manifest.splits.values() if isinstance(files, Split) for name in files.leaves)
         return manifest if all((folder / name).exists() for name in names) else None
 
-    def add_arrays(self, folder: Path, name: str, split: Split, rows: Array | None, float_type: str) -> None:
+    def add_arrays(self, folder: Path, name: str, split: Split[Array], rows: Array | None, float_type: str) -> None:
         """Write the given rows (None for all) of a split. A large `.npy` file is only referred to."""
         digest = hashlib.sha256(self.digest.encode())
 
-        def write_part(label: str, part: Any) -> Any:
+        def write_part(label: str, part: Nested[Array]) -> Nested[str]:
             numbers = count()
 
             def write(array: Array) -> str:
-                if rows is None and (file := large_file_behind(array)):
+                file = large_file_behind(array) if rows is None else None
+                if file:
                     digest.update(content_digest(file).encode())
-                    self.sources += [str(file)] * (str(file) not in self.sources)
+                    if str(file) not in self.sources:
+                        self.sources.append(str(file))
                     return str(file)
                 suffix = "" if array is part else f".{next(numbers)}"
                 path = folder / f"{name}.{label}{suffix}.npy"
@@ -92,14 +115,15 @@ class Manifest:
 
             return map_leaves(write, part)
 
-        self.splits[name] = [write_part(label, part) for label, part in split._asdict().items()]
+        x, y = write_part("x", split.x), write_part("y", split.y)
+        self.splits[name] = Split(x, y, None if split.weights is None else write_part("weights", split.weights))
         self.rows[name] = split.rows if rows is None else len(rows)
         if name != "test":  # which no trial sees, so it may be given later
             self.digest = digest.hexdigest()
 
-    def add_held_out(self, folder: Path, split: Split, kept: Array, held: Array, float_type: str) -> None:
+    def add_held_out(self, folder: Path, split: Split[Array], kept: Array, held: Array, float_type: str) -> None:
         parts = {"train": kept, "validation": held}
-        if not self.window and not any(large_file_behind(array) for part in split for array in leaves(part)):
+        if not self.window and not any(large_file_behind(array) for array in split.leaves):
             for name, rows in parts.items():
                 self.add_arrays(folder, name, split, rows, float_type)
             return
@@ -112,16 +136,21 @@ class Manifest:
         np.save(folder / f"{name}.rows.npy", rows)
         self.rows[name], self.subsets[name] = len(rows), f"{name}.rows.npy"
 
+    def _of_each_target(self, name: str) -> object:
+        return map_leaves(lambda target: getattr(target, name), self.targets)
+
 
 def partition_folder(data: Path, index: int) -> Path:
     return data / f"partition-{index}" if index else data
 
 
-def map_arrays(folder: Path, layout: list[Any]) -> Split:
-    return Split(*layout).map(lambda name: map_npy(folder / name))
+def map_arrays(folder: Path, files: Split[str]) -> Split[Array]:
+    return files.map(lambda name: map_npy(folder / name))
 
 
-def _write_rows(path: Path, array: Array, rows: Array | None, float_type: str, observe: Callable[[Any], None]) -> None:
+def _write_rows(
+    path: Path, array: Array, rows: Array | None, float_type: str, observe: Callable[[bytes | memoryview], None]
+) -> None:
     """Write in chunks, so that neither selecting rows nor converting them copies the whole array."""
     dtype = np.dtype(float_type) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
     shape = (len(array) if rows is None else len(rows), *array.shape[1:])
@@ -136,9 +165,9 @@ def _write_rows(path: Path, array: Array, rows: Array | None, float_type: str, o
             file.write(content)
 
 
-def _tagged(part: Any, encode: Callable[[Any], Any]) -> dict[str, Any]:
+def _tagged(part: Nested[T], encode: Callable[[T], Document]) -> Document:
     return {"several" if isinstance(part, dict | list) else "one": map_leaves(encode, part)}
 
 
-def _untagged(document: dict[str, Any], decode: Callable[[Any], Any]) -> Any:
+def _untagged(document: Document, decode: Callable[[Document], T]) -> Nested[T]:
     return decode(document["one"]) if "one" in document else map_leaves(decode, document["several"])

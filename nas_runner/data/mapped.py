@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 
 # A larger file of the user's is mapped where it lies, and a smaller one is copied into the study.
 LEAST_BYTES_IN_PLACE = 256 * 10**6
@@ -15,7 +15,7 @@ _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" e
 
 
 def map_npy(path: Path) -> Array:
-    """Copy-on-write, since TensorFlow refuses a read-only map.
+    """Map a file copy-on-write, since TensorFlow refuses a read-only map.
 
     NumPy's own such map reserves memory for every page, so the kernel refuses one larger than memory.
     """
@@ -28,7 +28,7 @@ def map_npy(path: Path) -> Array:
 
 
 def large_file_behind(array: Array) -> Path | None:
-    """The `.npy` file of which this array is an unchanged map, if trials can use it as it lies."""
+    """Find the `.npy` file of which this array is an unchanged map, if trials can use it as it lies."""
     mapped: object = array
     while isinstance(mapped, np.ndarray) and not isinstance(mapped, np.memmap):
         mapped = mapped.base

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_runner.data.dataset import DataOptions
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
+from nas_runner.options.table import DataOptions
 
 SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
 _SPARE_SPLITS = 3
@@ -18,7 +18,7 @@ class Partition(NamedTuple):
 
 
 def partitions(rows: Array, strata: Array | None, groups: Array | None, options: DataOptions) -> list[Partition]:
-    """The study's own split first; then its other folds, or spare splits. `strata` and `groups` go with `rows`."""
+    """Make the study's own split, then its other folds or spare splits. `strata` and `groups` go with `rows`."""
     how, share = options.how_to_split, 1 / options.folds if options.folds else options.validation_split
     if how == "time":
         found = _in_time(rows, groups, options)
@@ -39,7 +39,7 @@ def partitions(rows: Array, strata: Array | None, groups: Array | None, options:
 
 
 def _positions(count: int, strata: Array | None, seed: int, *, keep_one: bool) -> Array:
-    """Each row's place from 0 to 1, in an order in which every stretch has each class in proportion.
+    """Give each row a place from 0 to 1, in an order in which every stretch has each class in proportion.
 
     scikit-learn's splitters refuse a class with one row, and more classes than validation rows.
     """

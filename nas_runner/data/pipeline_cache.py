@@ -1,14 +1,14 @@
-"""What `tf.data` pipelines have produced, kept for all trials of a study. A folder holds each entry."""
+"""Keep what `tf.data` pipelines have produced, for all trials of a study. A folder holds each entry."""
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from nas_runner.utils.files import atomic_write, remove
+from nas_runner.utils.stored import from_stored, to_stored
 
 _DESCRIPTION = "entry.json"
 
@@ -17,7 +17,7 @@ _DESCRIPTION = "entry.json"
 class Entry:
     label: str  # the function that asked for it
     rows: int
-    layout: Any  # the element's structure with a file name for each tensor; None if saved by `Dataset.save`
+    layout: object  # the element's structure with a file name for each tensor; None if saved by `Dataset.save`
     batch_size: int | None  # if the pipeline gave batches, which are stored as rows
     shuffled: bool
 
@@ -32,14 +32,14 @@ class PipelineCache:
         return (self._path(key) / _DESCRIPTION).exists()
 
     def get(self, key: str, fill: Callable[[Path], Entry]) -> tuple[Path, Entry]:
-        """The entry, filled first if need be. Another worker waits meanwhile, and a kill leaves no half."""
+        """Give an entry, and fill it first if need be. Another worker waits meanwhile, and a kill leaves no half."""
         path = self._path(key)
         if not self.has(key):
             with filelock.FileLock(self.folder / ".locks" / path.name):
                 if not self.has(key):
                     with atomic_write(path) as draft:
                         draft.mkdir()
-                        (draft / _DESCRIPTION).write_text(json.dumps(asdict(fill(draft))))
+                        (draft / _DESCRIPTION).write_text(json.dumps(to_stored(fill(draft))))
         return path, _read(path)
 
     def drop_stale(self) -> None:
@@ -56,4 +56,4 @@ def entries_in(folder: Path) -> list[tuple[Path, Entry]]:
 
 
 def _read(path: Path) -> Entry:
-    return Entry(**json.loads((path / _DESCRIPTION).read_text()))
+    return from_stored(Entry, json.loads((path / _DESCRIPTION).read_text()))

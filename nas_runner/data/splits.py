@@ -1,61 +1,44 @@
-"""Array splits: checking what a user gave, and holding out validation rows."""
+"""One split of the data, and the checks of what a user gave as one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nas_runner.data.nested import Array, Nested, leaves, map_leaves, named_leaves
 from nas_runner.errors import UsageError
 
-Array = NDArray[Any]
+T = TypeVar("T")
+R = TypeVar("R")
 # A longer list of arrays is a list of samples, not a model's several inputs.
 _MOST_LISTED_INPUTS = 16
 
 
-class Split(NamedTuple):
-    """Each part is an array, or a dict or list of arrays."""
+class Split(NamedTuple, Generic[T]):
+    """Inputs, targets and weights: as arrays, as tensors, or as the names of the files that hold them."""
 
-    x: Any
-    y: Any
-    weights: Any = None
+    x: Nested[T]
+    y: Nested[T]
+    weights: Nested[T] | None = None
 
     @property
     def rows(self) -> int:
-        return len(leaves(self.x)[0])
+        return len(np.asarray(self.leaves[0]))
 
-    def map(self, function: Callable[[Any], Any]) -> "Split":
-        return Split(*(map_leaves(function, part) for part in self))
+    @property
+    def leaves(self) -> list[T]:
+        return [*leaves(self.x), *leaves(self.y), *leaves(self.weights)]
 
-    def for_keras(self) -> tuple[Any, ...]:
+    def map(self, function: Callable[[T], R]) -> "Split[R]":
+        x, y = map_leaves(function, self.x), map_leaves(function, self.y)
+        return Split(x, y, None if self.weights is None else map_leaves(function, self.weights))
+
+    def for_keras(self) -> tuple[object, ...]:
         parts = (tuple(part) if isinstance(part, list) else part for part in self)  # tf.data stacks lists
         return tuple(part for part in parts if part is not None)
 
 
-def map_leaves(function: Callable[..., Any], part: Any, *others: Any) -> Any:
-    """Apply `function` to each array of `part`, and to the matching entry of each of `others`."""
-    if part is None:
-        return None
-    if isinstance(part, dict):
-        return {key: function(part[key], *(other[key] for other in others)) for key in part}
-    if isinstance(part, list):
-        return [function(*entries) for entries in zip(part, *others, strict=True)]
-    return function(part, *others)
-
-
-def named_leaves(part: Any, name: str) -> dict[str, Any]:
-    if isinstance(part, dict):
-        return {f"{name}[{key!r}]": leaf for key, leaf in part.items()}
-    if isinstance(part, list):
-        return {f"{name}[{index}]": leaf for index, leaf in enumerate(part)}
-    return {} if part is None else {name: part}
-
-
-def leaves(part: Any) -> list[Any]:
-    return list(named_leaves(part, "").values())
-
-
-def checked_split(given: Any, name: str) -> Split:
+def checked_split(given: object, name: str) -> Split[Array]:
     """Turn a user's `(x, y)` or `(x, y, weights)` into arrays of one length, or say what is wrong."""
     if not isinstance(given, tuple | list) or len(given) not in (2, 3) or given[0] is None or given[1] is None:
         raise UsageError(
@@ -63,7 +46,8 @@ def checked_split(given: Any, name: str) -> Split:
             "tf.data.Dataset, a PyDataset or a generator (the function itself, not its result), but is "
             f"{_sketch(given)}."
         )
-    split = Split(*(_as_part(part, f"{name} {field}") for field, part in zip(Split._fields, given, strict=False)))
+    weights = None if len(given) == 2 or given[2] is None else _as_part(given[2], f"{name} weights")
+    split = Split(_as_part(given[0], f"{name} x"), _as_part(given[1], f"{name} y"), weights)
     lengths = {label: len(array) for label, array in _labelled(split).items()}
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
@@ -73,40 +57,38 @@ def checked_split(given: Any, name: str) -> Split:
     return split
 
 
-def check_alike(train: Split, other: Split, name: str) -> None:
+def check_alike(train: Split[Array], other: Split[Array], name: str) -> None:
     """Refuse a validation or test split that a model built for `train` could not take."""
     expected, found = (_sample_shapes(split) for split in (train, other))
     if expected != found:
         raise UsageError(f"The {name} samples are shaped {found}, but the train samples {expected}. Make them alike.")
 
 
-def window_rows(ends: Any, window: int | None) -> Any:
-    """The rows of each window, from an array or a tensor of the rows at which they end."""
+def window_rows(ends: Array, window: int | None) -> Array:
+    """Give the rows of each window from the rows at which they end. A tensor serves as well as an array."""
     return ends if window is None else ends[:, None] + np.arange(1 - window, 1)
 
 
-def _labelled(split: Split) -> dict[str, Any]:
+def _labelled(split: Split[Array]) -> dict[str, Array]:
     return {k: v for field, part in split._asdict().items() for k, v in named_leaves(part, field).items()}
 
 
-def _sample_shapes(split: Split) -> dict[str, tuple[int, ...]]:
+def _sample_shapes(split: Split[Array]) -> dict[str, tuple[int, ...]]:
     return {label: array.shape[1:] for label, array in _labelled(split._replace(weights=None)).items()}
 
 
-def _as_part(part: Any, name: str) -> Any:
-    if part is None:
-        return None
+def _as_part(part: object, name: str) -> Nested[Array]:
     if isinstance(part, dict):
         if not part or not all(isinstance(key, str) for key in part):
             raise UsageError(f"The {name} dict must map the names of inputs or outputs to arrays.")
         return {key: _as_array(value, f"{name}[{key!r}]") for key, value in part.items()}
-    listed = isinstance(part, list | tuple) and 0 < len(part) <= _MOST_LISTED_INPUTS
-    if listed and all(len(getattr(entry, "shape", ())) > 0 for entry in part):
-        return [_as_array(entry, f"{name}[{index}]") for index, entry in enumerate(part)]
+    entries = part if isinstance(part, list | tuple) else []
+    if 0 < len(entries) <= _MOST_LISTED_INPUTS and all(len(getattr(entry, "shape", ())) > 0 for entry in entries):
+        return [_as_array(entry, f"{name}[{index}]") for index, entry in enumerate(entries)]
     return _as_array(part, name)
 
 
-def _as_array(value: Any, name: str) -> Array:
+def _as_array(value: object, name: str) -> Array:
     try:
         array = np.asarray(value)
         if array.dtype == object:
@@ -122,6 +104,6 @@ def _as_array(value: Any, name: str) -> Array:
     return array
 
 
-def _sketch(value: Any) -> str:
+def _sketch(value: object) -> str:
     size = f" of {len(value)} items" if isinstance(value, tuple | list | dict) else ""
     return "None" if value is None else f"a {type(value).__name__}{size}"

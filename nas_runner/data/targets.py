@@ -1,17 +1,16 @@
 """Work out from `y` what kind of problem this is, and number its classes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from nas_runner.data.container import Spec
-from nas_runner.data.splits import Array, map_leaves
+from nas_runner.data.nested import Array
 from nas_runner.data.text import spelled_as
-from nas_runner.data.transforms.recipe import is_near_unit_scale
+from nas_runner.data.transforms.scaling import is_near_unit_scale
 from nas_runner.errors import UsageError, list_choices
+from nas_runner.options.table import TASKS
+from nas_runner.utils.stored import Document
 
-TASKS = ("binary", "multiclass", "regression", "classification")
 _FEW_CLASSES = 20
 
 
@@ -22,7 +21,7 @@ class Target:
     task: str
     outputs: int
     loss: str
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[int | float | str, ...] | None = None
     renumbered: bool = False
     usual: list[float] | None = None  # of the training rows: each class's share, or the mean
     scale: float | None = None  # if set, the model learns (y - usual) / scale
@@ -32,21 +31,22 @@ class Target:
         return {"binary": "sigmoid", "multiclass": "softmax"}.get(self.task)
 
     @property
-    def metric(self) -> str:
+    def metrics(self) -> list[str]:
         if self.task == "regression":
-            return "mae"
-        return "binary_accuracy" if self.task == "binary" and self.outputs > 1 else "accuracy"
+            return ["mae"]
+        return ["binary_accuracy" if self.task == "binary" and self.outputs > 1 else "accuracy"]
 
-    @classmethod
-    def from_dict(cls, document: dict[str, Any]) -> "Target":
-        return replace(cls(**document), classes=document["classes"] and tuple(document["classes"]))
+    @staticmethod
+    def upgrade(document: Document) -> Document:
+        """Drop a mean that was NaN, which the database keeps as null."""
+        return document | {"usual": None} if None in (document["usual"] or []) else document
 
     def fitted(self, y: Array, *, scale: bool) -> "Target":
-        """With what the training rows tell."""
-        if (strata := self.strata(self.encode(y))) is not None:
-            return replace(
-                self, usual=(np.bincount(strata.astype(int), minlength=len(self.classes or ())) / len(y)).tolist()
-            )
+        """Add what the training rows tell: the usual value, and the scale if `scale` allows one."""
+        strata = self.strata(self.encode(y))
+        if strata is not None:
+            shares = np.bincount(strata.astype(int), minlength=len(self.classes or ())) / len(y)
+            return replace(self, usual=shares.tolist())
         flat = y.reshape(-1, self.outputs if y.size % self.outputs == 0 else 1)
         mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
         scaled = scale and self.task == "regression" and spread.any() and not is_near_unit_scale(mean, spread)
@@ -60,7 +60,8 @@ class Target:
         classes = np.array(self.classes)
         y = plain_labels(y)
         if classes.dtype.kind == "U":
-            y = np.where(np.isin(y := y.astype(str), classes), y, spelled_as(y, classes.tolist()))
+            y = y.astype(str)
+            y = np.where(np.isin(y, classes), y, spelled_as(y, classes.tolist()))
         unknown = y[~np.isin(y, classes)]
         if unknown.size:
             raise UsageError(
@@ -70,6 +71,7 @@ class Target:
         return np.searchsorted(classes, y).astype(np.int32)
 
     def strata(self, encoded: Array) -> Array | None:
+        """Give each row's class number, if each row has one class."""
         if self.loss == "categorical_crossentropy" and encoded.ndim == 2:
             return np.asarray(encoded.argmax(axis=1))
         return encoded.ravel() if self.classes and encoded.size == len(encoded) else None
@@ -104,26 +106,8 @@ def infer_target(y: Array, task: str | None, *, renumber: bool, whole_set: bool 
     return Target("multiclass", len(classes), "sparse_categorical_crossentropy", classes, bool(renumber))
 
 
-def make_spec(input_shape: Any, targets: Any, rows: int | None, epochs: int) -> Spec:
-    def field(name: str) -> Any:
-        return map_leaves(lambda target: getattr(target, name), targets)
-
-    metrics = map_leaves(lambda target: [target.metric], targets)
-    return Spec(
-        input_shape,
-        field("task"),
-        field("outputs"),
-        field("activation"),
-        field("loss"),
-        metrics,
-        field("classes"),
-        rows,
-        epochs,
-    )
-
-
 def plain_labels(y: Array) -> Array:
-    """Bytes as text and whole floats as integers, so that labels compare and print as people wrote them."""
+    """Turn bytes into text and whole floats into integers, so that labels compare and print as people wrote them."""
     if y.dtype.kind == "S":
         return np.char.decode(y, "utf-8", "replace")
     if y.dtype.kind == "b" or (y.dtype.kind == "f" and _is_whole(y)):

@@ -1,47 +1,20 @@
-"""Decode text files and the numbers in them, however they were saved."""
+"""Read numbers and words as people spell them."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 
-MOST_TEXT_BYTES = 300 * 10**6
 MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
 
-def read_lines(path: Path) -> list[str]:
-    return re.split(r"\r*\n|\r", read_text(path))
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > MOST_TEXT_BYTES:
-        raise UsageError(
-            f"{path} is over {MOST_TEXT_BYTES // 10**6} MB of text. Convert it to Parquet or to .npy files."
-        )
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", "replace")
-    elif b"\0" in content[:4096]:
-        if content[1:200:2].strip(b"\0") and content[0:200:2].strip(b"\0"):
-            raise UsageError(f"{path} is not a text file. Check that its name fits its content.")
-        text = content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", "replace")
-    return re.sub(r"(?m)^```\w*[ \t]*(?=\r?$)", "", text.rstrip("\x1a"))  # as pasted from a web page
-
-
 def parse_number(field: str) -> float | None:
-    """The number, NaN for a missing-value mark, or None for other text."""
+    """Read a number. A mark for a missing value gives NaN, and other text None."""
     field = unicodedata.normalize("NFKC", field).strip().strip('"').strip().replace("\N{MINUS SIGN}", "-")
     if field.lower() in MISSING_MARKS:
         return np.nan
@@ -52,7 +25,7 @@ def parse_number(field: str) -> float | None:
 
 
 def spelling_key(word: str) -> str:
-    """The same for 'Male', 'MALE' and 'male.'. Short codes stay apart, since 'mM' is not 'mm'."""
+    """Give one key for 'Male', 'MALE' and 'male.'. Short codes stay apart, since 'mM' is not 'mm'."""
     return unicodedata.normalize("NFKC", word).casefold().removesuffix(".") if len(word) > 2 else word
 
 

@@ -1,4 +1,4 @@
-"""Slowdowns across trials, seen in fixed work: the probe for the machine, the canary for the process."""
+"""Find slowdowns across trials, seen in fixed work: the probe for the machine, the canary for the process."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class TrialSpell:
 
     @property
     def during(self) -> pd.DataFrame:
-        """Without the trials in its midst that were not slow, such as the first of a new worker."""
+        """Its trials, without those in its midst that were not slow, such as the first of a new worker."""
         trials: pd.DataFrame = self.series.iloc[self.spell.start : self.spell.stop]
         return trials.drop(trials.index[trials[self.column] < self.spell.before * min(self.spell.ratio, 2) ** 0.5])
 
@@ -53,13 +53,13 @@ class TrialSpell:
         return Change.between(before, during, 1 - 1 / self.spell.ratio if lost_share is None else lost_share)
 
     def finding(self, explanation: Explanation, observed: str, slowed: str = "measured_seconds") -> Finding:
-        """`slowed` is the column of the seconds that were slowed."""
+        """Make a finding of this spell. `slowed` is the column of the seconds that were slowed."""
         spell = self.spell
         lost: dict[int | None, float] = {
             int(trial): float(seconds) * (1 - 1 / spell.ratio)
             for trial, seconds in zip(self.during.index, self.during[slowed].fillna(0), strict=True)
         }
-        where = f" The host is {self.series.host.iloc[0]}." * (self.evidence.trials.host.nunique() > 1)
+        where = f" The host is {self.series.host.iloc[0]}." if self.evidence.trials.host.nunique() > 1 else ""
         return Finding(explanation, f"{self.when} {observed}{where}", spell.ratio, lost, spell.shape, spell.lasting)
 
 
@@ -68,7 +68,7 @@ def trial_spells(evidence: Evidence, trials: pd.DataFrame, column: str, rule: Ru
 
 
 def comparable(evidence: Evidence, *also: str) -> Iterator[pd.DataFrame]:
-    """Trials that had the same machine, the same share of it and as many neighbours."""
+    """Group the trials that had the same machine, the same share of it and as many neighbours."""
     return (group for _, group in evidence.measured.groupby(["host", "workers", "concurrency", *also]))
 
 
@@ -83,12 +83,12 @@ def slow_machine(evidence: Evidence) -> Iterator[Finding]:
                 if explanation is None and ratio >= (1.5 if column == "stretch" else NOISE):
                     explanation = unexplained(change, _NO_COUNTER_ADVICE)
                 if explanation:
-                    fresh = ", in a fresh process too" * bool((found.during.process_age == 0).any())
+                    fresh = ", in a fresh process too" if (found.during.process_age == 0).any() else ""
                     yield found.finding(explanation, f"this machine does fixed work {ratio:.1f} times slower{fresh}.")
 
 
 def slow_gpu_clock(evidence: Evidence) -> Iterator[Finding]:
-    """The canary runs on the CPU, so a GPU's own clock stands in for it."""
+    """Find a GPU that has slowed, by its own clock, since the canary runs on the CPU."""
     for trials in comparable(evidence):
         for found in trial_spells(evidence, trials.assign(tick=1 / trials.gpu_clock_mhz), "tick", at_least(1.3)):
             if explanation := explain_by_gpu(found.change()):

@@ -48,7 +48,7 @@ class Change:
 
 
 def explain_by_host(change: Change) -> Explanation | None:
-    """In this order, since steal, a quota and swapping each lengthen the run queue too."""
+    """Try the host's causes. The order matters, since steal, a quota and swapping each lengthen the run queue too."""
     return _first(change, _steal, _quota, _memory_pressure, _contention, _stops, _clock)
 
 
@@ -110,9 +110,10 @@ def _quota(change: Change) -> Explanation | None:
     if not change.rise("throttled_share") >= 0.2:
         return None
     cores = change.during["quota_cores"]
+    size = f" of {cores:g} cores" if math.isfinite(cores) else ""
     return change.explain(
         Cause.THROTTLING,
-        f"The cgroup's CPU quota{f' of {cores:g} cores' * math.isfinite(cores)} ran out in "
+        f"The cgroup's CPU quota{size} ran out in "
         f"{change.during['throttled_share']:.0%} of its periods. {_NOT_THE_MODELS}",
         "Raise the container's CPU limit, stop what else runs in it, or resume with fewer --workers.",
         "throttled_share",
@@ -141,14 +142,15 @@ def _contention(change: Change) -> Explanation | None:
     felt = change.ratio("stretch") >= 1.2 or change.ratio("probe_seconds") >= 1.3
     if others + queued + felt < 2:
         return None
-    signs = [
-        f"other programs use {change.during['others_cores']:.1f} cores, up from {change.before['others_cores']:.1f}"
-        * others,
-        f"trials wait for a core {change.during['run_queue_share']:.0%} of the time" * queued,
-    ]
+    signs = []
+    if others:
+        before, during = change.before["others_cores"], change.during["others_cores"]
+        signs.append(f"other programs use {during:.1f} cores, up from {before:.1f}")
+    if queued:
+        signs.append(f"trials wait for a core {change.during['run_queue_share']:.0%} of the time")
     return change.explain(
         Cause.CONTENTION,
-        f"{', and '.join(filter(None, signs)).capitalize()}. {_NOT_THE_MODELS}",
+        f"{', and '.join(signs).capitalize()}. {_NOT_THE_MODELS}",
         f"Find the other programs with top, and stop them or lower their priority with renice. {_SIT_OUT}",
         *("others_cores", "run_queue_share", "cpu_pressure"),
     )
@@ -181,10 +183,11 @@ def _gpu_slowed(change: Change) -> Explanation | None:
     if not (change.during["gpu_slowed"] >= 0.5 and change.ratio("gpu_clock_mhz") <= 0.9):
         return None
     celsius = change.during["gpu_celsius"]
+    heat = f", at {celsius:.0f} °C" if math.isfinite(celsius) else ""
     return change.explain(
         Cause.GPU_THROTTLING,
         f"The GPU's clock fell from {change.before['gpu_clock_mhz']:,.0f} to {change.during['gpu_clock_mhz']:,.0f} "
-        f"MHz{f', at {celsius:.0f} °C' * math.isfinite(celsius)}. Its reason: {change.gpu_reasons}.",
+        f"MHz{heat}. Its reason: {change.gpu_reasons}.",
         "Improve the card's cooling, or check its power limit with nvidia-smi -q -d PERFORMANCE,POWER.",
         *("gpu_clock_mhz", "gpu_celsius", "gpu_slowed"),
     )

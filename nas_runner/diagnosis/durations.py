@@ -1,13 +1,12 @@
 """Diagnose a study that plain Optuna made, of which only parameters and durations are known."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, verdict
 from nas_runner.diagnosis.onsets import at_least, find_spells
+from nas_runner.documents import Diagnosis
 
 _FEWEST_COMPARED = 5
 _REFERENCES = 8
@@ -20,8 +19,8 @@ _EXPLANATION = Explanation(
 )
 
 
-def diagnose_durations(trials: pd.DataFrame) -> dict[str, Any]:
-    """`trials` has the complete ones by number, with `seconds`, `params`, and the `reports` that each made."""
+def diagnose_durations(trials: pd.DataFrame) -> Diagnosis:
+    """Diagnose the complete trials, given by number with their `seconds`, `params` and count of `reports`."""
     notes = ["Plain Optuna made this study, so only its trials' durations are known."]
     seconds = trials.seconds.to_numpy(float)
     paces = seconds / np.maximum(1, trials.reports.to_numpy(float))  # early stopping makes lengths differ
@@ -44,7 +43,7 @@ def diagnose_durations(trials: pd.DataFrame) -> dict[str, Any]:
 
 
 def _excess(paces: Array, params: pd.DataFrame) -> tuple[Array, Array]:
-    """Each trial's time over what earlier ones allow, if time may go with the square of each whole number."""
+    """Give each trial's time over what earlier ones allow, if time may go with the square of each whole number."""
     whole = [name for name in params if _all_of(params[name], int)]
     choices = [name for name in params if name not in whole and not _all_of(params[name], float)]
     logs = np.log(np.abs(params[whole].to_numpy(float)) + 0.5)
@@ -62,7 +61,7 @@ def _excess(paces: Array, params: pd.DataFrame) -> tuple[Array, Array]:
     return excess, alike
 
 
-def _all_of(values: "pd.Series[Any]", kind: type) -> bool:
+def _all_of(values: "pd.Series[float]", kind: type) -> bool:
     if values.dtype.kind not in "if":
         return False
     return bool((values.dropna() % 1 == 0).all()) == (kind is int)

@@ -1,9 +1,11 @@
 """What a diagnosis is made of, and its JSON."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+
+from nas_runner.documents import Diagnosis, FindingReport
 
 
 class Cause(StrEnum):
@@ -29,7 +31,7 @@ class Explanation:
     cause: Cause
     evidence: str
     advice: str
-    numbers: dict[str, Any] = field(default_factory=dict)
+    numbers: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Finding:
     def seconds_lost(self) -> float:
         return sum(self.lost.values())
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> FindingReport:
         numbers = self.explanation.numbers
         return {
             "cause": self.cause.value,
@@ -76,7 +78,7 @@ class Finding:
         }
 
 
-def verdict(findings: list[dict[str, Any]], *, enough_evidence: bool, notes: list[str]) -> dict[str, Any]:
+def verdict(findings: list[FindingReport], *, enough_evidence: bool, notes: list[str]) -> Diagnosis:
     word = "degraded" if findings else "healthy" if enough_evidence else "insufficient-evidence"
     return {"verdict": word, "findings": findings, "notes": notes, "remedies": [], "not_measurable": []}
 
@@ -87,7 +89,7 @@ def seconds_text(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: object) -> object:
     if isinstance(value, dict):
         return {name: _rounded(entry) for name, entry in value.items()}
     if isinstance(value, float):

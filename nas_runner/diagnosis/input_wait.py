@@ -1,10 +1,10 @@
-"""Models that wait for their input."""
+"""Find models that wait for their input."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
+from nas_runner.utils.stored import Document
 
 _WAITING_SHARE = 0.3
 _FETCHING_SHARE = 0.15  # the second signal: the difference alone has the noise of a short timing
@@ -39,5 +39,5 @@ def cure_for(evidence: Evidence, trial: int) -> str:
     return advice_text(evidence.trials.pipeline[trial]) or _GENERAL_ADVICE
 
 
-def advice_text(pipeline: list[dict[str, Any]] | None, *, on_the_start: bool = False) -> str:
+def advice_text(pipeline: list[Document] | None, *, on_the_start: bool = False) -> str:
     return " ".join(advice["text"] for advice in pipeline or [] if advice["slows_the_start"] or not on_the_start)

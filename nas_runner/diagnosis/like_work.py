@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells, without_sound_restarts
 from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
@@ -74,7 +74,7 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
 
 
 def _excess(trials: pd.DataFrame) -> tuple[Array, Array]:
-    """How many times slower each trial's phases were than the work allows, and if an equal trial went before.
+    """Say how many times slower each trial's phases were than the work allows, and if an equal trial went before.
 
     It is 1 for a trial that is no slower, and NaN for one that can be compared with none. The smaller of
     the raw and the probe-corrected figure is taken, since the probe has noise of its own.

@@ -1,14 +1,13 @@
 """Diagnose a log of times. It shows when things slowed, and seldom why."""
 
-from typing import Any
-
 import numpy as np
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text, verdict
 from nas_runner.diagnosis.merging import merged
 from nas_runner.diagnosis.onsets import Spell, find_spells
 from nas_runner.diagnosis.tracing import is_slow_start
+from nas_runner.documents import Diagnosis
 from nas_runner.timing_logs.timing_log import TimingLog
 
 _FEWEST_ENTRIES = 4
@@ -22,13 +21,14 @@ _START_ADVICE = (
 )
 
 
-def diagnose_log(log: TimingLog) -> dict[str, Any]:
+def diagnose_log(log: TimingLog) -> Diagnosis:
     given = np.array(log.seconds, dtype=float)
     runs = np.array(log.runs) if log.runs else np.zeros(len(given), dtype=int)
     steady, findings = given.copy(), []
     for first in np.flatnonzero(np.diff(runs, prepend=runs[0] - 1)):
         following = given[first + 1 :][runs[first + 1 :] == runs[first]][:3]
-        if np.isfinite(following).any() and given[first] > (usual := float(np.nanmedian(following))):
+        usual = float(np.nanmedian(following)) if np.isfinite(following).any() else np.inf
+        if given[first] > usual:
             steady[first] = np.nan  # a slower first epoch is normal
             if is_slow_start(given[first], usual):
                 findings.append(_slow_start(log, int(first), max(usual, log.resolution / 2, 1e-9)))
@@ -41,15 +41,16 @@ def diagnose_log(log: TimingLog) -> dict[str, Any]:
         enough_evidence=doubt is None,
         notes=[*log.notes, *filter(None, [doubt])],
     )
-    return document | {"entries": int(np.isfinite(given).sum())}
+    document["entries"] = int(np.isfinite(given).sum())
+    return document
 
 
 def _counts(spell: Spell, entries: int) -> bool:
-    """With no second signal, the shorter a spell is beside the whole log, the larger it must be."""
+    """Say whether a spell counts. With no second signal, the shorter it is, the larger it must be."""
     if spell.start < 2 and spell.ratio < 2:
         return False
     if not spell.lasting:
-        return spell.ratio >= 1.5 and spell.length >= max(3 - (spell.ratio >= 2.5), min(10, entries // 50))
+        return spell.ratio >= 1.5 and spell.length >= max(2 if spell.ratio >= 2.5 else 3, min(10, entries // 50))
     if spell.length >= 5 and (spell.length >= entries / 4 or spell.length >= 100):
         return spell.ratio >= 1.15
     return spell.length >= 2 and spell.ratio >= (1.3 if spell.length >= max(3, min(10, entries // 50)) else 1.75)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding
 
@@ -15,7 +15,7 @@ _FEWEST_RISES = 3
 
 
 def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
-    """Read after clearing and before each build, from the second trial on, when the libraries are warm."""
+    """Find growth between the readings taken before each build, from the second trial on, when libraries are warm."""
     if not evidence.trials.process_age.any():
         return
     cleared = evidence.readings[evidence.readings.epoch.isna()].groupby("trial").memory_mb.last()
@@ -23,7 +23,8 @@ def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
         lives = trials.groupby((trials.process_age == 0).cumsum())
         for _, life in lives:
             warm = life[(life.process_age > 0) & life.memory_mb.notna()]
-            if (start := _steady_rise(warm.memory_mb.to_numpy(), _LEAST_MB)) is not None:
+            start = _steady_rise(warm.memory_mb.to_numpy(), _LEAST_MB)
+            if start is not None:
                 rising = warm.iloc[start:]
                 yield _finding(
                     rising.memory_mb,
@@ -36,12 +37,13 @@ def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
 
 
 def growth_within_trials(evidence: Evidence) -> Iterator[Finding]:
-    """From the third epoch on, since caches and shuffle buffers fill in the first two."""
+    """Find growth from the third epoch on, since caches and shuffle buffers fill in the first two."""
     late = evidence.readings[evidence.readings.epoch >= 2]
     by_trial = late.groupby("trial").memory_mb
     for trial in by_trial.size().index[by_trial.max() - by_trial.min() >= _LEAST_MB_IN_A_TRIAL]:
         own = late[late.trial == trial]
-        if (start := _steady_rise(own.memory_mb.to_numpy(), _LEAST_MB_IN_A_TRIAL)) is not None:
+        start = _steady_rise(own.memory_mb.to_numpy(), _LEAST_MB_IN_A_TRIAL)
+        if start is not None:
             epoch = int(own.epoch.iloc[start])
             yield _finding(
                 own.memory_mb.iloc[start:],
@@ -55,7 +57,7 @@ def growth_within_trials(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _steady_rise(sizes: Array, least: float) -> int | None:
-    """The last point before a rise that is made of many small ones, not of one large model."""
+    """Find the last point before a rise that is made of many small ones, not of one large model."""
     if len(sizes) <= _FEWEST_RISES or sizes[-1] - sizes.min() < least:
         return None
     start = int(np.flatnonzero(sizes <= sizes.min() + 0.1 * (sizes[-1] - sizes.min()))[-1])

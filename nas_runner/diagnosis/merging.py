@@ -9,7 +9,7 @@ _NEAR_TRIALS = 3
 
 
 def merged(findings: list[Finding]) -> list[Finding]:
-    """The costliest first. Spells that have passed stay apart from a lasting slowdown, whose onset they would hide."""
+    """Join findings of one cause, the costliest first. Past spells stay apart from a lasting one, to show its onset."""
     result = []
     for cause in Cause:
         chains: list[Finding] = []

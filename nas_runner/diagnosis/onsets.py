@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 
 _RAISED = 1.1
 _SLIGHT = 1.4
@@ -49,7 +49,7 @@ Rule = Callable[[Spell], bool]
 
 
 def at_least(ratio: float, length: int = 3) -> Rule:
-    """A rise twice the size in logarithm needs one point fewer, and only one point before it."""
+    """Make a rule for a rise's size and length. One twice as large in logarithm needs one point fewer on each side."""
 
     def rule(spell: Spell) -> bool:
         if spell.ratio >= ratio**2:
@@ -60,7 +60,7 @@ def at_least(ratio: float, length: int = 3) -> Rule:
 
 
 def find_spells(series: ArrayLike, counts: Rule, resolution: float = 0.0) -> list[Spell]:
-    """Missing values are passed over. `resolution` is the step to which the values were rounded."""
+    """Find the raised stretches, passing over missing values. `resolution` is the step to which they were rounded."""
     given = np.asarray(series, dtype=float)
     places = np.flatnonzero(np.isfinite(given) & (given + resolution > 0))
     values = np.maximum(given[places], resolution / 2)
@@ -79,7 +79,7 @@ def find_spells(series: ArrayLike, counts: Rule, resolution: float = 0.0) -> lis
 
 
 def _raised_stretches(values: Array, resolution: float, found: list[Spell]) -> Iterator[tuple[Spell, Array]]:
-    """Each run of raised levels, with a mask of the normal points before it. `found` are not normal."""
+    """Yield each run of raised levels, with a mask of the normal points before it. `found` are not normal."""
     levels = [(a, b, float(np.median(values[a:b]))) for a, b in pairwise(_cuts(values, resolution))]
     index = 1
     while index < len(levels):
@@ -140,7 +140,7 @@ def _partition(points: Array, penalty: float) -> list[int]:
 
 
 def _sharpened(logs: Array, cut: int, width: int) -> int:
-    """The best single cut within a bucket of this one."""
+    """Find the best single cut within a bucket of this one."""
     start = cut - width
     near = logs[start : cut + width]
     left = np.arange(1, len(near))

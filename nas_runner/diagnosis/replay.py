@@ -1,12 +1,11 @@
-"""What it means if an early and a late trial run at another pace in a fresh process."""
+"""Say what it means if an early and a late trial run at another pace in a fresh process."""
 
-from typing import Any
+from nas_runner.documents import Replay, ReplayedTrial
 
 _SIZEABLE = 1.4
 
 
-def conclude(early: dict[str, Any], late: dict[str, Any]) -> dict[str, str]:
-    """Each has an epoch's `recorded_seconds` and `replayed_seconds`."""
+def conclude(early: ReplayedTrial, late: ReplayedTrial) -> Replay:
     early_now, late_now = (trial["replayed_seconds"] / trial["recorded_seconds"] for trial in (early, late))
     larger = late["replayed_seconds"] / early["replayed_seconds"]
     if early_now >= _SIZEABLE:
@@ -23,4 +22,4 @@ def conclude(early: dict[str, Any], late: dict[str, Any]) -> dict[str, str]:
         words = f"Both keep their pace. The late trial's model is {larger:.1f} times the work of the early one's."
     else:
         name, words = "none", "Both keep their pace: neither ran slower than it does in a fresh process."
-    return {"conclusion": name, "evidence": words}
+    return {"early": early, "late": late, "conclusion": name, "evidence": words}

@@ -1,11 +1,12 @@
 """Diagnose a study: run every detector, and reconcile what they saw."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from nas_runner.diagnosis import across, input_wait, like_work, memory, tracing, within
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Finding, verdict
 from nas_runner.diagnosis.merging import merged
+from nas_runner.documents import Diagnosis, FindingReport, Remedy
 
 _FEWEST_TRIALS = 4
 _SENSORS = {
@@ -41,34 +42,28 @@ def find_all(evidence: Evidence) -> list[Finding]:
     return merged([*fixed, *own, *rest, *starved])
 
 
-def diagnose_study(evidence: Evidence, remedies: list[dict[str, Any]]) -> dict[str, Any]:
-    """`remedies` are the rows of that table."""
-    findings, readings = find_all(evidence), evidence.readings
-    measured = readings.trial.nunique()
-    enough = measured >= _FEWEST_TRIALS
-    notes = (
-        []
-        if enough or findings
-        else [f"Only {measured} trials have been measured; it takes {_FEWEST_TRIALS} to compare."]
-    )
-    found = [finding.as_dict() for finding in findings]
-    applied = [{"trial": row["trial"], "action": row["action"], "cause": row["finding"]["cause"]} for row in remedies]
-    for remedy, row in zip(applied, remedies, strict=True):
-        if not any(_answers(remedy, finding) for finding in found):
-            found.append(row["finding"] | {"ongoing": False})  # as the search saw it at the time
+def diagnose_study(evidence: Evidence, remedies: Sequence[tuple[int, str, FindingReport]]) -> Diagnosis:
+    """Diagnose a study. Each of `remedies` is a trial, what the search did after it, and what it had found then."""
+    found, readings = [finding.as_dict() for finding in find_all(evidence)], evidence.readings
+    measured, notes = readings.trial.nunique(), []
+    if measured < _FEWEST_TRIALS and not found:
+        notes.append(f"Only {measured} trials have been measured; it takes {_FEWEST_TRIALS} to compare.")
+    applied = []
+    for trial, action, seen in remedies:
+        applied.append(Remedy(trial=trial, action=action, cause=seen["cause"]))
+        if not any(_answers(applied[-1], finding) for finding in found):
+            found.append({**seen, "ongoing": False})  # as the search saw it at the time
     for finding in found:
         finding["remedies"] = [remedy for remedy in applied if _answers(remedy, finding)]
         if any(r["action"] == "replaced-worker" and r["trial"] == finding["trials"][-1] for r in finding["remedies"]):
             finding["ongoing"] = False
-    document = verdict(found, enough_evidence=enough, notes=notes)
     missing = [words for column, words in _SENSORS.items() if measured and readings[column].isna().all()]
-    return document | {"remedies": applied, "not_measurable": missing}
+    document = verdict(found, enough_evidence=measured >= _FEWEST_TRIALS, notes=notes)
+    return {**document, "remedies": applied, "not_measurable": missing}
 
 
-def _answers(remedy: dict[str, Any], finding: dict[str, Any]) -> bool:
-    return bool(
-        remedy["cause"] == finding["cause"] and finding["trials"][0] <= remedy["trial"] <= finding["trials"][-1]
-    )
+def _answers(remedy: Remedy, finding: FindingReport) -> bool:
+    return remedy["cause"] == finding["cause"] and finding["trials"][0] <= remedy["trial"] <= finding["trials"][-1]
 
 
 def _contradicted(finding: Finding, causes: dict[int, Cause]) -> bool:

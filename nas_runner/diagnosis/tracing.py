@@ -1,8 +1,11 @@
-"""A slow start, and functions that are traced again and again."""
+"""Find a slow start, and functions that are traced again and again."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
 from nas_runner.diagnosis.input_wait import advice_text
@@ -16,9 +19,10 @@ _START_ADVICE = (
 )
 
 
-def is_slow_start(first: Any, steady: Any) -> Any:
-    """Of two numbers, or two series of them."""
-    return (first >= _START_RATIO * steady) & (first >= steady + _START_SECONDS)
+def is_slow_start(first: ArrayLike, steady: ArrayLike) -> Array:
+    """Compare a first epoch with a steady one, or two series of them."""
+    usual = np.asarray(steady)
+    return np.asarray(np.asarray(first) >= np.maximum(_START_RATIO * usual, usual + _START_SECONDS))
 
 
 def slow_starts(evidence: Evidence) -> Iterator[Finding]:
@@ -43,10 +47,9 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
             for words, seconds in parts.items()
             if seconds >= 0.05 * start[trial]
         ]
-        evidence_text = f"Of that, {', '.join(named)}." * bool(named)
-        evidence_text += f" Loading the data, once for all trials, took {seconds_text(row['load_seconds'])}." * (
-            row["load_seconds"] >= 1
-        )
+        evidence_text = f"Of that, {', '.join(named)}." if named else ""
+        if row["load_seconds"] >= 1:
+            evidence_text += f" Loading the data, once for all trials, took {seconds_text(row['load_seconds'])}."
         numbers = {
             "first_seconds": float(start[trial]),
             "steady_seconds": row["steady"],

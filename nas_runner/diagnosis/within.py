@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.across import NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED_SECONDS
 from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
@@ -44,7 +44,8 @@ def slow_spells(evidence: Evidence) -> Iterator[Finding]:
                 continue
             for spell in find_spells(series.seconds, at_least(_RATIO)):
                 covered = set(series.rows[spell.start : spell.stop].tolist())
-                if not covered & seen and (finding := _judge(evidence, int(str(trial)), own, series, spell)):
+                finding = None if covered & seen else _judge(evidence, int(str(trial)), own, series, spell)
+                if finding:
                     seen |= covered if series.unit == "epoch" else set()
                     yield finding
 
@@ -132,7 +133,7 @@ def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Expla
 
 
 def _idle_seconds(epochs: pd.DataFrame, slow: pd.DataFrame) -> float:
-    """The time in the slow epochs that their CPU time does not account for, at the other epochs' pace."""
+    """Give the time in the slow epochs that their CPU time does not account for, at the other epochs' pace."""
     others = epochs.drop(slow.index)
     busy = float((others.cpu_seconds / others.seconds).median()) if len(others) else np.nan
     return float(slow.seconds.sum() - slow.cpu_seconds.sum() / busy) if busy > 0 else 0.0

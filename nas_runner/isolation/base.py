@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -41,12 +41,14 @@ class Slot:
 
 @dataclass(frozen=True)
 class Job:
-    """`log` takes all that the job prints; `stack` takes its threads' stacks upon `STACK_SIGNAL`."""
+    """A task for a worker. `log` takes all that it prints; `stack` takes its threads' stacks upon `STACK_SIGNAL`."""
 
     task: object
     log: Path
     stack: Path
     slot: Slot = field(default_factory=Slot)
+    time_limit: float | None = None
+    memory_limit: int | None = None  # in bytes
     created: float = field(default_factory=time.time)
 
 
@@ -72,7 +74,7 @@ class Isolation(ABC):
         """Wait for what all jobs share. `start` does so anyway."""
 
     def slots(self) -> list[Slot] | None:
-        """A cluster's, which come and go; None on this machine."""
+        """List a cluster's slots, which come and go; None on this machine."""
         return None
 
     def start(self, job: Job) -> Worker:
@@ -81,15 +83,15 @@ class Isolation(ABC):
         if worker not in self._workers:
             self._adopt(worker)
         # Only now, so that a worker unknown to the guardian has no job and ends with its channel.
-        worker.channel.send(Job(job.task, job.log, job.stack, job.slot))
+        worker.channel.send(replace(job, created=time.time()))
         return worker
 
     def release(self, worker: Worker) -> None:
-        """The job has ended well, and its process may serve again."""
+        """Take back a process whose job has ended well, and which may serve again."""
         self.end(worker)
 
     def is_freeing_memory(self) -> bool:
-        """Whether a process that was ended has yet to go."""
+        """Say whether a process that was ended has yet to go."""
         self._reap()
         return bool(self._dying)
 
@@ -121,7 +123,7 @@ class Isolation(ABC):
 
     @abstractmethod
     def _worker_for(self, job: Job) -> Worker:
-        """A process that waits for a job."""
+        """Give a process that waits for a job."""
 
     def _adopt(self, worker: Worker) -> None:
         self._workers.append(worker)

@@ -21,7 +21,7 @@ class Channel:
         self.socket = connection
         self.ended = False
         self._buffer = bytearray()
-        self._messages: deque[Any] = deque()
+        self._messages: deque[object] = deque()
 
     def fileno(self) -> int:
         return self.socket.fileno()
@@ -32,7 +32,7 @@ class Channel:
         with suppress(BrokenPipeError, ConnectionResetError):
             self.socket.sendall(_HEADER.pack(len(content)) + content)
 
-    def receive(self) -> Any:
+    def receive(self) -> Any:  # whatever was pickled
         """Wait for the next message. Raises `EOFError` if the other side has gone."""
         while not self._messages:
             if self.ended:
@@ -43,8 +43,8 @@ class Channel:
     def has_message(self) -> bool:
         return bool(self._messages)
 
-    def receive_ready(self) -> list[Any]:
-        """The messages that have arrived, without waiting."""
+    def receive_ready(self) -> list[object]:
+        """Take the messages that have arrived, without waiting."""
         with suppress(BlockingIOError):
             self._read(socket.MSG_DONTWAIT)
         messages = list(self._messages)

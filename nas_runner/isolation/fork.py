@@ -95,8 +95,9 @@ class _ChildStatus:
             try:
                 self._template.socket.sendall((POLL + b"%d" % self._pid).ljust(REQUEST_BYTES))
                 # An interrupt can leave the answer to an earlier request unread.
-                while not isinstance(answer := self._template.receive(), tuple) or answer[0] != self._pid:
-                    pass
+                answer = None
+                while not isinstance(answer, tuple) or answer[0] != self._pid:
+                    answer = self._template.receive()
                 self._status = answer[1]
             except (EOFError, OSError):
                 self._status = None if _is_running(self._pid) else UNKNOWN_STATUS

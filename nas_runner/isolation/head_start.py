@@ -14,7 +14,7 @@ _waiting: ContextVar[dict[str, _Started] | None] = ContextVar("templates", defau
 
 @contextmanager
 def head_start(program: str) -> Iterator[None]:
-    """If no one takes the template, it is ended."""
+    """Start a template for `take_template` to find. If no one takes it, it is ended."""
     waiting = {program: _start(program, {})}
     token = _waiting.set(waiting)
     try:

@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.02
 
 
 def request_stack(pid: int, file: Path, request: int = STACK_SIGNAL) -> str | None:
-    """The process must answer that signal by appending to `file`."""
+    """Ask a process for its stacks. It must answer that signal by appending to `file`."""
     text, deadline = "", time.monotonic() + 1
     with suppress(OSError), file.open("rb") as answer:
         answer.seek(0, os.SEEK_END)
@@ -31,7 +31,7 @@ def request_stack(pid: int, file: Path, request: int = STACK_SIGNAL) -> str | No
 
 
 def place_in(stack: str | None) -> str | None:
-    """'FILE line N in FUNCTION': the innermost line of the user's, and the library call under it."""
+    """Name the innermost line of the user's as 'FILE line N in FUNCTION', with the library call under it."""
     threads = [_FRAME.findall(thread) for thread in (stack or "").split("\n\n")[::-1]]  # the main thread comes last
     threads = [[frame for frame in frames if not frame[0].startswith("<")] for frames in threads]
     for frames in threads:

@@ -44,7 +44,7 @@ def serve(module: str, channel: Channel) -> NoReturn:
 
 
 def _signal_pipe() -> int:
-    """A pipe that gets each signal's number, whichever thread receives it."""
+    """Make a pipe that gets each signal's number, whichever thread receives it."""
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)

@@ -1,18 +1,18 @@
 """List, clear and refresh what a study has cached."""
 
 from pathlib import Path
-from typing import Any
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import entries_in
+from nas_runner.documents import CacheEntry
+from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import ensure_data
 from nas_runner.jobs.runner import own_isolation
-from nas_runner.settings import inputs
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import remove
 
 
-def list_cached(stored: StoredStudy) -> list[dict[str, Any]]:
+def list_cached(stored: StoredStudy) -> list[CacheEntry]:
     manifest = Manifest.read(stored.folder.data)
     found = [(stored.folder.data, "arrays", sum(manifest.rows.values()))] if manifest and manifest.rows else []
     found += [(path, f"{entry.label}()", entry.rows) for path, entry in entries_in(stored.folder.cache)]
@@ -28,12 +28,13 @@ def clear(stored: StoredStudy) -> None:
 
 
 def refresh(stored: StoredStudy) -> None:
-    """Arrays that have changed are refused, as on resume, and the old ones are kept."""
+    """Load the data again. Arrays that have changed are refused, as on resume, and the old ones are kept."""
     settings, space, origin = inputs.stored_inputs(stored)
-    (folder := stored.folder).create()
+    folder = stored.folder
+    folder.create()
     with own_isolation(space.program(Path(origin.directory), folder.log("template"))) as isolation:
         ensure_data(settings, space, origin, folder, isolation, refresh=True)
-    stored.update(settings.as_dict(), origin.as_dict())
+    stored.update(settings, origin)
 
 
 def _size(path: Path) -> int:

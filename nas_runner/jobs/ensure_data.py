@@ -2,21 +2,20 @@
 
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
-from nas_runner.data.readers.registry import read_file, read_like, read_sample_data
+from nas_runner.data.sources import from_options
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.runner import FixedParamsResponder, require_result, run_alone
-from nas_runner.jobs.watch import RunningJob
+from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.jobs.running_job import RunningJob
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import FILES, Settings
+from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.folder import StudyFolder
 from nas_runner.utils.files import remove
@@ -25,11 +24,11 @@ _log = logging.getLogger("nas_runner")
 
 
 class Stages(Protocol):
-    """Is told where a profiled load stands."""
+    """Follows the stages of a load that is profiled."""
 
     def mark(self, name: str) -> None: ...
 
-    def observe(self, message: object, watch: RunningJob) -> None: ...
+    def observe(self, message: object, running: RunningJob) -> None: ...
 
 
 class DataChanged(UsageError):
@@ -49,7 +48,7 @@ def ensure_data(
     *,
     refresh: bool = False,
 ) -> float:
-    """Leaves the data in `folder.data`, and its fingerprints in `origin`. Returns the seconds that loading took."""
+    """Leave the data in `folder.data` and its fingerprints in `origin`, and return the seconds that loading took."""
     if not needs_loading(settings, space):
         return 0.0
     loader_digest = None if settings.data else space.loader_digest()
@@ -59,7 +58,7 @@ def ensure_data(
     if refresh:
         remove(folder.cache)
     pipeline_cache(settings, space, folder).drop_stale()
-    files = [path for name in FILES if (path := getattr(settings, name))]
+    files = settings.files.values()
     other_file = any(path not in origin.sources for path in files)
     cached = Manifest.read(folder.data) if origin.data_digest and not refresh else None
     if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
@@ -67,7 +66,8 @@ def ensure_data(
 
     # Beside the cache, which must outlive a refusal.
     fresh = folder.data.with_name(".draft-new-data")
-    manifest, seconds = load(settings, space, fresh, folder, isolation)
+    origin.scale = origin.scale or space.traits.scale  # a study keeps the scaling that it began with
+    manifest, seconds = load(settings, space, origin.scale, fresh, folder, isolation)
     if origin.data_digest not in (None, manifest.digest):
         remove(fresh)
         raise DataChanged(
@@ -84,9 +84,9 @@ def ensure_data(
 
 
 def needs_loading(settings: Settings, space: SpaceFile) -> bool:
-    """A script may bring its own data."""
-    own = space.source.is_objective or (space.source.kind == "tuner" and not space.may_define("load_data"))
-    return bool(settings.data) or not own
+    """Say whether the runner loads the data, which a script may do for itself."""
+    brings_its_own = space.kind.is_objective or (space.kind.is_script and not space.may_define("load_data"))
+    return bool(settings.data) or not brings_its_own
 
 
 def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) -> PipelineCache:
@@ -96,34 +96,28 @@ def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) ->
 def load(
     settings: Settings,
     space: SpaceFile,
+    scale: str,
     target: Path,
     folder: StudyFolder,
     isolation: Isolation,
     waterfall: Stages | None = None,
 ) -> tuple[Manifest, float]:
+    """Read the files here, or run `load_data` in a worker. Write the arrays to `target`, and time that."""
     began = time.perf_counter()
     mark = waterfall.mark if waterfall else lambda _: None
     if settings.data or space.is_bundled:
         notes: list[str] = []
         mark("load_data")
-        options = replace(settings.data_options, scale=not space.scales_its_inputs)
-        data = read_file(Path(settings.data), options, notes) if settings.data else read_sample_data(notes)
-        for name, path in (("validation", settings.validation_data), ("test", settings.test_data)):
-            if path:
-                data.splits[name] = read_like(Path(path), data.layout, notes, labelled=True)
+        dataset = from_options(settings, notes)
         mark("conversion")
-        return prepare(data, target, options, notes), time.perf_counter() - began
+        return prepare(dataset, target, settings, notes, scale=scale), time.perf_counter() - began
     mark("process start")
-    task = DataTask(
-        space.source, target, settings.data_options, pipeline_cache(settings, space, folder), bool(waterfall)
-    )
-    job = Job(task, folder.log("data"), folder.stack("data"))
-    result = run_alone(
-        "load_data()", job, isolation, FixedParamsResponder({}, settings.seed), waterfall.observe if waterfall else None
-    )[-1]
+    task = DataTask(space.source, target, settings, pipeline_cache(settings, space, folder), bool(waterfall))
+    loading = PendingJob("load_data()", Job(task, folder.log("data"), folder.stack("data")), seed=settings.seed)
+    result = run_alone(loading, isolation, waterfall.observe if waterfall else None).result
     if result.ending is Ending.ERROR:  # the user's own code is the input at fault
         raise UsageError(f"load_data() failed:\n{result.traceback}")
-    require_result("load_data()", result, job)
+    loading.require_result()
     manifest = Manifest.read(target)
     assert manifest is not None
     return manifest, result.seconds["data"]

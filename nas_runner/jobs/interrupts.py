@@ -2,7 +2,9 @@
 
 import signal
 import threading
-from typing import Any, Self
+from collections.abc import Callable
+from types import FrameType
+from typing import Self
 
 
 class Interrupts:
@@ -10,7 +12,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self._received = False
-        self._earlier: dict[int, Any] = {}
+        self._earlier: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -26,7 +28,7 @@ class Interrupts:
             raise KeyboardInterrupt from None  # a library has turned it into an error of its own
 
     def raise_if_received(self) -> None:
-        """Python drops an exception that is raised inside a finaliser."""
+        """Raise the interrupt again, since Python drops one that is raised inside a finaliser."""
         if self._received:
             raise KeyboardInterrupt
 

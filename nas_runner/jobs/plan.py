@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.isolation.base import Job, Slot
@@ -13,6 +12,8 @@ from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.folder import StudyFolder
 from nas_runner.utils.seeds import derive_seed
+
+SCRATCH_MODEL = "model.keras"
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,14 @@ class Plan:
     deadline: float | None = None  # by `time.time`
     probe_seconds: float | None = None
 
-    def job(self, number: int, slot: Slot, *, flush_each_epoch: bool) -> Job:
+    def task(self, number: int) -> TrialTask:
         settings, folder = self.settings, self.folder
-        task = TrialTask(
+        return TrialTask(
             space=self.space.source,
             data=folder.data,
             cache=self._cache,
             number=number,
             seed=derive_seed(settings.seed, "trial", number),
-            threads=slot.threads,
             objective=settings.objective,
             epochs=settings.planned_epochs,
             epochs_are_default=settings.epochs is None,
@@ -44,23 +44,27 @@ class Plan:
             deadline=self.deadline,
             checkpoint=folder.checkpoint(number),
             model=folder.model(number),
-            metrics=tuple(settings.metric),
+            metrics=settings.metric,
             limits=settings.limits,
             probe_seconds=self.probe_seconds,
             partitions=tuple(range(settings.folds or 1)),
-            flush_each_epoch=flush_each_epoch,
         )
-        return Job(task, folder.log(number), folder.stack(number), slot)
 
-    def scratch_job(self, number: int, slot: Slot, scratch: Path, **changes: Any) -> Job:
-        """The same, but with one model, no limits, and files of its own in `scratch`."""
-        job = self.job(number, slot, flush_each_epoch=False)
-        assert isinstance(job.task, TrialTask)
-        scratch.mkdir(parents=True, exist_ok=True)
-        own: dict[str, Any] = {"checkpoint": scratch / "checkpoint.npz", "model": scratch / "model.keras"}
-        own |= {"partitions": (0,), "limits": {}, "warmup_epochs": None}
-        return replace(job, task=replace(job.task, **own | changes), log=scratch / "log", stack=scratch / "stack")
+    def job(self, task: TrialTask, slot: Slot) -> Job:
+        log, stack = self.folder.log(task.number), self.folder.stack(task.number)
+        return Job(task, log, stack, slot, self.settings.trial_timeout, self.settings.memory_limit)
+
+    def rerun(self, number: int) -> TrialTask:
+        """Write a task that trains a trial's model once more: on one split, with no pruner and no cap on its size."""
+        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None)
 
     @cached_property
     def _cache(self) -> PipelineCache:
         return pipeline_cache(self.settings, self.space, self.folder)
+
+
+def job_in(scratch: Path, task: TrialTask, slot: Slot) -> Job:
+    """Write a job that keeps its files in a folder of its own, and leaves the study's alone."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    task = replace(task, checkpoint=scratch / "checkpoint.npz", model=scratch / SCRATCH_MODEL)
+    return Job(task, scratch / "log", scratch / "stack", slot)

@@ -1,113 +1,108 @@
-"""Run jobs outside any study: nothing of them is stored."""
+"""Run jobs outside any study, on the worker pool that a search uses. No trial is stored of them."""
 
+import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from multiprocessing.connection import wait
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import optuna
 
+from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Job, Program, Slot
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.trial_calls import answer_call
-from nas_runner.jobs.watch import TICK_SECONDS, RunningJob
-from nas_runner.protocol import Call, Ending, Finished, Flush, Reading, Reply, WorthKeeping
+from nas_runner.jobs.worker_pool import WorkerPool
+from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, Reply, WorthKeeping
 from nas_runner.store.folder import log_tail
 
-Observer = Callable[[object, RunningJob], None]
+Observer = Callable[[object, RunningJob], None]  # sees each message, and None at each tick
+_log = logging.getLogger("nas_runner")
 
 
 @dataclass(eq=False)
 class PendingJob:
+    """A job to run, and then what came of it. Its trial gets `params`, and draws any others at random."""
+
     label: str
-    job: Callable[[Slot], Job]
-    responder: "FixedParamsResponder"
-    messages: list[Any] = field(default_factory=list)  # up to `Finished`
+    job: Job
+    params: Params = field(default_factory=dict)
+    seed: int = 0
+    messages: list[object] = field(default_factory=list)
+    result: Finished = field(init=False)
+
+    @cached_property
+    def trial(self) -> optuna.Trial:
+        """A trial of a study in memory, which stands in for a stored one."""
+        sampler, pruner = optuna.samplers.RandomSampler(self.seed), optuna.pruners.NopPruner()
+        study = optuna.create_study(sampler=sampler, pruner=pruner)
+        study.enqueue_trial(self.params)
+        return study.ask()
+
+    def answer(self, message: object) -> Reply | None:
+        if isinstance(message, Call):
+            return Reply() if message.name == "study.stop" else answer_call(self.trial, message)
+        return Reply(True) if isinstance(message, Flush | WorthKeeping) else None
+
+    def require_result(self) -> None:
+        result = self.result
+        if result.ending is Ending.BAD_INPUT:
+            raise UsageError(result.reason)
+        if not result.ending.has_result:
+            details = f"\n{result.traceback}" if result.traceback else f" {result.reason}.\n{log_tail(self.job.log)}"
+            raise SearchError(f"{self.label} failed:{details}".rstrip())
 
 
 @contextmanager
 def own_isolation(program: Program) -> Iterator[Isolation]:
-    """On this machine, in its usual mode, and ended by any signal that would stop a search."""
+    """Start this machine's usual isolation, to be ended by any signal that would stop a search."""
     with Interrupts(), MODES[DEFAULT_MODE](program) as isolation:
         yield isolation
 
 
-def run_alone(
-    label: str,
-    job: Job,
-    isolation: Isolation,
-    responder: "FixedParamsResponder | None" = None,
-    observe: Observer | None = None,
-) -> list[Any]:
-    """A job's messages. `observe` sees each, and None at each tick."""
-    (errand,) = run_all(
-        [PendingJob(label, lambda _: job, responder or FixedParamsResponder({}, 0))], [job.slot], isolation, observe
-    )
-    return errand.messages
-
-
-def require_result(label: str, result: Finished, job: Job) -> None:
-    if result.ending is Ending.BAD_INPUT:
-        raise UsageError(result.reason)
-    if not result.ending.has_result:
-        details = f"\n{result.traceback}" if result.traceback else f" {result.reason}.\n{log_tail(job.log)}"
-        raise SearchError(f"{label} failed:{details}".rstrip())
+def run_alone(pending: PendingJob, isolation: Isolation, observe: Observer | None = None) -> PendingJob:
+    (finished,) = run_all([pending], [pending.job.slot], isolation, observe)
+    return finished
 
 
 def run_all(
-    errands: Iterable[PendingJob], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
+    jobs: Iterable[PendingJob], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
 ) -> Iterator[PendingJob]:
-    """Yield each as it ends. No process is used again."""
-    waiting, running = iter(errands), dict[Slot, tuple[PendingJob, RunningJob]]()
+    """Run each job in a fresh process, in the first slot that is free, and yield it as it ends."""
+    pool, most_at_work = WorkerPool(isolation), len(slots)
+    waiting, put_back, at_work = iter(jobs), deque[PendingJob](), dict[RunningJob, PendingJob]()
     try:
         while True:
-            for slot in slots:
-                if slot not in running and (errand := next(waiting, None)):
-                    job = errand.job(slot)
-                    running[slot] = (errand, RunningJob(errand.label, job, isolation.start(job), None, None))
-            if not running:
+            while slot := pool.free_slot(slots, most_at_work):
+                pending = put_back.popleft() if put_back else next(waiting, None)
+                if pending is None:
+                    break
+                at_work[pool.start(pending.label, replace(pending.job, slot=slot))] = pending
+            if not pool.running:
                 return
-            deaths = {slot: watch.death() for slot, (_, watch) in running.items()}
-            wait([w.worker.channel.socket for _, w in running.values() if not w.worker.channel.ended], TICK_SECONDS)
-            for slot, (errand, watch) in list(running.items()):
-                if _serve(errand, watch, deaths[slot], observe):
-                    _end(running.pop(slot)[1], isolation)
-                    yield errand
+            for running, message in pool.news():
+                pending = at_work[running]
+                pending.messages.append(message)
+                if reply := pending.answer(message):
+                    running.worker.channel.send(reply)
+                if observe:
+                    observe(message, running)
+                if isinstance(message, CrowdedOut):
+                    most_at_work = len(pool.running) - 1
+                    _log.warning(f"{pending.label} is put back: {message.reason}. It will go on with fewer at work.")
+                    pool.stop(running)
+                    put_back.append(pending)
+                elif isinstance(message, Finished):
+                    pool.stop(running)
+                    running.job.stack.unlink(missing_ok=True)
+                    pending.result = message
+                    yield pending
+            if observe:
+                for running in pool.running:
+                    observe(None, running)
     finally:
-        for _, watch in running.values():
-            _end(watch, isolation)
-
-
-def _serve(errand: PendingJob, watch: RunningJob, death: Finished | None, observe: Observer | None) -> bool:
-    arrived = watch.worker.channel.receive_ready() or [death] * bool(death)
-    for message in arrived:
-        watch.note(message)
-        errand.responder.answer(message, watch)
-    errand.messages += arrived
-    watch.broken_limit()
-    for message in [*arrived, None] if observe else []:
-        observe(message, watch)  # type: ignore[misc]
-    return bool(arrived) and isinstance(arrived[-1], Finished)
-
-
-def _end(watch: RunningJob, isolation: Isolation) -> None:
-    isolation.end(watch.worker)
-    watch.job.stack.unlink(missing_ok=True)
-
-
-class FixedParamsResponder:
-    """Stands in for the supervisor, with a study in memory. What `params` lacks is drawn at random."""
-
-    def __init__(self, params: dict[str, Any], seed: int) -> None:
-        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed), pruner=optuna.pruners.NopPruner())
-        study.enqueue_trial(params)
-        self.trial = study.ask()
-
-    def answer(self, message: object, watch: RunningJob) -> None:
-        if isinstance(message, Call):
-            watch.worker.channel.send(Reply() if message.name == "study.stop" else answer_call(self.trial, message))
-        elif isinstance(message, Flush | Reading | WorthKeeping):
-            watch.worker.channel.send(Reply(True))
+        pool.stop_all()

@@ -2,70 +2,96 @@
 
 import io
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
+
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
 
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
-from nas_runner.jobs.runner import require_result, run_alone
+from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.options.calls import Overrides, overrides_among
+from nas_runner.options.table import OPTIONS
 from nas_runner.protocol import MEASURES, Script, ScriptTask
-from nas_runner.settings.checks import checked
 from nas_runner.settings.direction import direction_of
-from nas_runner.settings.settings import FROM_SCRIPT
+from nas_runner.settings.settings import FROM_SCRIPT, Settings
 from nas_runner.spaces.file import SpaceFile
 
 _PLAIN = {"builtins": ("set", "frozenset", "range", "slice"), "collections": ("OrderedDict", "defaultdict")}
 
 
+@dataclass(frozen=True)
+class CustomTools:
+    """A user's own sampler and pruner, to be used as they are."""
+
+    sampler: BaseSampler | None = None
+    pruner: BasePruner | None = None
+
+
 def read_script(space: SpaceFile, isolation: Isolation, scratch: Path) -> Script:
     job = Job(ScriptTask(space.source), scratch / "script.log", scratch / "script.stack")
-    *messages, result = run_alone(space.source.path.name, job, isolation)
-    require_result(space.source.path.name, result, job)
-    return next(message for message in messages if isinstance(message, Script))
+    reading = run_alone(PendingJob(space.source.path.name, job), isolation)
+    reading.require_result()
+    return next(message for message in reading.messages if isinstance(message, Script))
 
 
-def with_script(given: dict[str, Any], script: Script, space: SpaceFile) -> dict[str, Any]:
-    own = checked(script.options) | dict.fromkeys(script.tools, FROM_SCRIPT)
+def with_script(overrides: Overrides, script: Script, space: SpaceFile) -> Overrides:
+    """Add what a script says of its search, wherever the user has not said otherwise."""
+    said = overrides_among(script.options)
+    own = overrides_among({name: OPTIONS[name].checked(name, value) for name, value in said.items()})
+    own |= dict.fromkeys(script.tools, FROM_SCRIPT)
     if "timeout" in own:
         own.setdefault("trials", None)
-    if not space.source.is_objective:
-        return {name: value for name, value in own.items() if name != "direction" or "metric" not in given} | given
-    metrics = given.get("metric", [])
-    names = [name for name in metrics if name not in MEASURES]
-    directions = given.get("direction") or own.get("direction") or [direction_of(name) for name in names]
+    if not space.kind.is_objective:
+        if "metric" in overrides:
+            own.pop("direction", None)  # which was that of another metric
+        return own | overrides
+    metrics = names_in(overrides, "metric")
+    values = [name for name in metrics if name not in MEASURES]
+    directions = names_in(own | overrides, "direction") or [direction_of(name) for name in values]
     if not directions:
         raise UsageError(
             f"{space.source.path.name} does not say whether {space.source.entry} returns a loss or a score. "
             "Add --direction minimize or --direction maximize."
         )
-    count = len(own.get("direction") or directions)
-    unnamed = own.get("metric") or value_names(count)
-    return own | given | {"metric": metrics if names else unnamed + metrics, "direction": directions}
+    if not values:  # the user has named only measures, or nothing
+        metrics = (names_in(own, "metric") or value_names(len(names_in(own, "direction") or directions))) + metrics
+    return own | overrides | {"metric": metrics, "direction": directions}
+
+
+def names_in(overrides: Overrides, option: str) -> list[str]:
+    """Give the values of an option that may be repeated."""
+    return cast(list[str], overrides.get(option) or [])
 
 
 def value_names(count: int) -> list[str]:
-    """For an objective's values, where its study has not named them."""
+    """Name an objective's values, where its study has not."""
     return ["value"] if count == 1 else [f"value_{index}" for index in range(count)]
 
 
-def script_tools(script: Script, wanted: list[str]) -> dict[str, Any]:
-    """Only Optuna's own classes are unpickled, so that none of the user's code runs in the supervisor."""
-    tools = {}
-    for name in wanted:
-        try:
-            tools[name] = _OptunaOnly(io.BytesIO(script.tools[name])).load()
-        except KeyError:
-            continue
-        except (pickle.UnpicklingError, EOFError) as error:
-            raise UsageError(
-                f"The script's {name} holds code that is not Optuna's own ({error}), which does not carry over. "
-                f"Choose one with --{name}, or call nas_runner.optimize from the script."
-            ) from None
-    return tools
+def script_tools(script: Script, settings: Settings) -> CustomTools:
+    """Unpickle the script's sampler and pruner, unless a flag has chosen another."""
+    sampler = _unpickled(script, "sampler") if settings.sampler == FROM_SCRIPT else None
+    pruner = _unpickled(script, "pruner") if settings.pruner == FROM_SCRIPT else None
+    return CustomTools(cast(BaseSampler | None, sampler), cast(BasePruner | None, pruner))
+
+
+def _unpickled(script: Script, name: str) -> object:
+    try:
+        return _OptunaOnly(io.BytesIO(script.tools[name])).load() if name in script.tools else None
+    except (pickle.UnpicklingError, EOFError) as error:
+        raise UsageError(
+            f"The script's {name} holds code that is not Optuna's own ({error}), which does not carry over. "
+            f"Choose one with --{name}, or call nas_runner.optimize from the script."
+        ) from None
 
 
 class _OptunaOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    """Admits only Optuna's own classes, so that none of the user's code runs in the supervisor."""
+
+    def find_class(self, module: str, name: str) -> object:
         if module.split(".")[0] not in ("optuna", "numpy") and name not in _PLAIN.get(module, ()):
             raise pickle.UnpicklingError(f"{module}.{name}")
         return super().find_class(module, name)

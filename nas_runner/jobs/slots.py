@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job, Slot
-from nas_runner.jobs.runner import run_alone
+from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.protocol import GpuTask
 from nas_runner.settings.settings import Settings
 from nas_runner.telemetry import capacity
@@ -18,10 +18,11 @@ _log = logging.getLogger("nas_runner")
 
 
 def slots_for(settings: Settings, gpus: Gpus, isolation: Isolation, cores: int | None = None) -> list[Slot]:
-    """`cores` is what a cluster grants of this machine."""
+    """Choose the workers, and give each its cores and its GPU. `cores` is what a cluster grants of this machine."""
     visible = gpus.visible()
     chosen = _chosen_gpus(settings.gpus, visible)
-    if chosen and (problem := _unusable(chosen[0], isolation)):
+    problem = _unusable(chosen[0], isolation) if chosen else None
+    if problem:
         words = f"The machine has a GPU, but TensorFlow cannot use it: {problem}. Install 'nas-runner[gpu]'"
         if settings.gpus:
             raise UsageError(f"{words}, or pass --gpus none.")
@@ -68,8 +69,8 @@ def _chosen_gpus(wanted: str | None, visible: list[str]) -> list[str]:
 
 
 def _unusable(gpu: str, isolation: Isolation) -> str | None:
-    """Asked in a job, so that no process that lives on holds a CUDA context."""
+    """Say why TensorFlow cannot use a GPU. A job finds out, so that no lasting process holds a CUDA context."""
     with tempfile.TemporaryDirectory() as scratch:
         job = Job(GpuTask(), Path(scratch, "log"), Path(scratch, "stack"), Slot(gpu=gpu))
-        result = run_alone("The check of the GPU", job, isolation)[-1]
+        result = run_alone(PendingJob("The check of the GPU", job), isolation).result
     return None if result.ending.has_result else str(result.reason)

@@ -1,37 +1,36 @@
-"""What an exported model says of itself, in a member of its archive that Keras ignores."""
+"""The card: what an exported model says of itself and of its data."""
 
 import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.transforms.recipe import input_names
+from nas_runner.documents import ModelOrigin
 from nas_runner.errors import UsageError
 from nas_runner.utils.json_text import strict_json
 
-NAME = "nas_runner.json"
-FORMAT = 1
+CARD_NAME = "nas_runner.json"
+FORMAT = 2
 _MOST_BYTES = 50 * 10**6
 
 
-def add_card(model: Path, about: dict[str, Any], manifest: Manifest | None) -> None:
-    layout = manifest.recipe.layout if manifest and manifest.recipe else None
-    card = about | {
+def card_text(origin: ModelOrigin, manifest: Manifest | None) -> str:
+    recipe = manifest.recipe if manifest else None
+    card = {
+        **origin,
         "format": FORMAT,
-        "inputs": input_names(layout) if layout else {},
-        "target": layout.target.name if layout and layout.target else None,
+        "inputs": recipe.input_names if recipe else {},
+        "target": recipe.layout.target.name if recipe and recipe.layout.target else None,
         "data": manifest and replace(manifest, splits={}, subsets={}, sources=[], notes=[]).as_dict(),
     }
-    with zipfile.ZipFile(model, "a") as archive:
-        archive.writestr(NAME, strict_json(card, indent=1))
+    return strict_json(card, indent=1)
 
 
 def read_card(model: Path) -> Manifest | None:
-    """The data that the model was trained on; None if its script loaded that itself."""
+    """Describe the data that a model was trained on; None if its script loaded that itself."""
     try:
-        with zipfile.ZipFile(model) as archive, archive.open(NAME) as member:
+        with zipfile.ZipFile(model) as archive, archive.open(CARD_NAME) as member:
             card = json.loads(member.read(_MOST_BYTES))
         if card["format"] > FORMAT:
             raise UsageError(f"{model} was exported by a newer nas-runner. Upgrade this one.")

@@ -1,28 +1,27 @@
 """Run one job on saved models, in an interpreter of its own."""
 
+import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nas_runner import defaults
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array, Nested
 from nas_runner.isolation.base import Job, Program
 from nas_runner.isolation.spawn import SpawnIsolation
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.runner import require_result, run_alone
-from nas_runner.protocol import PredictTask, SpaceSource
+from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.protocol import Predictor, PredictTask
 
 
 def run_job(label: str, task: object, scratch: Path) -> None:
     job = Job(task, scratch / "log", scratch / "stack")
     with Interrupts(), SpawnIsolation(Program(defaults.PROGRAM, None, Path.cwd(), job.log)) as isolation:
-        require_result(label, run_alone(label, job, isolation)[-1], job)
+        run_alone(PendingJob(label, job), isolation).require_result()
 
 
-def outputs_of(
-    models: list[Path], space: SpaceSource | None, x: Any, rows: Path | None, window: int | None, scratch: Path
-) -> Array:
-    task = PredictTask(space, [path.absolute() for path in models], x, rows, window, scratch / "outputs.npy")
-    run_job("Predicting", task, scratch)
-    return np.asarray(np.load(task.output))
+def outputs_of(predictor: Predictor, x: Nested[Path], rows: Path | None, window: int | None) -> Array:
+    with tempfile.TemporaryDirectory() as scratch:
+        task = PredictTask(predictor, x, rows, window, Path(scratch, "outputs.npy"))
+        run_job("Predicting", task, Path(scratch))
+        return np.asarray(np.load(task.output))

@@ -1,44 +1,48 @@
 """Run an exported model on raw rows, with or without their labels."""
 
+import itertools
 import logging
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.readers.npz import read_unlabelled
-from nas_runner.data.readers.registry import check_readable, read_like
-from nas_runner.data.splits import Array, map_leaves
+from nas_runner.data.nested import Array, map_leaves
+from nas_runner.data.readers.images import image_files
+from nas_runner.data.readers.registry import read_like
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
-from nas_runner.data.transforms.recipe import Feature, input_names
+from nas_runner.documents import Scores
 from nas_runner.errors import UsageError
 from nas_runner.models.card import read_card
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import class_probabilities, has_one_label, score
+from nas_runner.protocol import Member, Predictor
 
+_SEVERAL = "A file cannot feed a model with several inputs or outputs. Load the model with Keras."
 _log = logging.getLogger("nas_runner")
 
 
 def predict(model: Path, data: Path) -> pd.DataFrame:
-    """A row for each of the file's, in its order. One that ends no whole window stays empty."""
+    """Give a row for each of the file's, in its order. One that ends no whole window stays empty."""
     manifest = read_card(model)
     samples, outputs = _run(model, manifest, data, labelled=False)
-    frame = _as_frame(manifest.targets if manifest else None, outputs)
+    frame = _as_frame(_target(manifest) if manifest else None, outputs)
     if samples.order is not None:
         frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
         frame = frame.convert_dtypes(convert_floating=False) if frame.prediction.dtype.kind == "i" else frame
         frame = frame.reindex(range(len(samples.order)))
-    if manifest and _layout(manifest).kind == "images" and (files := _image_files(data)):
-        frame["file"] = files
+    files = image_files(data) if manifest and _layout(manifest).kind == "images" else []
+    if files:
+        frame["file"] = [str(file) for file in files]
     return frame
 
 
-def evaluate(model: Path, data: Path) -> dict[str, Any]:
+def evaluate(model: Path, data: Path) -> Scores:
     manifest = read_card(model)
     if manifest is None:
         raise UsageError(
@@ -47,50 +51,40 @@ def evaluate(model: Path, data: Path) -> dict[str, Any]:
     samples, outputs = _run(model, manifest, data, labelled=True)
     assert samples.y is not None
     y = samples.y if samples.usable is None else samples.y[samples.usable]
-    return score(manifest.targets, _truth(manifest.targets, y, outputs), outputs)
+    return score(_target(manifest), _truth(_target(manifest), y, outputs), outputs)
+
+
+def _target(manifest: Manifest) -> Target:
+    if not isinstance(manifest.targets, Target):
+        raise UsageError(_SEVERAL)
+    return manifest.targets
 
 
 def _layout(manifest: Manifest) -> Layout:
     if not isinstance(manifest.targets, Target) or not isinstance(manifest.input_shape, tuple):
-        raise UsageError("A file cannot feed a model with several inputs or outputs. Load the model with Keras.")
-    return manifest.recipe.layout if manifest.recipe else Layout("arrays", manifest.input_shape)
+        raise UsageError(_SEVERAL)
+    return manifest.recipe.layout if manifest.recipe else Layout("arrays", cast(tuple[int, ...], manifest.input_shape))
 
 
 def _run(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) -> tuple[Samples, Array]:
-    if not data.is_file() or manifest is None or _layout(manifest).kind != "images":
-        check_readable(data)
     notes: list[str] = []
     if manifest is None and data.suffix.lower() not in (".npy", ".npz"):
         raise UsageError(f"{model} was trained by a script, so it takes only arrays as that made them: .npy or .npz.")
-    samples = read_like(data, _layout(manifest), notes, labelled=labelled) if manifest else read_unlabelled(data)
-    x = samples.x
-    if manifest and manifest.recipe and (features := manifest.recipe.features):
-        names = input_names(manifest.recipe.layout)
-        x = {names[feature.column]: _as_input(feature, x[feature.column], notes) for feature in features}
+    samples = read_like(data, _layout(manifest) if manifest else Layout("unknown"), notes, labelled=labelled)
+    x = manifest.recipe.as_inputs(samples.x, notes) if manifest and manifest.recipe else samples.x
     for note in notes:
         _log.info(note)
     with tempfile.TemporaryDirectory() as folder:
-        paths = (Path(folder, f"{number}.npy") for number in range(2**31))
+        numbers = itertools.count()
 
         def saved(array: Array) -> Path:
-            np.save(path := next(paths), array)
+            path = Path(folder, f"{next(numbers)}.npy")
+            np.save(path, array)
             return path
 
         rows = None if samples.usable is None else saved(samples.usable)
-        return samples, outputs_of(
-            [model], None, map_leaves(saved, x), rows, manifest.window if manifest else None, Path(folder)
-        )
-
-
-def _as_input(feature: Feature, values: Array, notes: list[str]) -> Array:
-    if feature.vocabulary is None:
-        return values.astype(np.float32)
-    words = spelled_as(values, feature.vocabulary)
-    if unseen := sorted({*words.tolist()} - {"", *feature.vocabulary}):
-        notes.append(
-            f"'{feature.column}' has {len(unseen)} categories that the model never saw, such as '{unseen[0]}'."
-        )
-    return words
+        predictor = Predictor([Member(model.absolute())])
+        return samples, outputs_of(predictor, map_leaves(saved, x), rows, manifest.window if manifest else None)
 
 
 def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:
@@ -124,9 +118,3 @@ def _truth(target: Target, y: Array, outputs: Array) -> Array:
             "count as wrong."
         )
     return truth
-
-
-def _image_files(data: Path) -> list[str]:
-    from nas_runner.data.readers.images import image_files
-
-    return [str(file) for file in image_files(data)]

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.data.targets import Target
+from nas_runner.documents import Scores
 
 
 def class_probabilities(outputs: Array) -> Array:
@@ -19,8 +19,8 @@ def has_one_label(target: Target, outputs: Array) -> bool:
     return bool(target.classes) and outputs.size == len(outputs) * target.outputs
 
 
-def score(target: Target, truth: Array, outputs: Array) -> dict[str, Any]:
-    """`truth` holds class numbers, with -1 for a label that the model never saw, or values in the user's units."""
+def score(target: Target, truth: Array, outputs: Array) -> Scores:
+    """Score outputs against class numbers, with -1 for an unknown label, or against values in the user's units."""
     usual = np.array(target.usual if target.usual else [np.nan])
     measure: Callable[[Array, Array], dict[str, float]]
     if has_one_label(target, outputs):

@@ -4,29 +4,20 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import mean
-from typing import Any
 
 import psutil
 
+from nas_runner.documents import ProfiledPhase
 from nas_runner.isolation.stacks import place_in
-from nas_runner.jobs.watch import RunningJob
+from nas_runner.jobs.running_job import RunningJob
 from nas_runner.protocol import Finished, Stage
 from nas_runner.telemetry import process
 from nas_runner.telemetry.gpu import Gpus
 
 ORDER = (
     *("process start", "import", "load_data", "cache", "conversion", "device set-up", "build", "load model"),
-    *(
-        "open data",
-        "trace",
-        "compile",
-        "first batch",
-        "first step",
-        "steady steps",
-        "validation",
-        "saving",
-        "measuring",
-    ),
+    *("open data", "trace", "compile", "first batch", "first step", "steady steps", "validation", "saving"),
+    "measuring",
 )
 _OPTIONAL = ("cache", "load model")
 _LONG_SECONDS = 0.5
@@ -58,15 +49,15 @@ class Waterfall:
         size = max(process.anonymous_bytes(pid) or 0 for pid in pids)
         self._begin(Stage(name or "", time.time(), cpu, size / 1e6), by_the_job=False)
 
-    def observe(self, message: object, watch: RunningJob) -> None:
+    def observe(self, message: object, running: RunningJob) -> None:
         if isinstance(message, Stage):
             self._begin(message, by_the_job=True)
         elif isinstance(message, Finished):
             self.mark("process start")
         elif message is None and self._by_the_job and time.time() - self._sampled_at > _SAMPLE_SECONDS:
-            self._sample(self._stage, watch)
+            self._sample(self._stage, running)
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[ProfiledPhase]:
         return [
             {
                 "phase": name,
@@ -84,7 +75,8 @@ class Waterfall:
         ]
 
     def _begin(self, stage: Stage, *, by_the_job: bool) -> None:
-        if (last := self._stage).name:
+        last = self._stage
+        if last.name:
             row = self._rows[last.name]
             row.seconds += max(0.0, stage.at - last.at)
             if by_the_job == self._by_the_job:  # otherwise the two are read off different clocks
@@ -92,17 +84,14 @@ class Waterfall:
             row.memory_mb = max(row.memory_mb or 0, stage.memory_mb)
         self._stage, self._by_the_job = stage, by_the_job
 
-    def _sample(self, stage: Stage, watch: RunningJob) -> None:
-        row, pid = self._rows[stage.name], watch.worker.pid
+    def _sample(self, stage: Stage, running: RunningJob) -> None:
+        row, pid = self._rows[stage.name], running.worker.pid
         self._sampled_at = time.time()
-        row.memory_mb = max(row.memory_mb or 0, watch.memory / 1e6)
-        if busy := [
-            gpu["utilisation"] for gpu in self._gpus.read(pid, [pid], watch.job.slot.gpu) if "utilisation" in gpu
-        ]:
+        row.memory_mb = max(row.memory_mb or 0, running.memory / 1e6)
+        gpus = self._gpus.read(pid, [pid], running.job.slot.gpu)
+        if busy := [gpu["utilisation"] for gpu in gpus if "utilisation" in gpu]:
             row.gpu.append(max(busy))
-        if (
-            self._sampled_at - stage.at > _LONG_SECONDS
-            and stage.name != "measuring"
-            and (place := place_in(watch.stack()))
-        ):
+        is_long = self._sampled_at - stage.at > _LONG_SECONDS and stage.name != "measuring"
+        place = place_in(running.stack()) if is_long else None
+        if place:
             row.places[place] += 1

@@ -1,1 +1,1 @@
-"""What a study is to do: its checked settings, its space's file, and where its inputs came from."""
+"""What a study is to do: its settings, and where its space and data came from."""

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 
 from nas_runner.errors import UsageError
 from nas_runner.protocol import MEASURES
@@ -16,13 +17,16 @@ _HIGHER = {
 }
 
 
-def directions_for(metrics: list[str], given: list[str]) -> list[str]:
-    """`given` has one for each metric, or for each that is no measure, or for each whose name does not tell."""
+def directions_for(metrics: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+    """Find each metric's direction.
+
+    `given` has one for each metric, or for each that is no measure, or for each whose name does not tell.
+    """
     unknown = [metric for metric in metrics if metric not in MEASURES and not {*_words(metric)} & (_LOWER | _HIGHER)]
     for meant in (metrics, [metric for metric in metrics if metric not in MEASURES], unknown, []):
         if len(meant) == len(given):
             told = dict(zip(meant, given, strict=True))
-            return [told.get(metric) or direction_of(metric) for metric in metrics]
+            return tuple(told.get(metric) or direction_of(metric) for metric in metrics)
     raise UsageError(f"There are {len(given)} directions for {', '.join(metrics)}. Give one --direction for each.")
 
 

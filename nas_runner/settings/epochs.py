@@ -1,10 +1,10 @@
-"""How many epochs a trial gets when no one has said."""
+"""Choose how many epochs a trial gets when no one has said."""
 
 import math
 
 from nas_runner import defaults
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.splits import leaves
+from nas_runner.data.nested import leaves
 
 _FEWEST, _MOST = 3, 300
 _TRIALS_WANTED = 20  # in a --timeout
@@ -12,12 +12,14 @@ _SAMPLE_SECONDS, _VALUE_SECONDS, _MOST_VALUES = 60e-6, 0.6e-6, 2000  # a rough c
 
 
 def default_epochs(manifest: Manifest | None, worker_seconds: float | None) -> int:
-    """Small sets need hundreds, since an epoch is only a few steps. A time budget may allow fewer."""
+    """Choose the epochs from the rows: small sets need hundreds, though a time budget may allow fewer."""
     rows = manifest and manifest.rows.get("train")
     if not manifest or not rows:
         return defaults.EPOCHS
     epochs = 2000 / math.sqrt(rows)
     if worker_seconds:
-        values = min(_MOST_VALUES, sum(math.prod(shape) for shape in leaves(manifest.input_shape)))
+        values = min(
+            _MOST_VALUES, sum(math.prod(size or 1 for size in shape) for shape in leaves(manifest.input_shape))
+        )
         epochs = min(epochs, worker_seconds / _TRIALS_WANTED / (rows * (_SAMPLE_SECONDS + values * _VALUE_SECONDS)))
     return min(_MOST, max(_FEWEST, round(epochs)))

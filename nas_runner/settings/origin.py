@@ -1,9 +1,8 @@
 """Where a study's space and data came from, and whether they are still the same."""
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from nas_runner.data.fingerprint import Fingerprint, fingerprint, has_changed
 
@@ -16,14 +15,12 @@ class Origin:
     edited: bool = False
     loader_digest: str | None = None
     data_digest: str | None = None
+    scale: str | None = None  # what was standardised: see `Traits`
     probe_seconds: float | None = None  # at the start: latencies are corrected to this speed
     sources: dict[str, Fingerprint] = field(default_factory=dict)
 
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     def follow(self, path: str, home: Path) -> Path | None:
-        """Where a stored path is now: in the same place relative to the studies, or where it was."""
+        """Find a stored path: in the same place relative to the studies, or where it was."""
         moved = Path(os.path.normpath(home / os.path.relpath(path, self.home)))
         return next((candidate for candidate in (moved, Path(path)) if candidate.exists()), None)
 
@@ -33,7 +30,7 @@ class Origin:
         self.home = str(home)
 
     def changed_sources(self) -> list[str]:
-        """A source that is gone has not changed: the study has its own copy of the data."""
+        """List the sources that have changed. One that is gone has not, since the study has its own copy."""
         return [path for path, known in self.sources.items() if Path(path).exists() and has_changed(Path(path), known)]
 
     def record_sources(self, paths: list[str]) -> None:

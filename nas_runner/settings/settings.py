@@ -1,98 +1,61 @@
-"""A study's settings, named as their flags are: stored with the study, and merged on resume."""
+"""A study's settings: the options that it stores, and what follows from them."""
 
 import math
 import secrets
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from nas_runner import defaults
-from nas_runner.data.dataset import DataOptions
 from nas_runner.errors import UsageError
+from nas_runner.options.calls import Overrides
+from nas_runner.options.option import flag, options_of
+from nas_runner.options.table import SearchOptions
 from nas_runner.protocol import MEASURES, Objective
-from nas_runner.settings.checks import flag
 from nas_runner.settings.direction import directions_for
+from nas_runner.utils.stored import from_stored
 
-# Trials made under different values of these could not be compared.
-_FIXED = (
-    *("metric", "direction", "seed", "validation_split", "task", "target", "drop", "na_value", "split", "group"),
-    *("window", "horizon", "folds", "max_params", "max_latency_ms"),
-)
 FROM_SCRIPT = "script"  # as the sampler or the pruner of a study whose script brings its own
+FILES = ("data", "validation_data", "test_data")
+HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
 _DEFAULT_WARMUP_STEPS = 150
-FILES = ("data", "validation_data", "test_data")
-HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
+_OPTIONS = options_of(SearchOptions)
 
 
-@dataclass(frozen=True)
-class Settings:
-    """None stands for a default that depends on the machine or the space, or for no limit."""
-
+@dataclass(frozen=True, kw_only=True)
+class Settings(SearchOptions):
     space: str
-    data: str | None = None
-    validation_data: str | None = None
-    test_data: str | None = None
-    target: str | None = None
-    task: str | None = None
-    drop: list[str] = field(default_factory=list)
-    na_value: list[str] = field(default_factory=list)
-    split: str | None = None
-    group: str | None = None
-    window: int | None = None
-    horizon: int | None = None
-    folds: int | None = None
-    validation_split: float = 0.2
-    cache: bool = False
-    trials: int | None = defaults.TRIALS
-    epochs: int | None = None
     default_epochs: int | None = None  # no flag: it follows the data, once that is known
-    metric: list[str] = field(default_factory=lambda: ["val_loss"])
-    direction: list[str] = field(default_factory=list)
-    max_params: int | None = None
-    max_latency_ms: float | None = None
-    gpus: str | None = None
-    trials_per_gpu: int | None = None
-    ray: str | None = None
-    lease: float = 60.0
-    workers: int | None = None
-    isolation: str | None = None
-    sampler: str = "tpe"
-    pruner: str = "median"
-    pruner_warmup: int | None = None
-    patience: int | None = None
-    seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
-    timeout: float | None = None
-    trial_timeout: float | None = None
-    memory_limit: int | None = None
-    keep: int = 5
-    on_slow_host: str = "warn"
 
     @classmethod
-    def new(cls, given: dict[str, Any]) -> "Settings":
-        settings = cls(**given)
-        settings._check_combination()
+    def new(cls, overrides: Overrides) -> "Settings":
+        """Make a new study's settings, with a random seed unless one is given."""
+        settings = from_stored(cls, {"seed": secrets.randbelow(2**31)} | overrides)
+        settings.check_combination()
         return replace(settings, direction=directions_for(settings.metric, settings.direction))
 
-    def merged(self, given: dict[str, Any]) -> "Settings":
-        return replace(self, **{name: value for name, value in given.items() if name not in _FIXED})
+    def with_values(self, overrides: Overrides) -> "Settings":
+        return from_stored(Settings, vars(self) | overrides)
 
-    def conflict_with(self, given: dict[str, Any]) -> str | None:
-        if "direction" in given and given.get("metric", self.metric) == self.metric:
-            given = given | {"direction": directions_for(self.metric, given["direction"])}
-        for name in _FIXED:
-            if name in given and given[name] != (stored := getattr(self, name)):
-                made_with = "the default" if stored in (None, []) else _shown(stored)
-                return f"{flag(name)} is {_shown(given[name])}, but the study was made with {made_with}"
+    def merged(self, overrides: Overrides) -> "Settings":
+        """Lay new options over the stored ones, apart from those that a study keeps for good."""
+        fixed = {name for name, declared in _OPTIONS.items() if declared.fixed}
+        return self.with_values({name: value for name, value in overrides.items() if name not in fixed})
+
+    def conflict_with(self, overrides: Overrides) -> str | None:
+        """Say which option, if any, would make new trials incomparable with the stored ones."""
+        wanted = self.with_values(overrides)
+        if "direction" in overrides and wanted.metric == self.metric:
+            wanted = replace(wanted, direction=directions_for(self.metric, wanted.direction))
+        for name, stored, new in wanted.differences_from(self):
+            if _OPTIONS[name].fixed:
+                made_with = "the default" if stored in (None, ()) else _shown(stored)
+                return f"{flag(name)} is {_shown(new)}, but the study was made with {made_with}"
         return None
 
     def changes_from(self, earlier: "Settings") -> list[str]:
-        names = (f.name for f in fields(self) if f.name not in ("space", *FILES))
-        pairs = ((name, getattr(earlier, name), getattr(self, name)) for name in names)
-        return [f"{flag(name)} {_shown(new)} (was {_shown(old)})" for name, old, new in pairs if old != new]
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        changes = self.differences_from(earlier)
+        return [f"{flag(name)} {_shown(new)} (was {_shown(old)})" for name, old, new in changes if name not in FILES]
 
     @property
     def objective(self) -> Objective:
@@ -107,11 +70,9 @@ class Settings:
         return {name: most for name, most in limits.items() if most}
 
     @property
-    def data_options(self) -> DataOptions:
-        names = ("seed", "validation_split", "task", "split", "folds", "target", "group", "window", "horizon")
-        return DataOptions(
-            **{name: getattr(self, name) for name in names}, drop=tuple(self.drop), na_values=tuple(self.na_value)
-        )
+    def files(self) -> dict[str, str]:
+        """The data files that are set, by their options' names."""
+        return {name: getattr(self, name) for name in FILES if getattr(self, name)}
 
     @property
     def planned_epochs(self) -> int:
@@ -128,12 +89,14 @@ class Settings:
     def warmup_steps(self) -> int:
         return _DEFAULT_WARMUP_STEPS if self.pruner_warmup is None else 0
 
-    def _check_combination(self) -> None:
-        about_a_file = ("validation_data", "test_data", "target", "drop", "na_value", "group", "window")
-        needs = dict.fromkeys(about_a_file, "data") | {"horizon": "window"}
-        for name, needed in needs.items():
-            if getattr(self, name) and not getattr(self, needed):
-                raise UsageError(f"{flag(name)} goes with {flag(needed)}. Add that, or leave it out.")
+    def differences_from(self, earlier: "Settings") -> list[tuple[str, object, object]]:
+        values = ((name, getattr(earlier, name), getattr(self, name)) for name in _OPTIONS)
+        return [(name, old, new) for name, old, new in values if old != new]
+
+    def check_combination(self) -> None:
+        for name, declared in _OPTIONS.items():
+            if declared.needs and getattr(self, name) and not getattr(self, declared.needs):
+                raise UsageError(f"{flag(name)} goes with {flag(declared.needs)}. Add that, or leave it out.")
         if self.split == "group" and not self.group:
             raise UsageError("--split group needs the column that names the groups: add --group COLUMN.")
         if self.split == "stratified" and (self.window or self.group):
@@ -142,7 +105,7 @@ class Settings:
             )
 
 
-def _shown(value: Any) -> Any:
+def _shown(value: object) -> str:
     if value is None or isinstance(value, bool):
         return {None: "unset", False: "off", True: "on"}[value]
-    return ", ".join(value) if isinstance(value, list) else value
+    return ", ".join(value) if isinstance(value, tuple) else str(value)

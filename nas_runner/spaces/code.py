@@ -1,24 +1,38 @@
-"""What can be told of a Python file from its text alone."""
+"""Tell things about a Python file from its text alone."""
 
 import ast
 import hashlib
 from pathlib import Path
 
+from nas_runner.protocol import SpaceKind
 
-def kind_of(tree: ast.Module, entry: str | None) -> str:
-    definition = next(
-        (node for node in ast.walk(tree) if getattr(node, "name", None) == entry and hasattr(node, "body")), None
-    )
-    first = (
-        next((argument.arg for argument in definition.args.args), "") if isinstance(definition, ast.FunctionDef) else ""
-    )
+
+def kind_of(tree: ast.Module, entry: str | None) -> SpaceKind:
+    """Tell how a file is to be run, from the definition that FILE.py:entry names."""
+    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    definition = next((node for node in definitions if node.name == entry), None)
+    arguments = definition.args.args if isinstance(definition, ast.FunctionDef) else []
+    first = arguments[0].arg if arguments else ""
     if entry is None or (entry == "build" and first == "trial"):
-        return "space"
-    builds = isinstance(definition, ast.ClassDef) and any(
-        getattr(node, "name", "") == "build" for node in definition.body
-    )
+        return SpaceKind.NATIVE
+    methods = definition.body if isinstance(definition, ast.ClassDef) else []
+    builds = any(getattr(node, "name", "") == "build" for node in methods)
     uses_tuner = _imported_modules(tree) & {"keras_tuner", "kerastuner"} and first != "trial"
-    return "tuner" if builds or uses_tuner or first in ("hp", "hps", "hyperparameters") else "objective"
+    if builds or uses_tuner or first in ("hp", "hps", "hyperparameters"):
+        return SpaceKind.TUNER_SCRIPT
+    return SpaceKind.OPTUNA_SCRIPT
+
+
+def code_of(source: str | bytes) -> str:
+    """Give a file's code without its comments and docstrings, or nothing if it is not valid Python."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return ""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value = ast.Constant(None)
+    return ast.unparse(tree)
 
 
 def digest_of(statements: list[ast.stmt], neighbours: dict[str, bytes]) -> str:
@@ -26,7 +40,7 @@ def digest_of(statements: list[ast.stmt], neighbours: dict[str, bytes]) -> str:
 
 
 def reached_from(tree: ast.Module, name: str) -> list[ast.stmt]:
-    """The statements on which a function's result may depend, in their order."""
+    """List the statements on which a function's result may depend, in their order."""
     reached: list[ast.stmt] = []
     wanted = {name, "*"}
     while more := [statement for statement in tree.body if statement not in reached and _matters(statement, wanted)]:
@@ -36,7 +50,7 @@ def reached_from(tree: ast.Module, name: str) -> list[ast.stmt]:
 
 
 def _matters(statement: ast.stmt, wanted: set[str]) -> bool:
-    """A definition matters if it is used; any other statement may have effects of its own."""
+    """Say whether a statement may matter: a definition does if it is used, and any other may have effects."""
     definition = isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign)
     return not definition or bool(bound_names(statement) & wanted)
 
@@ -55,6 +69,7 @@ def bound_names(statement: ast.stmt) -> set[str]:
 
 
 def neighbours_of(tree: ast.Module, path: Path) -> dict[str, bytes]:
+    """Read the local modules that a file imports, directly or not, by their relative paths."""
     folder = path.parent
     found: dict[str, bytes] = {}
     pending = [tree]

@@ -4,39 +4,22 @@ import ast
 import importlib.util
 import os
 import platform
-import re
 import traceback
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from nas_runner import defaults
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.isolation.base import Program
-from nas_runner.protocol import SpaceSource
+from nas_runner.protocol import SpaceKind, SpaceSource
+from nas_runner.spaces.bundled import bundled_spaces
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
-from nas_runner.utils.files import atomic_write, output_file
+from nas_runner.spaces.traits import Traits, traits_of
+from nas_runner.utils.files import atomic_write
 
-_PACKAGE = Path(__file__).parents[1]
-_IMAGE_LAYERS = re.compile(rb"Conv[23]D|keras\.applications")
 PICKLED_OBJECTIVE = "objective.pickle"
-_OWN_SCALING = re.compile(rb"\b(Embedding|Rescaling|Normalization)\b|keras\.applications")
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
-
-
-def bundled_spaces() -> dict[str, Path]:
-    installed = _PACKAGE / "search_spaces"
-    folder = installed if installed.is_dir() else _PACKAGE.parent / "search_spaces"  # in a checkout
-    return {path.stem: path for path in sorted(folder.glob("*.py"))}
-
-
-def copy_bundled(name: str, path: Path) -> Path:
-    if name not in (bundled := bundled_spaces()):
-        raise UsageError(f"There is no bundled space '{name}'. {list_choices(name, bundled, 'Spaces')}")
-    if path.exists() or path.suffix != ".py":
-        raise UsageError(f"{path} {'exists already' if path.exists() else 'does not end in .py'}. Choose another name.")
-    with output_file(path) as draft:
-        draft.write_bytes(bundled[name].read_bytes())
-    return path
 
 
 @dataclass(frozen=True)
@@ -45,6 +28,7 @@ class SpaceFile:
     source: SpaceSource
     tree: ast.Module
     neighbours: dict[str, bytes]  # the local modules that it imports, by relative path
+    pickle: bytes | None = None  # in place of text
 
     @classmethod
     def read(cls, space: str) -> "SpaceFile":
@@ -57,7 +41,7 @@ class SpaceFile:
             choices = list_choices(space, bundled, "Give a Python file, or a bundled space")
             raise UsageError(f"The space {space} cannot be read: {error.strerror}. {choices}") from None
         if path.name == PICKLED_OBJECTIVE:
-            return cls(str(path), SpaceSource(path, "", "pickled"), ast.parse(""), {path.name: content})
+            return cls(str(path), SpaceSource(path, "", SpaceKind.PICKLED_OBJECTIVE), ast.parse(""), {}, content)
         try:
             text = importlib.util.decode_source(content)
             compile(text, path, "exec", dont_inherit=True)
@@ -67,20 +51,20 @@ class SpaceFile:
         tree = ast.parse(text)
         name = space if space in bundled else f"{path}:{entry}" if entry else str(path)
         found = cls(name, SpaceSource(path, text, kind_of(tree, entry), entry), tree, neighbours_of(tree, path))
-        if found.source.kind == "space" and not found.may_define("build"):
-            script = next((name for name in ("objective", "build_model") if found.may_define(name)), None)
-            cure = (
-                f"To run it as a script, give {file}:{script}."
-                if script
-                else "Add one that returns a compiled keras.Model."
-            )
+        if found.kind is SpaceKind.NATIVE and not found.may_define("build"):
+            cure = "Add one that returns a compiled keras.Model."
+            if script := next(filter(found.may_define, ("objective", "build_model")), None):
+                cure = f"To run it as a script, give {file}:{script}."
             raise UsageError(f"{path} has no function build(trial, spec). {cure}")
         return found
 
     @property
-    def scales_its_inputs(self) -> bool:
-        """Or takes them as indices. Arrays from a file are then left as they are."""
-        return any(_OWN_SCALING.search(text) for text in (self.source.text.encode(), *self.neighbours.values()))
+    def kind(self) -> SpaceKind:
+        return self.source.kind
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.tree, self.neighbours, self.source.path.name)
 
     @property
     def is_bundled(self) -> bool:
@@ -90,29 +74,28 @@ class SpaceFile:
         return any({name, "*"} & bound_names(statement) for statement in self.tree.body)
 
     def program(self, directory: Path, log: Path) -> Program:
-        """oneDNN makes image convolutions 2.5 times as fast, and small 1-D ones slower. It must be chosen at import."""
-        texts = (self.source.text.encode(), *self.neighbours.values())
-        wanted = platform.machine() == "x86_64" and any(_IMAGE_LAYERS.search(text) for text in texts)
-        environment = {_ONEDNN: "1"} if wanted and _ONEDNN not in os.environ else {}
-        return Program(defaults.PROGRAM, self.source, directory, log, environment)
+        """Describe the process that runs this space's jobs. oneDNN must be chosen before TensorFlow is imported."""
+        onednn = self.traits.onednn and platform.machine() == "x86_64" and _ONEDNN not in os.environ
+        return Program(defaults.PROGRAM, self.source, directory, log, {_ONEDNN: "1"} if onednn else {})
 
     def digest(self) -> str:
-        """Of the code, so comments and layout do not count."""
-        return digest_of(self.tree.body, {} if self.source.kind == "pickled" else self.neighbours)
+        """Hash the code, so that comments and layout do not count."""
+        return digest_of(self.tree.body, self.neighbours)
 
     def loader_digest(self) -> str:
-        """Of `load_data` and all in the file that it can reach."""
+        """Hash `load_data` and all that it can reach."""
         reached = reached_from(self.tree, "load_data")
         return digest_of(reached, neighbours_of(ast.Module(reached, []), self.source.path))
 
     def copy_to(self, folder: Path) -> None:
+        files = {self.source.path.name: self.pickle or self.source.text.encode()} | self.neighbours
         with atomic_write(folder) as draft:
-            for name, content in ({self.source.path.name: self.source.text.encode()} | self.neighbours).items():
+            for name, content in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)
 
 
 def split_entry(space: str) -> tuple[str, str | None]:
-    """FILE.py:name as the file and the name."""
+    """Split FILE.py:name into the file and the name."""
     file, _, entry = space.rpartition(":")
     return (file, entry) if file and entry.isidentifier() and not Path(space).exists() else (space, None)

@@ -11,7 +11,7 @@ _KINDS = {"log": ("txt", "text/plain"), "summary": ("txt", "text/plain"), "model
 
 
 def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -> None:
-    folder, offered = stored.folder, []
+    folder = stored.folder
     files = {"log": folder.log(trial), "summary": folder.log(f"{trial}.summary"), "model": folder.model(trial)}
     if architecture:
         files["summary"].write_text(architecture, "utf-8", "replace")
@@ -22,10 +22,7 @@ def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -
             if files[kind].stat().st_size:
                 remove(link)
                 link.symlink_to(os.path.relpath(files[kind], link.parent))
-                offered.append(
-                    {"artifact_id": link.name, "filename": f"trial-{trial}-{kind}.{suffix}", "mimetype": mimetype}
-                )
-    stored.optuna.add_artifacts(trial, offered)
+                stored.optuna.add_artifact(trial, link.name, f"trial-{trial}-{kind}.{suffix}", mimetype)
 
 
 def withdraw_model(stored: StoredStudy, trial: int) -> None:
@@ -36,5 +33,5 @@ def withdraw_model(stored: StoredStudy, trial: int) -> None:
 
 
 def _link(stored: StoredStudy, trial: int, kind: str) -> Path:
-    """The dashboard serves only names of hexadecimal digits and hyphens."""
+    """Name a link as the dashboard needs: only in hexadecimal digits and hyphens."""
     return stored.location.artifacts / f"{stored.key}-{trial}-{list(_KINDS).index(kind)}"

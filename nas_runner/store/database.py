@@ -6,33 +6,41 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import filelock
 import optuna
 import sqlalchemy as sa
+from optuna.study import StudyDirection
 
 from nas_runner.errors import SearchError, UsageError, list_choices
-from nas_runner.store import postgres, sqlite, tables
+from nas_runner.settings.settings import Settings
+from nas_runner.store import migrations, postgres, sqlite, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
+from nas_runner.store.rows import StudyRow
 from nas_runner.store.study import KEY_ATTRIBUTE, StoredStudy
 from nas_runner.utils.files import is_disk_full, remove
 from nas_runner.utils.json_text import strict_json
+from nas_runner.utils.stored import to_stored
 
 STORAGE_ERRORS = (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError)
 
 
 class Database:
-    """Unless `create` is set, opening changes nothing, so a database of plain Optuna's stays as it is."""
+    """A database of studies.
 
-    def __init__(self, location: Location, *, create: bool = False) -> None:
+    With `create`, it is made if it is missing. With `write`, one of an earlier format is upgraded. Otherwise opening
+    changes nothing that reading does not need, so earlier versions can still use it.
+    """
+
+    def __init__(self, location: Location, *, create: bool = False, write: bool = False) -> None:
         self.location = location
         if location.file and not create and not location.file.is_file():
             raise UsageError(
                 f"There are no studies at {location}. Run from the folder you searched in, or pass --storage."
             )
-        self._options: dict[str, Any] = (
+        self._options: dict[str, object] = (
             {"connect_args": sqlite.CONNECT_ARGUMENTS}
             if location.file
             else {"pool_pre_ping": True, "connect_args": postgres.CONNECT_ARGUMENTS}
@@ -42,9 +50,9 @@ class Database:
                 location.home.mkdir(parents=True, exist_ok=True)
             self.engine = sa.create_engine(location.url, json_serializer=strict_json, **self._options)
             self._tables = set(sa.inspect(self.engine).get_table_names())
-            self._check_version()
-            if create:
-                self._create_tables()
+            version = self._check_version()
+            if create or (version and (write or migrations.pending_statements(version))):
+                self._upgrade()
         except ImportError:
             raise UsageError(f"{location} needs a PostgreSQL driver: pip install 'nas-runner[postgres]'.") from None
         except (*STORAGE_ERRORS, OSError) as error:
@@ -82,8 +90,8 @@ class Database:
             return None
         study_id = self.storage.get_study_id_from_name(name)
         key = self.storage.get_study_user_attrs(study_id).get(KEY_ATTRIBUTE)
-        rows = self._study_rows(tables.studies.c.study == key)
-        return StoredStudy(self.storage, self.engine, self.location, name, study_id, rows[0] if rows else None)
+        row = self._study_rows(tables.studies.c.study == key).get(str(key))
+        return StoredStudy(self.storage, self.engine, self.location, name, study_id, key if row else None, row)
 
     def get(self, name: str) -> StoredStudy:
         study = self.find(name)
@@ -93,16 +101,17 @@ class Database:
             )
         return study
 
-    def create(self, name: str, settings: dict[str, Any]) -> StoredStudy:
+    def create(self, name: str, settings: Settings) -> StoredStudy:
         """Start a study afresh. Our row comes first, so that `delete` finds what a kill leaves halfway."""
         self.delete(name)
         key = self._add_row(name, settings)
-        study = optuna.create_study(storage=self.storage, study_name=name, directions=settings["direction"])
-        study.set_metric_names(settings["metric"])
+        directions = [StudyDirection[direction.upper()] for direction in settings.direction]
+        study = optuna.create_study(storage=self.storage, study_name=name, directions=directions)
+        study.set_metric_names(list(settings.metric))
         study.set_user_attr(KEY_ATTRIBUTE, key)
         return self.get(name)
 
-    def adopt(self, study: StoredStudy, settings: dict[str, Any]) -> StoredStudy:
+    def adopt(self, study: StoredStudy, settings: Settings) -> StoredStudy:
         """Make a study of plain Optuna's one of ours too. Its trials stay as they are."""
         self.storage.set_study_user_attr(study.study_id, KEY_ATTRIBUTE, self._add_row(study.name, settings))
         return self.get(study.name)
@@ -112,11 +121,11 @@ class Database:
         return postgres.turn(self.engine, name) if self.location.is_shared else self.local_turn(name)
 
     def local_turn(self, name: str) -> AbstractContextManager[object]:
-        """The same among runners that share this folder."""
+        """Wait likewise, but only for runners that share this folder."""
         return self._lock(f"turn {name}")
 
     def delete(self, name: str) -> bool:
-        """Remove a study, and what a kill or the dashboard has left under its name. Says if there was any."""
+        """Remove a study, and what a kill or the dashboard has left under its name. Say if there was any."""
         if "studies" not in self._tables:
             return False
         study = self.find(name)
@@ -128,17 +137,14 @@ class Database:
                     )
             self.storage.delete_study(study.study_id)
         in_use = {other.user_attrs.get(KEY_ATTRIBUTE) for other in self.storage.get_all_studies()}
-        leftovers = [row for row in self._study_rows(tables.studies.c.name == name) if row["study"] not in in_use]
-        for row in leftovers:
-            for path in (
-                StudyFolder(self.location.home, row["folder"]).path,
-                *self.location.artifacts.glob(f"{row['study']}-*"),
-            ):
+        named = self._study_rows(tables.studies.c.name == name)
+        leftovers = {key: row for key, row in named.items() if key not in in_use}
+        for key, row in leftovers.items():
+            for path in (StudyFolder(self.location.home, row.folder).path, *self.location.artifacts.glob(f"{key}-*")):
                 remove(path)
             with self.engine.begin() as connection:
-                for table in tables.metadata.sorted_tables:
-                    if "study" in table.c:
-                        connection.execute(table.delete().where(table.c.study == row["study"]))
+                for table in tables.TABLES.values():
+                    connection.execute(table.delete().where(table.c.study == key))
         return study is not None or bool(leftovers)
 
     @contextmanager
@@ -160,11 +166,12 @@ class Database:
         finally:
             lock.release()
 
-    def _add_row(self, name: str, settings: dict[str, Any]) -> str:
+    def _add_row(self, name: str, settings: Settings) -> str:
         key = uuid.uuid4().hex
         folder = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name).strip('_-')[:40] or 'study'}-{key[:8]}"
+        row = StudyRow(name, folder, to_stored(settings))
         with self.engine.begin() as connection:
-            connection.execute(tables.studies.insert().values(study=key, name=name, folder=folder, settings=settings))
+            connection.execute(tables.studies.insert().values(study=key, **vars(row)))
         return key
 
     def _lock(self, name: str) -> filelock.BaseFileLock:
@@ -172,31 +179,30 @@ class Database:
         digest = hashlib.sha256(repr((database, name)).encode()).hexdigest()[:16]
         return filelock.FileLock(self.location.home / ".locks" / digest)
 
-    def _study_rows(self, condition: sa.ColumnElement[bool]) -> list[dict[str, Any]]:
+    def _study_rows(self, condition: sa.ColumnElement[bool]) -> dict[str, StudyRow]:
+        """Give the studies that meet a condition, by their keys."""
         if tables.studies.name not in self._tables:
-            return []
+            return {}
         with self.engine.connect() as connection:
-            return [dict(row) for row in connection.execute(tables.studies.select().where(condition)).mappings()]
+            return {key: StudyRow(*row) for key, *row in connection.execute(tables.studies.select().where(condition))}
 
-    def _check_version(self) -> None:
-        if tables.format_version.name in self._tables:
-            with self.engine.connect() as connection:
-                version = connection.scalar(sa.select(sa.func.max(tables.format_version.c.version))) or 0
-            if version > tables.FORMAT_VERSION:
-                self.engine.dispose()
-                raise UsageError(
-                    f"{self.location} is in format {version}, from a newer nas-runner; this one reads up to "
-                    f"format {tables.FORMAT_VERSION}. Upgrade nas-runner. The database was not changed."
-                )
+    def _check_version(self) -> int | None:
+        with self.engine.connect() as connection:
+            version = migrations.version_of(connection)
+        if version and version > migrations.FORMAT_VERSION:
+            self.engine.dispose()
+            raise UsageError(
+                f"{self.location} is in format {version}, from a newer nas-runner; this one reads up to "
+                f"format {migrations.FORMAT_VERSION}. Upgrade nas-runner. The database was not changed."
+            )
+        return version
 
-    def _create_tables(self) -> None:
+    def _upgrade(self) -> None:
         with self.turn(""):  # two first searches may start at once
             with self.engine.begin() as connection:
                 if self.location.file:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # readers then never block the search
-                tables.metadata.create_all(connection)
-                if connection.scalar(tables.format_version.select()) is None:
-                    connection.execute(tables.format_version.insert().values(version=tables.FORMAT_VERSION))
+                migrations.upgrade(connection)
             self._tables = set(sa.inspect(self.storage.engine).get_table_names())
 
     def _words_for(self, error: BaseException) -> str:

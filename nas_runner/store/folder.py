@@ -20,6 +20,7 @@ class StudyFolder:
         self.space = self.path / "space"
         self.logs = self.path / "logs"
         self.retrained = self.path / "retrained"
+        self.retraining = self.path / "retraining"  # the work of a `retrain` that has not finished
 
     def create(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)
@@ -41,7 +42,7 @@ class StudyFolder:
         return self.path / "models" / f"{trial}.keras"
 
     def checkpoints(self, trial: int) -> list[Path]:
-        """One for each fold, or call of `fit`."""
+        """List a trial's checkpoints: one for each fold, or call of `fit`."""
         return sorted(self.checkpoint(trial).parent.glob(f"{trial}.*"))
 
     def clear_scratch(self, trial: int) -> None:

@@ -21,14 +21,14 @@ class LeaseLost(Exception):
 
 @contextmanager
 def turn(engine: sa.Engine, name: str) -> Iterator[None]:
-    """One runner at a time, for each name. The server frees the lock if its holder dies."""
+    """Let in one runner at a time for each name. The server frees the lock if its holder dies."""
     with engine.connect() as connection:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(zlib.crc32(name.encode()), sa.BigInteger))))
         yield
 
 
 def live_runs(engine: sa.Engine, key: str) -> set[int]:
-    """Ends the leases that have run out, for good, and gives the others."""
+    """End the leases that have run out, for good, and give the runs that hold the others."""
     with engine.begin() as connection:
         connection.execute(runs.update().where(runs.c.study == key, runs.c.lease_until < _NOW).values(lease_until=None))
         return set(
@@ -77,7 +77,7 @@ class Lease:
             connection.execute(runs.update().where(which).values(lease_until=until))
 
     def _limit_idling(self, connection: sa.Connection) -> None:
-        """Or a runner that is frozen inside a transaction would hold up all the others."""
+        """Have the server end an idle transaction, or a runner that is frozen inside one would hold up the others."""
         connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {int(1000 * self._seconds)}")
 
     def _fence(self, connection: sa.Connection) -> None:

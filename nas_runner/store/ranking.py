@@ -6,13 +6,13 @@ Values = Mapping[int, Sequence[float]]
 
 
 def ranked(values: Values, directions: Sequence[str]) -> list[int]:
-    """Best first: by the first objective, then by the others."""
+    """List trials, best first: by the first objective, then by the others."""
     losses = _losses(values, directions)
     return sorted(losses, key=lambda number: (losses[number], number))
 
 
 def pareto_front(values: Values, directions: Sequence[str]) -> list[int]:
-    """The trials that no other matches or beats on every objective, in the order of `ranked`."""
+    """List the trials that no other matches or beats on every objective, in the order of `ranked`."""
     losses, front = _losses(values, directions), list[int]()
     for number in ranked(values, directions):
         if not any(all(a <= b for a, b in zip(losses[other], losses[number], strict=True)) for other in front):

@@ -46,7 +46,8 @@ class SharedFiles:
         if self._server is None:
             return [path] if path.is_file() else self.listed(path)
         with self.turn():
-            for file in (found := self.listed(path)):
+            found = self.listed(path)
+            for file in found:
                 parts = sa.select(files.c.content).filter_by(study=self._key, name=self._name(file))
                 with self._server.connect() as connection, atomic_write(file) as draft, draft.open("wb") as output:
                     output.writelines(connection.scalars(parts.order_by(files.c.part)))

@@ -13,7 +13,7 @@ _QUIET_SECONDS = 5.0
 _log = logging.getLogger("nas_runner")
 
 
-def _patiently(action: Callable[[], Any]) -> None:
+def _patiently(action: Callable[[], object]) -> None:
     began, warned = time.monotonic(), False
     while True:
         try:
@@ -30,12 +30,12 @@ def _patiently(action: Callable[[], Any]) -> None:
 
 
 class _Cursor(sqlite3.Cursor):
-    def execute(self, *arguments: Any) -> Self:
-        _patiently(lambda: sqlite3.Cursor.execute(self, *arguments))
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        _patiently(lambda: sqlite3.Cursor.execute(self, sql, parameters))
         return self
 
-    def executemany(self, *arguments: Any) -> Self:
-        _patiently(lambda: sqlite3.Cursor.executemany(self, *arguments))
+    def executemany(self, sql: str, parameters: Any, /) -> Self:
+        _patiently(lambda: sqlite3.Cursor.executemany(self, sql, parameters))
         return self
 
 

@@ -1,29 +1,36 @@
-"""One study's rows: ours, with Optuna's as `optuna`."""
+"""One study as it is stored: our rows, its files, and Optuna's trials as `optuna`."""
 
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TypeVar
 
 import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
-from nas_runner.compat.optuna_rows import OptunaRows
+from nas_runner.compat.optuna_rows import trials_in
+from nas_runner.data.manifest import Manifest
+from nas_runner.documents import Params
+from nas_runner.settings.origin import Origin
+from nas_runner.settings.settings import Settings
 from nas_runner.store import postgres, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
 from nas_runner.store.ranking import ranked
+from nas_runner.store.rows import ResultRow, RunRow, StudyRow, TrialRow
 from nas_runner.store.shared_files import SharedFiles
+from nas_runner.telemetry.machine import describe_machine, library_versions
+from nas_runner.utils.stored import Document, from_stored, to_stored
 
 KEY_ATTRIBUTE = "nas_runner_id"
-
-Row = dict[str, Any]
+R = TypeVar("R")
 
 
 class StoredStudy:
-    """A study that plain Optuna made has no `key`, no folder and none of our rows."""
+    """A study in a database. One that plain Optuna made has no `key`, and so no settings, folder or rows of ours."""
 
     def __init__(
         self,
@@ -32,18 +39,40 @@ class StoredStudy:
         location: Location,
         name: str,
         study_id: int,
-        row: Row | None,
+        key: str | None,
+        row: StudyRow | None,
     ) -> None:
-        self.storage, self.location, self.name, self.study_id = storage, location, name, study_id
-        self._engine, self.optuna = engine, OptunaRows(engine, study_id)
-        self._row = row or {}
-        self.key: str | None = self._row.get("study")
-        self.settings: Row = self._row.get("settings") or {}
-        self.origin: Row = self._row.get("origin") or {}
+        self.storage, self.location, self.name, self.study_id, self.key = storage, location, name, study_id, key
+        self.optuna = trials_in(storage, engine, study_id)
+        self._engine, self._row = engine, row or StudyRow(name, "", {})
+
+    @property
+    def settings(self) -> Settings:
+        return from_stored(Settings, self._row.settings)
+
+    @property
+    def has_origin(self) -> bool:
+        return self._row.origin is not None
+
+    @property
+    def origin(self) -> Origin:
+        """A copy of where the study came from, which is here if it has yet to run."""
+        if self._row.origin is None:
+            return Origin(str(self.location.home), str(Path.cwd()))
+        origin = from_stored(Origin, self._row.origin)
+        if origin.scale is None and self.manifest:  # format 1 kept only the outcome
+            origin.scale = self.manifest.scale
+        return origin
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """The data's description as the database has it, so it outlives the cache and is the same on every host."""
+        document = self.result("data")
+        return Manifest.from_dict(document) if document else None
 
     @property
     def folder(self) -> StudyFolder:
-        return StudyFolder(self.location.home, self._row["folder"])
+        return StudyFolder(self.location.home, self._row.folder)
 
     @cached_property
     def files(self) -> SharedFiles:
@@ -58,7 +87,7 @@ class StoredStudy:
         return {int(path.stem) for path in paths if path.stem.isdigit()}
 
     def turn(self) -> AbstractContextManager[None]:
-        """Against other runners of this study."""
+        """Wait until no other runner of this study is taking its turn."""
         return postgres.turn(self._engine, self.name) if self.location.is_shared else nullcontext()
 
     def lease(self, run: int, seconds: float) -> postgres.Lease | None:
@@ -68,10 +97,15 @@ class StoredStudy:
     def live_runs(self) -> set[int]:
         return postgres.live_runs(self._engine, self.key) if self.location.is_shared and self.key else set()
 
-    def result(self, name: str) -> Row | None:
-        return next((row["document"] for row in self.rows(tables.results, name=name)), None)
+    def result(self, name: str) -> Document | None:
+        return next((row.document for row in self.rows(ResultRow, name=name)), None)
 
-    def set_result(self, name: str, document: Row) -> None:
+    def result_for_best(self, name: str, best: int | None) -> Document | None:
+        """Give what was worked out for the study's winner, unless a better trial has come since."""
+        document = self.result(name)
+        return document if document and document.pop("best_trial") == best else None
+
+    def set_result(self, name: str, document: object) -> None:
         with self.turn(), self._engine.begin() as connection:
             connection.execute(tables.results.delete().filter_by(study=self.key, name=name))
             connection.execute(tables.results.insert().values(study=self.key, name=name, document=document))
@@ -83,56 +117,61 @@ class StoredStudy:
             return False
 
     def has_work(self) -> bool:
-        """Whether there is anything to lose: a finished trial or a trained epoch."""
-        return self.optuna.finished_count() > 0 or any(row["epochs"] for row in self.rows(tables.trials))
+        """Say whether there is anything to lose: a finished trial or a trained epoch."""
+        return self.optuna.finished_count() > 0 or any(row.epochs for row in self.rows(TrialRow))
 
-    def update(self, settings: Row, origin: Row) -> None:
-        self.settings, self.origin = settings, origin
+    def update(self, settings: Settings, origin: Origin) -> None:
+        self._row = StudyRow(self.name, self._row.folder, to_stored(settings), to_stored(origin))
         with self._engine.begin() as connection:
-            own_row = tables.studies.update().where(tables.studies.c.study == self.key)
-            connection.execute(own_row.values(name=self.name, settings=settings, origin=origin))
+            connection.execute(tables.studies.update().filter_by(study=self.key).values(**vars(self._row)))
 
-    def begin_run(self, **description: Row) -> int:
+    def begin_run(self, in_force: Settings, seconds: dict[str, float]) -> int:
         with self.turn():
-            run = self.count(tables.runs)
-            self.write(appended=[(tables.runs, [{"run": run, "started_at": time.time(), **description}])])
+            run = self.count(RunRow)
+            row = RunRow(run, time.time(), to_stored(in_force), describe_machine(), library_versions(), seconds)
+            self.write(appended=[row])
         return run
 
-    def rows(self, table: sa.Table, leave_out: Container[str] = (), **equal: Any) -> list[Row]:
-        """A list or a set in `equal` stands for any of its values."""
+    def rows(self, kind: type[R], leave_out: Collection[str] = (), **equal: object) -> list[R]:
+        """Read rows in the order of their keys, with None in the fields to `leave_out`.
+
+        A list or a set in `equal` stands for any of its values.
+        """
         if self.key is None:
             return []
-        columns = [column for column in table.c if column.name not in leave_out]
+        table = tables.TABLES[kind]
+        columns = [column for column in table.c if column.name not in ("study", *leave_out)]
         tests = [table.c[name].in_(v) if isinstance(v, list | set) else table.c[name] == v for name, v in equal.items()]
         query = sa.select(*columns).where(table.c.study == self.key, *tests).order_by(*table.primary_key)
-        names = [column.name for column in columns]
+        names, left_out = [column.name for column in columns], dict.fromkeys(leave_out)
         with self._engine.connect() as connection:
-            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
+            return [kind(**dict(zip(names, row, strict=True)), **left_out) for row in connection.execute(query)]
 
-    def trial_row(self, number: int) -> Row:
-        """Empty for a trial that has not begun, or that plain Optuna ran."""
-        return next(iter(self.rows(tables.trials, trial=number)), {})
+    def trial_row(self, number: int) -> TrialRow:
+        """Read a trial's row, which is empty if it has not begun or plain Optuna ran it."""
+        return next(iter(self.rows(TrialRow, trial=number)), TrialRow(number))
 
     def ranked(self) -> list[int]:
-        """The complete trials, best first."""
+        """List the complete trials, best first."""
         return ranked(self.optuna.values(), self.directions)
 
-    def count(self, table: sa.Table, **equal: Any) -> int:
+    def count(self, kind: type, **equal: object) -> int:
         if self.key is None:
             return 0
-        query = sa.select(sa.func.count()).select_from(table).filter_by(study=self.key, **equal)
+        query = sa.select(sa.func.count()).select_from(tables.TABLES[kind]).filter_by(study=self.key, **equal)
         with self._engine.connect() as connection:
             return connection.scalar(query) or 0
 
-    def write(self, trials: Sequence[Row] = (), appended: Sequence[tuple[sa.Table, Sequence[Row]]] = ()) -> None:
+    def write(self, trials: Sequence[TrialRow] = (), appended: Sequence[object] = ()) -> None:
         """Replace rows of trials and append others, in one transaction."""
         with self._engine.begin() as connection:
             if trials:
                 own = tables.trials.delete().filter_by(study=self.key)
-                connection.execute(own.where(tables.trials.c.trial.in_([row["trial"] for row in trials])))
-            for table, rows in [(tables.trials, trials), *appended]:
+                connection.execute(own.where(tables.trials.c.trial.in_([row.trial for row in trials])))
+            for kind, table in tables.TABLES.items():
+                rows = [_storable(row) | {"study": self.key} for row in (*trials, *appended) if type(row) is kind]
                 if rows:
-                    connection.execute(table.insert(), [_storable(row) | {"study": self.key} for row in rows])
+                    connection.execute(table.insert(), rows)
 
     def stored_trial(self, number: int) -> optuna.trial.FrozenTrial:
         return self.storage.get_trial(self._trial_id(number))
@@ -143,7 +182,7 @@ class StoredStudy:
             own = tables.epochs.delete().filter_by(study=self.key, trial=trial)
             connection.execute(own.where(tables.epochs.c.epoch >= first, tables.epochs.c.epoch < stop))
 
-    def params(self, number: int) -> Row:
+    def params(self, number: int) -> Params:
         return self.storage.get_trial_params(self._trial_id(number))
 
     def set_waiting(self, number: int) -> None:
@@ -158,9 +197,9 @@ class StoredStudy:
         return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
 
 
-def _storable(row: Row) -> Row:
-    """PostgreSQL refuses a NUL in text, and neither database takes half a surrogate pair."""
+def _storable(row: object) -> dict[str, object]:
+    """Clean a row's text: PostgreSQL refuses a NUL in text, and neither database takes half a surrogate pair."""
     return {
         name: value.replace("\0", "").encode(errors="replace").decode() if isinstance(value, str) else value
-        for name, value in row.items()
+        for name, value in vars(row).items()
     }

@@ -11,12 +11,12 @@ _UNLIMITED_BYTES = 2**60
 
 
 def allowed_cores() -> tuple[int, ...]:
-    """The cores in this process's affinity mask; empty where the system has no such mask."""
+    """List the cores in this process's affinity mask, or none where the system has no such mask."""
     return tuple(sorted(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else ()
 
 
 def cpu_quota() -> tuple[float, Path] | None:
-    """The tightest cgroup quota in cores, and the cgroup that sets it."""
+    """Find the tightest cgroup quota in cores, and the cgroup that sets it."""
     quotas = []
     for folder in kernel.cgroup_folders("cpu"):
         fields = kernel.read_text(folder / "cpu.max").split() or [
@@ -34,12 +34,13 @@ def usable_cores() -> int:
 
 
 def memory() -> tuple[float, float]:
-    """Available and total bytes, of the machine or of the cgroup that leaves least."""
+    """Give the available and the total bytes, of the machine or of the cgroup that leaves least."""
     info = kernel.read_fields("proc/meminfo")
     if "MemAvailable" in info:
         rooms = [(info["MemAvailable"] * 1024, info["MemTotal"] * 1024)]
     else:
-        rooms = [((whole := psutil.virtual_memory()).available, whole.total)]
+        whole = psutil.virtual_memory()
+        rooms = [(whole.available, whole.total)]
     for folder in kernel.cgroup_folders("memory"):
         limit = kernel.read_number(folder / "memory.max") or kernel.read_number(folder / "memory.limit_in_bytes")
         if limit and limit < _UNLIMITED_BYTES:

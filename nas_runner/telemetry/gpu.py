@@ -4,20 +4,22 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any, Self
+from typing import Self, cast
 
 import pynvml
+
+from nas_runner.telemetry.sensors import GpuValues
 
 # The reasons for a lower clock that cost speed. NVML's bit for an idle GPU is not one.
 _SLOWING = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 
 
 class Gpus:
-    """No driver means no GPUs. A value that a card does not offer is left out."""
+    """The machine's GPUs, of which there are none without a driver. A value that a card does not offer is left out."""
 
     def __init__(self) -> None:
-        self._handles: list[Any] = []  # with those that give no UUID, which can be read but not assigned
-        self._by_uuid: dict[str, Any] = {}
+        self._handles: list[object] = []  # with those that give no UUID, which can be read but not assigned
+        self._by_uuid: dict[str, object] = {}
         self._started = False
 
     def __enter__(self) -> Self:
@@ -27,7 +29,8 @@ class Gpus:
                 self._started = True
                 for index in range(pynvml.nvmlDeviceGetCount()):
                     with suppress(pynvml.NVMLError):
-                        self._handles.append(handle := pynvml.nvmlDeviceGetHandleByIndex(index))
+                        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                        self._handles.append(handle)
                         self._by_uuid[str(pynvml.nvmlDeviceGetUUID(handle))] = handle
         return self
 
@@ -37,35 +40,37 @@ class Gpus:
                 pynvml.nvmlShutdown()
 
     def visible(self) -> list[str]:
-        """The UUIDs of those that `CUDA_VISIBLE_DEVICES` allows, in its order. Numbers are those of nvidia-smi."""
+        """List the UUIDs of those that `CUDA_VISIBLE_DEVICES` allows, in its order. Numbers are those of nvidia-smi."""
         uuids = list(self._by_uuid)
-        if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if allowed is None:
             return uuids
         found = (find_gpu(name, uuids) for name in allowed.split(","))
         return [uuid for uuid in takewhile(bool, found) if uuid]  # CUDA too stops at the first that it cannot find
 
-    def read(self, pid: int, own_pids: Collection[int], placed_on: str | None = None) -> list[dict[str, Any]]:
-        """The GPU that the process `pid` is `placed_on`, or else each. `own_pids` are the trials that may be there."""
+    def read(self, pid: int, own_pids: Collection[int], placed_on: str | None = None) -> list[GpuValues]:
+        """Read the GPU that the process `pid` is `placed_on`, or else each. `own_pids` are all our trials."""
         if placed_on in self._by_uuid:
             return [_read(self._by_uuid[placed_on], pid, own_pids) | {"used": True}]
         return [] if placed_on == "" else [_read(handle, pid, own_pids) for handle in self._handles]
 
 
-def own_gpu(gpus: list[dict[str, Any]]) -> dict[str, Any]:
-    """Of a reading's GPUs, the one that its trial is on, or else the busiest."""
-    return max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)), default={})
+def own_gpu(gpus: list[GpuValues]) -> GpuValues:
+    """Pick from a reading's GPUs the one that its trial is on, or else the busiest."""
+    return max(gpus, key=lambda gpu: (gpu.get("used", False), gpu.get("utilisation", 0)), default=GpuValues())
 
 
 def find_gpu(name: str, uuids: list[str]) -> str | None:
-    """By its place, or by the start of its UUID. NVML does not list a MIG slice, so that is taken on trust."""
-    if (name := name.strip()).isdigit():
+    """Find a GPU by its place or the start of its UUID. NVML lists no MIG slice, so one is taken on trust."""
+    name = name.strip()
+    if name.isdigit():
         return uuids[int(name)] if int(name) < len(uuids) else None
     matches = [uuid for uuid in uuids if name and uuid.startswith(name)]
     return matches[0] if len(matches) == 1 else name if name.startswith("MIG-") else None
 
 
-def _read(handle: Any, pid: int, own_pids: Collection[int]) -> dict[str, Any]:
-    sensors: dict[str, Callable[[], Any]] = {
+def _read(handle: object, pid: int, own_pids: Collection[int]) -> GpuValues:
+    sensors: dict[str, Callable[[], object]] = {
         "uuid": lambda: pynvml.nvmlDeviceGetUUID(handle),
         "utilisation": lambda: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
         "memory_mb": lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used / 1e6,
@@ -83,10 +88,10 @@ def _read(handle: Any, pid: int, own_pids: Collection[int]) -> dict[str, Any]:
         # Inside a container NVML gives the host's ids, so ours can be counted but not recognised.
         ours = len(pids.intersection(own_pids)) or len(own_pids)
         values |= {"other_processes": max(0, len(pids) - ours), "used": pid in pids}
-    return values
+    return cast(GpuValues, values)
 
 
-def _slowing_reasons(handle: Any) -> list[str]:
+def _slowing_reasons(handle: object) -> list[str]:
     try:
         bits = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
     except pynvml.NVMLError:

@@ -12,7 +12,7 @@ Values = dict[str, float]
 
 
 def counters() -> Values:
-    """Totals that only grow. `rates` turns two readings of them into shares."""
+    """Read the totals that only grow. `rates` turns two readings of them into shares."""
     totals = _cpu_ticks() | _throttling()
     for resource in ("cpu", "memory", "io"):
         if match := re.match(r"some .*total=(\d+)", kernel.read_text(f"proc/pressure/{resource}")):
@@ -23,7 +23,7 @@ def counters() -> Values:
 
 
 def rates(growth: Values, seconds: float, own_cpu_seconds: float) -> Values:
-    """`growth` is that of `counters` over `seconds`."""
+    """Turn the growth of `counters` over `seconds` into shares and rates."""
     values = {
         f"{resource}_pressure": growth[f"{resource}_stalled"] / seconds
         for resource in ("cpu", "memory", "io")
@@ -74,7 +74,7 @@ def _cpu_ticks() -> Values:
 
 
 def _throttling() -> Values:
-    """Of every level, since a quota may be set at any, at any time. Both cgroup versions use these names."""
+    """Sum the throttling of every cgroup level, since a quota may be set at any. Both versions use these names."""
     stats = [kernel.read_fields(folder / "cpu.stat") for folder in kernel.cgroup_folders("cpu")]
     stats = [stat for stat in stats if "nr_throttled" in stat and "nr_periods" in stat]
     if not stats:

@@ -8,7 +8,7 @@ ROOT = Path("/")
 
 
 def read_text(path: str | Path) -> str:
-    """The content of a file under `ROOT`; empty if this system has none."""
+    """Read a file under `ROOT`, or nothing if this system has none."""
     try:
         return (ROOT / path).read_text(errors="replace")
     except OSError:
@@ -30,13 +30,13 @@ def read_number(path: str | Path) -> float | None:
 
 
 def read_fields(path: str | Path) -> dict[str, float]:
-    """The first number of each `name value` or `name: value` line."""
+    """Read the first number of each `name value` or `name: value` line."""
     rows = (line.split() for line in read_text(path).splitlines())
     return {row[0].rstrip(":"): float(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
 
 
 def cgroup_folders(controller: str) -> tuple[Path, ...]:
-    """This process's cgroup and its ancestors, any of which may set a limit."""
+    """List this process's cgroup and its ancestors, any of which may set a limit."""
     return _cgroup_folders(ROOT, controller)
 
 

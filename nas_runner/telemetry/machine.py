@@ -4,14 +4,14 @@ import platform
 import re
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
 
+from nas_runner.documents import Machine
 from nas_runner.telemetry import capacity, kernel
 
 _LIBRARIES = ("nas-runner", "tensorflow", "keras", "optuna", "numpy", "sqlalchemy", "pandas")
 
 
-def describe_machine() -> dict[str, Any]:
+def describe_machine() -> Machine:
     model = re.search(r"^model name\s*:\s*(.+)$", kernel.read_text("proc/cpuinfo"), re.MULTILINE)
     return {
         "host": platform.node(),

@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from nas_runner.telemetry import host, process
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.probe import run_probe
+from nas_runner.telemetry.sensors import SensorValues
 
 # The probe holds up the supervisor, so beyond this many trials each gets a shorter one.
 _FULL_PROBES = 8
@@ -23,7 +24,7 @@ class _Totals:
 
 
 class ReadingMeter:
-    """Counters become amounts or shares over the time since the same trial's last reading."""
+    """Takes readings, in which counters become amounts or shares over the time since the same trial's last reading."""
 
     def __init__(self, gpus: Gpus) -> None:
         self._gpus = gpus
@@ -43,19 +44,19 @@ class ReadingMeter:
             del self._last[pid], self._cpu_seen[pid], self._placed_on[pid]
 
     def is_due(self, pid: int) -> bool:
-        """Many trials are read less often than they offer to be."""
+        """Say whether to take a reading: many trials are read less often than they offer to be."""
         return (
             len(self._last) <= _FULL_PROBES
             or time.monotonic() - self._last[pid].at > len(self._last) / _MOST_READINGS_A_SECOND
         )
 
-    def read(self, pid: int, probe_seconds: float) -> dict[str, Any]:
+    def read(self, pid: int, probe_seconds: float) -> SensorValues:
         core = process.last_core(pid)
         probe = run_probe(probe_seconds * min(1, _FULL_PROBES / len(self._last)), core)
         earlier, now = self._last[pid], self._totals(pid)
         self._last[pid] = now
         seconds, gpu = now.at - earlier.at, self._placed_on[pid]
-        values: dict[str, Any] = {
+        values = {
             "interval_seconds": seconds,
             "probe_seconds": probe.round_seconds,
             "clock_mhz": host.clock_mhz(core or 0),
@@ -65,7 +66,7 @@ class ReadingMeter:
             **host.levels(),
             "gpus": self._gpus.read(pid, [other for other, own in self._placed_on.items() if own == gpu], gpu) or None,
         }
-        return {name: value for name, value in values.items() if value is not None}
+        return cast(SensorValues, {name: value for name, value in values.items() if value is not None})
 
     def _totals(self, pid: int) -> _Totals:
         return _Totals(time.monotonic(), self._own_cpu_seconds(), process.counters(pid), host.counters())

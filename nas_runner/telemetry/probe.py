@@ -34,13 +34,13 @@ def time_rounds(work: Callable[[], object], seconds: float, clock: Callable[[], 
 
 
 def run_probe(seconds: float, core: int | None) -> Timing:
-    """On the given core, since the cores of a shared machine are slow at different times."""
+    """Time the probe on the given core, since the cores of a shared machine are slow at different times."""
     with _pinned(core):
         return time_rounds(probe_round, seconds, time.thread_time)
 
 
 def probe_round() -> None:
-    """Interpreter and vector work in about the canary's proportions. Stored timings rest on it: do not change it."""
+    """Do interpreter and vector work in about the canary's proportions. Stored timings rest on it: do not change it."""
     for _ in range(12):
         np.tanh(_BLOCK * 0.5 + _BLOCK).sum()
         sorted({str(number): number for number in range(60)})

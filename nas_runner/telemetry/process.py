@@ -8,7 +8,7 @@ from nas_runner.telemetry import kernel
 
 
 def anonymous_bytes(pid: int) -> float | None:
-    """Memory that no file backs. Mapped data is left out, since trials share it and the kernel can drop it."""
+    """Measure the memory that no file backs. Trials share mapped data, and the kernel can drop it."""
     status = kernel.read_fields(f"proc/{pid}/status")
     if "RssAnon" in status:
         return (status["RssAnon"] + status.get("VmSwap", 0)) * 1024
@@ -18,7 +18,7 @@ def anonymous_bytes(pid: int) -> float | None:
 
 
 def descendants(pid: int) -> list[psutil.Process]:
-    """psutil reads every process on the machine for this, so the kernel is first asked if there are any."""
+    """List a process's descendants. psutil reads every process for this, so first ask the kernel if there are any."""
     lists = [task / "children" for task in kernel.list_folder(f"proc/{pid}/task")]
     if lists and (kernel.ROOT / lists[0]).exists() and not any(map(kernel.read_text, lists)):
         return []
@@ -29,7 +29,7 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 def descendants_bytes(pid: int) -> float:
-    """The same for a process's descendants, with pages that they share counted once."""
+    """Measure the memory of a process's descendants, with pages that they share counted once."""
     children = descendants(pid)
     return sum(
         kernel.read_fields(f"proc/{child.pid}/smaps_rollup").get("Pss_Anon", 0) * 1024
@@ -47,8 +47,9 @@ def cpu_seconds(pid: int) -> float | None:
 
 
 def counters(pid: int) -> dict[str, float]:
-    """Totals that only grow, though a thread that ends takes its waiting time with it."""
-    totals = {} if (cpu := cpu_seconds(pid)) is None else {"cpu_seconds": cpu}
+    """Read the totals that only grow, though a thread that ends takes its waiting time with it."""
+    cpu = cpu_seconds(pid)
+    totals = {} if cpu is None else {"cpu_seconds": cpu}
     if stat := _stat(pid):
         totals |= {"minor_faults": int(stat[7]), "major_faults": int(stat[9])}
     threads = [kernel.read_text(task / "schedstat").split() for task in kernel.list_folder(f"proc/{pid}/task")]
@@ -58,7 +59,8 @@ def counters(pid: int) -> dict[str, float]:
 
 
 def levels(pid: int) -> dict[str, float]:
-    values = {} if (size := anonymous_bytes(pid)) is None else {"memory_mb": size / 1e6}
+    size = anonymous_bytes(pid)
+    values = {} if size is None else {"memory_mb": size / 1e6}
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         values |= {"threads": process.num_threads(), "open_files": process.num_fds()}
@@ -71,5 +73,5 @@ def last_core(pid: int) -> int | None:
 
 
 def _stat(pid: int) -> list[str]:
-    """The fields after the name, which may hold spaces."""
+    """Read the fields after the process's name, which may hold spaces."""
     return kernel.read_text(f"proc/{pid}/stat").rpartition(")")[2].split()

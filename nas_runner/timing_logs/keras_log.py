@@ -47,7 +47,8 @@ def read_keras_log(lines: list[tuple[int, str]]) -> TimingLog | None:
         log.runs.append(run)
     log.resolution = sorted(bar.resolution for _, bar in timed)[len(timed) // 2]
     log.runs = log.runs if run else []
-    log.notes.append(f"Read as a Keras log of {len(timed)} epochs" + f" in {run + 1} models" * bool(run) + ".")
+    models = f" in {run + 1} models" if run else ""
+    log.notes.append(f"Read as a Keras log of {len(timed)} epochs{models}.")
     return log
 
 
@@ -67,7 +68,7 @@ def _finished_bar(line: int, text: str) -> _Bar | None:
 
 
 def _closing_bar(bars: list[_Bar]) -> _Bar:
-    """Keras 3 draws a full bar with 0s left before it validates, and `evaluate` or `predict` may draw more."""
+    """Pick the bar that ends an epoch: Keras 3 draws a full one before it validates, and `predict` may draw more."""
     if validated := [bar for bar in bars if bar.validated]:
         return validated[0]
     alike = [bar for bar in bars if bar.steps == bars[0].steps][:2]

@@ -6,11 +6,11 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
-from nas_runner.data.text import read_text
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.timing_logs.keras_log import read_keras_log
 from nas_runner.timing_logs.time_table import read_time_table
 from nas_runner.timing_logs.timing_log import DURATION, WITH_UNIT, TimingLog, parse_duration, unit_in
+from nas_runner.utils.text_files import read_text
 
 _MOST_BYTES = 200 * 10**6
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\ufffd|␛|\^\[)?\[\d{1,2}(?:;\d+)*m|\x1b\[[0-9;?]*[A-Za-z]")
@@ -47,7 +47,7 @@ def read_log(path: Path, column: str | None) -> TimingLog:
 
 
 def _drawn_lines(text: str) -> list[tuple[int, str]]:
-    """Numbered lines, with each redrawing of a progress bar apart."""
+    """Number the lines, and set each redrawing of a progress bar apart."""
     lines = text.split("\n") if "\n" in text.strip() else text.split("\r")
     parts = (
         (n, part) for n, line in enumerate(lines, start=1) for part in re.split(r"[\r\x08]+", _COLOUR.sub("", line))
@@ -56,7 +56,7 @@ def _drawn_lines(text: str) -> list[tuple[int, str]]:
 
 
 def _read_labelled(lines: list[tuple[int, str]], column: str | None, path: Path) -> TimingLog | None:
-    """A log may time several things, such as batches and epochs. The one timed most often is taken."""
+    """Read the times under the commonest label, since a log may time both batches and epochs."""
     logs: dict[str, TimingLog] = defaultdict(lambda: TimingLog("entry"))
     for line, text in lines:
         text = text.lower()
@@ -81,7 +81,7 @@ def _read_labelled(lines: list[tuple[int, str]], column: str | None, path: Path)
 
 
 def _as_lengths(log: TimingLog) -> TimingLog:
-    """A clock that only runs forward would look like a ramp."""
+    """Turn running totals into lengths, since a clock that only runs forward would look like a ramp."""
     rising = len(log.seconds) > 2 and all(later > earlier for earlier, later in pairwise(log.seconds))
     if rising and (
         log.seconds[0] > 1e9 or (_RUNNING_TOTAL.search(log.label.lower()) and log.seconds[2] >= 1.5 * log.seconds[0])

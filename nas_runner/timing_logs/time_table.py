@@ -16,7 +16,7 @@ Rows = list[tuple[int, list[str]]]
 
 
 def read_time_table(lines: list[tuple[int, str]], column: str | None, path: Path) -> TimingLog | None:
-    """None if the lines are no table."""
+    """Read a table's column of times, or give None if the lines are no table."""
     rows = _table(lines)
     first = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_time, cells))), None)
     if first is None:
@@ -45,7 +45,8 @@ def read_time_table(lines: list[tuple[int, str]], column: str | None, path: Path
     if len(log.runs) != len(log.seconds) or not 1 < len(set(log.runs)) < len(log.runs):
         log.runs = []
     log.label = names[index]
-    log.notes.append(f"Read {len(log.seconds)} times" + f" from the column '{names[index]}'" * bool(names[index]) + ".")
+    source = f" from the column '{log.label}'" if log.label else ""
+    log.notes.append(f"Read {len(log.seconds)} times{source}.")
     return log
 
 
@@ -76,7 +77,7 @@ def _table(lines: list[tuple[int, str]]) -> Rows:
 
 
 def _has_two_columns(lines: list[tuple[int, str]]) -> bool:
-    """'1,10' is a row number and a time if a header says so, or if the first numbers count up."""
+    """Say whether '1,10' is a row number and a time: it is if a header says so, or the first numbers count up."""
     if any("," in text and not re.search(r"\d", text) for _, text in lines[:3]):
         return True
     firsts = [int(found[1]) for _, text in lines if (found := re.match(r"\s*(\d+),", text))]

@@ -37,7 +37,7 @@ class TimingLog:
 
 
 def parse_duration(text: str, scale: float = 1.0) -> tuple[float, float] | None:
-    """Seconds and the value of the last digit; NaN for a missing-value mark. `scale` serves if no unit is written."""
+    """Read a time as seconds and the value of its last digit; NaN if missing. `scale` serves if no unit is written."""
     text = text.strip().strip('"').strip().lower().removeprefix("0 days ")
     if re.fullmatch(CLOCK, text):
         parts = text.split(":")
@@ -53,7 +53,7 @@ def parse_duration(text: str, scale: float = 1.0) -> tuple[float, float] | None:
 
 
 def unit_in(label: str) -> float:
-    """The seconds in the unit that a label such as 'time (ms)' names."""
+    """Give the seconds in the unit that a label such as 'time (ms)' names."""
     words = re.findall(r"[a-zµμ]+", label.lower())
     return next((_UNITS[word] for word in reversed(words) if word in _UNITS and word not in ("m", "min", "h")), 1.0)
 

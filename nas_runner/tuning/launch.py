@@ -1,4 +1,4 @@
-"""From a command to a study that is ready to run: new, adopted from plain Optuna, or as it was left."""
+"""Go from a command to a study that is ready to run: new, adopted from plain Optuna, or as it was left."""
 
 import logging
 import tempfile
@@ -7,20 +7,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.script_settings import read_script, script_tools, with_script
+from nas_runner.jobs.script_settings import CustomTools, names_in, read_script, script_tools, with_script
+from nas_runner.options.calls import Overrides
 from nas_runner.protocol import MEASURES, Script
-from nas_runner.settings import inputs
-from nas_runner.settings.settings import FROM_SCRIPT, HOST_SETTINGS, Settings
+from nas_runner.settings.settings import HOST_SETTINGS, Settings
 from nas_runner.spaces.file import SpaceFile, split_entry
-from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.location import Location
+from nas_runner.store.rows import RunRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.run import Request, run_study
@@ -29,23 +31,28 @@ _log = logging.getLogger("nas_runner")
 
 
 class Launch(ExitStack):
-    """`given` holds the checked options that the user set; `tools`, a sampler and a pruner to use as they are."""
+    """One command's way to a running search. `overrides` holds the checked options that the user set."""
 
     def __init__(
-        self, location: Location, name: str, given: dict[str, Any], listeners: Sequence[Listener], **tools: Any
+        self,
+        location: Location,
+        name: str,
+        overrides: Overrides,
+        listeners: Sequence[Listener],
+        tools: CustomTools | None = None,
     ) -> None:
         super().__init__()
-        self._location, self._name = location, name
-        self._given = {option: value for option, value in given.items() if option != "enqueue"}
-        self._request = Request(time.time(), listeners, given.get("enqueue", []), tools)
+        self._location, self._name, self._overrides = location, name, dict(overrides)
+        enqueue = cast(list[Params], self._overrides.pop("enqueue", []))
+        self._request = Request(time.time(), listeners, enqueue, tools or CustomTools())
         self._script: Script | None = None
 
     def search(self) -> None:
         """Start the study, or go on with it if it exists."""
-        space, self._given = inputs.checked_inputs(self._given)
-        if "timeout" in self._given:
-            self._given.setdefault("trials", None)
-        self._read_script(space, Path.cwd(), self._given.get("isolation"))
+        space, self._overrides = inputs.checked_inputs(self._overrides)
+        if "timeout" in self._overrides:
+            self._overrides.setdefault("trials", None)
+        self._read_script(space, Path.cwd(), str(self._overrides.get("isolation", DEFAULT_MODE)))
         if self._script and self._script.has_storage and self._location.is_default:
             _log.warning(
                 "The script's own storage is left alone. To go on with a study in it, pass --storage and --study."
@@ -58,29 +65,29 @@ class Launch(ExitStack):
         except (_Conflict, DataChanged):
             if is_new or not _is_disposable(stored):
                 raise
-            self._go_on(database, database.create(self._name, self._new_settings(space).as_dict()), space, is_new=True)
+            self._go_on(database, database.create(self._name, self._new_settings(space)), space, is_new=True)
 
     def resume(self) -> None:
         database = self._open(create=False)
         stored = database.get(self._name)
         if stored.key is None:
             raise _Conflict(_NOT_OURS.format(stored.name))
-        if "timeout" in self._given and stored.optuna.finished_count() >= (stored.settings.get("trials") or 0):
-            self._given = {"trials": None} | self._given
-        self._given = inputs.checked_files(self._given)
+        if "timeout" in self._overrides and stored.optuna.finished_count() >= (stored.settings.trials or 0):
+            self._overrides.setdefault("trials", None)
+        self._overrides = inputs.checked_files(self._overrides)
         settings, space, origin = inputs.stored_inputs(stored)
-        self._read_script(space, Path(origin.directory), settings.merged(self._given).isolation)
+        self._read_script(space, Path(origin.directory), settings.merged(self._overrides).isolation)
         self._go_on(database, stored, space, is_new=False)
 
     def _open(self, *, create: bool) -> Database:
-        database = self.enter_context(Database(self._location, create=create))
+        database = self.enter_context(Database(self._location, create=create, write=True))
         if not self._location.is_shared:
             self.enter_context(database.exclusive(self._name))
         return database
 
     def _read_script(self, space: SpaceFile, directory: Path, mode: str | None) -> None:
-        """In the isolation that will run its trials, so that its imports are paid once."""
-        if space.source.kind in ("objective", "tuner"):
+        """Read a script's settings, in the isolation that will run its trials, so that its imports are paid once."""
+        if space.kind.is_script:
             scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
             with Interrupts():
                 program = space.program(directory, scratch / "template.log")
@@ -92,32 +99,32 @@ class Launch(ExitStack):
         stored = database.find(self._name)
         if stored is not None and stored.key:
             return stored, False
-        if stored is not None and space.source.is_objective:
-            return database.adopt(stored, self._adopted_settings(stored, space).as_dict()), False
-        if stored is not None and any(stored.optuna.state_counts().values()):
+        if stored is not None and space.kind.is_objective:
+            return database.adopt(stored, self._adopted_settings(stored, space)), False
+        if stored is not None and stored.optuna.state_counts():
             raise _Conflict(_NOT_OURS.format(stored.name))
-        return database.create(self._name, self._new_settings(space).as_dict()), True
+        return database.create(self._name, self._new_settings(space)), True
 
     def _new_settings(self, space: SpaceFile) -> Settings:
-        settings = Settings.new(with_script(self._given, self._script, space) if self._script else self._given)
-        has_data = space.source.is_objective or bool(self._script and self._script.has_data)
+        settings = Settings.new(with_script(self._overrides, self._script, space) if self._script else self._overrides)
+        has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)
         return settings
 
     def _adopted_settings(self, stored: StoredStudy, space: SpaceFile) -> Settings:
-        said = self._given.get("direction") or (self._script and self._script.options.get("direction"))
+        said = names_in((self._script.options if self._script else {}) | self._overrides, "direction")
         if said and said != stored.directions:
             raise _Conflict(f"The study '{stored.name}' is to {', '.join(stored.directions)}, not to {', '.join(said)}")
-        trials_given, self._given = "trials" in self._given, self._given | {"direction": stored.directions}
+        self._overrides["direction"] = stored.directions
         settings = self._new_settings(space)
-        if settings.direction != stored.directions:
+        if list(settings.direction) != stored.directions:
             raise _Conflict(f"The study '{stored.name}' has {len(stored.directions)} objectives, and can get no more")
-        if not trials_given and settings.trials:  # as `optimize` would: so many more
+        if "trials" not in self._overrides and settings.trials:  # as `optimize` would: so many more
             settings = replace(settings, trials=settings.trials + stored.optuna.finished_count())
         return settings
 
     def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
-        settings, origin = self._settle(stored, space), inputs.origin_of(stored)
+        settings, origin = self._settle(stored, space), stored.origin
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
@@ -125,10 +132,9 @@ class Launch(ExitStack):
             origin.edited = True
         origin.move_to(stored.location.home)
         if self._script:
-            wanted = [name for name in ("sampler", "pruner") if getattr(settings, name) == FROM_SCRIPT]
-            self._request.tools = script_tools(self._script, wanted)
-            if "sampler" in self._request.tools and (any(stored.optuna.state_counts().values()) or stored.live_runs()):
-                self._request.tools["sampler"].reseed_rng()  # or a seeded one would draw its first trials again
+            self._request.tools = tools = script_tools(self._script, settings)
+            if tools.sampler and (stored.optuna.state_counts() or stored.live_runs()):
+                tools.sampler.reseed_rng()  # or a seeded one would draw its first trials again
         try:
             run_study(database, stored, settings, origin, space, self._request)
         except (UsageError, SearchError, OSError):
@@ -138,27 +144,29 @@ class Launch(ExitStack):
             raise
 
     def _settle(self, stored: StoredStudy, space: SpaceFile) -> Settings:
-        given, earlier = self._given, Settings(**stored.settings)
-        if space.source.is_objective and "metric" in given and set(given["metric"]) <= set(MEASURES):
-            given = given | {"metric": [name for name in earlier.metric if name not in MEASURES] + given["metric"]}
-        if conflict := earlier.conflict_with(given):
+        """Lay the command's options over the stored ones, or refuse if the study could not go on under them."""
+        overrides, earlier = dict(self._overrides), stored.settings
+        metrics = names_in(overrides, "metric")
+        if space.kind.is_objective and metrics and set(metrics) <= set(MEASURES):
+            overrides["metric"] = [name for name in earlier.metric if name not in MEASURES] + metrics
+        if conflict := earlier.conflict_with(overrides):
             raise _Conflict(
                 f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
             )
-        has_same_code = stored.origin.get("space_digest") == space.digest()
+        has_same_code = stored.origin.space_digest == space.digest()
         is_renamed = has_same_code and split_entry(earlier.space)[1] == space.source.entry
         if Path(space.name).name != Path(earlier.space).name and not is_renamed:
             raise _Conflict(f"The study '{stored.name}' exists, and searches {earlier.space}, not {space.name}")
-        has_run = bool(stored.count(tables.runs))
-        if given.get("trials") and has_run:  # a new total is to be reached, whatever the last time limit
-            given = {"timeout": None} | given
+        has_run = bool(stored.count(RunRow))
+        if overrides.get("trials") and has_run:  # a new total is to be reached, whatever the last time limit
+            overrides.setdefault("timeout", None)
         if stored.location.is_shared:  # another host's choices need not suit this one
-            earlier = replace(earlier, **dict.fromkeys(HOST_SETTINGS))  # type: ignore[arg-type]
-        settings = inputs.follow_files(earlier.merged(given), inputs.origin_of(stored), stored, given)
-        settings = replace(
-            settings, space=earlier.space if space.source.path.is_relative_to(stored.folder.path) else space.name
-        )
-        if has_run and not stored.location.is_shared and (changes := settings.changes_from(earlier)):
+            earlier = earlier.with_values(dict.fromkeys(HOST_SETTINGS))
+        settings = inputs.follow_files(earlier.merged(overrides), stored, overrides)
+        is_own_copy = space.source.path.is_relative_to(stored.folder.path)
+        settings = replace(settings, space=earlier.space if is_own_copy else space.name)
+        changes = settings.changes_from(earlier)
+        if changes and has_run and not stored.location.is_shared:
             _log.info(f"From now on: {', '.join(changes)}.")
         return settings
 

@@ -47,10 +47,10 @@ class Listener:
     wants_to_stop = False
 
     def on_begin(self, stored: StoredStudy) -> None:
-        """The study is there, and no trial has started yet."""
+        """Called once the study is there, before any trial starts."""
 
     def on_status(self, status: Status) -> None:
-        """About once a second."""
+        """Called about once a second."""
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
-        """It has been stored."""
+        """Called once a trial's ending has been stored."""

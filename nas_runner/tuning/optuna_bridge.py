@@ -5,14 +5,14 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from nas_runner.compat import optuna_studies as private
+from nas_runner.compat import optuna_studies as insides
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Finished
 from nas_runner.spaces.file import PICKLED_OBJECTIVE
@@ -26,13 +26,14 @@ _stand_ins: "weakref.WeakKeyDictionary[optuna.Study, str]" = weakref.WeakKeyDict
 
 
 @contextmanager
-def pickled_objective(objective: Any) -> Iterator[Path]:
-    """By value, so that a closure or a notebook's function arrives with the data that it uses."""
+def pickled_objective(objective: object) -> Iterator[Path]:
+    """Write an objective to a file by value, so that a closure arrives with the data that it uses."""
     if not callable(objective):
         raise UsageError(f"The objective must be a function that takes a trial, but is {objective!r}.")
     with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, PICKLED_OBJECTIVE)
         try:
-            (path := Path(folder, PICKLED_OBJECTIVE)).write_bytes(cloudpickle.dumps(objective))
+            path.write_bytes(cloudpickle.dumps(objective))
         except Exception as error:
             raise UsageError(
                 f"The objective cannot be sent to a trial's process ({error}). It may use arrays from outside, but "
@@ -42,13 +43,14 @@ def pickled_objective(objective: Any) -> Iterator[Path]:
 
 
 class StudyBridge(Listener):
-    """A study in a database is run where it is. Any other is copied to `storage`, and its trials are copied back."""
+    """Runs a study that is in a database where it is. Any other is copied to `storage`, and its trials back."""
 
     def __init__(self, study: optuna.Study, callbacks: Iterable[Callback], storage: str) -> None:
         self._study, self._callbacks = study, list(callbacks)
-        backend = private.storage_of(study)[0]
-        self._is_copy = not isinstance(backend, optuna.storages.RDBStorage) or backend.url.endswith((":memory:", "//"))
-        self.location = Location.parse(storage if self._is_copy else backend.url)  # type: ignore[attr-defined]
+        self._backend = backend = insides.storage_of(study)
+        url = backend.url if isinstance(backend, optuna.storages.RDBStorage) else ":memory:"
+        self._is_copy = url.endswith((":memory:", "//"))
+        self.location = Location.parse(storage if self._is_copy else url)
         self.name = self._copy_forward() if self._is_copy else study.study_name
 
     def on_begin(self, stored: StoredStudy) -> None:
@@ -56,12 +58,12 @@ class StudyBridge(Listener):
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
         frozen = self._stored.stored_trial(trial)
-        if self._is_copy:
-            self._copy_back(frozen)
-        with private.stoppable(self._study):
-            for callback in self._callbacks:
-                callback(self._study, frozen)
-            self.wants_to_stop |= private.was_stopped(self._study)
+        if self._backend is None:
+            self._study.add_trial(frozen)
+        elif self._is_copy:
+            self._copy_back(self._backend, frozen)
+        for callback in self._callbacks:
+            self.wants_to_stop |= insides.asks_to_stop(self._study, partial(callback, self._study, frozen))
 
     def _copy_forward(self) -> str:
         study = self._study
@@ -76,8 +78,8 @@ class StudyBridge(Listener):
             copy.add_trials(study.trials[len(copy.trials) :])
         return name
 
-    def _copy_back(self, frozen: FrozenTrial) -> None:
-        storage, study_id = private.storage_of(self._study)
+    def _copy_back(self, storage: optuna.storages.BaseStorage, frozen: FrozenTrial) -> None:
+        study_id = storage.get_study_id_from_name(self._study.study_name)
         for _ in range(storage.get_n_trials(study_id), frozen.number + 1):  # trials end out of order
             storage.create_new_trial(study_id, optuna.trial.create_trial(state=TrialState.WAITING))
         trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, frozen.number)

@@ -12,9 +12,9 @@ def make_pruner(settings: Settings) -> pruners.BasePruner:
     warmup = settings.warmup_epochs
     if warmup is None:
         return pruners.NopPruner()
-    if settings.pruner == "median":
-        return pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=warmup, n_min_trials=3)
     first_rung = max(1, warmup)
     if settings.pruner == "successive-halving":
         return pruners.SuccessiveHalvingPruner(min_resource=first_rung, reduction_factor=3)
-    return pruners.HyperbandPruner(min_resource=first_rung, max_resource=max(first_rung, settings.planned_epochs))
+    if settings.pruner == "hyperband":
+        return pruners.HyperbandPruner(min_resource=first_rung, max_resource=max(first_rung, settings.planned_epochs))
+    return pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=warmup, n_min_trials=3)

@@ -31,7 +31,7 @@ class ModelRetention:
         return len(self._values)
 
     def refresh(self) -> None:
-        """Other runners may have finished trials."""
+        """Read the values again, since other runners may have finished trials."""
         self._values = self._stored.optuna.values()
         self._rank()
 
@@ -51,14 +51,14 @@ class ModelRetention:
                 self._shared[trial] = (time.monotonic(), known)
 
     def fetch_checkpoints(self, trial: int) -> None:
-        """One that lies here already is the later one, or at least as good a start."""
+        """Fetch a trial's checkpoints from the server. One that lies here already is as late."""
         stored = self._stored
         for path in stored.files.listed(stored.folder.checkpoint(trial).parent):
             if path.name.startswith(f"{trial}.") and not path.exists():
                 stored.files.fetch(path)
 
     def settle_files(self, trial: int, *, keep_model: bool) -> None:
-        """Before the trial is told, so that a complete trial never lacks its model."""
+        """Share or drop a trial's model. Do this before it is told, so that a complete trial never lacks one."""
         (self._stored.files.share if keep_model else remove)(self._stored.folder.model(trial))
 
     def clear_up(self, trial: int) -> None:
@@ -67,7 +67,8 @@ class ModelRetention:
             stored.files.remove(path)
         stored.folder.clear_scratch(trial)
         self._shared.pop(trial, None)
-        if trial in (kept := stored.kept_models()):
+        kept = stored.kept_models()
+        if trial in kept:
             saved = {number: values for number, values in self._values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
                 withdraw_model(stored, number)
@@ -76,6 +77,5 @@ class ModelRetention:
         return worth_keeping(values, self._settings.direction, self._settings.keep)
 
     def _rank(self) -> None:
-        self.top = [
-            (number, self._values[number][0]) for number in ranked(self._values, self._settings.direction)[:_TOP]
-        ]
+        leaders = ranked(self._values, self._settings.direction)[:_TOP]
+        self.top = [(number, self._values[number][0]) for number in leaders]

@@ -5,27 +5,28 @@ from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from nas_runner.data.manifest import Manifest
+from nas_runner.documents import Params
 from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.ensure_data import DataChanged, ensure_data
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.slots import slots_for
+from nas_runner.protocol import Ending
 from nas_runner.settings.epochs import default_epochs
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
-from nas_runner.store import tables
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.folder import cap_log
 from nas_runner.store.postgres import LeaseLost
+from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
-from nas_runner.telemetry.machine import describe_machine, library_versions
 from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.telemetry.probe import run_probe
 from nas_runner.tuning.listeners import Listener
@@ -42,8 +43,8 @@ class Request:
 
     began: float
     listeners: Sequence[Listener]
-    enqueue: list[dict[str, Any]]
-    tools: dict[str, Any]
+    enqueue: list[Params]
+    tools: CustomTools
     isolation: Isolation | None = None  # if one is warm already
 
 
@@ -54,8 +55,8 @@ def run_study(
     folder.create()
     if not stored.location.is_shared:
         folder.clear_drafts()
-        if not stored.origin:
-            stored.update(settings.as_dict(), origin.as_dict())
+        if not stored.has_origin:
+            stored.update(settings, origin)
     cap_log(folder.log("template"))
     program = space.program(Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, ExitStack() as stack, Gpus() as gpus:
@@ -79,16 +80,16 @@ def run_study(
         settings = _store(database, stored, settings, origin, len(slots))
         deadline = request.began + settings.timeout if settings.timeout else None
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
-        description = {"machine": describe_machine(), "versions": library_versions(), "seconds": seconds}
-        in_force = settings.as_dict() | {"isolation": mode, "workers": len(slots)}
+        in_force = replace(settings, isolation=mode, workers=len(slots))
         for listener in request.listeners:
             listener.on_begin(stored)
         lost_run = None
         while True:
             run, lease = None, None
             try:
-                run = stored.begin_run(settings=in_force, **description)
-                with (lease := stored.lease(run, settings.lease)) or nullcontext():
+                run = stored.begin_run(in_force, seconds)
+                lease = stored.lease(run, settings.lease)
+                with lease or nullcontext():
                     writer = StudyWriter(stored, settings, run, request.tools)
                     writer.enqueue(request.enqueue)
                     Supervisor(plan, writer, isolation, ReadingMeter(gpus), request.listeners, interrupts).run(lost_run)
@@ -106,36 +107,36 @@ def _store(database: Database, stored: StoredStudy, settings: Settings, origin: 
     manifest = Manifest.read(stored.folder.data)
     with stored.turn():
         latest = database.get(stored.name)
-        if stored.location.is_shared and latest.origin.get("data_digest") not in (None, origin.data_digest):
+        if stored.location.is_shared and latest.origin.data_digest not in (None, origin.data_digest):
             raise DataChanged("another runner has other data")
         budget = settings.timeout and settings.timeout * workers / (settings.folds or 1)
-        settings = replace(
-            settings, default_epochs=latest.settings["default_epochs"] or default_epochs(manifest, budget)
-        )
-        origin.probe_seconds = latest.origin.get("probe_seconds") or run_probe(_PROBE_SECONDS, None).round_seconds
-        stored.update(settings.as_dict(), origin.as_dict())
+        settings = replace(settings, default_epochs=latest.settings.default_epochs or default_epochs(manifest, budget))
+        origin.probe_seconds = latest.origin.probe_seconds or run_probe(_PROBE_SECONDS, None).round_seconds
+        stored.update(settings, origin)
     if manifest:
         stored.set_result("data", manifest.as_dict())
     return settings
 
 
-def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[dict[str, Any]]) -> None:
+def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:
     if not (enqueued or settings.limits):
         return
-    rows = stored.rows(tables.trials)
-    used = {name for row in rows for name in row["params"] or {}}
-    if used and (unused := sorted({name for params in enqueued for name in params} - used)):
+    rows = stored.rows(TrialRow)
+    used = {name for row in rows for name in row.params or {}}
+    unused = {name for params in enqueued for name in params} - used
+    if used and unused:
         _log.warning(
-            f"No trial has a parameter {', '.join(unused)}, so --enqueue could not set it. There are: "
-            f"{', '.join(sorted(used))}."
+            f"No trial has a parameter {', '.join(sorted(unused))}, so --enqueue could not set it. "
+            f"There are: {', '.join(sorted(used))}."
         )
-    rejected = [row for row in rows if row["ending"] == "infeasible" and row["measures"]]
+
+    def excess(row: TrialRow) -> float:
+        return max((row.measures or {}).get(name, 0) / most for name, most in settings.limits.items())
+
+    rejected = [row for row in rows if row.ending == Ending.INFEASIBLE and row.measures]
     if rejected and settings.limits and not stored.optuna.values():
-        closest = min(
-            rejected, key=lambda row: max(row["measures"].get(name, 0) / most for name, most in settings.limits.items())
-        )
+        closest = min(rejected, key=excess)
         raise SearchError(
-            f"None of the {len(rows)} models fits the limits. Trial {closest['trial']} came closest: "
-            f"{closest['reason']}. "
+            f"None of the {len(rows)} models fits the limits. Trial {closest.trial} came closest: {closest.reason}. "
             "Resume with more --trials, or start a study with a higher limit or smaller models."
         )

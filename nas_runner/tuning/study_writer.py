@@ -1,29 +1,31 @@
-"""Every write that a search makes to its study, ordered so that a kill between any two loses nothing."""
+"""Make every write of a search to its study, in an order such that a kill between any two loses nothing."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from nas_runner.compat import optuna_studies as private
+from nas_runner.compat import optuna_studies as insides
+from nas_runner.compat.optuna_cache import throttled
+from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
+from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.protocol import Call, Ending, Finished, Reply
 from nas_runner.settings.settings import Settings
-from nas_runner.store import tables
 from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail
+from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.tuning.retention import ModelRetention
-from nas_runner.tuning.samplers.brute_force import is_exhausted
-from nas_runner.tuning.samplers.seeded import make_sampler
+from nas_runner.tuning.samplers.custom import custom_kind
+from nas_runner.tuning.samplers.kind import sampler_kind
 from nas_runner.tuning.trial_record import TrialRecord
 
 _log = logging.getLogger("nas_runner")
@@ -34,71 +36,76 @@ class TrialGone(Exception):
 
 
 class StudyWriter:
-    def __init__(self, stored: StoredStudy, settings: Settings, run: int, tools: dict[str, Any]) -> None:
-        """`tools` may hold a script's own sampler and pruner."""
+    def __init__(self, stored: StoredStudy, settings: Settings, run: int, tools: CustomTools) -> None:
         self.stored, self.retention = stored, ModelRetention(stored, settings)
+        self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
         self.stopped = False  # by the sampler or an objective
         self._settings, self._run = settings, run
-        endings = {row["trial"]: row["ending"] for row in stored.rows(tables.trials, ["architecture"]) if row["ending"]}
-        self._failed = {trial for trial, ending in endings.items() if Ending(ending).is_failure}
+        rows = stored.rows(TrialRow, ["architecture"])
+        self._failed = {row.trial for row in rows if row.ending and Ending(row.ending).is_failure}
         direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
-        sampler = make_sampler(settings.sampler, settings.seed, self._failed, direction, tools.get("sampler"))
-        pruner = tools.get("pruner") or make_pruner(settings)
-        self._storage = private.ThrottledCachedStorage(stored.storage)
-        self._study = optuna.load_study(study_name=stored.name, storage=self._storage, sampler=sampler, pruner=pruner)
-        self._pruners_view = private.with_one_objective(self._study, direction)
+        sampler = self.sampler_kind.make(
+            settings.seed, lambda study: insides.samplers_view(study, self._failed, direction)
+        )
+        pruner = tools.pruner or make_pruner(settings)
+        storage, self._expire_cache = throttled(stored.storage)
+        self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)
+        self._pruners_view = insides.pruners_view(self._study, direction)
         self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
-        self._total = min(filter(None, [settings.trials, private.grid_size(sampler)]), default=None)
+        self._total = min(filter(None, [settings.trials, insides.grid_size(sampler)]), default=None)
 
     def recover(self, blameless: int | None = None) -> dict[int, int]:
-        """Queue the trials that dead runners left. Returns how often each may have been the cause.
+        """Queue the trials that dead runners left, and return how often each may have been the cause.
 
         `blameless` is a run that is known to have ended for another reason.
         """
         with self.stored.turn():
             live, running = self.stored.live_runs(), self.stored.optuna.running_numbers()
             owned = self._held_by(live, running)
-            rows = {r["trial"]: r for r in self.stored.rows(tables.trials, ending=None) if r["trial"] not in owned}
+            rows = {row.trial: row for row in self.stored.rows(TrialRow, ending=None) if row.trial not in owned}
             for number in sorted(running - owned):
                 self.stored.set_waiting(number)
-                if (row := rows.get(number)) and row["run"] != blameless:
-                    reached = None if row["phase"] in ("start", "import") else row["epochs"] or 0
-                    row["runner_deaths"] = [*(row["runner_deaths"] or []), reached]
+                row = rows.get(number)
+                if row and row.run != blameless:
+                    reached = None if row.phase in ("start", "import") else row.epochs or 0
+                    row.runner_deaths = [*(row.runner_deaths or []), reached]
                     self.stored.write([row])
                     if live:
                         _log.info(f"Trial {number} is taken over, since its runner's lease has run out.")
-        return {number: sum(epoch is not None for epoch in row["runner_deaths"] or []) for number, row in rows.items()}
+        return {number: sum(epoch is not None for epoch in row.runner_deaths or []) for number, row in rows.items()}
 
-    def enqueue(self, configurations: list[dict[str, Any]]) -> None:
+    def enqueue(self, configurations: list[Params]) -> None:
         with self.stored.turn():
             for params in configurations:
                 self._study.enqueue_trial(params, skip_if_exists=True)
 
     def ask(self) -> TrialRecord | None:
-        """The next trial, a queued one first; None if the total is reached or the space is exhausted."""
+        """Ask for the next trial, a queued one first; None if the total is reached or the space is exhausted."""
         with self.stored.turn():
             self.check_study_exists()
             self.stored.fill_deleted_trials()
             counts = self.stored.optuna.state_counts()
-            if counts[TrialState.WAITING] or self._settings.sampler not in ("tpe", "random"):
-                self._storage.expire()
+            if counts[TrialState.WAITING] or self.sampler_kind.needs_fresh_trials:
+                self._expire_cache()
             begun = sum(counts.values()) - counts[TrialState.WAITING]
             if self.stopped or (self._total is not None and begun >= self._total) or self.is_exhausted():
                 return None
             trial = self._study.ask()
             earlier = self.stored.trial_row(trial.number)
-            unfinished = dict.fromkeys(("ending", "reason", "traceback", "log_tail"))
-            record = TrialRecord(trial, earlier | unfinished | {"run": self._run, "phase": "start"})
+            row = replace(
+                earlier, run=self._run, phase="start", ending=None, reason=None, traceback=None, log_tail=None
+            )
+            record = TrialRecord(trial, row)
             self.flush([record])
-        if earlier:
+        if earlier.run is not None:
             self.retention.fetch_checkpoints(record.number)
         return record
 
     def is_exhausted(self) -> bool:
-        if self._settings.sampler != "brute-force":
+        if self.sampler_kind.is_exhausted is None:
             return False
         trials = self._study.get_trials(deepcopy=False)
-        return all(trial.state != TrialState.WAITING for trial in trials) and is_exhausted(trials)
+        return all(trial.state != TrialState.WAITING for trial in trials) and self.sampler_kind.is_exhausted(trials)
 
     def call(self, record: TrialRecord, call: Call) -> Reply:
         if call.name == "study.stop":
@@ -108,7 +115,7 @@ class StudyWriter:
             if call.name == "should_prune":
                 return Reply(self._should_prune(record))
             reply = answer_call(record.trial, call)
-        if self.stored.origin.get("edited") and private.is_changed_distribution(reply.error):
+        if insides.is_changed_distribution(reply.error) and self.stored.origin.edited:
             problem = UsageError(
                 f"The edited space changes the choices, kind or log scale of '{(call.arguments or {}).get('name')}', "
                 "which Optuna cannot do within a study. Undo that, give the parameter a new name, or start another "
@@ -119,15 +126,16 @@ class StudyWriter:
 
     def flush(self, records: Iterable[TrialRecord]) -> None:
         self.check_study_exists()
-        unsaved = {record: record.unsaved() for record in records}
-        for record, (_, epochs, _) in unsaved.items():
-            for run in _runs_of([row["epoch"] for row in epochs]) if record.has_earlier_epochs else []:
-                self.stored.drop_epochs(record.number, run.start, run.stop)
-        rows, epochs, readings = ([row for parts in unsaved.values() for row in parts[kind]] for kind in range(3))
-        self.stored.write(rows, [(tables.epochs, epochs), (tables.readings, readings)])
-        for record in unsaved:
+        records = list(records)
+        for record in records:
+            if record.has_earlier_epochs:
+                for run in _runs_of([row.epoch for row in record.unsaved_epochs]):
+                    self.stored.drop_epochs(record.number, run.start, run.stop)
+        appended = [row for record in records for row in (*record.unsaved_epochs, *record.unsaved_readings)]
+        self.stored.write([record.row for record in records if record.has_unsaved_row], appended)
+        for record in records:
             record.mark_saved()
-        self._save_reports(list(unsaved))
+        self._save_reports(records)
 
     def requeue(self, record: TrialRecord) -> None:
         self.flush([record])
@@ -136,7 +144,7 @@ class StudyWriter:
             self.stored.set_waiting(record.number)
 
     def requeue_strays(self) -> None:
-        """An interrupt may strike between asking for a trial and starting it."""
+        """Queue trials that no one runs, since an interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
         with self.stored.turn():
             others, running = self.stored.live_runs() - {self._run}, self.stored.optuna.running_numbers()
@@ -144,31 +152,26 @@ class StudyWriter:
                 self.stored.set_waiting(number)
 
     def finish(self, record: TrialRecord, result: Finished) -> Finished:
-        """Returns the result as it was stored."""
+        """Store how a trial ended and tell Optuna. Return the result as it was stored."""
         folder, number = self.stored.folder, record.number
         with self._own_trial():
-            broken = (
-                [name for name, by in record.trial.constraints.items() if by > 0] if result.ending.has_result else []
-            )
+            constraints = record.trial.constraints if result.ending.has_result else {}
+        broken = [name for name, by in constraints.items() if by > 0]
         if broken:
             # Not complete, since optuna-dashboard would show it as the best.
             result = replace(result, ending=Ending.INFEASIBLE, reason=f"it breaks the constraint '{broken[0]}'")
         record.note(result)
         cap_log(folder.log(number))
         if result.ending.is_failure:
-            record.row["log_tail"] = log_tail(folder.log(number))
+            record.row.log_tail = log_tail(folder.log(number))
         self.retention.settle_files(number, keep_model=result.ending.has_result)
         self.flush([record])
         if record.has_earlier_epochs:
-            self.stored.drop_epochs(number, record.row["epochs"] or 0)
+            self.stored.drop_epochs(number, record.row.epochs or 0)
         if result.ending is not Ending.ENDED_ELSEWHERE:
             self._tell(record, result)
         self.retention.clear_up(number)
         return result
-
-    def ended_elsewhere(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
-        running = self.stored.optuna.running_numbers()
-        return [record for record in records if record.number not in running]
 
     def check_study_exists(self) -> None:
         if not self.stored.still_exists():
@@ -177,34 +180,36 @@ class StudyWriter:
             )
 
     def _held_by(self, runs: set[int], trials: set[int]) -> set[int]:
-        """Whether or not their rows have an ending, which is stored a moment before Optuna is told."""
-        return {row["trial"] for row in self.stored.rows(tables.trials, run=runs, trial=trials)}
+        """Pick the trials that these runs hold, even with an ending, which is stored a moment before Optuna is told."""
+        return {row.trial for row in self.stored.rows(TrialRow, run=runs, trial=trials)}
 
     def _tell(self, record: TrialRecord, result: Finished) -> None:
-        offer_artifacts(self.stored, record.number, record.row["architecture"])
+        offer_artifacts(self.stored, record.number, record.row.architecture)
         self.stored.optuna.add_attributes(record.number, record.user_attributes())
-        with self._own_trial(), private.stoppable(self._study):
-            if result.ending.has_result and result.best:
-                self._study.tell(record.trial, values := result.best.values(self._settings.metric))
-                self.retention.add(record.number, values)
-            else:
-                self._study.tell(record.trial, state=TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED)
-            self.stopped |= private.was_stopped(self._study)
+        values = result.best.values(self._settings.metric) if result.ending.has_result and result.best else None
+        state = TrialState.COMPLETE if values else TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED
+        with self._own_trial():
+            self.stopped |= insides.asks_to_stop(self._study, lambda: self._study.tell(record.trial, values, state))
+        if values:
+            self.retention.add(record.number, values)
         if result.ending.is_failure:
             self._failed.add(record.number)
 
     def _should_prune(self, record: TrialRecord) -> bool:
         pruner = self._study.pruner
+        if self._pruners_view is None:
+            return False
         if type(pruner) not in NEED_ONLY_REPORTS or record.has_earlier_epochs:
             self._save_reports([record])
             return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
         if self._complete is None or self._complete[0] != self.retention.count:
             self._complete = (self.retention.count, self._study.get_trials(False, [TrialState.COMPLETE]))
         trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=record.reports)
-        return pruner.prune(private.with_trials(self._pruners_view, self._complete[1]), trial)
+        return pruner.prune(insides.with_trials(self._pruners_view, self._complete[1]), trial)
 
     def _save_reports(self, records: list[TrialRecord]) -> None:
-        self.stored.optuna.add_reports({record.number: record.unsaved_reports for record in records})
+        if self._pruners_view is not None:  # or TPE would fail on them, not knowing which way they go
+            self.stored.optuna.add_reports({record.number: record.unsaved_reports for record in records})
         for record in records:
             record.unsaved_reports = {}
 
@@ -215,7 +220,7 @@ class StudyWriter:
         except (UpdateFinishedTrialError, KeyError) as error:
             raise TrialGone from error
         except ValueError as error:
-            if private.is_told_already(error):
+            if insides.is_told_already(error):
                 raise TrialGone from error
             raise
 

@@ -30,7 +30,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def output_file(path: Path) -> Iterator[Path]:
-    """The same for a file that the user has named, and so can name better."""
+    """Write a file that the user has named, as `atomic_write` does. If that fails, the user can name another."""
     try:
         with atomic_write(path) as draft:
             yield draft
@@ -46,7 +46,7 @@ def remove(path: Path) -> None:
 
 
 def changed_files(paths: Iterable[Path], seen: dict[Path, int]) -> Iterator[Path]:
-    """Those that were written since `seen` last noted them."""
+    """Yield the files that were written since `seen` last noted them."""
     for path in paths:
         try:
             stamp = path.stat().st_mtime_ns

@@ -1,16 +1,15 @@
-"""JSON that every parser accepts."""
+"""Write JSON that every parser accepts."""
 
 import json
 import math
-from typing import Any
 
 
-def strict_json(document: Any, indent: int | None = None) -> str:
-    """NaN and infinity become null."""
+def strict_json(document: object, indent: int | None = None) -> str:
+    """Encode a document, with null in place of NaN and infinity."""
     return json.dumps(_finite(document), indent=indent, allow_nan=False)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, dict):
         return {key: _finite(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -4,8 +4,8 @@ import ipaddress
 import logging
 import socketserver
 from collections.abc import Callable
-from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.types import WSGIApplication
 
 import optuna_dashboard
 from optuna.artifacts import FileSystemArtifactStore
@@ -22,17 +22,18 @@ class _Server(socketserver.ThreadingMixIn, WSGIServer):
 
 
 class _QuietHandler(WSGIRequestHandler):
-    def log_message(self, *_: Any) -> None:
-        """The page polls every few seconds."""
+    def log_message(self, format: str, *_: object) -> None:
+        """Log nothing, since the page polls every few seconds."""
 
 
-def serve(location: Location, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+def serve(storage: str, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    location = Location.parse(storage)
     with Database(location) as database:
         application = optuna_dashboard.wsgi(database.storage, FileSystemArtifactStore(location.artifacts))
         _listen(application, host, port, on_ready)
 
 
-def _listen(application: Any, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+def _listen(application: WSGIApplication, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     try:
         server = make_server(host, port, application, _Server, _QuietHandler)
     except (OSError, OverflowError) as error:

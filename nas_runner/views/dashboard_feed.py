@@ -1,16 +1,18 @@
 """Keep a study's note and figures in optuna-dashboard up to date while it runs."""
 
+import importlib
 import re
 import time
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import optuna
 
-from nas_runner.store import tables
+from nas_runner.diagnosis.finding import verdict
+from nas_runner.documents import Diagnosis
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
+from nas_runner.store.rows import ReadingRow, RemedyRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.json_text import strict_json
@@ -24,20 +26,21 @@ _END = "*Written by nas-runner. What you add below this line is kept.*"
 
 class DashboardFeed(Listener):
     def on_begin(self, stored: StoredStudy) -> None:
+        # It imports scikit-learn. Now, while TensorFlow is being imported, that holds up no trial.
+        importlib.import_module("optuna_dashboard")
         self._stored, self._due_at = stored, time.monotonic() + _LEAST_SECONDS
 
     def on_status(self, status: Status) -> None:
-        if (began := time.monotonic()) >= self._due_at:
-            findings = [finding.as_dict() for finding in status.findings]
-            remedies = self._stored.rows(tables.remedies)
-            publish(
-                self._stored,
-                {"verdict": "degraded" if findings else "healthy", "findings": findings, "remedies": remedies},
-            )
+        began = time.monotonic()
+        if began >= self._due_at:
+            health = verdict([finding.as_dict() for finding in status.findings], enough_evidence=True, notes=[])
+            for row in self._stored.rows(RemedyRow):
+                health["remedies"].append({"trial": row.trial, "action": row.action, "cause": row.finding["cause"]})
+            publish(self._stored, health)
             self._due_at = time.monotonic() + max(_LEAST_SECONDS, (time.monotonic() - began) / _SHARE_OF_TIME)
 
 
-def publish(stored: StoredStudy, health: dict[str, Any]) -> None:
+def publish(stored: StoredStudy, health: Diagnosis) -> None:
     try:
         with stored.turn():  # Optuna fails if two runners add the same attribute at once
             _publish(stored, health)
@@ -47,7 +50,7 @@ def publish(stored: StoredStudy, health: dict[str, Any]) -> None:
         warnings.warn(f"nas-runner could not update the dashboard: {error!r}", stacklevel=1)
 
 
-def _publish(stored: StoredStudy, health: dict[str, Any]) -> None:
+def _publish(stored: StoredStudy, health: Diagnosis) -> None:
     from optuna_dashboard import get_note, save_note, save_plotly_graph_object
 
     study = optuna.load_study(study_name=stored.name, storage=stored.storage)
@@ -59,10 +62,11 @@ def _publish(stored: StoredStudy, health: dict[str, Any]) -> None:
             f"What to do: {_escaped(finding['advice'])}",
         ]
     earlier = get_note(study)
-    if (note := "\n\n".join([*parts, _END, earlier.rpartition(_END)[2].strip()]).strip()) != earlier:
+    note = "\n\n".join([*parts, _END, earlier.rpartition(_END)[2].strip()]).strip()
+    if note != earlier:
         save_note(study, note)
-    trials = stored.rows(tables.trials, ["architecture", "params", "metrics", "phase_seconds"])
-    if figure := pace_figure(trials, stored.rows(tables.readings), health["findings"], health.get("remedies", [])):
+    trials = stored.rows(TrialRow, ["architecture", "params", "metrics", "phase_seconds"])
+    if figure := pace_figure(trials, stored.rows(ReadingRow), health["findings"], health["remedies"]):
         figure["layout"] |= {"title": {"text": "Epoch time, model size and fixed work"}, "height": 450}
         figure["layout"]["margin"] |= {"t": 60, "l": 80}
         save_plotly_graph_object(study, _Drawn(figure), graph_object_id="nas-runner-pace")
@@ -77,5 +81,5 @@ class _Drawn:
 
 
 def _escaped(text: str) -> str:
-    """So that a name stays text in Markdown."""
+    """Escape Markdown, so that a name stays text."""
     return re.sub(r"([\\`*_\[\]<>!$|~#&@]|:(?=//))", r"\\\1", text)

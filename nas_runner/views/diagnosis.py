@@ -1,10 +1,10 @@
 """Print a diagnosis for people."""
 
 import textwrap
-from typing import Any
 
 from rich.console import Console
 
+from nas_runner.documents import Diagnosis, FindingReport, Remedy, Replay
 from nas_runner.views.words import duration, printable
 
 VERDICTS = {
@@ -19,10 +19,8 @@ _REMEDIES = {
 }
 _REMEDIES_SHOWN = 8
 
-Document = dict[str, Any]
 
-
-def print_diagnosis(console: Console, diagnosis: Document) -> None:
+def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     text, style = VERDICTS[diagnosis["verdict"]]
     console.print(text, style=style)
     for finding in diagnosis["findings"]:
@@ -38,13 +36,13 @@ def print_diagnosis(console: Console, diagnosis: Document) -> None:
         paragraph(console, line, indent="")
 
 
-def print_health(console: Console, diagnosis: Document) -> None:
+def print_health(console: Console, diagnosis: Diagnosis) -> None:
     console.print(f"Health: {diagnosis['verdict'].replace('-', ' ')}")
     for finding in diagnosis["findings"]:
         paragraph(console, f"{heading(finding)}. {finding['evidence']}")
 
 
-def heading(finding: Document) -> str:
+def heading(finding: FindingReport) -> str:
     trials = finding["trials"]
     parts = [
         f"{finding['slowdown']:.1f} times slower" if finding["slowdown"] > 1 else "",
@@ -55,12 +53,14 @@ def heading(finding: Document) -> str:
     return f"{finding['cause']}: {', '.join(filter(None, parts))}".removesuffix(": ")
 
 
-def _remedies(remedies: list[Document]) -> list[str]:
+def _remedies(remedies: list[Remedy]) -> list[str]:
     lines = [f"After trial {r['trial']}, {_REMEDIES[r['action']]} ({r['cause']})." for r in remedies[:_REMEDIES_SHOWN]]
-    return lines + [f"--json lists all {len(remedies)} remedies."] * (len(remedies) > _REMEDIES_SHOWN)
+    if len(remedies) > _REMEDIES_SHOWN:
+        lines.append(f"--json lists all {len(remedies)} remedies.")
+    return lines
 
 
-def _replay(replay: Document | None) -> list[str]:
+def _replay(replay: Replay | None) -> list[str]:
     if replay is None:
         return []
     paces = [

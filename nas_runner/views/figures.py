@@ -1,50 +1,52 @@
-"""A study's figures, as the plain dicts that plotly.js draws. The dashboard and the report share them."""
+"""Make a study's figures, as the plain dicts that plotly.js draws. The dashboard and the report share them."""
 
 import html
 import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
-from nas_runner.store.study import Row
+from nas_runner.documents import FindingReport, Params, Remedy
+from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
 from nas_runner.telemetry.gpu import own_gpu
+from nas_runner.telemetry.sensors import SensorValues
 from nas_runner.views.words import parameters
 
-Figure = dict[str, Any]
+Figure = dict[str, Any]  # as plotly.js takes it
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82f6", "#e8870e", "#16a57a", "#e5484d", "#a06be0", "#8b949e"
 _CURVE_POINTS = 150
 
 
-def pace_figure(trials: list[Row], readings: list[Row], findings: list[Row], remedies: list[Row]) -> Figure | None:
-    """Epoch time above the models' size and the fixed work, so that each can be told as the cause."""
-    timed = [row for row in trials if row["epoch_seconds"]]
+def pace_figure(
+    trials: list[TrialRow], readings: list[ReadingRow], findings: list[FindingReport], remedies: list[Remedy]
+) -> Figure | None:
+    """Draw epoch time above the models' size and the fixed work, so that each can be told as the cause."""
+    timed = [row for row in trials if row.epoch_seconds]
     if not timed:
         return None
-    numbers, fixed = [row["trial"] for row in timed], _fixed_work(readings, findings)
-    work = [(row["measures"] or {}).get("flops") for row in timed]
-    size = ("FLOPs", work) if all(work) else ("parameters", [row["parameters"] for row in timed])
+    numbers, fixed = [row.trial for row in timed], _fixed_work(readings, findings)
+    work = [(row.measures or {}).get("flops") for row in timed]
+    size = ("FLOPs", work) if all(work) else ("parameters", [row.parameters for row in timed])
     data = [
-        _points(numbers, [row["epoch_seconds"] for row in timed], "seconds an epoch", BLUE, showlegend=False),
+        _points(numbers, [row.epoch_seconds for row in timed], "seconds an epoch", BLUE, showlegend=False),
         _points(numbers, size[1], size[0], PURPLE, yaxis="y2", showlegend=False),
         *(
             _points(list(levels), list(levels.values()), name, colour, yaxis="y3", mode="lines+markers")
             for (name, colour), levels in zip(_FIXED_WORK.values(), fixed, strict=True)
         ),
     ]
-    marks = [
-        (finding["first_trial"] - 0.5, finding["cause"], RED, "solid") for finding in findings if finding["trials"]
-    ]
+    marks = [(finding["trials"][0] - 0.5, finding["cause"], RED, "solid") for finding in findings if finding["trials"]]
     marks += [(remedy["trial"] + 0.5, remedy["action"], GREEN, "dash") for remedy in remedies]
-    runs = sorted({row["run"] for row in timed})[1:]
-    marks += [(next(r["trial"] for r in timed if r["run"] == run) - 0.5, "restart", GREY, "dot") for run in runs]
+    runs = sorted({row.run or 0 for row in timed})[1:]
+    marks += [(next(r.trial for r in timed if r.run == run) - 0.5, "restart", GREY, "dot") for run in runs]
     labelled = list({name: (x, name, colour) for x, name, colour, _ in reversed(marks)}.values())
     highest = max((level for levels in fixed for level in levels.values()), default=1)
     layout = {
         "height": 520,
         "xaxis": _trial_axis(numbers) | {"anchor": "y3"},
-        "yaxis": _axis("seconds an epoch", [row["epoch_seconds"] for row in timed]) | {"domain": [0.62, 1]},
+        "yaxis": _axis("seconds an epoch", [row.epoch_seconds for row in timed]) | {"domain": [0.62, 1]},
         "yaxis2": _axis(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
         "yaxis3": {
             "title": {"text": "fixed work's time<br>(1 = usual)"},
@@ -91,25 +93,23 @@ def phase_figure(seconds: dict[str, float]) -> Figure | None:
     return _figure([bars | labels], {"xaxis": {"title": {"text": "seconds, over all trials"}}}) if total else None
 
 
-def memory_figure(trials: list[Row]) -> Figure | None:
-    known = [row for row in trials if row["peak_memory_mb"]]
-    numbers = [row["trial"] for row in known]
-    data = [_points(numbers, [row["peak_memory_mb"] for row in known], "peak MB", BLUE)]
+def memory_figure(trials: list[TrialRow]) -> Figure | None:
+    known = [row for row in trials if row.peak_memory_mb]
+    numbers = [row.trial for row in known]
+    data = [_points(numbers, [row.peak_memory_mb for row in known], "peak MB", BLUE)]
     axes = {"xaxis": _trial_axis(numbers), "yaxis": {"title": {"text": "peak memory (MB)"}, "rangemode": "tozero"}}
     return _figure(data, axes) if known else None
 
 
-def gpu_figure(readings: list[Row]) -> Figure | None:
+def gpu_figure(readings: list[ReadingRow]) -> Figure | None:
     by_trial = defaultdict(list)
     for reading in readings:
-        if gpus := reading["sensors"].get("gpus"):
-            by_trial[reading["trial"]].append(own_gpu(gpus))
+        if gpus := reading.sensors.get("gpus"):
+            by_trial[reading.trial].append(own_gpu(gpus))
     data, layout = [], {"xaxis": _trial_axis(list(by_trial)) | {"anchor": "y3"}, "height": 420, "showlegend": False}
     for place, (key, title) in enumerate({"utilisation": "share busy", "memory_mb": "MB", "clock_mhz": "MHz"}.items()):
-        values, suffix = (
-            [max(gpu.get(key, 0) for gpu in gpus) for gpus in by_trial.values()],
-            str(place + 1) * bool(place),
-        )
+        values = [max(_value(gpu, key) for gpu in gpus) for gpus in by_trial.values()]
+        suffix = str(place + 1) if place else ""
         data.append(_points(list(by_trial), values, title, GREEN, yaxis=f"y{suffix}"))
         layout[f"yaxis{suffix}"] = {
             "title": {"text": title},
@@ -119,10 +119,10 @@ def gpu_figure(readings: list[Row]) -> Figure | None:
     return _figure(data, layout) if by_trial else None
 
 
-def curves_figure(epochs: list[Row], metric: str, leaders: list[int]) -> Figure | None:
+def curves_figure(epochs: list[EpochRow], metric: str, leaders: list[int]) -> Figure | None:
     data, colours = [], dict(zip(leaders, (BLUE, ORANGE, GREEN, PURPLE, RED), strict=False))
-    for trial, rows in itertools.groupby(epochs, lambda row: row["trial"]):
-        points = [(row["epoch"] + 1, row["metrics"][metric]) for row in rows if row["metrics"].get(metric) is not None]
+    for trial, rows in itertools.groupby(epochs, lambda row: row.trial):
+        points = [(row.epoch + 1, row.metrics[metric]) for row in rows if row.metrics.get(metric) is not None]
         if points:
             x, y = zip(*points[:: math.ceil(len(points) / _CURVE_POINTS)], strict=True)
             style = {
@@ -140,7 +140,7 @@ def curves_figure(epochs: list[Row], metric: str, leaders: list[int]) -> Figure 
 
 
 def history_figure(
-    values: dict[int, list[float]], metric: str, direction: str, params: dict[int, Row]
+    values: dict[int, list[float]], metric: str, direction: str, params: dict[int, Params]
 ) -> Figure | None:
     numbers, scores = list(values), [own[0] for own in values.values()]
     so_far = list(itertools.accumulate(scores, max if direction == "maximize" else min))
@@ -162,9 +162,9 @@ def importance_figure(importances: dict[str, float]) -> Figure | None:
 
 
 def pareto_figure(
-    values: dict[int, list[float]], front: list[int], names: list[str], params: dict[int, Row]
+    values: dict[int, list[float]], front: list[int], names: list[str], params: dict[int, Params]
 ) -> Figure | None:
-    def trace(numbers: list[int], name: str, colour: str, **more: Any) -> Figure:
+    def trace(numbers: list[int], name: str, colour: str, **more: object) -> Figure:
         x, y = ([values[number][index] for number in numbers] for index in (1, 0))
         return _points(x, y, name, colour, text=_hover(numbers, params), **more)
 
@@ -182,15 +182,15 @@ _FIXED_WORK = {
 }
 
 
-def _fixed_work(readings: list[Row], findings: list[Row]) -> list[dict[int, float]]:
-    """By the wall clock: both are timed in CPU seconds, and stretched by the time that was withheld."""
+def _fixed_work(readings: list[ReadingRow], findings: list[FindingReport]) -> list[dict[int, float]]:
+    """Give the canary's and the probe's level in each trial: their CPU time, stretched by what was withheld."""
     by_trial = defaultdict(list)
     for reading in readings:
-        by_trial[reading["trial"]].append(reading["sensors"])
+        by_trial[reading.trial].append(reading.sensors)
 
-    def level(sensors: list[Row], name: str) -> float:
-        wall, cpu = (sum(entry.get(key, 0) for entry in sensors) for key in ("span_seconds", "span_process_seconds"))
-        return float(statistics.median(entry[name] for entry in sensors) * (wall / cpu if cpu else 1))
+    def level(sensors: list[SensorValues], name: str) -> float:
+        wall, cpu = (sum(_value(entry, key) for entry in sensors) for key in ("span_seconds", "span_process_seconds"))
+        return float(statistics.median(_value(entry, name) for entry in sensors) * (wall / cpu if cpu else 1))
 
     series = [{trial: level(sensors, name) for trial, sensors in by_trial.items()} for name in _FIXED_WORK]
     slow = {trial for finding in findings for trial in finding["trials"]}
@@ -201,16 +201,20 @@ def _fixed_work(readings: list[Row], findings: list[Row]) -> list[dict[int, floa
     return [{trial: v / (base or 1) for trial, v in levels.items()} for levels, base in zip(series, usual, strict=True)]
 
 
+def _value(sensors: Mapping[str, object], name: str) -> float:
+    return cast(float, sensors.get(name, 0))
+
+
 def _text(users: str) -> str:
-    """plotly.js takes some HTML, links among it."""
+    """Escape a user's text, since plotly.js takes some HTML, links among it."""
     return html.escape(users, quote=False)
 
 
-def _hover(numbers: Sequence[int], params: dict[int, Row]) -> list[str]:
+def _hover(numbers: Sequence[int], params: dict[int, Params]) -> list[str]:
     return [_text(f"trial {number}: {parameters(params.get(number) or {})}"[:120]) for number in numbers]
 
 
-def _points(x: Sequence[Any], y: Sequence[Any], name: str, colour: str, **more: Any) -> Figure:
+def _points(x: Sequence[float], y: Sequence[float | None], name: str, colour: str, **more: object) -> Figure:
     style = {"marker": {"color": colour, "size": 7 if len(x) < 100 else 4}, "line": {"color": colour, "width": 1.5}}
     short = [value and float(f"{value:.4g}") for value in y]
     return {"type": "scatter", "mode": "markers", "name": name, "x": list(x), "y": short} | style | more

@@ -23,6 +23,7 @@ class LiveView(Listener, logging.Handler):
         self._console = plain_console(stderr=True)
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
         self._live: Live | None = None
+        self._said: set[str] = set()
 
     def show_starting(self) -> None:
         self._show(Text("Loading the data and TensorFlow…", "dim"))
@@ -37,11 +38,16 @@ class LiveView(Listener, logging.Handler):
         scored = result.best and (result.ending.has_result or not result.reason)
         outcome = f"{status.metric} {number(result.best.value)}" if scored and result.best else result.reason
         line = f"Trial {trial} {result.ending}: {outcome}"
-        line += f" ({_standing(status)})" * (not self._console.is_interactive)
+        if not self._console.is_interactive:
+            line += f" ({_standing(status)})"
         self._print(line, "red" if result.ending.is_failure else None)
         self.on_status(status)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "once", False):  # as for a warning that every trial sends
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         warning = record.levelno >= logging.WARNING
         self._print(("Warning: " if warning else "") + record.getMessage(), "yellow" if warning else None)
 
@@ -72,7 +78,7 @@ class LiveView(Listener, logging.Handler):
 
 @contextmanager
 def live_view(*, quiet: bool) -> Iterator[LiveView]:
-    """It also shows what is logged meanwhile."""
+    """Give a view of a search, which also shows what is logged meanwhile."""
     view, logger = LiveView(quiet=quiet), logging.getLogger("nas_runner")
     level, propagate = logger.level, logger.propagate
     logger.setLevel(logging.INFO)
@@ -92,17 +98,17 @@ def panel(status: Status, width: int) -> Group:
     bar = Text.assemble(("█" * done, "cyan"), ("░" * (_BAR_WIDTH - done) + " " if status.total else "", "dim"))
     lines = [Text(), bar + _count(status) + (f", {duration(status.seconds_left)} left" if status.seconds_left else "")]
     for worker in sorted(status.working, key=lambda worker: worker.slot)[:_WORKERS_SHOWN]:
-        epoch = f"{worker.epochs} epochs done" * bool(worker.epochs)
+        epoch = f"{worker.epochs} epochs done" if worker.epochs else ""
         lines.append(Text(f"  worker {worker.slot + 1:<3} trial {worker.trial:<5} {worker.phase:<11} {epoch}"))
-    if (more := len(status.working) - _WORKERS_SHOWN) > 0:
-        lines.append(Text(f"  and {more} more"))
+    if len(status.working) > _WORKERS_SHOWN:
+        lines.append(Text(f"  and {len(status.working) - _WORKERS_SHOWN} more"))
     best = ", ".join(f"{number(value)} (trial {trial})" for trial, value in status.top)
     lines.append(Text(printable(f"Best {status.metric}: {best or 'none yet'}")))
     finding = next((finding for finding in status.findings if finding.ongoing), next(iter(status.findings), None))
     if finding is None:
         lines.append(Text("Health: nothing has slowed down", "green"))
     else:
-        slower = f", {finding.slowdown:.1f} times slower" * (finding.slowdown > 1)
+        slower = f", {finding.slowdown:.1f} times slower" if finding.slowdown > 1 else ""
         lines.append(Text(f"Health: {finding.cause} from trial {finding.trials[0]}{slower}", "bold yellow"))
     for line in lines:
         line.truncate(width, overflow="ellipsis")

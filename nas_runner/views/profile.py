@@ -1,19 +1,19 @@
 """Print a profile for people."""
 
-from typing import Any
-
 from rich.console import Console
 
 from nas_runner.diagnosis.finding import seconds_text
+from nas_runner.documents import Profile
+from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import heading, paragraph
 from nas_runner.views.words import parameters, printable
 
 _BAR_WIDTH = 28
 
 
-def print_profile(console: Console, profile: dict[str, Any]) -> None:
+def print_profile(console: Console, profile: Profile) -> None:
     how = "compiled epochs" if profile["trainer"] == "compiled" else f"Model.fit, since {profile['trainer_reason']}"
-    cores = f"{profile['cores']} core{'s' * (profile['cores'] > 1)}"
+    cores = counted(profile["cores"], "core")
     paragraph(
         console, f"One short trial on {cores}, through {how}: {parameters(profile['params']) or 'no parameters'}", ""
     )
@@ -26,7 +26,7 @@ def print_profile(console: Console, profile: dict[str, Any]) -> None:
             + _cell(row["gpu_utilisation"], 5, ".0%")
         )
         start, stop = (round(_BAR_WIDTH * edge / total) for edge in (before, before + row["seconds"]))
-        bar = " " * start + ("█" * (stop - start) or "▏") * bool(row["seconds"])
+        bar = " " * start + ("█" * (stop - start) or "▏") if row["seconds"] else ""
         console.print(f"{row['phase']:<15}{row['seconds']:>8.2f}{cells}  {bar}".rstrip())
         for stack in row["stacks"]:
             console.print(printable(f"  {stack['share']:>4.0%} {stack['place']}"), style="dim")

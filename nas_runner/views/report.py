@@ -1,37 +1,38 @@
-"""A study as one HTML page that needs no network."""
+"""Write a study as one HTML page that needs no network."""
 
 import re
 import warnings
-from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import optuna
 from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+from optuna.trial import TrialState
 
-from nas_runner.settings.checks import flag
-from nas_runner.settings.settings import FROM_SCRIPT, Settings
-from nas_runner.store import tables
-from nas_runner.store.ranking import pareto_front
-from nas_runner.store.study import Row, StoredStudy
+from nas_runner.documents import Study
+from nas_runner.options.option import flag, options_of
+from nas_runner.options.table import SearchOptions
+from nas_runner.settings.settings import FROM_SCRIPT
+from nas_runner.store.ranking import Values, pareto_front
+from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
+from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
-from nas_runner.views.summary import counts_text, failure_groups, next_commands, objective_names
+from nas_runner.views.study_words import counts_text, failure_groups, next_commands, objective_names
+from nas_runner.views.summary import params_of
 from nas_runner.views.words import command, duration, number, parameters, printable
 
 _OTHER_CURVES = 40
 _FEWEST_FOR_IMPORTANCE = 5  # different scores
 
 
-def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> None:
-    """`study` is what `show` gives."""
-    trials, values = stored.rows(tables.trials), stored.optuna.values()
-    rows = {row["trial"]: row for row in trials}
+def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
+    trials, values = stored.rows(TrialRow), stored.optuna.values()
+    rows = {row.trial: row for row in trials}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nas_runner.views", "page"), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -46,12 +47,13 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
         heading=heading,
         commands=next_commands(study),
         figures={name: figure for name, figure in _figures(stored, study, trials, values).items() if figure},
-        architecture=rows.get(study["best"]["trial"], {}).get("architecture") if study["best"] else None,
+        architecture=stored.trial_row(study["best"]["trial"]).architecture if study["best"] else None,
         failures=failure_groups(study["failures"]),
         trials=[
-            _table_row(stored, outcome, rows.get(outcome["number"], {}), values) for outcome in stored.optuna.outcomes()
+            _table_row(stored, rows.get(number, TrialRow(number)), state, values)
+            for number, state in stored.optuna.states().items()
         ],
-        repeat=_repeating_command(study),
+        repeat=_repeating_command(stored),
         plotly=(resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
     )
     with output_file(output) as draft:
@@ -59,23 +61,23 @@ def write_report(stored: StoredStudy, study: dict[str, Any], output: Path) -> No
 
 
 def _with_code(text: str) -> Markup:
-    """Commands and flags are set apart, so that no line breaks inside them."""
+    """Set commands and flags apart, so that no line breaks inside them."""
     return Markup(re.sub(r"`([^`]+)`|(?<![\w-])(--[a-z-]+)", r"<code>\1\2</code>", str(escape(text))))
 
 
 def _figures(
-    stored: StoredStudy, study: dict[str, Any], trials: list[Row], values: dict[int, list[float]]
-) -> dict[str, Any]:
-    health, readings = study["health"], stored.rows(tables.readings)
-    names, params = objective_names(study), {row["trial"]: row["params"] for row in trials}
+    stored: StoredStudy, study: Study, trials: list[TrialRow], values: dict[int, list[float]]
+) -> dict[str, figures.Figure | None]:
+    health, readings = study["health"], stored.rows(ReadingRow)
+    names, params = objective_names(study), {row.trial: row.params or {} for row in trials}
     leaders = [entry["trial"] for entry in study["top"]]
-    shown = {*leaders, *(row["trial"] for row in trials[:: 1 + len(trials) // _OTHER_CURVES])}
-    epochs = stored.rows(tables.epochs, ["step_seconds"], trial=shown)
-    logged = {name for row in epochs for name in row["metrics"]}
+    shown = {*leaders, *(row.trial for row in trials[:: 1 + len(trials) // _OTHER_CURVES])}
+    epochs = stored.rows(EpochRow, ["step_seconds"], trial=shown)
+    logged = {name for row in epochs for name in row.metrics}
     pairs, directions = values, stored.directions
     if not names[1:]:  # then the score is set against the size
-        sizes = {row["trial"]: row["parameters"] for row in trials}
-        pairs = {n: [*own, sizes[n]] for n, own in values.items() if sizes.get(n)}
+        sizes = {row.trial: row.parameters for row in trials if row.parameters}
+        pairs = {n: [*own, sizes[n]] for n, own in values.items() if n in sizes}
         directions = [*directions, "minimize"]
     return {
         "pace": figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
@@ -94,10 +96,8 @@ def _figures(
 
 
 def _importances(stored: StoredStudy) -> dict[str, float]:
-    study, sign = (
-        optuna.load_study(study_name=stored.name, storage=stored.storage),
-        -1 if stored.directions[0] == "maximize" else 1,
-    )
+    study = optuna.load_study(study_name=stored.name, storage=stored.storage)
+    sign = -1 if stored.directions[0] == "maximize" else 1
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -108,23 +108,24 @@ def _importances(stored: StoredStudy) -> dict[str, float]:
             return {}
 
 
-def _table_row(stored: StoredStudy, outcome: Row, row: Row, values: dict[int, list[float]]) -> dict[str, Any]:
-    own, measures = values.get(outcome["number"], [None] * len(stored.directions)), row.get("measures") or {}
-    figures_of_it = [row.get("epochs"), row.get("epoch_seconds"), row.get("parameters"), measures.get("latency_ms")]
+def _table_row(stored: StoredStudy, row: TrialRow, state: TrialState, values: Values) -> dict[str, object]:
+    own = values[row.trial] if row.trial in values else [None] * len(stored.directions)
+    latency = (row.measures or {}).get("latency_ms")
     return {
-        "number": outcome["number"],
-        "ending": row.get("ending") or outcome["state"].lower(),
-        "numbers": [*own, *figures_of_it, row.get("peak_memory_mb")],
-        "params": stored.params(outcome["number"]) if row.get("params") is None else row["params"],
+        "number": row.trial,
+        "ending": row.ending or state.name.lower(),
+        "numbers": [*own, row.epochs, row.epoch_seconds, row.parameters, latency, row.peak_memory_mb],
+        "params": params_of(stored, row),
     }
 
 
-def _repeating_command(study: dict[str, Any]) -> str | None:
-    if not (settings := study["settings"]):
+def _repeating_command(stored: StoredStudy) -> str | None:
+    if stored.key is None:
         return None
-    usual, words = asdict(Settings("", seed=-1)), []
-    for name, value in (settings | {"space": ""}).items():
-        if value != usual[name] and value not in (None, FROM_SCRIPT):
-            for entry in value if isinstance(value, list) else [value]:
-                words += [flag(name)] if entry is True else [f"{flag(name)}={entry}"]
-    return command("search", settings["space"], study["storage"], f"--study={study['study']}-again", *words)
+    settings, usual, words = stored.settings, SearchOptions(seed=-1), []
+    for name in options_of(SearchOptions):
+        value = getattr(settings, name)
+        if value not in (getattr(usual, name), None, FROM_SCRIPT):
+            for entry in value if isinstance(value, tuple) else [value]:
+                words.append(flag(name) if entry is True else f"{flag(name)}={entry}")
+    return command("search", settings.space, str(stored.location), f"--study={stored.name}-again", *words)

@@ -2,21 +2,19 @@
 
 import textwrap
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
+from nas_runner.documents import CacheEntry, FailedTrial, ListedStudy, Study
 from nas_runner.views.diagnosis import paragraph, print_health
 from nas_runner.views.models import print_winner
-from nas_runner.views.summary import counts_text, failure_groups, next_commands, objective_names, progress_text
+from nas_runner.views.study_words import counts_text, failure_groups, next_commands, objective_names, progress_text
 from nas_runner.views.words import command, duration, number, parameters, print_table, printable
 
 _FAILURE_KINDS_SHOWN = 10
 
-Document = dict[str, Any]
 
-
-def print_list(console: Console, studies: list[Document]) -> None:
+def print_list(console: Console, studies: list[ListedStudy]) -> None:
     if not studies:
         console.print("There are no studies yet. Start one with `nas-runner search`.")
         return
@@ -34,7 +32,7 @@ def print_list(console: Console, studies: list[Document]) -> None:
     print_table(console, ["study", "space", "trials", "failed", "metric", "best"], rows)
 
 
-def print_closing(console: Console, study: Document) -> None:
+def print_closing(console: Console, study: Study) -> None:
     _print_heading(console, study)
     _print_best(console, study)
     _print_front(console, study)
@@ -45,15 +43,15 @@ def print_closing(console: Console, study: Document) -> None:
     _print_next_commands(console, study)
 
 
-def print_study(console: Console, study: Document) -> None:
+def print_study(console: Console, study: Study) -> None:
     _print_heading(console, study)
     _print_best(console, study)
     if study["top"]:
         console.print()
         names = ["trial", "value", "best_epoch", "epochs", "parameters", "epoch_seconds", "trainer"]
-        names = [name for name in names if any(trial[name] is not None for trial in study["top"])]
+        names = [name for name in names if any(trial.get(name) is not None for trial in study["top"])]
         headings = [objective_names(study)[0] if name == "value" else name for name in names]
-        print_table(console, headings, [[trial[name] for name in names] for trial in study["top"]])
+        print_table(console, headings, [[trial.get(name) for name in names] for trial in study["top"]])
     _print_front(console, study)
     print_winner(console, study)
     console.print()
@@ -72,7 +70,7 @@ def print_study(console: Console, study: Document) -> None:
         console.print(printable(f"\nLogs, models and data: {study['folder']}"))
 
 
-def print_cache(console: Console, entries: list[Document]) -> None:
+def print_cache(console: Console, entries: list[CacheEntry]) -> None:
     if not entries:
         console.print("Nothing is cached. A study loads its data again when it is resumed.")
         return
@@ -80,11 +78,11 @@ def print_cache(console: Console, entries: list[Document]) -> None:
     print_table(console, ["study", "holds", "rows", "size_mb"], rows)
 
 
-def _print_heading(console: Console, study: Document) -> None:
+def _print_heading(console: Console, study: Study) -> None:
     console.print(printable(f"Study {study['study']}: {counts_text(study)}"), style="bold")
 
 
-def _print_front(console: Console, study: Document) -> None:
+def _print_front(console: Console, study: Study) -> None:
     if study["pareto_front"]:
         console.print("\nThe Pareto front, from which `export --trial` picks:")
         names = objective_names(study)
@@ -92,12 +90,12 @@ def _print_front(console: Console, study: Document) -> None:
         print_table(console, ["trial", *names, "params"], rows)
 
 
-def _print_warnings(console: Console, study: Document) -> None:
+def _print_warnings(console: Console, study: Study) -> None:
     for warning in study["warnings"]:
         paragraph(console, f"Warning: {warning}", "")
 
 
-def _print_best(console: Console, study: Document) -> None:
+def _print_best(console: Console, study: Study) -> None:
     best = study["best"]
     if best is None:
         console.print("No trial has completed yet.")
@@ -110,7 +108,7 @@ def _print_best(console: Console, study: Document) -> None:
         console.print(printable(f"  Note: {best['reason']}"))
 
 
-def _print_time(console: Console, study: Document) -> None:
+def _print_time(console: Console, study: Study) -> None:
     total = sum(study["phase_seconds"].values())
     if total:
         phases = sorted(study["phase_seconds"].items(), key=lambda entry: -entry[1])
@@ -118,7 +116,7 @@ def _print_time(console: Console, study: Document) -> None:
         console.print(f"Time in trials: {duration(total)} ({shares})")
 
 
-def _print_failures(console: Console, failures: list[Document]) -> None:
+def _print_failures(console: Console, failures: list[FailedTrial]) -> None:
     groups = failure_groups(failures)
     for group in groups[:_FAILURE_KINDS_SHOWN]:
         last = group[-1]
@@ -133,7 +131,7 @@ def _print_failures(console: Console, failures: list[Document]) -> None:
         console.print(f"\n{len(groups) - _FAILURE_KINDS_SHOWN} more kinds of failure are listed by --json.")
 
 
-def _print_next_commands(console: Console, study: Document) -> None:
+def _print_next_commands(console: Console, study: Study) -> None:
     page = command("report", study["study"], study["storage"], "-o", "report.html")
     commands = [*next_commands(study).values(), page, command("dashboard", None, study["storage"])]
     console.print("Next:\n" + textwrap.indent("\n".join(commands), "  "))

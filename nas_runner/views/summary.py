@@ -1,47 +1,134 @@
-"""What the terminal and the report both say of a study."""
+"""Sum a study up, as the documents that `list` and `show` return."""
 
-from collections import defaultdict
-from typing import Any
+from collections import Counter
+from typing import cast
 
-from nas_runner.views.words import command
+from optuna.trial import TrialState
 
-Document = dict[str, Any]
+from nas_runner.documents import (
+    Diagnosis,
+    FailedTrial,
+    ListedStudy,
+    Params,
+    Retrained,
+    Run,
+    ScoredTrial,
+    Study,
+    StudyHeading,
+    TestScores,
+)
+from nas_runner.protocol import PHASES, Ending
+from nas_runner.settings.settings import FROM_SCRIPT
+from nas_runner.store.ranking import pareto_front, ranked
+from nas_runner.store.rows import RunRow, TrialRow
+from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.samplers.kind import sampler_kind
+from nas_runner.utils.stored import Document, to_stored
 
-
-def objective_names(study: Document) -> list[str]:
-    return [entry["metric"] or "value" for entry in study["objectives"]]
-
-
-def counts_text(study: Document) -> str:
-    trials = study["trials"]
-    states = ("complete", "pruned", "infeasible", "failed", "running", "waiting")
-    counts = ", ".join(f"{trials[state]} {state}" for state in states if trials[state])
-    return f"{progress_text(study)} trials" + f" ({counts})" * bool(counts)
-
-
-def failure_groups(failures: list[Document]) -> list[list[Document]]:
-    """Those that differ only in their numbers are one kind. The commonest comes first."""
-    groups: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
-    for failure in failures:
-        reason = str(failure["reason"]).translate(dict.fromkeys(b"0123456789"))
-        groups[failure["ending"], failure["phase"], reason].append(failure)
-    return sorted(groups.values(), key=len, reverse=True)
-
-
-def next_commands(study: Document) -> dict[str, str]:
-    """Each by its purpose."""
-    name, storage, trials = study["study"], study["storage"], study["trials"]
-    ours, unfinished = bool(study["settings"]), trials["waiting"] or trials["finished"] < (trials["total"] or 0)
-    offers = (
-        ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
-        ("see the evidence", study["health"]["findings"], ["diagnose"]),
-        ("see the failures", trials["failed"], ["show"]),
-        ("settle and train the winner", ours and study["best"] and not study["retrained"], ["retrain"]),
-        ("get the model", ours and study["best"], ["export", "-o", "best.keras"]),
-    )
-    return {purpose: command(verb, name, storage, *options) for purpose, due, (verb, *options) in offers if due}
+_TOP = 5
 
 
-def progress_text(study: Document) -> str:
-    trials = study["trials"]
-    return f"{trials['finished']}/{trials['total']}" if trials["total"] else str(trials["finished"])
+def overview(study: StoredStudy) -> ListedStudy:
+    values = study.optuna.values()
+    best = next(iter(ranked(values, study.directions)), None)
+    return {**_heading(study), "best": None if best is None else {"trial": best, "value": values[best][0]}}
+
+
+def summarise(study: StoredStudy, health: Diagnosis) -> Study:
+    heading, values, kept = _heading(study), study.optuna.values(), study.kept_models()
+    rows = {row.trial: row for row in study.rows(TrialRow, leave_out=("architecture", "pipeline"))}
+
+    def scored(number: int) -> ScoredTrial:
+        return _scored(study, rows.get(number, TrialRow(number)), values[number], number in kept)
+
+    order, manifest = ranked(values, study.directions), study.manifest
+    best = order[0] if order else None
+    front = pareto_front(values, study.directions) if len(study.directions) > 1 else []
+    failed = [number for number, state in study.optuna.states().items() if state == TrialState.FAIL]
+    trainers = Counter((row.trainer, row.trainer_reason) for row in rows.values() if row.trainer)
+    return {
+        **heading,
+        "best": None if best is None else scored(best),
+        "storage": str(study.location),
+        "folder": str(study.folder.path) if study.key else None,
+        "settings": _as_flags(to_stored(study.settings)) if study.key else {},
+        "classes": manifest and manifest.classes,
+        "top": [scored(number) for number in order[:_TOP]],
+        "pareto_front": [scored(number) for number in front],
+        "retrained": cast(Retrained | None, study.result_for_best("retrained", best)),
+        "test": cast(TestScores | None, study.result_for_best("test", best)),
+        "warnings": _warnings(study, heading["trials"]["finished"], [values[number] for number in order]),
+        "failures": [_failed(study, rows.get(number, TrialRow(number))) for number in failed],
+        "trainers": [
+            {"trainer": name, "trainer_reason": why, "trials": count} for (name, why), count in trainers.most_common()
+        ],
+        "phase_seconds": {p: sum((row.phase_seconds or {}).get(p, 0.0) for row in rows.values()) for p in PHASES},
+        "runs": [_run(row) for row in study.rows(RunRow)],
+        "health": health,
+    }
+
+
+def params_of(study: StoredStudy, row: TrialRow) -> Params:
+    return row.params if row.ending and row.params is not None else study.params(row.trial)
+
+
+def _heading(study: StoredStudy) -> StudyHeading:
+    states, settings = study.optuna.state_counts(), study.settings if study.key else None
+    infeasible = study.count(TrialRow, ending=Ending.INFEASIBLE.value)
+    names = settings.metric if settings else [None] * len(study.directions)
+    return {
+        "study": study.name,
+        "space": settings.space if settings else None,
+        "metric": names[0],
+        "direction": study.directions[0],
+        "objectives": [{"metric": name, "direction": way} for name, way in zip(names, study.directions, strict=True)],
+        "trials": {
+            "total": settings.trials if settings else None,
+            "finished": sum(count for state, count in states.items() if state.is_finished()),
+            "complete": states[TrialState.COMPLETE],
+            "pruned": max(0, states[TrialState.PRUNED] - infeasible),  # Optuna has no state for those
+            "infeasible": infeasible,
+            "failed": states[TrialState.FAIL],
+            "running": states[TrialState.RUNNING],
+            "waiting": states[TrialState.WAITING],
+        },
+    }
+
+
+def _scored(study: StoredStudy, row: TrialRow, values: list[float], model_kept: bool) -> ScoredTrial:
+    own = {"params": params_of(study, row), "value": values[0], "values": values, "model_kept": model_kept}
+    return cast(ScoredTrial, _picked(vars(row) | own, ScoredTrial))
+
+
+def _failed(study: StoredStudy, row: TrialRow) -> FailedTrial:
+    return cast(FailedTrial, _picked(vars(row) | {"params": params_of(study, row)}, FailedTrial))
+
+
+def _run(row: RunRow) -> Run:
+    return cast(Run, _picked(vars(row) | {"settings": _as_flags(row.settings)}, Run))
+
+
+def _picked(fields: Document, document: type) -> Document:
+    return {name: fields[name] for name in document.__annotations__}
+
+
+def _as_flags(settings: Document) -> Document:
+    flags = {name: value for name, value in settings.items() if name != "default_epochs"}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items()}
+
+
+def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> list[str]:
+    warnings, tied = [], sum(own == values[0] for own in values)
+    if tied > 1:
+        warnings.append(
+            f"{tied} trials tie for the best score, so the winner among them is arbitrary. "
+            "`nas-runner retrain` tells them apart; so does a finer --metric, such as val_loss."
+        )
+    sampler = study.settings.sampler if study.key else FROM_SCRIPT
+    random_trials = 0 if sampler == FROM_SCRIPT else sampler_kind(sampler).random_trials
+    if 0 < finished <= random_trials:
+        warnings.append(
+            f"{sampler.upper()} draws its first {random_trials} trials at random, so it has not begun: "
+            "give it more --trials."
+        )
+    return warnings

@@ -1,28 +1,28 @@
-"""Numbers, tables, commands and users' text, made fit for a terminal."""
+"""Make numbers, tables, commands and users' text fit for a terminal."""
 
 import re
 import shlex
-from typing import Any
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.table import Table
 
-from nas_runner.store.location import Location
+from nas_runner.documents import Metrics, Params
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain_console(*, stderr: bool = False) -> Console:
-    """Prints brackets and colons as they are, and leaves wrapping to the terminal."""
+    """Make a console that prints brackets and colons as they are, and leaves wrapping to the terminal."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=False)
 
 
 def printable(text: object) -> str:
-    """Without control characters, through which a name or a log could drive the terminal."""
+    """Remove control characters, through which a name or a log could drive the terminal."""
     return _CONTROL.sub("", str(text))
 
 
-def number(value: Any) -> str:
+def number(value: object) -> str:
     if value is None:
         return "-"
     return f"{value:.4g}" if isinstance(value, float) else printable(value)
@@ -34,21 +34,23 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def parameters(params: dict[str, Any]) -> str:
+def parameters(params: Params | Metrics) -> str:
     return ", ".join(
         f"{printable(name)}={number(value) if value is not None else None}" for name, value in params.items()
     )
 
 
 def command(verb: str, study: str | None, storage: str, *options: str) -> str:
-    """A command that can be pasted into a shell."""
+    """Write a command that can be pasted into a shell."""
+    from nas_runner.store.location import Location  # which imports SQLAlchemy
+
     location = Location.parse(storage)
     flags = [*options] if location.is_default else [*options, "--storage", str(location)]
     words = [*flags, "--", study] if study and study.startswith("-") else [study, *flags]
     return printable(shlex.join(["nas-runner", verb, *(word for word in words if word)]))
 
 
-def print_table(console: Console, headings: list[str], rows: list[list[Any]]) -> None:
+def print_table(console: Console, headings: list[str], rows: Sequence[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(printable(heading), overflow="fold")

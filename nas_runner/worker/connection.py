@@ -1,5 +1,6 @@
-"""A trial's line to the supervisor, and its clock of phases."""
+"""A job's connection to the supervisor, and its clock of phases."""
 
+import logging
 import os
 import threading
 import time
@@ -8,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Phase, Reply, Stage
+from nas_runner.protocol import Note, Phase, Reply, Stage
 from nas_runner.telemetry.process import anonymous_bytes
 
 
@@ -24,7 +25,7 @@ class SupervisorConnection:
         with self._lock:
             self._channel.send(event)
 
-    def ask(self, request: object) -> Any:
+    def ask(self, request: object) -> Any:  # whatever Optuna returns
         with self._lock:
             self._channel.send(request)
             reply: Reply = self._channel.receive()
@@ -33,7 +34,7 @@ class SupervisorConnection:
         return reply.value
 
     def enter(self, phase: str, stage: str | None = None, *, announce: bool = True) -> None:
-        """`stage` is its name in a profile, where that differs."""
+        """Begin a phase. `stage` is its name in a profile, where that differs."""
         self.mark(stage or phase)
         seconds = self.seconds()
         self.phase = phase
@@ -41,11 +42,11 @@ class SupervisorConnection:
             self.send(Phase(phase, seconds))
 
     def mark(self, stage: str, ago: float = 0.0) -> None:
+        """Begin a stage of a profile."""
         self._stage = stage
         if self.is_profiled:
-            self.send(
-                Stage(stage, time.time() - ago, time.process_time() - ago, (anonymous_bytes(os.getpid()) or 0) / 1e6)
-            )
+            memory_mb = (anonymous_bytes(os.getpid()) or 0) / 1e6
+            self.send(Stage(stage, time.time() - ago, time.process_time() - ago, memory_mb))
 
     @contextmanager
     def marked(self, stage: str) -> Iterator[None]:
@@ -68,8 +69,27 @@ class SupervisorConnection:
             self._seconds[phase] = self._seconds.get(phase, 0.0) + seconds
             self._since += seconds
 
+    @contextmanager
+    def passing_on_warnings(self) -> Iterator[None]:
+        """Have the supervisor show the user what is logged here."""
+        logger, handler = logging.getLogger("nas_runner"), _NoteSender(self)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+
     def seconds(self) -> dict[str, float]:
         now = time.perf_counter()
         self._seconds[self.phase] = self._seconds.get(self.phase, 0.0) + now - self._since
         self._since = now
         return dict(self._seconds)
+
+
+class _NoteSender(logging.Handler):
+    def __init__(self, supervisor: SupervisorConnection) -> None:
+        super().__init__(logging.WARNING)
+        self._supervisor = supervisor
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._supervisor.send(Note(record.getMessage()))

@@ -15,7 +15,7 @@ _LONGEST_TRACEBACK = 20_000
 
 
 class TrialEnded(Exception):
-    """Ends the trial for a reason that the runner itself has found."""
+    """Raised to end the trial for a reason that the runner itself has found."""
 
     def __init__(self, ending: Ending, reason: str) -> None:
         super().__init__(reason)

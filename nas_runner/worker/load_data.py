@@ -1,47 +1,43 @@
 """Run the space's `load_data` once, in a process that is thrown away afterwards."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from types import ModuleType
 
 import keras
 
 from nas_runner.data.container import Data
-from nas_runner.data.prepare import Stream, prepare
+from nas_runner.data.dataset import Stream
+from nas_runner.data.prepare import prepare
+from nas_runner.data.sources import from_load_data
 from nas_runner.errors import UsageError
-from nas_runner.protocol import DataTask, Ending, Finished
-from nas_runner.worker.adapters.importing import Space, import_space
+from nas_runner.protocol import DataTask
+from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.caching import open_split
 from nas_runner.worker.pipelines.datasets import look_at
 from nas_runner.worker.proxy import ProxyTrial
+from nas_runner.worker.user_functions import function_in
 
 
-def load_data(task: DataTask, supervisor: SupervisorConnection) -> Finished:
-    space = import_space(task.space)
-    load = space.function("load_data")
+def load_data(task: DataTask, supervisor: SupervisorConnection) -> None:
+    module = load_space(task.space).module
+    load = function_in(module, "load_data")
     if load is None:
         raise UsageError(f"{task.space.path.name} has no load_data(). Add one, or pass --data FILE.")
     supervisor.enter("data", "load_data")
     keras.utils.set_random_seed(task.options.seed)
-    data = _as_data(load())
-    streams = {
-        name: _as_stream(split, space, name, ProxyTrial(supervisor, 0))
-        for name in ("train", "validation", "test")
-        if callable(split := getattr(data, name))
-    }
-    changes: dict[str, Any] = streams
-    supervisor.mark("conversion")
-    prepare(
-        replace(data, **changes),
-        task.folder,
-        task.options,
-        [],
-        keras.config.floatx(),
+    data, trial = _as_data(load()), ProxyTrial(supervisor, 0)
+    train, validation, test = (
+        _as_stream(split, module, name, trial) if callable(split) else split
+        for name, split in (("train", data.train), ("validation", data.validation), ("test", data.test))
     )
-    return Finished(Ending.COMPLETED)
+    supervisor.mark("conversion")
+    dataset = from_load_data(replace(data, train=train, validation=validation, test=test))
+    prepare(dataset, task.folder, task.options, [], float_type=keras.config.floatx())
 
 
-def _as_data(result: Any) -> Data:
+def _as_data(result: object) -> Data:
     if isinstance(result, Data):
         return result
     if isinstance(result, tuple) and len(result) == 2 and all(isinstance(part, tuple) for part in result):
@@ -54,8 +50,8 @@ def _as_data(result: Any) -> Data:
     return Data(train=result)
 
 
-def _as_stream(function: Any, space: Space, split: str, trial: ProxyTrial) -> Stream:
-    name = next((name for name, value in vars(space.module).items() if value is function), None)
+def _as_stream(function: Callable[..., object], module: ModuleType, split: str, trial: ProxyTrial) -> Stream:
+    name = next((name for name, value in vars(module).items() if value is function), None)
     if name is None:
         raise UsageError(
             f"The {split} split must be a top-level function of the space, not a lambda or an inner "

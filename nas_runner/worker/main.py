@@ -1,15 +1,17 @@
 """The functions that `isolation` calls. TensorFlow is imported inside them, so that it can be timed."""
 
+import gc
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from nas_runner.compat.imports import import_keras
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
 from nas_runner.protocol import (
@@ -32,65 +34,60 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def warm_up(source: SpaceSource | None) -> bool:
-    import_keras()
-    from nas_runner.compat import tf_private
-    from nas_runner.worker import trial  # noqa: F401
-    from nas_runner.worker.adapters import importing
+    """Do the imports that all jobs share, and say whether this process may still be forked."""
+    _import_keras()
+    from nas_runner.compat.tf_runtime import runtime_may_be_started
+    from nas_runner.worker import load_data, trial  # noqa: F401
+    from nas_runner.worker.adapters.registry import load_space
 
     if source is None:
         return True
     with _no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
-        importing.import_space(source)
+        load_space(source)
     with suppress(psutil.Error):
         if psutil.Process().children():
             return False
-    return threading.active_count() == 1 and not tf_private.runtime_is_started()
+    return threading.active_count() == 1 and not runtime_may_be_started()
 
 
 def run(job: Job, channel: Channel) -> Finished:
-    task = job.task
-    supervisor = SupervisorConnection(
-        channel, {"start": max(0.0, time.time() - job.created)}, is_profiled=getattr(task, "profiled", False)
-    )
+    seconds = {"start": max(0.0, time.time() - job.created)}
+    supervisor = SupervisorConnection(channel, seconds, is_profiled=getattr(job.task, "profiled", False))
     try:
         supervisor.enter("import")
-        import_keras()
+        _import_keras()
         supervisor.send(Started())
-        result = _do(task, supervisor)
+        with supervisor.passing_on_warnings():
+            result = _do(job, supervisor)
     except BaseException as error:
-        space = getattr(task, "space", None)
+        space = getattr(job.task, "space", None)
         result = describe_exception(error, supervisor.phase, space.path if space else Path())
     supervisor.mark("process start")
-    return Finished(result.ending, result.reason, result.traceback, result.best, supervisor.seconds())
+    return replace(result, seconds=supervisor.seconds())
 
 
-@contextmanager
-def _no_gpus() -> Iterator[None]:
-    """So that not even a space that starts TensorFlow at import gives the template a CUDA context."""
-    name = "CUDA_VISIBLE_DEVICES"
-    earlier, os.environ[name] = os.environ.get(name), ""
-    yield
-    if os.environ.get(name) == "":  # or the space has chosen for itself
-        del os.environ[name]
-        os.environ.update({} if earlier is None else {name: earlier})
-
-
-def _do(task: object, supervisor: SupervisorConnection) -> Finished:
-    from nas_runner.compat import iterator_closing
+def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
+    from nas_runner.compat.script_searches import SCRIPT_SEARCH
+    from nas_runner.compat.tf_iterators import close_iterators_promptly
+    from nas_runner.compat.tf_runtime import RUNTIME_STATE
     from nas_runner.worker import load_data, runtime, serving, trial
-    from nas_runner.worker.adapters import importing
+    from nas_runner.worker.adapters.registry import load_space
     from nas_runner.worker.pipelines import caching
 
-    iterator_closing.close_iterators_promptly()
+    close_iterators_promptly()
+    task = job.task
     match task:
         case TrialTask():
+            RUNTIME_STATE.is_on()  # for its warning, which the template cannot send
+            runtime.limit_threads(job.slot.threads)
             with caching.using(task.cache, supervisor):
                 return trial.run_trial(task, supervisor)
         case DataTask():
             with caching.using(task.cache, supervisor):
-                return load_data.load_data(task, supervisor)
+                load_data.load_data(task, supervisor)
         case ScriptTask():
-            supervisor.send(importing.import_space(task.space).captured.describe(supervisor))
+            SCRIPT_SEARCH.is_on()  # likewise
+            supervisor.send(load_space(task.space).describe_search())
         case ExportTask():
             serving.export(task, supervisor)
         case PredictTask():
@@ -98,3 +95,25 @@ def _do(task: object, supervisor: SupervisorConnection) -> Finished:
         case GpuTask():
             runtime.require_gpu()
     return Finished(Ending.COMPLETED)
+
+
+def _import_keras() -> None:
+    if "keras" in sys.modules:
+        return
+    gc.disable()  # imports make almost no garbage, but set off many full collections
+    try:
+        import keras  # noqa: F401
+    finally:
+        gc.freeze()  # which also makes each `clear_session` quick
+        gc.enable()
+
+
+@contextmanager
+def _no_gpus() -> Iterator[None]:
+    """Hide the GPUs, so that not even a space that starts TensorFlow at import gives the template a CUDA context."""
+    name = "CUDA_VISIBLE_DEVICES"
+    earlier, os.environ[name] = os.environ.get(name), ""
+    yield
+    if os.environ.get(name) == "":  # or the space has chosen for itself
+        del os.environ[name]
+        os.environ.update({} if earlier is None else {name: earlier})

@@ -2,16 +2,17 @@
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
-from optuna.trial import BaseTrial
+from optuna.distributions import BaseDistribution
+from optuna.trial import BaseTrial, FrozenTrial, TrialState
 
 from nas_runner.protocol import Call, Report
 from nas_runner.worker.connection import SupervisorConnection
 
-_OF_THE_STUDY = (
+_STUDY_ATTRIBUTES = (
     *("study_name", "direction", "directions", "user_attrs", "trials"),
     *("best_params", "best_value", "best_trial", "best_trials"),
 )
@@ -22,29 +23,31 @@ class ProxyTrial(BaseTrial):
         self._supervisor = supervisor
         self._number = number
 
-    def suggest_float(self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False) -> Any:
-        return self._call("suggest_float", name=name, low=low, high=high, step=step, log=log)
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        return float(self._call("suggest_float", name=name, low=low, high=high, step=step, log=log))
 
-    def suggest_int(self, name: str, low: int, high: int, *, step: int = 1, log: bool = False) -> Any:
-        return self._call("suggest_int", name=name, low=low, high=high, step=step, log=log)
+    def suggest_int(self, name: str, low: int, high: int, *, step: int = 1, log: bool = False) -> int:
+        return int(self._call("suggest_int", name=name, low=low, high=high, step=step, log=log))
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        """Any object may be a choice: one that Optuna cannot store, such as a tuple, is stored by name."""
+        """Choose among objects of any kind: one that Optuna cannot store, such as a tuple, is stored by name."""
         choices = list(choices)
-        labels: list[Any] = []
+        labels: list[object] = []
         for choice in choices:
             label = _label(choice)
             labels.append(f"{label} #{len(labels)}" if label is not choice and label in labels else label)
         chosen = self._call("suggest_categorical", name=name, choices=labels)
         return next(choice for choice, label in zip(choices, labels, strict=True) if repr(label) == repr(chosen))
 
-    def suggest_uniform(self, name: str, low: float, high: float) -> Any:
+    def suggest_uniform(self, name: str, low: float, high: float) -> float:
         return self.suggest_float(name, low, high)
 
-    def suggest_loguniform(self, name: str, low: float, high: float) -> Any:
+    def suggest_loguniform(self, name: str, low: float, high: float) -> float:
         return self.suggest_float(name, low, high, log=True)
 
-    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> Any:
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> float:
         return self.suggest_float(name, low, high, step=q)
 
     def report(self, value: float, step: int) -> None:
@@ -55,7 +58,7 @@ class ProxyTrial(BaseTrial):
     def should_prune(self) -> bool:
         return bool(self._call("should_prune"))
 
-    def set_user_attr(self, key: str, value: Any) -> None:
+    def set_user_attr(self, key: str, value: object) -> None:
         self._call("set_user_attr", key=key, value=value)
 
     def set_constraint(self, key: str, value: float) -> None:
@@ -70,15 +73,15 @@ class ProxyTrial(BaseTrial):
         return ProxyStudy(self._supervisor)
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, object]:
         return dict(self._supervisor.ask(Call("params")))
 
     @property
-    def distributions(self) -> dict[str, Any]:
+    def distributions(self) -> dict[str, BaseDistribution]:
         return dict(self._supervisor.ask(Call("distributions")))
 
     @property
-    def user_attrs(self) -> dict[str, Any]:
+    def user_attrs(self) -> dict[str, object]:
         return dict(self._supervisor.ask(Call("user_attrs")))
 
     @property
@@ -90,7 +93,7 @@ class ProxyTrial(BaseTrial):
         started: datetime.datetime | None = self._supervisor.ask(Call("datetime_start"))
         return started
 
-    def _call(self, method: str, /, **arguments: Any) -> Any:
+    def _call(self, method: str, /, **arguments: object) -> Any:
         # Through JSON, since unpickling a user's object would import their code into the supervisor.
         call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
         with self._supervisor.aside("sampler"):
@@ -106,22 +109,25 @@ class ProxyStudy:
     def stop(self) -> None:
         self._supervisor.ask(Call("study.stop", {}))
 
-    def get_trials(self, deepcopy: bool = True, states: Any = None) -> list[Any]:
-        return [trial for trial in self.trials if states is None or trial.state in states]
+    def get_trials(self, deepcopy: bool = True, states: Container[TrialState] | None = None) -> list[FrozenTrial]:
+        trials: list[FrozenTrial] = self._supervisor.ask(Call("study.trials"))
+        return [trial for trial in trials if states is None or trial.state in states]
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _OF_THE_STUDY:
-            raise AttributeError(f"trial.study has no '{name}' under nas-runner. It has: {', '.join(_OF_THE_STUDY)}.")
+    def __getattr__(self, name: str) -> object:
+        if name not in _STUDY_ATTRIBUTES:
+            raise AttributeError(
+                f"trial.study has no '{name}' under nas-runner. It has: {', '.join(_STUDY_ATTRIBUTES)}."
+            )
         return self._supervisor.ask(Call(f"study.{name}"))
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     if hasattr(value, "__array__"):
         return np.asarray(value).tolist()
     raise TypeError(f"Optuna cannot store a {type(value).__name__}. Pass numbers, text, or lists and dicts of them.")
 
 
-def _label(choice: Any) -> Any:
+def _label(choice: object) -> object:
     if choice is None or type(choice) in (bool, int, float, str):
         return choice
     if isinstance(choice, np.generic):

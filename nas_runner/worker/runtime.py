@@ -6,7 +6,6 @@ from contextlib import suppress
 import keras
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import runtime_is_started
 from nas_runner.protocol import Ending
 from nas_runner.worker.exceptions import TrialEnded
 
@@ -14,11 +13,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def limit_threads(threads: int) -> None:
-    """Call before the space is imported, since the runtime fixes its threads when it starts."""
-    if not runtime_is_started():
-        with suppress(RuntimeError):
-            tf.config.threading.set_intra_op_parallelism_threads(threads)
-            tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
+    """Set TensorFlow's threads. Call this before the space is imported, since the runtime fixes them as it starts."""
+    with suppress(RuntimeError):  # it has started
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
 
 
 def start(seed: int) -> None:

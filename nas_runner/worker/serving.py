@@ -1,66 +1,82 @@
-"""Put a study's preprocessing in front of its models, in stock Keras layers; and run a saved model."""
+"""Run a predictor, or assemble it into one model of stock Keras layers."""
 
 import inspect
-import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import layers, ops
 
-from nas_runner.data.manifest import Manifest
-from nas_runner.data.splits import map_leaves, window_rows
-from nas_runner.data.transforms.recipe import Feature, Recipe, input_names
+from nas_runner.data.nested import Nested, map_leaves
+from nas_runner.data.splits import window_rows
+from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.protocol import ExportTask, PredictTask, Progress, SpaceSource
-from nas_runner.worker.adapters.importing import import_space
+from nas_runner.protocol import ExportTask, Predictor, PredictTask, Progress, SpaceSource
+from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
 
 _BATCH = 256
-_UNSEEN = "\N{REPLACEMENT CHARACTER}unseen"
 
 
 def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
     supervisor.enter("saving")
-    manifest = Manifest.from_dict(task.data) if task.data else None
-    members = [_load(path, task.space) for path in task.models]
-    known = getattr(members[0], "inputs", None) or []
-    if manifest is None:
-        x = inputs = [keras.Input(tensor.shape[1:], dtype=tensor.dtype) for tensor in known]
-        x = inputs = inputs if inputs[1:] else inputs[0]
-    elif manifest.recipe and manifest.recipe.changes_inputs:
-        inputs, x = _preprocessing(manifest.recipe)
-    else:
-        dtype = known[0].dtype if len(known) == 1 else None
-        x = inputs = map_leaves(lambda shape: keras.Input(shape, dtype=dtype), manifest.input_shape)
-    for number, member in enumerate(members):
-        member.name = f"model_{number}"
-    outputs = [member(x) for member in members]
-    output = keras.tree.map_structure(lambda *each: layers.Average()(each), *outputs) if outputs[1:] else outputs[0]
-    if manifest and (scale := getattr(manifest.targets, "scale", None)):
-        output = layers.Rescaling(scale, manifest.targets.usual)(output)
-    keras.Model(inputs, output).save(task.output)
+    task.save(_assemble(task.predictor), task.output)
 
 
 def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     supervisor.enter("validation")
-    models = [_load(path, task.space) for path in task.models]
+    models = _load_members(task.predictor)
     x = map_leaves(lambda path: np.load(path, mmap_mode="r"), task.x)
     rows = np.load(task.rows) if task.rows else np.arange(len(keras.tree.flatten(x)[0]))
     outputs = []
     for start in range(0, len(rows), _BATCH):
         chosen = window_rows(rows[start : start + _BATCH], task.window)
-        batch = map_leaves(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
-        outputs.append(np.mean([model.predict_on_batch(batch) for model in models], axis=0))
+        batch = keras.tree.map_structure(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
+        outputs.append(_weighted_mean(task.predictor, [model.predict_on_batch(batch) for model in models]))
         supervisor.send(Progress())
     np.save(task.output, np.concatenate(outputs))
 
 
-def _load(path: Path, space: SpaceSource | None) -> Any:
-    def load(custom: dict[str, Any]) -> Any:
+def _assemble(predictor: Predictor) -> keras.Model:
+    """Put the preprocessing in front of the members, and the target's own units behind their mean."""
+    models, data = _load_members(predictor), predictor.data
+    known = getattr(models[0], "inputs", None) or []
+    inputs: Nested[keras.KerasTensor]
+    if data is None:
+        copies = [keras.Input(tensor.shape[1:], dtype=tensor.dtype) for tensor in known]
+        x = inputs = copies if len(copies) > 1 else copies[0]
+    elif data.recipe and data.recipe.changes_inputs:
+        inputs, x = data.recipe.layers()
+    else:
+        dtype = known[0].dtype if len(known) == 1 else None
+        x = inputs = map_leaves(lambda shape: keras.Input(shape, dtype=dtype), data.input_shape)
+    for number, model in enumerate(models):
+        model.name = f"model_{number}"
+    output = _weighted_mean(predictor, [model(x) for model in models])
+    if data and isinstance(data.targets, Target) and data.targets.scale:
+        output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
+    return keras.Model(inputs, output)
+
+
+def _weighted_mean(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+    """Average the members' outputs. Arrays serve as well as tensors."""
+    total = sum(member.weight for member in predictor.members)
+
+    def mean(*each: keras.KerasTensor) -> keras.KerasTensor:
+        first, *others = (own * (member.weight / total) for own, member in zip(each, predictor.members, strict=True))
+        return sum(others, first)
+
+    return keras.tree.map_structure(mean, *outputs) if len(outputs) > 1 else outputs[0]
+
+
+def _load_members(predictor: Predictor) -> list[keras.Model]:
+    return [_load(member.model, predictor.space) for member in predictor.members]
+
+
+def _load(path: Path, space: SpaceSource | None) -> keras.Model:
+    def load(custom: dict[str, object]) -> keras.Model:
         return keras.saving.load_model(path, custom, compile=False, safe_mode=space is None)
 
     try:
@@ -71,32 +87,5 @@ def _load(path: Path, space: SpaceSource | None) -> Any:
                 f"{path} cannot be loaded safely by stock Keras ({one_line(error)}). A model with Lambda or custom "
                 "layers must be loaded from Python, with its code."
             ) from None
-    names = vars(import_space(space).module)
+    names = vars(load_space(space).module)
     return load({name: value for name, value in names.items() if inspect.isclass(value) or inspect.isfunction(value)})
-
-
-def _preprocessing(recipe: Recipe) -> tuple[Any, Any]:
-    """The inputs for raw data, and what `Recipe.encode` would make of it."""
-    if recipe.mean is not None and recipe.scale is not None:
-        raw = keras.Input(recipe.layout.shape)
-        factors = 1 / np.array(recipe.scale)
-        scaled = layers.Rescaling(factors.tolist())(layers.Rescaling(1.0, (-np.array(recipe.mean)).tolist())(raw))
-        return raw, ops.nan_to_num(scaled)
-    shape, inputs, parts = (recipe.layout.window,) if recipe.layout.window else (), {}, []
-    for feature, name in zip(recipe.features, input_names(recipe.layout).values(), strict=True):
-        inputs[name] = keras.Input(shape, name=name, dtype="float32" if feature.vocabulary is None else "string")
-        parts += _encoded(feature, inputs[name])
-    return inputs, ops.concatenate(parts, axis=-1)
-
-
-def _encoded(feature: Feature, values: Any) -> list[Any]:
-    if feature.vocabulary is not None:
-        index = layers.StringLookup(vocabulary=feature.vocabulary, oov_token=_UNSEEN)(values)
-        return [ops.one_hot(index, len(feature.vocabulary) + 1)[..., 1:]]
-    values = ops.expand_dims(values, -1)
-    filled = ops.nan_to_num(values, nan=feature.fill)
-    parts = [(filled - feature.mean) * (1 / feature.scale)] if feature.scale else []
-    for period in feature.periods:
-        angle = ops.mod(filled, period) * (2 * math.pi / period)
-        parts += [ops.sin(angle), ops.cos(angle)]
-    return parts + [ops.cast(ops.isnan(values), "float32")] * feature.marks_missing

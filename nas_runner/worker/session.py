@@ -1,8 +1,8 @@
 """What every kind of trial does with a model: admit it, train it under watch, and keep it."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 import keras
 
@@ -13,7 +13,7 @@ from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.compiled import build_optimizer
-from nas_runner.worker.fit.feeds import first_inputs
+from nas_runner.worker.fit.feeds import Feed, first_inputs
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.recorder import FitRun, Recorder
 from nas_runner.worker.measure.input_meter import InputMeter
@@ -33,30 +33,28 @@ class Session:
         self.epochs_done = 0
         self._fit_runs = 0
         self._measures: dict[str, float] = {}
-        self._sample: Any = None
+        self._sample: object = None
 
-    def admit(self, model: Any, feed: Any) -> None:
+    def admit(self, model: keras.Model, feed: Feed) -> None:
         """Build the weights, and measure the model. One that is over a limit ends the trial."""
         if not model.built:  # a subclassed model, or one with no `Input`
             model(first_inputs(feed))
         build_optimizer(model)
-        if self._fit_runs and not self.task.space.is_objective:
+        if self._fit_runs and not self.task.space.kind.is_objective:
             return  # another fold of the same model
         self._sample = one_sample(model, feed)
         self.supervisor.send(describe_model(model))
         self._record(size_of(model), architecture_of(model))
-        if "latency_ms" in (*self.task.metrics, *self.task.limits):
+        needed = (*self.task.metrics, *self.task.limits)
+        if "latency_ms" in needed:
             self._record(self._latency(model))
-        if absent := [
-            name for name in MEASURES if name not in self._measures and name in (*self.task.metrics, *self.task.limits)
-        ]:
-            raise TrialEnded(
-                Ending.BAD_INPUT, f"The model's {absent[0]} cannot be measured. Build it from keras.Input."
-            )
+        for name in MEASURES:
+            if name in needed and name not in self._measures:
+                raise TrialEnded(Ending.BAD_INPUT, f"The model's {name} cannot be measured. Build it from keras.Input.")
 
     def train(
         self,
-        model: Any,
+        model: keras.Model,
         trainer: Trainer,
         options: FitOptions,
         pipeline: Source | None,
@@ -65,7 +63,7 @@ class Session:
         initial_epoch: int = 0,
         target_scale: float | None = None,
     ) -> Recorder:
-        """Each call is a run with a checkpoint of its own, and the trial's epochs are numbered on through them."""
+        """Train a model. Each call has a checkpoint of its own, and the trial's epochs are numbered on through them."""
         task, supervisor = self.task, self.supervisor
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
         fit_run = FitRun(objective, path, self.epochs_done - initial_epoch, self._fit_runs == 0, target_scale)
@@ -77,32 +75,32 @@ class Session:
             supervisor.enter("training", "first step")
         meter = InputMeter(model, pipeline, supervisor, self.sensors) if trainer.name == "fit" else None
         recorder = Recorder(task, fit_run, options, supervisor, self.sensors, meter, checkpoint)
-        try:
-            trainer.train(recorder.callbacks(), recorder, first_epoch)
-            if meter and task.profiled and pipeline:
-                meter.report_pace(pipeline.in_batches(options.batch_size))
-        finally:
-            self.epochs_done = max(self.epochs_done, fit_run.offset + recorder.epoch + 1)
-            if meter:
-                meter.remove()
+        with meter.in_place() if meter else nullcontext():
+            try:
+                trainer.train(recorder.callbacks(), recorder, first_epoch)
+            finally:
+                self.epochs_done = max(self.epochs_done, fit_run.offset + recorder.epoch + 1)
+        if meter and task.profiled and pipeline:
+            meter.report_pace(pipeline.in_batches(options.batch_size))
         return recorder
 
-    def finish(self, model: Any | None, ending: Ending, best: Best, reason: str | None = None) -> Finished:
+    def finish(self, model: keras.Model | None, ending: Ending, best: Best, reason: str | None = None) -> Finished:
         self.sensors.read(max(0, self.epochs_done - 1))
         if not ending.has_result:
             return Finished(ending, reason, best=best)
         if model and "latency_ms" not in self._measures and self.sensors.trace_seconds < _DEAR_TRACE_SECONDS:
             self._record(self._latency(model))
         metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
-        if absent := [name for name in self.task.metrics if not math.isfinite(metrics.get(name, math.nan))]:
-            raise TrialEnded(Ending.DIVERGED, f"it has no finite {absent[0]}")
+        for name in self.task.metrics:
+            if not math.isfinite(metrics.get(name, math.nan)):
+                raise TrialEnded(Ending.DIVERGED, f"it has no finite {name}")
         best = replace(best, metrics=metrics, value=metrics[self.task.metrics[0]] if self.task.metrics else best.value)
         self.supervisor.enter("saving")
         if model and self.supervisor.ask(WorthKeeping(best)):
             reason = self._save(model)
         return Finished(ending, reason, best=best)
 
-    def _latency(self, model: Any) -> dict[str, float]:
+    def _latency(self, model: keras.Model) -> dict[str, float]:
         with self.supervisor.aside("telemetry"):
             try:
                 return {"latency_ms": latency_ms(model, self._sample, self.task.probe_seconds)}
@@ -121,8 +119,8 @@ class Session:
                     Ending.INFEASIBLE, f"its {name}, {measures[name]:,.6g}, is over the limit of {most:,.6g}"
                 )
 
-    def _save(self, model: Any) -> str | None:
-        """Returns the problem if there was one: the score still stands."""
+    def _save(self, model: keras.Model) -> str | None:
+        """Save the model, or return why that failed: its score still stands."""
         try:
             with atomic_write(self.task.model) as draft:
                 model.save(draft)
@@ -133,7 +131,7 @@ class Session:
         return None
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object) -> None:
     if not isinstance(model, keras.Model):
         raise TypeError(f"build() must return a keras.Model, but returned {model!r}.")
     if not model.compiled:

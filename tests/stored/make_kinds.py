@@ -18,7 +18,7 @@ import numpy as np
 import optuna
 
 import nas_runner
-from nas_runner.store.tables import FORMAT_VERSION
+from nas_runner.store.migrations import FORMAT_VERSION
 
 COMMON = """\
 import os

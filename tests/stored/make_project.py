@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import nas_runner
-from nas_runner.store.tables import FORMAT_VERSION
+from nas_runner.store.migrations import FORMAT_VERSION
 
 SPACE = """\
 import os

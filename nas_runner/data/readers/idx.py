@@ -9,17 +9,38 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.dataset import Samples
-from nas_runner.data.splits import Array
+from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.base import Reader, dataset_of_arrays
 from nas_runner.errors import UsageError
+from nas_runner.options.table import DataOptions
 
 _NAME = re.compile(r"(.*)(images|labels)[-._]idx\d[-._]\w+?(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MOST_BYTES = 4 * 10**9
+_TRAIN, _TEST = "train", "t10k|test"
 
 
-def idx_files(path: Path, split: str = "train") -> tuple[Path, Path | None] | None:
-    """The images and labels that go with a file of either, or the one set in a folder whose name has `split`."""
+class Idx(Reader):
+    name = "IDX"
+
+    def knows_name(self, path: Path) -> bool:
+        return self.recognises(path, None)
+
+    def recognises(self, path: Path, like: Layout | None) -> bool:
+        return _files(path, _TEST if like else _TRAIN) is not None
+
+    def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
+        sources = [file for file in _files(path, _TRAIN) or () if file]
+        splits = {"train": _samples(path, _TRAIN, notes, labelled=True)}
+        return dataset_of_arrays("images", splits, "classification", sources)
+
+    def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
+        return _samples(path, _TEST, notes, labelled=labelled)
+
+
+def _files(path: Path, split: str) -> tuple[Path, Path | None] | None:
+    """Find the images and labels that go with a file of either, or the one set in a folder whose name has `split`."""
     if path.is_dir():
         found = [f for f in sorted(path.iterdir()) if _NAME.fullmatch(f.name) and re.search(split, f.name.lower())]
         if len({_stem(file) for file in found}) != 1:
@@ -29,8 +50,8 @@ def idx_files(path: Path, split: str = "train") -> tuple[Path, Path | None] | No
     return (images, _partner(images, "labels")) if images else None
 
 
-def read_idx(path: Path, split: str, notes: list[str], *, labelled: bool = True) -> Samples:
-    images, labels = idx_files(path, split) or (path, None)
+def _samples(path: Path, split: str, notes: list[str], *, labelled: bool) -> Samples:
+    images, labels = _files(path, split) or (path, None)
     if labelled and labels is None:
         raise UsageError(f"{images} has no file of labels beside it. It should have 'labels' in its name for 'images'.")
     notes.append(f"Reading {images.name}.")
@@ -56,7 +77,8 @@ def _read(path: Path) -> Array:
             if zeros or code not in _TYPES or not rank:
                 raise UsageError(f"{path} is not an IDX file. Download it again.")
             shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(_TYPES[code])
-            if (size := math.prod(shape) * dtype.itemsize) > _MOST_BYTES:
+            size = math.prod(shape) * dtype.itemsize
+            if size > _MOST_BYTES:
                 raise UsageError(
                     f"{path} says that it holds more than {_MOST_BYTES // 10**9} GB. Convert it to .npy files."
                 )

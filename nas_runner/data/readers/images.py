@@ -5,14 +5,32 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from nas_runner.data.dataset import Samples
-from nas_runner.data.splits import Array
+from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.base import Reader, dataset_of_arrays
 from nas_runner.errors import UsageError
+from nas_runner.options.table import DataOptions
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 LONGEST_SIDE = 64
 MOST_VALUES = 2 * 10**9
 _FILES_LOOKED_AT = 200
+
+
+class Images(Reader):
+    name = "a folder of images"
+
+    def knows_name(self, path: Path) -> bool:
+        return path.is_dir()
+
+    def recognises(self, path: Path, like: Layout | None) -> bool:
+        return path.is_dir() or (like is not None and path.suffix.lower() in SUFFIXES)
+
+    def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
+        return dataset_of_arrays("images", {"train": _samples(path, None, notes, labelled=True)}, "classification")
+
+    def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
+        return _samples(path, layout.shape, notes, labelled=labelled)
 
 
 def image_files(path: Path) -> list[Path]:
@@ -21,7 +39,7 @@ def image_files(path: Path) -> list[Path]:
     return [file for file in shown if file.suffix.lower() in SUFFIXES and file.is_file()]
 
 
-def read_images(path: Path, shape: tuple[int, ...] | None, notes: list[str], *, labelled: bool) -> Samples:
+def _samples(path: Path, shape: tuple[int, ...] | None, notes: list[str], *, labelled: bool) -> Samples:
     files = image_files(path)
     if not files:
         raise UsageError(f"{path} holds no images ({', '.join(SUFFIXES)}) and no IDX files. Give a data file instead.")

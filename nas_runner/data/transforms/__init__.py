@@ -1,1 +1,5 @@
-"""Turn raw inputs into the numbers that a model is given."""
+"""Turn raw inputs into the numbers that a model is given.
+
+Each transform is fitted on the training rows, and has two forms. `encode` is in NumPy, for the trials' arrays.
+`layers` is in stock Keras, for the exported model, and imports Keras only when a worker calls it.
+"""

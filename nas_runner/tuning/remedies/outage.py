@@ -15,7 +15,7 @@ _log = logging.getLogger("nas_runner")
 
 
 def is_passing(error: BaseException | None) -> bool:
-    """A lost lease or connection, as against a fault that would come again."""
+    """Say whether an error is a lost lease or connection, and not a fault that would come again."""
     for cause in causes(error):
         if isinstance(cause, LeaseLost) or getattr(cause, "connection_invalidated", False):
             return True

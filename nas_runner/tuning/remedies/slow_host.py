@@ -1,4 +1,4 @@
-"""What `--on-slow-host` does about a slow machine: only warn, hold new trials back, or stop."""
+"""Do what `--on-slow-host` says about a slow machine: only warn, hold new trials back, or stop."""
 
 import logging
 import time
@@ -47,7 +47,7 @@ class SlowHost:
             self._probe_at = time.monotonic() + self._pause
 
     def _look_again(self, newest_trial: int) -> None:
-        probes = [run_probe(_PROBE_SECONDS, core) for core in self._cores or [None]]  # type: ignore[list-item]
+        probes = [run_probe(_PROBE_SECONDS, core) for core in self._cores] or [run_probe(_PROBE_SECONDS, None)]
         usual = self._monitor.host_baseline() or float("inf")
         self._pause = min(1.5 * self._pause, _LONGEST_PAUSE_SECONDS)
         if any(p.seconds > _STRETCHED * p.cpu_seconds or p.round_seconds > NOISE * usual for p in probes):

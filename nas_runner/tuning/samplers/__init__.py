@@ -1,1 +1,4 @@
-"""The samplers that `--sampler` chooses from, one a file."""
+"""The samplers that `--sampler` chooses from.
+
+To add one, write a file here that is named for it and defines `SAMPLER`, and list its name in `options/table.py`.
+"""

@@ -6,7 +6,6 @@ and can tell that it is exhausted only inside `Study.optimize`.
 
 import random
 from collections.abc import Sequence
-from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -14,6 +13,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from nas_runner.errors import UsageError
+from nas_runner.tuning.samplers.kind import SamplerKind
 from nas_runner.utils.seeds import derive_seed
 
 _MOST_VALUES = 100_000
@@ -28,12 +28,12 @@ class BruteForceSampler(BaseSampler):
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         return {}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
+    ) -> object:
         others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
         on_this_path = [t for t in others if trial.params.items() <= t.params.items()]
         values = _values(param_name, param_distribution)
@@ -47,7 +47,7 @@ def is_exhausted(trials: Sequence[FrozenTrial]) -> bool:
 
 
 def _has_untried(trials: Sequence[FrozenTrial], settled: set[str]) -> bool:
-    """Whether any combination is left, given the trials that agree on the `settled` parameters."""
+    """Say whether any combination is left, given the trials that agree on the `settled` parameters."""
     if not trials:
         return True
     following = (
@@ -59,11 +59,11 @@ def _has_untried(trials: Sequence[FrozenTrial], settled: set[str]) -> bool:
     return any(_has_untried(_with(trials, name, value), settled | {name}) for value in _values(name, distribution))
 
 
-def _with(trials: Sequence[FrozenTrial], name: str, value: Any) -> list[FrozenTrial]:
+def _with(trials: Sequence[FrozenTrial], name: str, value: object) -> list[FrozenTrial]:
     return [trial for trial in trials if name in trial.params and trial.params[name] == value]
 
 
-def _values(name: str, distribution: BaseDistribution) -> list[Any]:
+def _values(name: str, distribution: BaseDistribution) -> list[object]:
     if isinstance(distribution, CategoricalDistribution):
         return list(distribution.choices)
     assert isinstance(distribution, IntDistribution | FloatDistribution)
@@ -76,3 +76,6 @@ def _values(name: str, distribution: BaseDistribution) -> list[Any]:
             "Give it a step or a list of choices, or use another sampler."
         )
     return [round(low + index * step, 15) for index in range(round((high - low) / step) + 1)]
+
+
+SAMPLER = SamplerKind(lambda seed, _: BruteForceSampler(seed), is_exhausted, one_at_a_time=True)

@@ -1,45 +1,14 @@
-"""Samplers that keep no state, so that a resumed study goes on as an unbroken one would."""
+"""Keep a sampler from having random state, so that a resumed study goes on as an unbroken one would."""
 
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler, QMCSampler, RandomSampler, TPESampler
-from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
 
-from nas_runner.compat.optuna_studies import study_view
-from nas_runner.tuning.samplers.brute_force import BruteForceSampler
+from nas_runner.tuning.samplers.kind import StudyView
 from nas_runner.utils.seeds import derive_seed
-
-
-def make_sampler(
-    name: str, seed: int, failed: Container[int], direction: StudyDirection, own: BaseSampler | None = None
-) -> BaseSampler:
-    """`failed` holds, now and later, the trials that their parameters made fail. `direction` is that of reports."""
-
-    def view(study: optuna.Study) -> optuna.Study:
-        return study_view(study, failed, direction) if failed or study.directions[1:] else study
-
-    if own is not None:
-        return PerTrialSeededSampler(lambda _: own, seed, view) if type(own) is TPESampler else own
-    if name == "brute-force":
-        return BruteForceSampler(seed)
-    if name == "qmc":
-        # One scrambling for the whole study; Optuna stores how far along the sequence it is.
-        return PerTrialSeededSampler(
-            lambda own_seed: QMCSampler(
-                scramble=True,
-                seed=derive_seed(seed),
-                independent_sampler=RandomSampler(own_seed),
-                warn_independent_sampling=False,
-            ),
-            seed,
-        )
-    if name == "random":
-        return PerTrialSeededSampler(RandomSampler, seed)
-    return PerTrialSeededSampler(lambda own_seed: TPESampler(seed=own_seed), seed, view)
 
 
 class PerTrialSeededSampler(BaseSampler):
@@ -49,22 +18,30 @@ class PerTrialSeededSampler(BaseSampler):
         self,
         make: Callable[[int], BaseSampler],
         seed: int,
-        view: Callable[[optuna.Study], optuna.Study] = lambda study: study,
+        view: StudyView = lambda study: study,
     ) -> None:
         self._make, self._seed, self._view = make, seed, view
-        self._space_finder = make(0)  # kept, since it reads only the trials that are new to it
+        self._kept = make(0)  # for the hooks, and for finding the space, in which it reads only new trials
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        return self._space_finder.infer_relative_search_space(self._view(study), trial)
+        return self._kept.infer_relative_search_space(self._view(study), trial)
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         sampler = self._make(derive_seed(self._seed, "sampler", trial.number))
         return sampler.sample_relative(self._view(study), trial, search_space)
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
+    ) -> object:
         sampler = self._make(derive_seed(self._seed, "sampler", trial.number, param_name))
         return sampler.sample_independent(self._view(study), trial, param_name, param_distribution)
+
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        self._kept.before_trial(study, trial)
+
+    def after_trial(
+        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        self._kept.after_trial(study, trial, state, values)

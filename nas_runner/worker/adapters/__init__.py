@@ -1,1 +1,1 @@
-"""Run scripts that were written for Optuna or KerasTuner, unedited."""
+"""One adapter for each kind of space: how it is imported, and how one of its trials is run."""

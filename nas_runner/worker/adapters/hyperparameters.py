@@ -1,17 +1,22 @@
-"""KerasTuner's `HyperParameters`, drawn from an Optuna trial."""
+"""Offer KerasTuner's `HyperParameters`, with the values drawn from an Optuna trial."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from optuna.trial import BaseTrial
+
 from nas_runner.errors import UsageError
+
+Value = Any  # KerasTuner has no types, and its definitions and their values may be anything
 
 
 class Hyperparameters:
-    def __init__(self, trial: Any, given: Sequence[Any] = (), tune_new_entries: bool = True) -> None:
-        """`given` are the tuner's own definitions, which take the place of the model's."""
-        self.values: dict[str, Any] = {}
+    """Stands in for `hp`. `given` are the tuner's own definitions, which take the place of the model's."""
+
+    def __init__(self, trial: BaseTrial, given: Sequence[Value] = (), tune_new_entries: bool = True) -> None:
+        self.values: dict[str, Value] = {}
         self._trial, self._tune_new_entries = trial, tune_new_entries
         self._given = {definition.name: definition for definition in given}
         self._scopes: list[str] = []
@@ -27,9 +32,9 @@ class Hyperparameters:
         sampling: str | None = "linear",
         default: int | None = None,
         parent_name: str | None = None,
-        parent_values: Any = None,
-    ) -> Any:
-        def draw(full: str) -> Any:
+        parent_values: object = None,
+    ) -> Value:
+        def draw(full: str) -> Value:
             return self._number(full, int(min_value), int(max_value), step, sampling, whole=True)
 
         return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
@@ -43,9 +48,9 @@ class Hyperparameters:
         sampling: str | None = "linear",
         default: float | None = None,
         parent_name: str | None = None,
-        parent_values: Any = None,
-    ) -> Any:
-        def draw(full: str) -> Any:
+        parent_values: object = None,
+    ) -> Value:
+        def draw(full: str) -> Value:
             return self._number(full, min_value, max_value, step, sampling, whole=False)
 
         return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
@@ -53,21 +58,21 @@ class Hyperparameters:
     def Choice(
         self,
         name: str,
-        values: Sequence[Any],
+        values: Sequence[Value],
         ordered: bool | None = None,
-        default: Any = None,
+        default: Value = None,
         parent_name: str | None = None,
-        parent_values: Any = None,
-    ) -> Any:
+        parent_values: object = None,
+    ) -> Value:
         first = values[0] if default is None else default
         return self._value(name, lambda full: self._choice(full, values), first, parent_name, parent_values)
 
     def Boolean(
-        self, name: str, default: bool = False, parent_name: str | None = None, parent_values: Any = None
-    ) -> Any:
+        self, name: str, default: bool = False, parent_name: str | None = None, parent_values: object = None
+    ) -> Value:
         return self.Choice(name, [False, True], None, default, parent_name, parent_values)
 
-    def Fixed(self, name: str, value: Any, parent_name: str | None = None, parent_values: Any = None) -> Any:
+    def Fixed(self, name: str, value: Value, parent_name: str | None = None, parent_values: object = None) -> Value:
         return self.Choice(name, [value], None, None, parent_name, parent_values)
 
     @contextmanager
@@ -79,7 +84,7 @@ class Hyperparameters:
             self._scopes.pop()
 
     @contextmanager
-    def conditional_scope(self, parent_name: str, parent_values: Any) -> Iterator[None]:
+    def conditional_scope(self, parent_name: str, parent_values: object) -> Iterator[None]:
         parent, earlier = self._full(parent_name), self._active
         if parent not in (*self.values, *self._inactive):
             raise ValueError(f"The hyperparameter '{parent}' is not defined, so it cannot be a parent.")
@@ -90,7 +95,7 @@ class Hyperparameters:
         finally:
             self._active = earlier
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str) -> Value:
         full = self._full(name)
         if full not in self.values and full in self._given:
             return self._value(name, lambda _: None, None, None, None)
@@ -106,7 +111,7 @@ class Hyperparameters:
     def is_active(self, name: str) -> bool:
         return name in self.values
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_"):
             raise AttributeError(name)
         raise UsageError(
@@ -117,7 +122,9 @@ class Hyperparameters:
     def _full(self, name: str) -> str:
         return "/".join([*self._scopes, str(name)])
 
-    def _value(self, name: str, draw: Callable[[str], Any], default: Any, parent: str | None, wanted: Any) -> Any:
+    def _value(
+        self, name: str, draw: Callable[[str], Value], default: Value, parent: str | None, wanted: object
+    ) -> Value:
         full = self._full(name)
         with self.conditional_scope(parent, wanted) if parent else nullcontext():
             if not self._active:
@@ -125,14 +132,15 @@ class Hyperparameters:
                 return None
         if full in self.values:
             return self.values[full]
-        if (given := self._given.get(full)) is not None:
+        given = self._given.get(full)
+        if given is not None:
             config = {key: value for key, value in given.get_config().items() if key != "conditions"}
             self.values[full] = getattr(Hyperparameters(self._trial), type(given).__name__)(**config)
         else:
             self.values[full] = draw(full) if self._tune_new_entries else default
         return self.values[full]
 
-    def _choice(self, name: str, values: Sequence[Any]) -> Any:
+    def _choice(self, name: str, values: Sequence[Value]) -> Value:
         try:
             return self._trial.suggest_categorical(name, list(values))
         except ValueError as error:
@@ -140,8 +148,8 @@ class Hyperparameters:
                 f"'{name}' is not supported ({error}): a name must keep its choices. Rename one."
             ) from None
 
-    def _number(self, name: str, low: Any, high: Any, step: Any, sampling: str | None, *, whole: bool) -> Any:
-        suggest = self._trial.suggest_int if whole else self._trial.suggest_float
+    def _number(self, name: str, low: Value, high: Value, step: Value, sampling: str | None, *, whole: bool) -> Value:
+        suggest: Callable[..., float] = self._trial.suggest_int if whole else self._trial.suggest_float
         if sampling in (None, "linear"):
             if step is None:
                 return suggest(name, low, high)

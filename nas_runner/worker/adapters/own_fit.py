@@ -1,17 +1,19 @@
 """Stand in for `Model.fit` while a script's trial runs: time it, checkpoint it, and compile it where that serves."""
 
-import functools
 import inspect
 import math
 import zlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
-from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.data.splits import Split, checked_split, leaves
+from nas_runner.compat.keras_hooks import KERAS_FIT, replaced_fit
+from nas_runner.compat.script_searches import Arguments
+from nas_runner.data.nested import Array
+from nas_runner.data.splits import Split, checked_split
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Objective
 from nas_runner.utils.seeds import derive_seed
@@ -25,25 +27,22 @@ from nas_runner.worker.fit.recorder import Recorder
 from nas_runner.worker.pipelines.sources import Source
 from nas_runner.worker.session import Session
 
-_KERAS_FIT = keras.Model.fit
-
 
 class OwnFit:
-    """`model` and `recorder` are those of the last call."""
+    """Takes a script's calls of `fit`. `model` and `recorder` are those of the last one."""
 
     def __init__(self, session: Session, objective: Objective | None) -> None:
-        self.model: Any = None
+        self.model: keras.Model | None = None
         self.recorder: Recorder | None = None
         self._session, self._objective = session, objective
-        self._compiled: tuple[Any, CompiledTrainer] | None = None
+        self._compiled: tuple[object, CompiledTrainer] | None = None
         self._fitting = False
 
-    def __enter__(self) -> Self:
-        @functools.wraps(_KERAS_FIT)
-        def fit(model: Any, *positional: Any, **keywords: Any) -> Any:
+    def in_place_of_keras(self) -> AbstractContextManager[object]:
+        def fit(model: keras.Model, *positional: object, **keywords: object) -> object:
             if self._fitting or not model.compiled:
-                return _KERAS_FIT(model, *positional, **keywords)
-            bound = inspect.signature(_KERAS_FIT).bind(model, *positional, **keywords)
+                return KERAS_FIT(model, *positional, **keywords)
+            bound = inspect.signature(KERAS_FIT).bind(model, *positional, **keywords)
             self._fitting = True
             try:
                 return self._fit(model, dict(list(bound.arguments.items())[1:]))
@@ -51,16 +50,12 @@ class OwnFit:
                 self._fitting = False
                 self._session.supervisor.enter("build")  # the script's own work
 
-        keras.Model.fit = fit
-        return self
+        return replaced_fit(fit)
 
-    def __exit__(self, *_: object) -> None:
-        del keras.Model.fit
-
-    def _fit(self, model: Any, arguments: dict[str, Any]) -> Any:
+    def _fit(self, model: keras.Model, arguments: Arguments) -> keras.callbacks.History:
         session, task, x = self._session, self._session.task, arguments.get("x")
         given = {"epochs": 1} | {f.name: arguments[f.name] for f in fields(FitOptions) if f.name in arguments}
-        options = checked_options(given, task.epochs, epochs_are_default=task.epochs_are_default)
+        options = checked_options(given, task.epochs, task.epochs_are_default)
         session.supervisor.enter("data", "open data")
         feeds = _array_feeds(arguments, options, derive_seed(task.seed, session.epochs_done))
         if model is not self.model and (feeds or model.built or isinstance(x, tf.data.Dataset)):
@@ -74,7 +69,7 @@ class OwnFit:
         self.recorder = session.train(model, trainer, options, pipeline, self._objective, initial_epoch=first)
         return model.history
 
-    def _compile(self, model: Any, feeds: Feeds, options: FitOptions) -> CompiledTrainer | str:
+    def _compile(self, model: keras.Model, feeds: Feeds, options: FitOptions) -> CompiledTrainer | str:
         key = [_identity(feed) for feed in (feeds.train, feeds.validation) if feed]
         if model is self.model:
             if self._compiled and self._compiled[0] == key:
@@ -87,31 +82,29 @@ class OwnFit:
 
 @dataclass
 class _KerasFit:
-    model: Any
-    arguments: dict[str, Any]
+    model: keras.Model
+    arguments: Arguments
     options: FitOptions
     reason: str | None
     name: str = "fit"
 
-    def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None:
+    def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
         ours = {"callbacks": [StepTimer(observer, None), *callbacks], "initial_epoch": first_epoch, "verbose": 0}
-        _KERAS_FIT(self.model, **self.arguments | ours | {"epochs": self.options.epochs})
+        KERAS_FIT(self.model, **self.arguments | ours | {"epochs": self.options.epochs})
 
 
-def _array_feeds(arguments: dict[str, Any], options: FitOptions, seed: int) -> Feeds | None:
-    """None if these arguments mean more to Keras than a pass over arrays."""
+def _array_feeds(arguments: Arguments, options: FitOptions, seed: int) -> Feeds | None:
+    """Make feeds of the arguments of `fit`, or give None if they mean more to Keras than a pass over arrays."""
     train = _split((arguments.get("x"), arguments.get("y"), arguments.get("sample_weight")))
-    given = arguments.get("validation_data")
+    given, share = arguments.get("validation_data"), arguments.get("validation_split")
     validation = None if given is None else _split(given)
-    if (
-        train is None
-        or (given is not None and validation is None)
-        or options.steps_per_epoch
-        or options.validation_steps
-    ):
+    if train is None or (given is not None and validation is None):
         return None
-    if given is None and (share := arguments.get("validation_split")):
-        if not 0 < (edge := math.floor(train.rows * (1 - share))) < train.rows:
+    if options.steps_per_epoch or options.validation_steps:
+        return None
+    if given is None and share:
+        edge = math.floor(train.rows * (1 - share))
+        if not 0 < edge < train.rows:
             return None
         train, validation = train.map(lambda array: array[:edge]), train.map(lambda array: array[edge:])
     try:
@@ -124,7 +117,7 @@ def _array_feeds(arguments: dict[str, Any], options: FitOptions, seed: int) -> F
     )
 
 
-def _split(given: Any) -> Split | None:
+def _split(given: object) -> Split[Array] | None:
     if not isinstance(given, tuple | list):
         return None
     parts = keras.tree.flatten(given)
@@ -134,17 +127,18 @@ def _split(given: Any) -> Split | None:
         split = checked_split(keras.tree.map_structure(_as_array, list(given)), "train")
     except UsageError:
         return None
-    return split if all(array.dtype.kind in "biuf" for part in split for array in leaves(part)) else None
+    return split if all(array.dtype.kind in "biuf" for array in split.leaves) else None
 
 
-def _as_array(part: Any) -> Any:
-    """Keras gives a pandas Series an axis of its own."""
+def _as_array(part: object) -> Array | None:
+    """Make an array as Keras does, which gives a pandas Series an axis of its own."""
     if part is None:
         return None
-    return np.asarray(part).reshape(len(part), -1) if hasattr(part, "iloc") else np.asarray(part)
+    array = np.asarray(part)
+    return array.reshape(len(array), -1) if hasattr(part, "iloc") else array
 
 
-def _identity(feed: ArrayFeed) -> Any:
-    """A script may shuffle or change its arrays in place between two calls."""
-    arrays = [array for part in feed.split for array in leaves(part)]
-    return feed.batch_size, feed.seed is None, [(a.shape, zlib.crc32(np.ascontiguousarray(a).data)) for a in arrays]
+def _identity(feed: ArrayFeed) -> object:
+    """Sum up a feed's content, since a script may change its arrays in place between two calls."""
+    contents = [(array.shape, zlib.crc32(np.ascontiguousarray(array).data)) for array in feed.split.leaves]
+    return feed.batch_size, feed.seed is None, contents

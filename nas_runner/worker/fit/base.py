@@ -2,12 +2,16 @@
 
 from typing import Any, Protocol
 
-from nas_runner.data.splits import Array
+import keras
+
+from nas_runner.data.nested import Array
+
+Logs = dict[str, Any]  # as Keras hands them to callbacks
 
 
 class StepObserver(Protocol):
-    def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
-        """Training steps were taken. May raise to end the trial."""
+    def on_steps(self, seconds: Array, logs: Logs) -> None:
+        """Note that training steps were taken. May raise to end the trial."""
 
     def on_validation_steps(self) -> None: ...
 
@@ -16,4 +20,4 @@ class Trainer(Protocol):
     name: str
     reason: str | None
 
-    def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None: ...
+    def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None: ...

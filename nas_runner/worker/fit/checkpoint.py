@@ -1,17 +1,17 @@
-"""All that an interrupted trial needs to go on, as one `.npz` file with no pickles."""
+"""Keep all that an interrupted trial needs to go on, as one `.npz` file with no pickles."""
 
 import json
 import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
+import keras
 import numpy as np
 
-from nas_runner.compat.tf_private import random_seed_variables
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.protocol import Best
 from nas_runner.utils.files import atomic_write
+from nas_runner.utils.stored import Document, from_stored
 
 # Keras flips this attribute's sign at first use, so a restored one would be flipped twice.
 _NOT_STATE = {"min_delta", "params"}
@@ -24,13 +24,13 @@ class Checkpoint:
     best: Best | None
     best_weights: list[Array]
     variables: list[Array]
-    callbacks: list[tuple[str, dict[str, Any]]]
+    callbacks: list[tuple[str, Document]]
 
     @classmethod
     def capture(
         cls,
-        model: Any,
-        callbacks: list[Any],
+        model: keras.Model,
+        callbacks: list[keras.callbacks.Callback],
         next_epoch: int,
         steps: int,
         best: Best | None,
@@ -41,12 +41,13 @@ class Checkpoint:
         return cls(next_epoch, steps, best, best_weights, variables, states)
 
     def write(self, path: Path) -> None:
-        arrays: dict[str, Any] = {}
+        arrays: Document = {}
 
-        def set_aside(value: Any) -> Any:
+        def set_aside(value: object) -> Document:
             if isinstance(value, Best):
                 return asdict(value)
-            arrays[name := str(len(arrays))] = value
+            name = str(len(arrays))
+            arrays[name] = value
             return {"$array": name}
 
         document = json.dumps(vars(self), default=set_aside)
@@ -54,8 +55,8 @@ class Checkpoint:
             np.savez(draft, document=np.frombuffer(document.encode(), np.uint8), **arrays)
 
     @classmethod
-    def read(cls, path: Path, model: Any) -> "Checkpoint | None":
-        """The checkpoint, unless it is missing, damaged or of another model."""
+    def read(cls, path: Path, model: keras.Model) -> "Checkpoint | None":
+        """Read a checkpoint, unless it is missing, damaged or of another model."""
         if not path.exists():
             return None
         try:
@@ -64,7 +65,7 @@ class Checkpoint:
                     archive["document"].tobytes(),
                     object_hook=lambda entry: archive[entry["$array"]][()] if "$array" in entry else entry,
                 )
-            checkpoint = cls(**fields | {"best": fields["best"] and Best(**fields["best"])})
+            checkpoint = cls(**fields | {"best": fields["best"] and from_stored(Best, fields["best"])})
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             print(f"The checkpoint cannot be read ({error}), so the trial starts again.")
             return None
@@ -73,25 +74,41 @@ class Checkpoint:
             return None
         return checkpoint
 
-    def restore(self, model: Any, callbacks: list[Any]) -> None:
-        """Call after the callbacks' `on_train_begin`, in which they reset themselves."""
-        for variable, value in zip(state_variables(model), self.variables, strict=True):
+    def restore(self, model: keras.Model, callbacks: list[keras.callbacks.Callback]) -> None:
+        """Put the state back. Call this after the callbacks' `on_train_begin`, in which they reset themselves."""
+        for variable, value in zip(state_variables(model), self._in_todays_order(model), strict=True):
             variable.assign(value)
         for callback, (kind, state) in zip(callbacks, self.callbacks, strict=False):
             if kind == type(callback).__name__:
                 vars(callback).update(state)
 
+    def _in_todays_order(self, model: keras.Model) -> list[Array]:
+        """Match random states by their seeds, since format 1 listed them in another order."""
+        seeds = [int(state.numpy()[0]) for state in _random_states(model)]
+        places = slice(len(model.weights), len(model.weights) + len(seeds))
+        by_seed = {int(state[0]): state for state in self.variables[places]}
+        values = list(self.variables)
+        if sorted(by_seed) == sorted(seeds):
+            values[places] = [by_seed[seed] for seed in seeds]
+        return values
 
-def state_variables(model: Any) -> list[Any]:
-    return [*model.weights, *random_seed_variables(model), *getattr(model.optimizer, "variables", [])]
+
+def state_variables(model: keras.Model) -> list[keras.Variable]:
+    """List all that training changes. Checkpoints are matched to this by position, so the order must stay."""
+    return [*model.weights, *_random_states(model), *getattr(model.optimizer, "variables", [])]
 
 
-def _plain_attributes(callback: Any) -> dict[str, Any]:
+def _random_states(model: keras.Model) -> list[keras.Variable]:
+    weights = set(map(id, model.weights))
+    return [variable for variable in model.variables if id(variable) not in weights]
+
+
+def _plain_attributes(callback: keras.callbacks.Callback) -> Document:
     attributes = vars(callback).items()
     return {name: value for name, value in attributes if name[0] != "_" and name not in _NOT_STATE and _is_plain(value)}
 
 
-def _is_plain(value: Any, depth: int = 4) -> bool:
+def _is_plain(value: object, depth: int = 4) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biuf"
     if type(value) is list:

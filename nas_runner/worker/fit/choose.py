@@ -1,7 +1,6 @@
 """Choose between two ways to train that compute the same: compiled epochs, and `Model.fit` for all else."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import keras
 import tensorflow as tf
@@ -19,14 +18,16 @@ _FIT_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
 
 
 def choose_trainer(
-    model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
+    model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
 ) -> Trainer:
     found = try_compiling(model, feeds, options, mark)
     return FitTrainer(model, feeds, options, found) if isinstance(found, str) else found
 
 
-def try_compiling(model: Any, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]) -> CompiledTrainer | str:
-    """The trainer, or the reason why there can be none. `mark` is told when tracing and compiling begin."""
+def try_compiling(
+    model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]
+) -> CompiledTrainer | str:
+    """Give the compiled trainer, or why there can be none. `mark` is told when tracing and compiling begin."""
     try:
         return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark)
     except CannotCompile as error:
@@ -35,7 +36,7 @@ def try_compiling(model: Any, feeds: Feeds, options: FitOptions, mark: Callable[
         return f"the step could not be traced in a loop ({one_line(error)})"
 
 
-def obstacle(model: Any, feeds: Feeds, options: FitOptions) -> str | None:
+def obstacle(model: keras.Model, feeds: Feeds, options: FitOptions) -> str | None:
     if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
         return "the data is a pipeline, not arrays"
     if model.run_eagerly or tf.config.functions_run_eagerly():
@@ -45,19 +46,20 @@ def obstacle(model: Any, feeds: Feeds, options: FitOptions) -> str | None:
     if overridden := _overridden(model, keras.Model, _FIT_METHODS):
         return f"the model has its own {overridden}()"
     for callback in options.callbacks:
-        if (hook := _overridden(callback, keras.callbacks.Callback, _BATCH_HOOKS)) and not _needs_no_batches(callback):
+        hook = _overridden(callback, keras.callbacks.Callback, _BATCH_HOOKS)
+        if hook and not _needs_no_batches(callback):
             return f"the callback {type(callback).__name__} has {hook}()"
     return None
 
 
-def _overridden(instance: Any, base: type, names: Any) -> str | None:
+def _overridden(instance: object, base: type, names: Iterable[str]) -> str | None:
     changed = (
         name for name in names if name in vars(instance) or getattr(type(instance), name) is not getattr(base, name)
     )
     return next(changed, None)
 
 
-def _needs_no_batches(callback: Any) -> bool:
-    """Keras's own callbacks that have a batch hook, but leave it idle or do what the loop does anyway."""
+def _needs_no_batches(callback: keras.callbacks.Callback) -> bool:
+    """Say whether this is one of Keras's own, whose batch hook is idle or does what the loop does anyway."""
     saves_by_epoch = type(callback) is keras.callbacks.ModelCheckpoint and callback.save_freq == "epoch"
     return saves_by_epoch or type(callback) is keras.callbacks.TerminateOnNaN

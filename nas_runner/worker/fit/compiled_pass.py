@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.quick_adam import quick_adam
-from nas_runner.compat.tf_private import direct_call, plain_variable
-from nas_runner.data.splits import Array, leaves
+from nas_runner.compat.tf_functions import direct_call, eager_variables
+from nas_runner.data.nested import Array, leaves
+from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.tensors import rows_of, shared_tensor
 
@@ -19,14 +19,14 @@ _CALL_SECONDS = 1.0
 
 
 class CannotCompile(Exception):
-    """The message says why `fit` must train this model."""
+    """This model must train through `fit`. The message says why."""
 
 
 class CompiledPass:
     def __init__(
         self,
-        model: Any,
-        step: Callable[[Any], Any],
+        model: keras.Model,
+        step: Callable[[object], Logs],
         feed: ArrayFeed,
         mark: Callable[[str], None],
         *,
@@ -36,7 +36,7 @@ class CompiledPass:
         self._feed, self._mark = feed, mark
         self._steps_per_call = 1
         self._logged: set[str] = set()
-        self._last_rows: tuple[Array, Any] = (np.empty(0), None)
+        self._last_rows: tuple[Array, tf.Tensor | None] = (np.empty(0), None)
         self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
         with tf.device("CPU:0"):
             self._tensors = feed.split.map(shared_tensor)
@@ -48,7 +48,7 @@ class CompiledPass:
         if feed.rows % size and feed.rows > size and len(leaves(feed.split.y)) > 1:
             self._run = self._trace(size)  # Keras weighs each output's own loss by the size that the graph knows
 
-    def run(self, epoch: int) -> Iterator[tuple[dict[str, Any], Array]]:
+    def run(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
         """Yield the metrics so far and the seconds of each new step, until the pass is over."""
         order, size = self._feed.order(epoch), self._feed.batch_size
         while len(order):
@@ -63,14 +63,14 @@ class CompiledPass:
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
             yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
 
-    def _as_tensor(self, rows: Array) -> Any:
+    def _as_tensor(self, rows: Array) -> tf.Tensor:
         if not np.array_equal(rows, self._last_rows[0]):  # validation's are the same in every epoch
             self._last_rows = (rows, tf.constant(rows, tf.int64))
         return self._last_rows[1]
 
-    def _trace(self, static_size: int | None) -> Any:
-        def loop(order: Any) -> Any:
-            with tf.variable_creator_scope(_eager_variable), quick_adam(self._model.optimizer):
+    def _trace(self, static_size: int | None) -> Callable[[tf.Tensor], tuple[Logs, tf.Tensor]]:
+        def loop(order: tf.Tensor) -> tuple[Logs, tf.Tensor]:
+            with eager_variables():
                 return self._loop(order, static_size)
 
         self._mark("trace")
@@ -81,11 +81,11 @@ class CompiledPass:
         run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
         return direct_call(run)
 
-    def _loop(self, order: Any, static_size: int | None) -> tuple[dict[str, Any], Any]:
+    def _loop(self, order: tf.Tensor, static_size: int | None) -> tuple[Logs, tf.Tensor]:
         batch_size = self._feed.batch_size
         steps = (tf.size(order) + batch_size - 1) // batch_size
 
-        def one_step(step: Any, _: Any, clock: Any) -> tuple[Any, Any, Any]:
+        def one_step(step: tf.Tensor, _: tf.Tensor, clock: tf.TensorArray) -> tuple[tf.Tensor, ...]:
             rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
             with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
                 batch = self._feed.batch(rows, rows_of, self._tensors)
@@ -106,13 +106,7 @@ class CompiledPass:
         return self._model.get_metrics_result(), clock.stack()[: taken + 1]
 
 
-def _eager_variable(_: Any, **arguments: Any) -> Any:
-    """Metrics make their variables in the first step. If `tf.function` saw that, it would trace all over again."""
-    with tf.init_scope():
-        return plain_variable(**arguments)
-
-
-def _plain(metric: Any) -> Any:
+def _plain(metric: tf.Tensor) -> object:
     if isinstance(metric, dict):
         return {name: _plain(value) for name, value in metric.items()}
     value = metric.numpy()

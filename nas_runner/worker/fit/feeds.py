@@ -4,32 +4,34 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from nas_runner.data.manifest import Manifest, map_arrays
-from nas_runner.data.splits import Array, Split, map_leaves, window_rows
+from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
+from nas_runner.data.splits import Split, window_rows
 from nas_runner.errors import UsageError
-from nas_runner.worker.adapters.importing import Space
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.pipelines.caching import arrays_behind, open_split
 from nas_runner.worker.pipelines.sources import Source
+from nas_runner.worker.user_functions import function_in
 
 
 @dataclass(frozen=True)
 class ArrayFeed:
-    """Both trainers take their order from here, since Keras's own `fit` repeats one order every epoch."""
+    """Arrays in batches. Both trainers take their order from here, since Keras repeats one order every epoch."""
 
-    split: Split
+    split: Split[Array]
     batch_size: int
     seed: int | None = None  # None keeps the stored order
     fixed_steps: int | None = None
     subset: Array | None = None  # the rows of `split` that belong to it, if not all
     window: int | None = None  # a sample's inputs are this many rows, up to its own
-    files: list[Any] | None = None  # behind `split`
+    files: Split[str] | None = None  # behind `split`
 
     @property
     def stored_rows(self) -> int:
@@ -50,72 +52,69 @@ class ArrayFeed:
             places = np.resize(np.random.default_rng([self.seed, epoch]).permutation(self.stored_rows), self.rows)
         return places if self.subset is None else self.subset[places]
 
-    def batch(self, rows: Any, take: Callable[[Any, Any], Any], split: Split | None = None) -> tuple[Any, ...]:
-        """`take` gives some rows of an array, or of what stands for it in `split`."""
+    def batch(
+        self, rows: Array, take: Callable[..., object], split: Split[tf.Tensor] | None = None
+    ) -> tuple[object, ...]:
+        """Gather a batch. `take` gives some rows of an array, or of the tensor that stands for it in `split`."""
         split = split or self.split
         x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
-        return split._replace(x=None).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+        return split._replace(x=[]).map(lambda array: take(array, rows))._replace(x=x).for_keras()
 
     def joined(self, other: "ArrayFeed") -> "ArrayFeed":
-        if (
-            self.files is not None
-            and self.files == other.files
-            and self.subset is not None
-            and other.subset is not None
-        ):
-            return replace(self, subset=np.union1d(self.subset, other.subset))
-        rows = [np.arange(feed.split.rows) if feed.subset is None else feed.subset for feed in (self, other)]
-        theirs = other.split._replace(
-            weights=other.split.weights
-            if other.split.weights is not None
-            else map_leaves(lambda _: np.ones(other.split.rows, np.float32), self.split.weights)
-        )
-        parts = (
-            map_leaves(lambda *arrays: np.concatenate(arrays), *pair) for pair in zip(self.split, theirs, strict=True)
-        )
-        return replace(self, split=Split(*parts), subset=np.concatenate([rows[0], rows[1] + self.split.rows]))
+        """Make one feed of this one's rows and the other's."""
+        ours, theirs = (np.arange(feed.split.rows) if feed.subset is None else feed.subset for feed in (self, other))
+        if self.files is not None and self.files == other.files:
+            return replace(self, subset=np.union1d(ours, theirs))
+
+        def join(first: Nested[Array], second: Nested[Array]) -> Nested[Array]:
+            return map_pairs(lambda *arrays: np.concatenate(arrays), first, second)
+
+        weights = self.split.weights
+        if weights is not None:
+            ones = map_leaves(lambda _: np.ones(other.split.rows, np.float32), weights)
+            weights = join(weights, ones if other.split.weights is None else other.split.weights)
+        split = Split(join(self.split.x, other.split.x), join(self.split.y, other.split.y), weights)
+        return replace(self, split=split, subset=np.concatenate([ours, theirs + self.split.rows]))
+
+
+Feed: TypeAlias = Any  # an `ArrayFeed`, or a `tf.data.Dataset` or `PyDataset`, neither of which has types
 
 
 @dataclass(frozen=True)
 class Feeds:
-    train: Any
-    validation: Any | None
+    train: Feed
+    validation: Feed  # or None
     pipeline: Source | None = None  # behind `train`
 
 
-def open_feeds(folder: Path, manifest: Manifest, space: Space, options: FitOptions, trial: object, seed: int) -> Feeds:
-    def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> tuple[Any, Source | None]:
-        layout = manifest.splits.get(name)
-        if layout is None:
+def open_feeds(
+    folder: Path, manifest: Manifest, space: ModuleType, options: FitOptions, trial: object, seed: int
+) -> Feeds:
+    def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> tuple[Feed, Source | None]:
+        stored, files = manifest.splits.get(name), None
+        if stored is None:
             return None, None
-        if isinstance(layout, str):
-            source = _open_pipeline(space, layout, trial, name, steps)
-            if (arrays := arrays_behind(source)) is None:
+        if isinstance(stored, str):
+            source = _open_pipeline(space, stored, trial, name, steps)
+            arrays = arrays_behind(source)
+            if arrays is None:
                 return source.in_batches(batch_size), source
             split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
         else:
-            split = map_arrays(folder, layout)
+            split, files = map_arrays(folder, stored), stored
         subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
-        feed = ArrayFeed(
-            weighted(split, options.class_weight if name == "train" else None),
-            batch_size,
-            seed,
-            steps,
-            subset,
-            manifest.window,
-            layout if isinstance(layout, list) else None,
-        )
+        split = weighted(split, options.class_weight if name == "train" else None)
+        feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.window, files)
         return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
     train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
-    validation, _ = open_feed(
-        "validation", options.validation_batch_size or options.batch_size, None, options.validation_steps
-    )
+    validation_batch_size = options.validation_batch_size or options.batch_size
+    validation, _ = open_feed("validation", validation_batch_size, None, options.validation_steps)
     return Feeds(train, validation, pipeline)
 
 
-def _open_pipeline(space: Space, function_name: str, trial: object, split: str, steps: int | None) -> Source:
-    function = space.function(function_name)
+def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: str, steps: int | None) -> Source:
+    function = function_in(space, function_name)
     if function is None:
         raise UsageError(f"The study's {split} data comes from {function_name}(), which the space no longer has.")
     source = open_split(function, function_name, trial)
@@ -128,16 +127,15 @@ def _open_pipeline(space: Space, function_name: str, trial: object, split: str, 
     return source
 
 
-def first_inputs(feed: Any) -> Any:
+def first_inputs(feed: Feed) -> Nested[tf.Tensor]:
     if isinstance(feed, ArrayFeed):
         rows = np.arange(min(feed.batch_size, feed.stored_rows))
-        return feed.batch(
-            rows if feed.subset is None else feed.subset[rows], lambda array, rows: tf.constant(array[rows])
-        )[0]
+        rows = rows if feed.subset is None else feed.subset[rows]
+        return feed.batch(rows, lambda array, at: tf.constant(array[at]))[0]
     return (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
 
 
-def weighted(split: Split, class_weight: dict[Any, float] | None) -> Split:
+def weighted(split: Split[Array], class_weight: dict[int, float] | None) -> Split[Array]:
     """Express class weights as sample weights, and give every output its own, as `fit` does."""
     several_outputs = isinstance(split.y, dict | list)
     if class_weight is not None:
@@ -149,6 +147,7 @@ def weighted(split: Split, class_weight: dict[Any, float] | None) -> Split:
         for label, weight in class_weight.items():
             weights[labels == int(label)] = weight
         return split._replace(weights=weights)
-    if several_outputs and isinstance(split.weights, np.ndarray):
-        return split._replace(weights=map_leaves(lambda _: split.weights, split.y))
+    shared = split.weights
+    if several_outputs and isinstance(shared, np.ndarray):
+        return split._replace(weights=map_leaves(lambda _: shared, split.y))
     return split

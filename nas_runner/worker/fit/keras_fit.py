@@ -1,14 +1,13 @@
 """Train through `Model.fit`, on the same batches as the compiled epoch would."""
 
 import time
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.data.splits import Array
-from nas_runner.worker.fit.base import StepObserver
+from nas_runner.data.nested import Array
+from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.options import FitOptions
 
@@ -16,13 +15,13 @@ from nas_runner.worker.fit.options import FitOptions
 class FitTrainer:
     name = "fit"
 
-    def __init__(self, model: Any, feeds: Feeds, options: FitOptions, reason: str) -> None:
+    def __init__(self, model: keras.Model, feeds: Feeds, options: FitOptions, reason: str) -> None:
         self.reason: str | None = reason
         self._model, self._feeds, self._options = model, feeds, options
 
-    def train(self, callbacks: list[Any], observer: StepObserver, first_epoch: int) -> None:
+    def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
         options, train, validation = self._options, self._feeds.train, self._feeds.validation
-        arguments: dict[str, Any] = {}
+        arguments: dict[str, object] = {}
         if isinstance(train, ArrayFeed):
             train = _Batches(train, first_epoch)
         else:
@@ -56,7 +55,7 @@ class _Batches(keras.utils.PyDataset):
     def __len__(self) -> int:
         return self._feed.steps
 
-    def __getitem__(self, step: int) -> tuple[Any, ...]:
+    def __getitem__(self, step: int) -> tuple[object, ...]:
         size = self._feed.batch_size
         rows = self._order[step * size : (step + 1) * size]
         return self._feed.batch(rows, lambda array, rows: _keras_ready(array[rows]))
@@ -65,23 +64,23 @@ class _Batches(keras.utils.PyDataset):
 class StepTimer(keras.callbacks.Callback):
     """Times each step from the end of the one before, so that other callbacks' work is counted."""
 
-    def __init__(self, observer: StepObserver, train: Any) -> None:
+    def __init__(self, observer: StepObserver, train: object) -> None:
         super().__init__()
         self._observer, self._train = observer, train
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         if isinstance(self._train, _Batches):
             self._train.turn_to(epoch)
         self._since, self._steps = time.perf_counter(), 0
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         now, steps = time.perf_counter(), batch + 1 - self._steps
         self._observer.on_steps(np.full(steps, (now - self._since) / steps), logs or {})
         self._since, self._steps = time.perf_counter(), batch + 1
 
-    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self._observer.on_validation_steps()
 
 
-def _keras_ready(array: Array) -> Any:
+def _keras_ready(array: Array) -> object:
     return tf.constant(array) if array.dtype.kind in "US" else np.asarray(array)

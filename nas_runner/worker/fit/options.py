@@ -2,10 +2,10 @@
 
 import inspect
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 
+from nas_runner.compat.script_searches import Arguments
 from nas_runner.errors import UsageError, list_choices
 
 _SET_BY_THE_RUNNER = {
@@ -22,9 +22,9 @@ _SET_BY_THE_RUNNER = {
 class FitOptions:
     epochs: int
     batch_size: int = 32
-    callbacks: tuple[Any, ...] = ()
+    callbacks: tuple[keras.callbacks.Callback, ...] = ()
     shuffle: bool = True
-    class_weight: dict[Any, float] | None = None
+    class_weight: dict[int, float] | None = None
     steps_per_epoch: int | None = None
     validation_steps: int | None = None
     validation_batch_size: int | None = None
@@ -35,7 +35,8 @@ class FitOptions:
         return (epoch + 1) % every == 0 if isinstance(every, int) else epoch + 1 in every
 
 
-def checked_options(given: dict[str, Any], epochs: int, *, epochs_are_default: bool) -> FitOptions:
+def checked_options(given: Arguments, epochs: int, epochs_are_default: bool) -> FitOptions:
+    """Check arguments for `fit`. The study's `epochs` take the place of theirs, unless they are only its default."""
     options = {name: value for name, value in given.items() if value is not None and name != "verbose"}
     known = inspect.signature(FitOptions).parameters
     for name in options:

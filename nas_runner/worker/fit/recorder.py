@@ -2,19 +2,19 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
-from nas_runner.data.splits import Array
-from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import MEASURES, Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
+from nas_runner.data.nested import Array
+from nas_runner.protocol import Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
+from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.checkpoint import Checkpoint
+from nas_runner.worker.fit.metrics import metrics_in, require_logged
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.measure.epoch_clock import EpochClock
 from nas_runner.worker.measure.input_meter import InputMeter
@@ -28,14 +28,6 @@ _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
 _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
 _PROFILED_SECONDS = 4.0
-_POWERS = {
-    "mae": 1,
-    "mean_absolute_error": 1,
-    "rmse": 1,
-    "root_mean_squared_error": 1,
-    "mse": 2,
-    "mean_squared_error": 2,
-}
 
 
 @dataclass(frozen=True)
@@ -74,8 +66,8 @@ class Recorder(keras.callbacks.Callback):
         self._with_state = [*options.callbacks, keras.callbacks.History()]
         self._saved_at = self._shown_at = time.perf_counter()
 
-    def callbacks(self) -> list[Any]:
-        """Users' callbacks stand between ours, so that their time is counted and their logs are seen."""
+    def callbacks(self) -> list[keras.callbacks.Callback]:
+        """List all the callbacks. Users' stand between ours, so that their time is counted and their logs are seen."""
         opening = keras.callbacks.LambdaCallback(on_epoch_begin=self._begin_epoch)
         return [opening, *self._with_state, self]
 
@@ -84,16 +76,16 @@ class Recorder(keras.callbacks.Callback):
             raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {self._task.objective.metric}")
         return self.best
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         if self._checkpoint:
             self._checkpoint.restore(self.model, self._with_state)
 
-    def _begin_epoch(self, epoch: int, logs: Any = None) -> None:
+    def _begin_epoch(self, epoch: int, logs: Logs | None = None) -> None:
         self.epoch = epoch
         self._clock = EpochClock(self._sensors)
         self._stepping_since: float | None = None
 
-    def on_steps(self, seconds: Array, logs: dict[str, Any]) -> None:
+    def on_steps(self, seconds: Array, logs: Logs) -> None:
         if self._supervisor.phase == "trace":  # `fit` traces within its first step
             self._supervisor.enter("training", "first step")
         self._clock.add_steps(seconds)
@@ -104,6 +96,7 @@ class Recorder(keras.callbacks.Callback):
         self._clock.leave_out(self._sensors.read_if_due(self._fit_run.offset + self.epoch))
 
     def _keep_short(self) -> None:
+        """End a profiled trial once it has shown its steady pace."""
         now = time.perf_counter()
         self._stepping_since = self._stepping_since or now  # after this epoch's first batch, which may take long
         # Under `fit`, the step that traced was not counted as the first.
@@ -118,23 +111,25 @@ class Recorder(keras.callbacks.Callback):
             self.model.stop_evaluating = True
         self._show_progress()
 
-    def on_test_begin(self, logs: Any = None) -> None:
+    def on_test_begin(self, logs: Logs | None = None) -> None:
         self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
 
-    def on_test_end(self, logs: Any = None) -> None:
+    def on_test_end(self, logs: Logs | None = None) -> None:
         self._clock.validation_seconds += time.perf_counter() - self._validation_began
         self._supervisor.enter("training", "steady steps", announce=self._epochs_are_long)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = _in_the_targets_units(_numbers(logs or {}), self._fit_run.target_scale)
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        metrics = metrics_in(logs or {}, self._fit_run.target_scale)
         timed = self._clock.finish(self._fit_run.offset + epoch, metrics)
         if self._meter:
-            about_input: dict[str, Any] = self._meter.end_epoch()
-            timed = replace(timed, **about_input)
+            timed = self._meter.end_epoch(timed)
         self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS
         self._total_steps += timed.steps
-        self._require_metric(epoch, metrics)  # first, so that a study with a wrong --metric has no work to keep
+        objective = self._fit_run.objective
+        if objective and self.best is None and self._options.validates_after(epoch):
+            # First, so that a study with a wrong --metric has no work to keep.
+            require_logged((objective.metric, *self._task.metrics), metrics)
         self._supervisor.send(timed)
         self._require_finite(metrics, "val_loss")
         self._consider(epoch, metrics)
@@ -146,15 +141,9 @@ class Recorder(keras.callbacks.Callback):
         if self._task.flush_each_epoch:
             self._supervisor.ask(Flush())
 
-    def _require_metric(self, epoch: int, metrics: dict[str, float]) -> None:
-        if self._fit_run.objective is None or self.best is not None or not self._options.validates_after(epoch):
-            return
-        for metric in (self._fit_run.objective.metric, *self._task.metrics):
-            if metric not in (*metrics, *MEASURES):
-                raise UsageError(_unknown_metric(metric, [*metrics, *MEASURES]))
-
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
-        if (objective := self._fit_run.objective) is None:
+        objective = self._fit_run.objective
+        if objective is None:
             return
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
@@ -170,15 +159,19 @@ class Recorder(keras.callbacks.Callback):
             ending = Ending.EARLY_STOPPED
         elif self.best and task.deadline and time.time() >= task.deadline:
             ending = Ending.TIME_UP
-        if self.best and self._fit_run.is_first and (ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0):
+        is_report_due = ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0
+        if self.best and self._fit_run.is_first and is_report_due:
             self._supervisor.send(Report(epoch, self.best.value))
-            warm = (
-                task.warmup_epochs is not None and done > task.warmup_epochs and self._total_steps >= task.warmup_steps
-            )
-            with self._supervisor.aside("sampler"):
-                if warm and not ending and self._supervisor.ask(Call("should_prune", {})):
-                    return Ending.PRUNED
+            if not ending and self._is_pruned(done):
+                return Ending.PRUNED
         return ending
+
+    def _is_pruned(self, epochs_done: int) -> bool:
+        task = self._task
+        if task.warmup_epochs is None or epochs_done <= task.warmup_epochs or self._total_steps < task.warmup_steps:
+            return False
+        with self._supervisor.aside("sampler"):
+            return bool(self._supervisor.ask(Call("should_prune", {})))
 
     def _write_checkpoint(self, epoch: int) -> None:
         began = time.perf_counter()
@@ -198,7 +191,7 @@ class Recorder(keras.callbacks.Callback):
             self._checkpoint_interval = min(CHECKPOINT_SECONDS, (self._saved_at - began) / _CHECKPOINT_SHARE)
         self._supervisor.enter("training", "steady steps")
 
-    def _require_finite(self, logs: dict[str, Any], name: str) -> None:
+    def _require_finite(self, logs: Logs, name: str) -> None:
         if name in logs and not np.isfinite(logs[name]).all():
             raise TrialEnded(
                 Ending.DIVERGED,
@@ -206,31 +199,7 @@ class Recorder(keras.callbacks.Callback):
             )
 
     def _show_progress(self) -> None:
-        if (now := time.perf_counter()) - self._shown_at > _PROGRESS_SECONDS:
+        now = time.perf_counter()
+        if now - self._shown_at > _PROGRESS_SECONDS:
             self._shown_at = now
             self._supervisor.send(Progress())
-
-
-def no_validation_data(metric: str) -> str:
-    return (
-        f"There is no validation data for --metric {metric}. Return some from load_data(), as "
-        f"Data(train=…, validation=…), or pass --metric {metric.removeprefix('val_')}."
-    )
-
-
-def _unknown_metric(metric: str, logged: list[str]) -> str:
-    choices = list_choices(metric, logged, "Metrics")
-    if metric.startswith("val_") and not any(name.startswith("val_") for name in logged):
-        return f"{no_validation_data(metric)} {choices}"
-    return f"--metric '{metric}' is not logged by the model. {choices} Others can be added in model.compile(metrics=…)."
-
-
-def _in_the_targets_units(metrics: dict[str, float], scale: float | None) -> dict[str, float]:
-    return {name: value * (scale or 1) ** _POWERS.get(name.removeprefix("val_"), 0) for name, value in metrics.items()}
-
-
-def _numbers(logs: dict[str, Any]) -> dict[str, float]:
-    arrays = {str(name): np.asarray(value) for name, value in logs.items()}
-    return {
-        name: float(array.item()) for name, array in arrays.items() if array.size == 1 and array.dtype.kind in "biuf"
-    }

@@ -4,12 +4,10 @@ A rule and not a race, so that a seeded study stays repeatable. For other layers
 than its seconds of compiling.
 """
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
-from nas_runner.data.splits import leaves
+from nas_runner.data.nested import leaves
 from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.measure.model_stats import layers_of
 
@@ -24,7 +22,7 @@ _PLAIN = (
 )
 
 
-def xla_pays(model: Any, train: ArrayFeed, epochs: int) -> bool:
+def xla_pays(model: keras.Model, train: ArrayFeed, epochs: int) -> bool:
     layers = [getattr(layer, "forward_layer", layer) for layer in layers_of(model)]
     recurrent = [layer for layer in layers if type(layer) in _RECURRENT]
     if not recurrent or any(type(layer) not in (*_RECURRENT, *_PLAIN) for layer in layers):

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.protocol import Epoch
 from nas_runner.worker.measure.sensors import Sensors
 
@@ -32,7 +32,7 @@ class EpochClock:
         self._training_seconds = time.perf_counter() - self._began
 
     def leave_out(self, seconds: float) -> None:
-        """Of a reading, half of which is this process's canary."""
+        """Leave a reading's time out of the epoch. Half of it was this process's CPU time, for the canary."""
         self._began += seconds
         self._cpu_began += seconds / 2
 
@@ -55,7 +55,7 @@ class EpochClock:
 
 
 def bucket_means(seconds: Array) -> bytes:
-    """The mean step of each of a few equal runs of steps, as little-endian float32."""
+    """Give the mean step of each of a few equal runs of steps, as little-endian float32."""
     count = min(len(seconds), _MOST_BUCKETS, math.ceil(seconds.sum() / _SHORTEST_BUCKET_SECONDS))
     if count < 1:
         return b""

@@ -9,11 +9,14 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
+import keras
 import tensorflow as tf
 
-from nas_runner.protocol import InputPace, Pipeline
+from nas_runner.compat.keras_hooks import replaced_train_function
+from nas_runner.protocol import Epoch, InputPace, Pipeline
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.checkpoint import state_variables
 from nas_runner.worker.measure.sensors import Sensors
@@ -29,9 +32,11 @@ _ALONE_SECONDS, _PROFILED_ALONE_SECONDS = 0.05, 1.5
 class InputMeter:
     """Stands in for the model's train function. Without a `source`, it only tells the first step's phases apart."""
 
-    def __init__(self, model: Any, source: Source | None, supervisor: SupervisorConnection, sensors: Sensors) -> None:
+    def __init__(
+        self, model: keras.Model, source: Source | None, supervisor: SupervisorConnection, sensors: Sensors
+    ) -> None:
         self._model, self._source, self._supervisor, self._sensors = model, source, supervisor, sensors
-        self._held: deque[Any] = deque(maxlen=_HELD_BATCHES)
+        self._held: deque[object] = deque(maxlen=_HELD_BATCHES)
         self._held_step_seconds: float | None = None
         self._calls = 0
         self._pace: tuple[float, float] | None = None
@@ -39,10 +44,8 @@ class InputMeter:
         self._begin_epoch()
         model.make_train_function()
         self._step = model.train_function
-        if model.steps_per_execution == 1 and model.distribute_strategy.num_replicas_in_sync == 1:
-            model.train_function = self
 
-    def __call__(self, iterator: Iterator[Any]) -> Any:
+    def __call__(self, iterator: Iterator[object]) -> object:
         self._calls += 1
         self._iterator = iterator  # untimed: this closes the last one, and no faster pipeline cures a pause in that
         if self._calls == 1:
@@ -63,14 +66,16 @@ class InputMeter:
             self._held.append(batch)
         return logs
 
-    def remove(self) -> None:
-        if self._model.train_function is self:
-            self._model.train_function = self._step
+    def in_place(self) -> AbstractContextManager[None]:
+        """Stand in for the model's train function, if that takes one batch at a time."""
+        model = self._model
+        is_plain = model.steps_per_execution == 1 and model.distribute_strategy.num_replicas_in_sync == 1
+        return replaced_train_function(model, self) if is_plain else nullcontext()
 
-    def end_epoch(self) -> dict[str, float]:
-        """The fields of `Epoch` that are about input."""
+    def end_epoch(self, epoch: Epoch) -> Epoch:
+        """Add what is known of an epoch's input."""
         if self._source is None or self._first_batch_seconds is None:
-            return {}
+            return epoch
         wait = self._fetch_seconds
         suspect = wait > _SUSPECT_SHARE * (wait + self._step_seconds)
         if self._held and self._held_step_seconds is None and (suspect or self._supervisor.is_profiled):
@@ -82,16 +87,13 @@ class InputMeter:
         if self._held_step_seconds is not None and self._steps:
             wait = max(0.0, wait + self._step_seconds - self._steps * self._held_step_seconds)
             self._pace = (self._held_step_seconds, (self._fetch_seconds + self._step_seconds) / self._steps)
-        fields = {
-            "input_wait_seconds": wait,
-            "fetch_seconds": self._fetch_seconds,
-            "first_batch_seconds": self._first_batch_seconds,
-        }
+        first = self._first_batch_seconds
+        epoch = replace(epoch, input_wait_seconds=wait, fetch_seconds=self._fetch_seconds, first_batch_seconds=first)
         self._begin_epoch()
-        return fields
+        return epoch
 
-    def report_pace(self, batches: Any) -> None:
-        """For `profile`, which times the pipeline alone too. `batches` starts it anew."""
+    def report_pace(self, batches: tf.data.Dataset) -> None:
+        """Send the times of one batch, for `profile`. `batches` starts the pipeline anew, to time it alone."""
         if self._pace is not None:
             with self._supervisor.aside("telemetry"):
                 self._supervisor.send(
@@ -108,7 +110,7 @@ class InputMeter:
         self._steps, self._step_seconds, self._fetch_seconds = 0, 0.0, 0.0
         self._first_batch_seconds = None
 
-    def _first_step(self, iterator: Iterator[Any]) -> Any:
+    def _first_step(self, iterator: Iterator[object]) -> object:
         supervisor, began = self._supervisor, time.perf_counter()
         supervisor.enter("data", "first batch")
         batch = next(iterator)
@@ -120,15 +122,15 @@ class InputMeter:
         supervisor.enter("training", "first step")
         return logs
 
-    def _run(self, batch: Any) -> Any:
+    def _run(self, batch: object) -> object:
         logs = self._step(iter([batch]))
         if isinstance(logs, dict) and hasattr(logs.get("loss"), "numpy"):
             logs["loss"].numpy()  # a GPU works on until its result is asked for
         return logs
 
     def _time_held_steps(self) -> float:
-        """These steps are undone, so that training goes on as it would have."""
-        variables = [*state_variables(self._model), *self._model.variables]
+        """Time steps on held batches. They are undone, so that training goes on as it would have."""
+        variables = state_variables(self._model)
         values = [variable.numpy() for variable in variables]
         # Handing a batch over costs a quarter of a tiny model's step, however fast its pipeline. That is no wait.
         ready = iter(tf.data.Dataset.from_tensors(self._held[0]).repeat())
@@ -146,8 +148,8 @@ class InputMeter:
         return seconds
 
 
-def _pace_of(iterator: Iterator[Any], skip: int = 0) -> float | None:
-    """Seconds a batch, once those that were waiting in its buffers are gone."""
+def _pace_of(iterator: Iterator[object], skip: int = 0) -> float | None:
+    """Time one batch, once those that were waiting in its buffers are gone."""
     times = [time.perf_counter()]
     for _ in itertools.islice(iterator, skip, None):
         times.append(time.perf_counter())

@@ -2,20 +2,20 @@
 
 import statistics
 import time
-from typing import Any
 
+import keras
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import direct_call
+from nas_runner.compat.tf_functions import direct_call
 from nas_runner.telemetry.probe import probe_round
-from nas_runner.worker.fit.feeds import ArrayFeed, first_inputs
+from nas_runner.worker.fit.feeds import ArrayFeed, Feed, first_inputs
 
 _FEWEST_PAIRS, _SECONDS = 5, 0.01
 _CALLS_A_PAIR = 3
 
 
-def one_sample(model: Any, feed: Any) -> Any:
-    """Zeros stand in for a pipeline's, since starting it may take minutes. None if no shape is known."""
+def one_sample(model: keras.Model, feed: Feed) -> object:
+    """Give one sample: zeros for a pipeline, since starting it may take minutes, or None if no shape is known."""
     if isinstance(feed, ArrayFeed):
         return tf.nest.map_structure(lambda tensor: tensor[:1], first_inputs(feed))
     specs = getattr(feed, "element_spec", None)
@@ -26,8 +26,8 @@ def one_sample(model: Any, feed: Any) -> Any:
         return None
 
 
-def latency_ms(model: Any, sample: Any, usual_probe_seconds: float | None) -> float:
-    def forward(*tensors: Any) -> Any:
+def latency_ms(model: keras.Model, sample: object, usual_probe_seconds: float | None) -> float:
+    def forward(*tensors: tf.Tensor) -> tf.Tensor:
         return tf.nest.flatten(model(tf.nest.pack_sequence_as(sample, list(tensors)), training=False))[0]
 
     tensors = tf.nest.flatten(sample)

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -12,7 +11,7 @@ import tensorflow as tf
 from nas_runner.protocol import Built
 
 
-def describe_model(model: Any) -> Built:
+def describe_model(model: keras.Model) -> Built:
     layers = list(layers_of(model))
     kinds = sorted({type(part).__name__ for part in (*layers, model.optimizer)})
     traits = (kinds, bool(model.jit_compile), bool(model.run_eagerly), model.dtype_policy.name)
@@ -21,7 +20,7 @@ def describe_model(model: Any) -> Built:
     return Built(model.count_params(), len(layers), operations, hashlib.sha256(repr(traits).encode()).hexdigest()[:12])
 
 
-def size_of(model: Any) -> dict[str, float]:
+def size_of(model: keras.Model) -> dict[str, float]:
     size = sum(math.prod(weight.shape) * tf.as_dtype(weight.dtype).size for weight in model.weights)
     sizes = {"parameters": model.count_params(), "size_mb": size / 1e6}
     with suppress(AttributeError, TypeError, ValueError):  # a subclassed model's layers know no shapes
@@ -29,8 +28,8 @@ def size_of(model: Any) -> dict[str, float]:
     return sizes
 
 
-def architecture_of(model: Any) -> str:
-    """What `Model.summary` tells, which takes it twenty times as long."""
+def architecture_of(model: keras.Model) -> str:
+    """List the layers as `Model.summary` does, which takes twenty times as long."""
     rows = [("layer", "type", "output", "parameters")]
     for layer in model.layers:
         shapes = [tuple(output.shape[1:]) for output in keras.tree.flatten(getattr(layer, "output", []))]
@@ -40,8 +39,8 @@ def architecture_of(model: Any) -> str:
     return "\n".join(f"{a:{widths[0]}}  {b:{widths[1]}}  {c:{widths[2]}}  {d:>{widths[3]}}" for a, b, c, d in rows)
 
 
-def _flops(layer: Any) -> int:
-    """For one sample: a multiplication and an addition for each use of a kernel's weight, or else one an output."""
+def _flops(layer: keras.Layer) -> int:
+    """Count one sample's operations: two for each use of a kernel's weight, or else one for each output."""
     first, output = ([size or 1 for size in keras.tree.flatten(t)[0].shape[1:]] for t in (layer.input, layer.output))
     kernels = sum(math.prod(weight.shape) for weight in layer.weights if "kernel" in weight.name)
     by_input = isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) or "Transpose" in type(layer).__name__
@@ -51,7 +50,7 @@ def _flops(layer: Any) -> int:
     return int(flops)
 
 
-def layers_of(model: Any) -> Iterator[Any]:
+def layers_of(model: keras.Model) -> Iterator[keras.Layer]:
     for layer in model.layers:
         if isinstance(layer, keras.Model):
             yield from layers_of(layer)
@@ -59,8 +58,8 @@ def layers_of(model: Any) -> Iterator[Any]:
             yield layer
 
 
-def _operations(layer: Any) -> int | None:
-    """Roughly, for one sample: each weight is used at each position, and each output is written."""
+def _operations(layer: keras.Layer) -> int | None:
+    """Count roughly, for one sample: each weight is used at each position, and each output is written."""
     try:
         inputs, outputs = (keras.tree.flatten(tensors) for tensors in (layer.input, layer.output))
         shapes = [[size or 1 for size in tensor.shape[1:]] for tensor in (*inputs, *outputs)]

@@ -1,19 +1,20 @@
-"""What only a trial's own process can measure: the canary, the collector, traces and stops."""
+"""Measure what only a trial's own process can: the canary, the collector, traces and stops."""
 
 import gc
 import signal
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import watched_traces
+from nas_runner.compat.tf_functions import watched_traces
 from nas_runner.protocol import Reading
 from nas_runner.telemetry.probe import time_rounds
+from nas_runner.telemetry.sensors import SensorValues
 from nas_runner.worker.connection import SupervisorConnection
 
 _READING_SECONDS = 2.0
@@ -27,7 +28,7 @@ class Sensors:
         self.traces, self.trace_seconds = 0, 0.0
         self.last_traced: str | None = None
         self._supervisor = supervisor
-        self._since_reading: Counter[str] = Counter()
+        self._since_reading: defaultdict[str, float] = defaultdict(float)
         self._read_at = self._collecting_since = time.perf_counter()
 
     def __enter__(self) -> Self:
@@ -45,7 +46,7 @@ class Sensors:
 
     @contextmanager
     def span(self) -> Iterator[None]:
-        """Around our own work on one thread, which never waits: there, wall time past CPU time was taken from us.
+        """Measure how much time is withheld from this process, around work on one thread that never waits.
 
         A canary of milliseconds fits inside one time slice, and so would miss that.
         """
@@ -59,7 +60,7 @@ class Sensors:
         )
 
     def read_if_due(self, epoch: int) -> float:
-        """Returns the seconds that it took."""
+        """Take a reading if it is time for one, and return the seconds that it took."""
         began = time.perf_counter()
         if began - self._read_at < _READING_SECONDS:
             return 0.0
@@ -67,20 +68,22 @@ class Sensors:
         return time.perf_counter() - began
 
     def read(self, epoch: int | None) -> None:
-        """`epoch` is the one under way or just ended; None before the build."""
+        """Take a reading. `epoch` is the one under way or just ended; None before the build."""
         seconds = min(_LONGEST, max(_SHORTEST, _SHARE * (time.perf_counter() - self._read_at)))
         with self._supervisor.aside("telemetry"):
             with self.span(), tf.device("CPU:0"):
                 canary = time_rounds(_canary_round, seconds, time.process_time)
             # The process's clock also counts threads on other cores, which cost the canary nothing.
             round_seconds = min(canary.round_seconds, canary.seconds / canary.rounds)
-            counts = dict.fromkeys(("collector_seconds", "traces", "stops"), 0.0) | self._since_reading
-            self._since_reading = Counter()
-            self._supervisor.ask(Reading(epoch, seconds, counts | {"canary_seconds": round_seconds}))
+            values = {"collector_seconds": 0.0, "traces": 0.0, "stops": 0.0, "canary_seconds": round_seconds}
+            values |= self._since_reading
+            self._since_reading.clear()
+            self._supervisor.ask(Reading(epoch, seconds, cast(SensorValues, values)))
         self._read_at = time.perf_counter()
 
-    def _add(self, **amounts: Any) -> None:
-        self._since_reading.update(amounts)
+    def _add(self, **amounts: float) -> None:
+        for name, amount in amounts.items():
+            self._since_reading[name] += amount
 
     def _on_collection(self, stage: str, _: object) -> None:
         if stage == "start":
@@ -96,7 +99,7 @@ class Sensors:
 
 
 def _canary_round() -> None:
-    """Too small for TensorFlow to share among threads. Stored timings rest on it: do not change it."""
+    """Do work that is too small for TensorFlow to share among threads. Stored timings rest on it: do not change it."""
     x = block = tf.constant(_BLOCK)
     for _ in range(4):
         x = tf.tanh(tf.add(tf.multiply(x, block), block))

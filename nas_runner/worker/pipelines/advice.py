@@ -1,16 +1,15 @@
-"""Specific advice on a `tf.data` pipeline, from its stages."""
+"""Give specific advice on a `tf.data` pipeline, from its stages."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import pipeline_stages, stage_functions, stage_settings
+from nas_runner.compat.tf_pipelines import kind_of, kinds_in, pipeline_stages, stage_functions, stage_settings
 from nas_runner.protocol import Advice
-from nas_runner.worker.pipelines.caching import ORIGIN
+from nas_runner.worker.pipelines.caching import reads_the_cache
 from nas_runner.worker.pipelines.sources import Source
-from nas_runner.worker.pipelines.stages import kind_of, kinds_in, nodes_in, random_stages
+from nas_runner.worker.pipelines.stages import nodes_in, random_stages
 
 _HUGE_BUFFER_BYTES, _HUGE_BUFFER_ELEMENTS = 200e6, 10_000
 _LARGE_CONSTANT_BYTES, _LARGE_COPY_BYTES = 10e6, 100e6
@@ -18,10 +17,12 @@ _FILTER_SAMPLE = 300
 
 
 def review(source: Source, *, try_filters: bool) -> list[Advice]:
-    """The likeliest gain first. Trying a filter reads a few hundred elements."""
-    stages = list(pipeline_stages(source.dataset))
+    """List advice, the likeliest gain first. Trying a filter reads a few hundred elements."""
+    stages = pipeline_stages(source.dataset)
+    if not stages:
+        return []
     advice = [found for stage in stages if kind_of(stage) == "filter" and try_filters for found in _filter(stage)]
-    if not advice and not any(hasattr(stage, ORIGIN) for stage in stages):
+    if not advice and not any(reads_the_cache(stage) for stage in stages):
         advice.append(_caching(source))
     advice += [found for stage in stages for found in _of_stage(stage)]
     if source.batched and source.for_fit is None and "prefetch" not in kinds_in(source.dataset):
@@ -53,8 +54,8 @@ def _caching(source: Source) -> Advice:
     return Advice("cache", "Pass --cache, so that it runs once a study.")
 
 
-def _filter(stage: Any) -> Iterator[Advice]:
-    upstream = list(pipeline_stages(stage))[1:]
+def _filter(stage: tf.data.Dataset) -> Iterator[Advice]:
+    upstream = pipeline_stages(stage)[1:]
     if any(kind_of(earlier) == "shuffle" and _huge_buffer(earlier) for earlier in upstream):
         yield Advice(
             "filter",
@@ -64,12 +65,12 @@ def _filter(stage: Any) -> Iterator[Advice]:
         return
     ((predicate, _),) = stage_functions(stage)
 
-    def passes(*element: Any) -> Any:
+    def passes(*element: object) -> object:
         return predicate(*element)
 
     verdicts = [bool(verdict) for verdict in upstream[0].take(_FILTER_SAMPLE).map(passes)]
     share = sum(verdicts) / max(1, len(verdicts))
-    if share < 0.5 and not any(hasattr(earlier, ORIGIN) for earlier in upstream[:1]):
+    if share < 0.5 and not reads_the_cache(upstream[0]):
         yield Advice(
             "filter",
             f"A filter keeps {share:.0%} of what is read, so most of the reading is thrown away. "
@@ -78,7 +79,7 @@ def _filter(stage: Any) -> Iterator[Advice]:
         )
 
 
-def _of_stage(stage: Any) -> Iterator[Advice]:
+def _of_stage(stage: tf.data.Dataset) -> Iterator[Advice]:
     kind, settings, nodes = kind_of(stage), stage_settings(stage), nodes_in(stage)
     is_generator = any(node.op == "GeneratorDataset" for node in nodes)
     if kind in ("map", "interleave") and not is_generator:
@@ -95,7 +96,7 @@ def _of_stage(stage: Any) -> Iterator[Advice]:
             "A cache comes after a shuffle, so every epoch repeats the first one's order: swap them.",
         )
     baked = sum(node.ByteSize() for node in nodes if node.op == "Const")
-    copied = sum(_bytes(tensor) for tensor in settings.get("tensors", [])) * (not hasattr(stage, ORIGIN))
+    copied = 0 if reads_the_cache(stage) else sum(_bytes(tensor) for tensor in settings.get("tensors", []))
     if baked > _LARGE_CONSTANT_BYTES or copied > _LARGE_COPY_BYTES:
         text = (
             f"An array of {max(baked, copied) / 1e6:,.0f} MB is baked into the graph by each trial. Return arrays "
@@ -104,16 +105,17 @@ def _of_stage(stage: Any) -> Iterator[Advice]:
         yield Advice("baked-array", text, slows_the_start=True)
 
 
-def _huge_buffer(shuffle: Any) -> str | None:
+def _huge_buffer(shuffle: tf.data.Dataset) -> str | None:
     count = int(stage_settings(shuffle)["buffer_size"])
-    if (total := int(shuffle.cardinality())) >= 0:
+    total = int(shuffle.cardinality())
+    if total >= 0:
         count = min(count, total) if count > 0 else total
     size = count * sum(map(_bytes, tf.nest.flatten(shuffle.element_spec)))
     if size >= _HUGE_BUFFER_BYTES or count >= _HUGE_BUFFER_ELEMENTS:
-        return f"{count:,} elements" + f" ({size / 1e6:,.0f} MB)" * (size >= 1e6)
+        return f"{count:,} elements ({size / 1e6:,.0f} MB)" if size >= 1e6 else f"{count:,} elements"
     return None
 
 
-def _bytes(tensor: Any) -> int:
+def _bytes(tensor: tf.Tensor) -> int:
     known = tensor.shape.rank is not None and tensor.dtype.is_numeric
     return math.prod(size or 1 for size in tensor.shape) * int(tensor.dtype.size) if known else 0

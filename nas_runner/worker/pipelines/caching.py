@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import pipeline_stages
+from nas_runner.compat.tf_pipelines import STAGES, kind_of, pipeline_stages, replace_filter
 from nas_runner.data.mapped import map_npy
+from nas_runner.data.nested import Array
 from nas_runner.data.pipeline_cache import Entry, PipelineCache, entries_in
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
@@ -22,13 +23,14 @@ from nas_runner.utils.files import remove
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.quick_filter import filtered
 from nas_runner.worker.pipelines.sources import Source, open_source, takes_trial
-from nas_runner.worker.pipelines.stages import digest_of, is_batched, is_infinite, kind_of, random_stages
+from nas_runner.worker.pipelines.stages import digest_of, is_batched, is_infinite, random_stages
 from nas_runner.worker.tensors import shared_tensor
 
 _ROWS_A_READ = 256
 _SHUFFLED_ELEMENTS = 1024
 _MANY_ENTRIES = 4
-ORIGIN = "nas_runner_entry"
+# The datasets that read from the cache, each with its entry unless it gives only some of the rows.
+_entries: WeakKeyDictionary[tf.data.Dataset, tuple[Path, Entry] | None] = WeakKeyDictionary()
 
 _current: ContextVar[tuple[PipelineCache, SupervisorConnection] | None] = ContextVar("cache", default=None)
 
@@ -42,23 +44,23 @@ def using(cache: PipelineCache, supervisor: SupervisorConnection) -> Iterator[No
         _current.reset(token)
 
 
-def cached(dataset: Any, caller: str) -> Any:
+def cached(dataset: tf.data.Dataset, caller: str) -> tf.data.Dataset:
     if not isinstance(dataset, tf.data.Dataset):
         raise UsageError(f"nas_runner.cached() takes a tf.data.Dataset, but was given a {type(dataset).__name__}.")
-    if _current.get() is None:
-        return dataset.cache()  # outside a search
+    if _current.get() is None or not STAGES.is_on():
+        return dataset.cache()  # for this process alone
     source = Source(caller, dataset, is_batched(dataset), is_infinite(dataset), False)
     return _dataset_of(*_entry(digest_of(dataset), lambda: source), dataset.element_spec)
 
 
-def open_split(function: Callable[..., Any], name: str, trial: object) -> Source:
-    """Under --cache, a function that takes no trial is not even called again."""
+def open_split(function: Callable[..., object], name: str, trial: object) -> Source:
+    """Open a split's function, through the cache under --cache. One that takes no trial is then called only once."""
     cache, _ = _context()
-    if not cache.whole_splits:
+    if not cache.whole_splits or not STAGES.is_on():
         return open_source(function, name, trial)
     key = None if takes_trial(function) else f"split-{name}"
     opened = functools.cache(lambda: open_source(function, name, trial))
-    if not (key and cache.has(key)) and any(hasattr(stage, ORIGIN) for stage in pipeline_stages(opened().dataset)):
+    if not (key and cache.has(key)) and any(reads_the_cache(stage) for stage in pipeline_stages(opened().dataset)):
         return opened()  # its author has chosen what is cached
     path, entry = _entry(key or digest_of(opened().dataset), opened)
     dataset = _dataset_of(path, entry)
@@ -67,21 +69,23 @@ def open_split(function: Callable[..., Any], name: str, trial: object) -> Source
     return Source(name, dataset, entry.batch_size is not None, False, entry.shuffled)
 
 
-def arrays_behind(source: Source) -> tuple[Split, int | None] | None:
-    """The arrays and their batch size, if the pipeline only shuffles or prefetches what has been cached."""
-    stages = itertools.dropwhile(
-        lambda stage: kind_of(stage) in ("shuffle", "prefetch"), pipeline_stages(source.dataset)
-    )
-    path, entry = getattr(next(stages), ORIGIN, (None, None))
-    if path is None or entry is None or entry.layout is None:
-        return None
-    if any(isinstance(leaf, dict | list) for part in entry.layout for leaf in _inside(part)):
-        return None
-    return Split(*entry.layout).map(lambda name: map_npy(path / name)), entry.batch_size
+def reads_the_cache(stage: tf.data.Dataset) -> bool:
+    return stage in _entries
 
 
-def _inside(part: Any) -> Any:
-    return part.values() if isinstance(part, dict) else part if isinstance(part, list) else []
+def arrays_behind(source: Source) -> tuple[Split[Array], int | None] | None:
+    """Give the arrays and their batch size, if the pipeline only shuffles or prefetches what has been cached."""
+    stages = (stage for stage in pipeline_stages(source.dataset) if kind_of(stage) not in ("shuffle", "prefetch"))
+    found = _entries.get(next(stages, source.dataset))
+    if found is None:
+        return None
+    path, entry = found
+    if not isinstance(entry.layout, list):
+        return None
+    files: Split[str] = Split(*entry.layout)
+    if not all(isinstance(name, str) for name in files.leaves):  # nested more deeply than a split can be
+        return None
+    return files.map(lambda name: map_npy(path / name)), entry.batch_size
 
 
 def _context() -> tuple[PipelineCache, SupervisorConnection]:
@@ -132,9 +136,8 @@ def _write(source: Source, folder: Path, supervisor: SupervisorConnection) -> En
         except _ShapesDiffer:
             for path in folder.iterdir():
                 remove(path)
-    source.dataset.save(
-        str(folder / "saved"), shard_func=lambda *_: tf.constant(0, tf.int64)
-    )  # one shard keeps the order
+    # One shard keeps the order.
+    source.dataset.save(str(folder / "saved"), shard_func=lambda *_: tf.constant(0, tf.int64))
     rows = int(tf.data.Dataset.load(str(folder / "saved")).cardinality())
     return Entry(source.name, rows, None, 0 if source.batched else None, source.shuffled)
 
@@ -174,7 +177,7 @@ def _write_arrays(source: Source, folder: Path, supervisor: SupervisorConnection
     return Entry(source.name, rows, layout, len(first[0]) if source.batched else None, source.shuffled)
 
 
-def _chunks(source: Source) -> Iterator[list[Any]]:
+def _chunks(source: Source) -> Iterator[list[Array]]:
     batches = source.dataset if source.batched else source.dataset.batch(_ROWS_A_READ)
     try:
         for batch in batches.prefetch(1):
@@ -185,7 +188,7 @@ def _chunks(source: Source) -> Iterator[list[Any]]:
         raise
 
 
-def _dataset_of(path: Path, entry: Entry, structure: Any = None) -> Any:
+def _dataset_of(path: Path, entry: Entry, structure: object = None) -> tf.data.Dataset:
     if entry.layout is None:
         dataset = tf.data.Dataset.load(str(path / "saved"))
     else:
@@ -196,22 +199,24 @@ def _dataset_of(path: Path, entry: Entry, structure: Any = None) -> Any:
         if entry.batch_size:
             dataset = dataset.batch(entry.batch_size)
         else:
-            dataset.filter = functools.partial(_filter, dataset, rows)
-    setattr(dataset, ORIGIN, (path, entry))
+            replace_filter(dataset, functools.partial(_filter, dataset, rows))
+    _entries[dataset] = (path, entry)
     return dataset
 
 
-def _filter(dataset: Any, rows: Any, predicate: Callable[..., Any], name: str | None = None) -> Any:
+def _filter(
+    dataset: tf.data.Dataset, rows: object, predicate: Callable[..., object], name: str | None = None
+) -> tf.data.Dataset:
     plain = tf.data.Dataset.filter(dataset, predicate, name)  # which checks the predicate
     quick = filtered(rows, predicate)
     if quick is None:
         return plain
-    setattr(quick, ORIGIN, (None, None))  # cached, but no longer all the rows
+    _entries[quick] = None
     return quick
 
 
-def _tuples(layout: Any) -> Any:
-    """JSON has made lists of them."""
+def _tuples(layout: object) -> object:
+    """Make tuples again of what JSON has made lists of."""
     if isinstance(layout, dict):
         return {key: _tuples(part) for key, part in layout.items()}
     return tuple(map(_tuples, layout)) if isinstance(layout, list) else layout

@@ -8,16 +8,17 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import traces_without_seed
+from nas_runner.compat.tf_functions import traces_without_seed
+from nas_runner.compat.tf_pipelines import kinds_in
+from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
-from nas_runner.worker.adapters.importing import accepts
-from nas_runner.worker.pipelines.stages import is_batched, is_infinite, kinds_in
+from nas_runner.worker.pipelines.stages import is_batched, is_infinite
+from nas_runner.worker.user_functions import accepts
 
 _ELEMENTS_SEEN = 3
 
@@ -25,13 +26,13 @@ _ELEMENTS_SEEN = 3
 @dataclass(frozen=True)
 class Source:
     name: str
-    dataset: Any
+    dataset: tf.data.Dataset
     batched: bool
     infinite: bool
     shuffled: bool
-    for_fit: Any = None  # a PyDataset, which Keras runs with its own workers
+    for_fit: keras.utils.PyDataset | None = None  # which Keras runs with its own workers
 
-    def in_batches(self, batch_size: int) -> Any:
+    def in_batches(self, batch_size: int) -> tf.data.Dataset:
         if self.batched:
             return self.dataset if self.for_fit is None else self.for_fit
         specs = tf.nest.flatten(self.dataset.element_spec)
@@ -41,12 +42,12 @@ class Source:
         return (self.dataset.padded_batch if padded else self.dataset.batch)(batch_size).prefetch(tf.data.AUTOTUNE)
 
 
-def takes_trial(function: Callable[..., Any]) -> bool:
+def takes_trial(function: Callable[..., object]) -> bool:
     return accepts(function, 1)
 
 
-def open_source(function: Callable[..., Any], name: str, trial: object) -> Source:
-    def call() -> Any:
+def open_source(function: Callable[..., object], name: str, trial: object) -> Source:
+    def call() -> tf.data.Dataset:
         return function(trial) if takes_trial(function) else function()
 
     # Under a global seed, a random op in a pipeline would draw the same numbers in every epoch.
@@ -73,7 +74,7 @@ def open_source(function: Callable[..., Any], name: str, trial: object) -> Sourc
 
 @contextmanager
 def _same_draws_in_every_trial() -> Iterator[None]:
-    """So that a list of files that is shuffled or split in Python is the same for all."""
+    """Seed Python and NumPy, so that every trial shuffles or splits a list of files alike."""
     python, numpy = random.getstate(), np.random.get_state()
     random.seed(0)
     np.random.seed(0)
@@ -84,14 +85,14 @@ def _same_draws_in_every_trial() -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def _batches_of(batches: Any) -> Iterator[Any]:
+def _batches_of(batches: keras.utils.PyDataset) -> Iterator[object]:
     return (batches[index] for index in itertools.islice(itertools.count(), batches.num_batches))
 
 
-def _generated(start: Callable[[], Iterator[Any]], name: str) -> Any:
-    """A pipeline that starts the generator anew in each epoch."""
+def _generated(start: Callable[[], Iterator[object]], name: str) -> tf.data.Dataset:
+    """Make a pipeline that starts the generator anew in each epoch."""
 
-    def elements() -> Iterator[Any]:
+    def elements() -> Iterator[object]:
         for element in start():
             parts = element if isinstance(element, tuple | list) else [element]
             yield tuple(tuple(part) if _lists_arrays(part) else part for part in map(_as_arrays, parts))
@@ -102,7 +103,7 @@ def _generated(start: Callable[[], Iterator[Any]], name: str) -> Any:
     shapes = [[np.shape(array) for array in tf.nest.flatten(element)] for element in first]
     batched = all(all(element) and len({shape[0] for shape in element}) == 1 for element in shapes)
 
-    def spec_of(*arrays: Any) -> Any:
+    def spec_of(*arrays: Array) -> tf.TensorSpec:
         shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*map(np.shape, arrays), strict=True)]
         dtype = np.asarray(arrays[0]).dtype
         return tf.TensorSpec(
@@ -112,16 +113,16 @@ def _generated(start: Callable[[], Iterator[Any]], name: str) -> Any:
     return tf.data.Dataset.from_generator(elements, output_signature=tf.nest.map_structure(spec_of, *first))
 
 
-def _lists_arrays(part: Any) -> bool:
+def _lists_arrays(part: object) -> bool:
     return isinstance(part, list | tuple) and all(np.ndim(entry) > 0 and hasattr(entry, "shape") for entry in part)
 
 
-def _as_arrays(part: Any) -> Any:
+def _as_arrays(part: object) -> tf.Tensor:
     return part if isinstance(part, dict) or _lists_arrays(part) else np.asarray(part)
 
 
-def _loops_for_ever(iterator: Any, function: Callable[..., Any]) -> bool:
-    """Whether it has a `while True` that yields and is never left. Other endless ones cannot be told."""
+def _loops_for_ever(iterator: object, function: Callable[..., object]) -> bool:
+    """Say whether a generator has a `while True` that yields and is never left. Other endless ones cannot be told."""
     if isinstance(iterator, itertools.cycle):
         return True
     with suppress(OSError, TypeError, SyntaxError):

@@ -5,12 +5,18 @@ import hashlib
 import inspect
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.tf_private import generator_in, pipeline_stages, stage_functions, stage_settings
+from nas_runner.compat.tf_pipelines import (
+    generator_in,
+    kind_of,
+    kinds_in,
+    pipeline_stages,
+    stage_functions,
+    stage_settings,
+)
 
 _RANDOM_OP = re.compile(
     r"^(Random(?!Dataset)|Stateful|Multinomial|TruncatedNormal|ParameterizedTrunc|Rng|SampleDistorted)"
@@ -18,18 +24,8 @@ _RANDOM_OP = re.compile(
 _MOST_BYTES_HASHED = 2**24
 
 
-def kind_of(stage: Any) -> str:
-    """Such as 'map', 'parallelmap' or 'tensorslice'."""
-    return re.sub(r"^_|dataset(v\d)?$", "", type(stage).__name__.lower())
-
-
-def kinds_in(dataset: Any) -> list[str]:
-    """Last stage first."""
-    return [kind_of(stage) for stage in pipeline_stages(dataset)]
-
-
-def nodes_in(stage: Any) -> list[Any]:
-    """The nodes of a stage's function, and of the functions and pipelines inside it."""
+def nodes_in(stage: tf.data.Dataset) -> list[tf.compat.v1.NodeDef]:
+    """List the nodes of a stage's function, and of the functions and pipelines inside it."""
     graphs = [graph.as_graph_def() for _, graph in stage_functions(stage)]
     return [
         node
@@ -39,15 +35,15 @@ def nodes_in(stage: Any) -> list[Any]:
     ]
 
 
-def random_stages(dataset: Any) -> list[str]:
-    """The kinds of the stages whose functions draw random numbers. Python code is out of sight."""
+def random_stages(dataset: tf.data.Dataset) -> list[str]:
+    """List the kinds of the stages whose functions draw random numbers. Python code is out of sight."""
     drawing = (
         stage for stage in pipeline_stages(dataset) if any(_RANDOM_OP.match(node.op) for node in nodes_in(stage))
     )
     return [kind_of(stage).removeprefix("parallel") for stage in drawing]
 
 
-def is_batched(dataset: Any) -> bool:
+def is_batched(dataset: tf.data.Dataset) -> bool:
     shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
     if any(shape.rank == 0 for shape in shapes):
         return False
@@ -56,8 +52,8 @@ def is_batched(dataset: Any) -> bool:
     return all(shape.rank and shape[0] is None for shape in shapes)
 
 
-def is_infinite(dataset: Any) -> bool:
-    """TensorFlow's own count gives up at a filter or a generator."""
+def is_infinite(dataset: tf.data.Dataset) -> bool:
+    """Say whether a pipeline repeats for ever. TensorFlow's own count gives up at a filter or a generator."""
     if dataset.cardinality() != tf.data.UNKNOWN_CARDINALITY:
         return bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
     for stage in pipeline_stages(dataset):
@@ -68,15 +64,15 @@ def is_infinite(dataset: Any) -> bool:
     return False
 
 
-def digest_of(dataset: Any) -> str:
-    """Of the stages and the values that they were given, seeds apart. Module-level names are not followed."""
+def digest_of(dataset: tf.data.Dataset) -> str:
+    """Hash the stages and the values that they were given, seeds apart. Module-level names are not followed."""
     digest = hashlib.sha256(repr(dataset.element_spec).encode())
     for part in _parts(dataset, set()):
         digest.update(part)
     return digest.hexdigest()[:16]
 
 
-def _parts(value: Any, seen: set[int]) -> Iterator[bytes]:
+def _parts(value: object, seen: set[int]) -> Iterator[bytes]:
     if value is None or isinstance(value, bool | int | float | str | bytes | range) or hasattr(value, "__fspath__"):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray | np.generic | tf.Tensor):
@@ -87,7 +83,7 @@ def _parts(value: Any, seen: set[int]) -> Iterator[bytes]:
             yield from _parts(inner, seen)
 
 
-def _array_parts(value: Any) -> Iterator[bytes]:
+def _array_parts(value: tf.Tensor) -> Iterator[bytes]:
     if tf.is_tensor(value) and (tf.is_symbolic_tensor(value) or not value.dtype.is_numpy_compatible):
         return
     array = np.asarray(value)
@@ -95,14 +91,13 @@ def _array_parts(value: Any) -> Iterator[bytes]:
     yield repr(array.shape).encode() + (repr(sample.tolist()).encode() if array.dtype == object else sample.tobytes())
 
 
-def _contents(value: Any) -> list[Any]:
+def _contents(value: object) -> list[object]:
     if isinstance(value, tf.data.Dataset):
-        return [
-            part
-            for stage in pipeline_stages(value)
-            for settings in [[setting for name, setting in stage_settings(stage).items() if "seed" not in name]]
-            for part in (kind_of(stage), *settings, *(function for function, _ in stage_functions(stage)))
-        ]
+        parts: list[object] = []
+        for stage in pipeline_stages(value):
+            settings = [setting for name, setting in stage_settings(stage).items() if "seed" not in name]
+            parts += [kind_of(stage), *settings, *(function for function, _ in stage_functions(stage))]
+        return parts
     if isinstance(value, dict):
         return [*value, *value.values()]
     if isinstance(value, list | tuple):
@@ -118,6 +113,6 @@ def _contents(value: Any) -> list[Any]:
     if generator := generator_in(value):
         return [generator]
     if hasattr(value, "suggest_float"):
-        return [value.params]
+        return [value.params]  # type: ignore[attr-defined]
     is_users = not type(value).__module__.startswith(("tensorflow", "keras", "nas_runner.", "builtins"))
     return [*getattr(value, "__dict__", {}).values()] if is_users else []

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.dataset import Column
+from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.grid import Table
-from nas_runner.data.splits import Array
 from nas_runner.data.text import MISSING_MARKS, parse_number, spelling_key
 from nas_runner.errors import UsageError
 
@@ -47,7 +47,7 @@ class Cells:
         self._marks = {*MISSING_MARKS, *(value.strip().lower() for value in na_values)}
 
     def infer(self, decimal_mark: str | None) -> Column:
-        """`decimal_mark` is the one that the file's other columns show."""
+        """Decide the column's kind. `decimal_mark` is the one that the file's other columns show."""
         if self._plain is not None:
             padded = self._typed is None and any(re.fullmatch(r"0\d+", text) for text in self._distinct[:1000])
             return Column(self.name, "category" if padded and len(self._distinct) <= _FEW_CATEGORIES else "number")
@@ -66,7 +66,7 @@ class Cells:
         return Column(self.name, "category")
 
     def shown_decimal_mark(self) -> str | None:
-        """The one that some cell needs in order to be a number."""
+        """Find the decimal mark that some cell needs in order to be a number."""
         if self._typed is not None:
             return None
         for text in list(self._present.values())[:1000]:
@@ -76,13 +76,13 @@ class Cells:
         return None
 
     def require_clear_mark(self) -> None:
-        """In a file that has both decimal marks, 1.234 may be either."""
+        """Refuse a cell such as 1.234, which may be read two ways in a file that has both decimal marks."""
         if self._typed is None and self.shown_decimal_mark() is None:
             for index in (index for index, text in self._present.items() if "." in text and _parsed(text, ",")):
                 raise self._problem(index, "may have a decimal point or a thousands separator", "Use one decimal mark")
 
     def values(self, column: Column) -> Array:
-        """Text for categories, with '' where missing; otherwise floats, with NaN. Dates are in days since 1970."""
+        """Read categories as text, with '' where missing, and all else as floats. Dates are in days since 1970."""
         if column.kind == "category":
             words = [self._category(cell) for cell in self._distinct]
             commonest_first = [words[index] for index in np.argsort(-np.bincount(self._codes), kind="stable")]
@@ -94,7 +94,8 @@ class Cells:
             parsed = np.full(len(self._distinct), np.nan)
             parsed[list(self._present)] = self._parse(column)
         parsed[np.isin(parsed, self._na_numbers)] = np.nan
-        if (huge := np.flatnonzero(np.abs(parsed) > np.finfo(np.float32).max)).size:
+        huge = np.flatnonzero(np.abs(parsed) > np.finfo(np.float32).max)
+        if huge.size:
             raise self._problem(int(huge[0]), "is infinite or too large")
         return np.asarray(parsed[self._codes])
 
@@ -119,7 +120,7 @@ class Cells:
         return None if "_" in "".join(self._distinct) else numbers
 
     def _needs_comma(self, column: Column) -> bool:
-        """1.234 is over a thousand in a file of decimal commas."""
+        """Say whether points separate thousands, as they do in a file of decimal commas."""
         return column.form == "," and self._typed is None and self.shown_decimal_mark() != "."
 
     def _category(self, cell: object) -> str:
@@ -135,7 +136,8 @@ class Cells:
             parsed = np.array([_share_of_day(text) for text in texts], float)
         else:
             parsed = _days(texts, self._date_order(column.form))
-        if (bad := np.flatnonzero(np.isnan(parsed))).size:
+        bad = np.flatnonzero(np.isnan(parsed))
+        if bad.size:
             raise self._problem(list(self._present)[bad[0]], f"is not a {column.kind}, as the column's other cells are")
         return parsed
 
@@ -181,7 +183,8 @@ def _parsed(text: str, mark: str) -> float | None:
 
 
 def _share_of_day(text: str) -> float | None:
-    if not (found := _TIME.fullmatch(text)):
+    found = _TIME.fullmatch(text)
+    if not found:
         return None
     hours = int(found[1]) % 12 + 12 * (found[6].lower() == "pm") if found[6] else int(found[1])
     return (hours + int(found[2] or found[4]) / 60 + float(found[3] or found[5] or 0) / 3600) / 24
@@ -189,7 +192,8 @@ def _share_of_day(text: str) -> float | None:
 
 def _days(texts: list[str], order: str | None) -> Array:
     def year_first(text: str) -> str:
-        if not (found := _YEAR_LAST.fullmatch(text)):
+        found = _YEAR_LAST.fullmatch(text)
+        if not found:
             return text
         day, month = (found[1], found[3]) if order == "day first" else (found[3], found[1])
         year = int(found[4]) + (0 if len(found[4]) == 4 else 1900 if int(found[4]) > 68 else 2000)

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.dataset import Column, DataOptions, Layout
+from nas_runner.data.dataset import Column, Layout
+from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.grid import Table, folded
-from nas_runner.data.splits import Array
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
+from nas_runner.options.table import DataOptions
 
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
@@ -24,9 +25,9 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> Layout
     dropped |= {group: "it names the groups"} if group else {}
     target = _target(table, options, dropped, notes)
     timed = options.how_to_split == "time" or options.window is not None
-    columns = _typed(table, [name for name in table.columns if name not in dropped], options.na_values)
-    na_values = options.na_values or _sentinels(columns, notes)
-    if na_values != options.na_values:
+    columns = _typed(table, [name for name in table.columns if name not in dropped], options.na_value)
+    na_values = options.na_value or _sentinels(columns, notes)
+    if na_values != options.na_value:
         columns = _typed(table, list(columns), na_values)
     if columns[target][0].kind in ("date", "time"):
         raise UsageError(f"The target '{target}' holds dates or times. Choose another with --target.")
@@ -83,7 +84,8 @@ def _listed(names: tuple[str, ...], table: Table) -> list[str]:
 
 def _target(table: Table, options: DataOptions, dropped: dict[str, str], notes: list[str]) -> str:
     if options.target is not None:
-        if (target := table.column_for("--target", options.target)) in dropped:
+        target = table.column_for("--target", options.target)
+        if target in dropped:
             raise UsageError(f"'{target}' is the target, so it cannot be given to --drop or --group too.")
         return target
     names = [name for name in table.columns if name not in dropped] or list(table.columns)
@@ -93,7 +95,8 @@ def _target(table: Table, options: DataOptions, dropped: dict[str, str], notes: 
 
 
 def _refuse_class_first(table: Table, columns: _Typed) -> None:
-    (first, (_, head)), *_, (last, (_, tail)) = [*columns.items()] * 2
+    first, last = next(iter(columns)), next(reversed(columns))
+    head, tail = columns[first][1], columns[last][1]
     if (
         all(column.kind == "number" for column, _ in columns.values())
         and looks_like_classes(head)
@@ -106,11 +109,12 @@ def _refuse_class_first(table: Table, columns: _Typed) -> None:
 
 
 def _sentinels(columns: _Typed, notes: list[str]) -> tuple[str, ...]:
-    """A value far below all others in several columns is a mark for missing; in one, it is only suspect."""
+    """Find marks for missing: values far below all others in several columns. In one, that is only suspect."""
     places = defaultdict(list)
     for name, (column, values) in columns.items():
         known = values[~np.isnan(values)] if column.kind == "number" else np.empty(0)
-        if len(known) and (least := known.min()) <= -99 and least % 1 == 0 and (known == least).sum() > 1:
+        least = known.min(initial=0)
+        if least <= -99 and least % 1 == 0 and (known == least).sum() > 1:
             rest = known[known > least]
             if len(rest) >= _FEWEST_ROWS_TO_JUDGE and rest.min() > least / 4:
                 places[f"{least:.0f}"].append(name)
@@ -164,7 +168,7 @@ def _describe(table: Table, inputs: list[Column], dropped: dict[str, str], targe
     header = "" if table.has_header else ", with no header"
     lines = [f"{table.path.name}: {len(table.lines):,} rows, {len(table.columns)} columns{header}. Target: {target}."]
     for kind in Counter(column.kind for column in inputs):
-        names = [c.name + f" ({c.form})" * (c.kind == "date" and bool(c.form)) for c in inputs if c.kind == kind]
+        names = [f"{c.name} ({c.form})" if c.kind == "date" and c.form else c.name for c in inputs if c.kind == kind]
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         lines.append(f"  {kind}: {', '.join(names[:_NAMES_SHOWN])}{more}")
     return lines + [f"  dropped: {name} ({reason})" for name, reason in dropped.items()]

@@ -1,5 +1,6 @@
 """Find the header and the rows in a grid of text cells, among titles, units and totals."""
 
+import datetime
 import re
 import statistics
 import unicodedata
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.splits import Array
+from nas_runner.data.nested import Array
 from nas_runner.data.text import MISSING_MARKS
 from nas_runner.errors import UsageError, list_choices
 
@@ -29,7 +30,7 @@ class Table:
     has_header: bool = True
 
     def find(self, name: str) -> str | None:
-        """The column of this name, whatever its case and padding."""
+        """Find the column of this name, whatever its case and padding."""
         alike = [known for known in self.columns if folded(known) == folded(name)]
         return name if name in self.columns else alike[0] if len(alike) == 1 else None
 
@@ -37,7 +38,8 @@ class Table:
         names = list(self.columns)
         if found := self.find(name):
             return found
-        if re.fullmatch(r"-?\d+", name) and abs(place := int(name)) <= len(names):
+        if re.fullmatch(r"-?\d+", name) and abs(int(name)) <= len(names):
+            place = int(name)
             if 0 < place < len(names):
                 raise UsageError(
                     f"{flag} {place} may count from 0 or from 1. Give the name: '{names[place]}' or "
@@ -47,12 +49,18 @@ class Table:
         raise UsageError(f"{flag} '{name}' is not a column of {self.path.name}. {list_choices(name, names, 'Columns')}")
 
 
+def cell_text(value: object) -> str:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return "" if value is None else str(value).strip()
+
+
 def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def table_from(rows: Rows, path: Path, known: Collection[str], notes: list[str]) -> Table:
-    """`known` holds names that the header is expected to have."""
+    """Make a table of a grid. `known` holds names that the header is expected to have."""
     rows = [(line, cells) for line, cells in rows if "".join(cells).strip("-=:+_") or cells.count("-") > 0]
     if not rows:
         raise UsageError(f"{path} holds no rows.")
@@ -106,7 +114,7 @@ def _usual_width(rows: Rows) -> int:
 
 
 def _is_remark(cells: list[str], rows: Rows) -> bool:
-    """Words that fill too few of the columns to be a row or the header."""
+    """Say whether these are words that fill too few of the columns to be a row or the header."""
     usual = statistics.median_high(_filled(other) for _, other in rows[:_ROWS_LOOKED_AT])
     first = next(filter(None, cells))
     few = _filled(cells) < usual / 2 or _filled(cells) == 1 < usual
@@ -136,7 +144,7 @@ def _without_footer(rows: Rows, notes: list[str]) -> Rows:
 
 
 def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:
-    """The number of rows above the first of the data, and the names among them."""
+    """Count the rows above the first of the data, and find the names among them."""
     first, sample = rows[0][1], [cells for _, cells in rows[1:_ROWS_LOOKED_AT]]
     width = _usual_width(rows)
     columns = list(zip(*(cells for cells in sample if len(cells) == width), strict=True))
@@ -167,7 +175,7 @@ def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:
 
 
 def _counts_up(cells: list[str]) -> bool:
-    """As pandas names the columns of an array, perhaps beside a few named ones."""
+    """Say whether cells count up as pandas names the columns of an array, perhaps beside a few named ones."""
     numbers = [cell for cell in cells if _is_value(cell)]
     return (
         len(numbers) > 3 and numbers[0].isdigit() and numbers == [str(int(numbers[0]) + i) for i in range(len(numbers))]

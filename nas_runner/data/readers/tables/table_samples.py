@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from nas_runner.data.dataset import Column, Layout, Samples
+from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.grid import Table
-from nas_runner.data.splits import Array
 from nas_runner.errors import UsageError
 
 
 def table_samples(table: Table, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
     assert layout.target is not None
     table = _named(table, layout)
-    wanted = [*layout.columns, *[layout.target] * labelled]
+    wanted = [*layout.columns, layout.target] if labelled else layout.columns
     if absent := [column.name for column in wanted if table.find(column.name) is None]:
         raise UsageError(
-            f"{table.path} lacks the column{'s' * (len(absent) > 1)} {', '.join(map(repr, absent))}. "
+            f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {', '.join(map(repr, absent))}. "
             f"It has: {', '.join(table.columns)}. A column may be empty, but must be there."
         )
 
@@ -42,7 +42,7 @@ def table_samples(table: Table, layout: Layout, notes: list[str], *, labelled: b
 
 
 def _named(table: Table, layout: Layout) -> Table:
-    """A file with no header has the columns of the training file, with or without its target."""
+    """Give a file with no header the columns of the training file, with or without its target."""
     if table.has_header:
         return table
     assert layout.target is not None
@@ -77,7 +77,7 @@ def _note_unlabelled(count: int, left: int, layout: Layout, table: Table, notes:
 
 
 def _windowed(samples: Samples, layout: Layout, table: Table, notes: list[str]) -> Samples:
-    """Each row's `y` becomes that of the window which ends at it."""
+    """Find the rows at which a window ends, and give each the `y` of that window."""
     rows, back = len(table.lines), (layout.window or 1) - 1
     ahead = 0 if samples.y is None else layout.horizon
     ends = np.arange(back, rows - ahead)

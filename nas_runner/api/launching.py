@@ -1,0 +1,88 @@
+"""Run a search with its views attached, and sum it up when it ends."""
+
+from collections.abc import Callable, Iterable
+
+import optuna
+
+from nas_runner.api.common import quiet_optuna
+from nas_runner.documents import Study
+from nas_runner.health import store_health
+from nas_runner.jobs.script_settings import CustomTools, value_names
+from nas_runner.options.calls import Overrides
+from nas_runner.settings.settings import FROM_SCRIPT
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
+from nas_runner.tuning.launch import Launch
+from nas_runner.tuning.listeners import Listener
+from nas_runner.tuning.optuna_bridge import Callback, StudyBridge, pickled_objective
+from nas_runner.views.dashboard_feed import DashboardFeed, publish
+from nas_runner.views.live import live_view
+from nas_runner.views.summary import summarise
+from nas_runner.views.words import command
+
+
+def search(name: str, storage: str, overrides: Overrides, *, quiet: bool) -> Study:
+    return _run(Launch.search, name, Location.parse(storage), overrides, quiet)
+
+
+def resume(name: str, storage: str, overrides: Overrides, *, quiet: bool) -> Study:
+    return _run(Launch.resume, name, Location.parse(storage), overrides, quiet)
+
+
+def optimize(
+    study: optuna.Study,
+    objective: object,
+    more_trials: int | None,
+    callbacks: Iterable[Callback],
+    storage: str,
+    overrides: Overrides,
+    *,
+    quiet: bool,
+) -> Study:
+    with quiet_optuna(), pickled_objective(objective) as space:
+        with live_view(quiet=quiet):  # for its warnings
+            bridge = StudyBridge(study, callbacks, storage)
+        finished = sum(trial.state.is_finished() for trial in study.trials)
+        overrides = overrides | {
+            "space": str(space),
+            "metric": study.metric_names or value_names(len(study.directions)),
+            "direction": [direction.name.lower() for direction in study.directions],
+            "trials": more_trials and finished + more_trials,
+            "sampler": FROM_SCRIPT,
+            "pruner": FROM_SCRIPT,
+        }
+        tools = CustomTools(study.sampler, study.pruner)
+        return _run(Launch.search, bridge.name, bridge.location, overrides, quiet, [bridge], tools)
+
+
+def _run(
+    start: Callable[[Launch], None],
+    name: str,
+    location: Location,
+    overrides: Overrides,
+    quiet: bool,
+    listeners: Iterable[Listener] = (),
+    tools: CustomTools | None = None,
+) -> Study:
+    try:
+        with quiet_optuna(), live_view(quiet=quiet) as view:
+            view.show_starting()
+            with Launch(location, name, overrides, [view, DashboardFeed(), *listeners], tools) as launch:
+                start(launch)
+            view.stop()
+            return _conclude(name, location)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"Go on with: {command('resume', name, str(location))}")
+        raise
+
+
+def _conclude(name: str, location: Location) -> Study:
+    with Database(location) as database:
+        stored = database.get(name)
+        health = store_health(stored)
+        publish(stored, health)
+        if stored.manifest and "test" in stored.manifest.splits:
+            from nas_runner.models.test_scores import score_test_data
+
+            score_test_data(stored)
+        return summarise(stored, health)

@@ -1,0 +1,70 @@
+"""Stand between a user's code and Keras: at `fit`, at each training step, and at the loading of a model."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from unittest import mock
+
+import keras
+import tensorflow as tf
+
+from nas_runner.compat.patch import Patch
+
+KERAS_FIT = keras.Model.fit
+_LOADERS = (
+    (keras.saving, "load_model"),
+    (keras.models, "load_model"),
+    (tf.keras.models, "load_model"),
+    (keras.Model, "load_weights"),
+)
+SCRIPT_FIT = Patch(
+    "script-fit",
+    lambda: {"x", "y", "epochs", "callbacks", "initial_epoch"} <= inspect.signature(KERAS_FIT).parameters.keys(),
+    "A script's own calls of fit are not compiled, timed or checkpointed, and an objective's model is not kept.",
+)
+TRAIN_FUNCTION = Patch(
+    "train-function", lambda: "train_function" in KERAS_FIT.__wrapped__.__code__.co_names, "Input wait is not measured."
+)
+MODEL_LOADING = Patch(
+    "model-loading",
+    lambda: all(hasattr(owner, name) for owner, name in _LOADERS),
+    "A profile counts the loading of a saved model as part of its build.",
+)
+
+
+def replaced_fit(fit: Callable[..., object]) -> AbstractContextManager[object]:
+    if not SCRIPT_FIT.is_on():
+        return nullcontext()
+    return mock.patch.object(keras.Model, "fit", functools.wraps(KERAS_FIT)(fit))
+
+
+@contextmanager
+def replaced_train_function(model: keras.Model, function: Callable[..., object]) -> Iterator[None]:
+    """Have `fit` call `function` for each step, unless the model is compiled anew meanwhile."""
+    original = model.train_function
+    if TRAIN_FUNCTION.is_on():
+        model.train_function = function
+    try:
+        yield
+    finally:
+        if model.train_function is function:
+            model.train_function = original
+
+
+def around_model_loading(around: Callable[[], AbstractContextManager[object]]) -> ExitStack:
+    """Load every saved model inside `around`. Enter this before the space is imported, which may bind the names."""
+
+    def wrapped(load: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(load)
+        def load_inside(*arguments: object, **options: object) -> object:
+            with around():
+                return load(*arguments, **options)
+
+        return load_inside
+
+    stack = ExitStack()
+    if MODEL_LOADING.is_on():
+        for owner, name in _LOADERS:
+            stack.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name))))
+    return stack

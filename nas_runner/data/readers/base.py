@@ -1,0 +1,42 @@
+"""What every reader of data files offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.options.table import DataOptions
+
+
+class Reader(ABC):
+    """Reads one format. Its methods add to `notes` whatever they assumed or left out."""
+
+    name: str  # as the list of known formats gives it
+    suffixes: tuple[str, ...] = ()
+
+    def knows_name(self, path: Path) -> bool:
+        """Say, without reading it, whether this could be a file to train on."""
+        return not path.is_dir() and path.suffix.lower() in self.suffixes
+
+    def recognises(self, path: Path, like: Layout | None) -> bool:
+        """Say whether this is the reader for a file. `like` is the training file's layout, unless this is that."""
+        return self.knows_name(path)
+
+    @abstractmethod
+    def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
+        """Read a study's training data, and any other splits that the file has."""
+
+    @abstractmethod
+    def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
+        """Read validation data, test data or rows to predict."""
+
+
+def dataset_of_arrays(
+    kind: str, splits: dict[str, Samples], task: str | None = None, sources: Sequence[Path] = ()
+) -> Dataset:
+    dataset = Dataset(Layout(kind, np.asarray(splits["train"].x).shape[1:]), task, sources)
+    for name, samples in splits.items():
+        dataset.add(name, samples)
+    return dataset

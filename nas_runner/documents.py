@@ -1,0 +1,236 @@
+"""The types of what the public functions return, which is also what the commands print with `--json`."""
+
+from typing import NotRequired, TypedDict
+
+Params = dict[str, bool | int | float | str | None]  # what a trial drew
+Metrics = dict[str, float]
+
+
+class Remedy(TypedDict):
+    trial: int
+    action: str
+    cause: str
+
+
+class FindingReport(TypedDict):
+    cause: str
+    first_trial: int | None
+    first_index: int
+    slowdown: float
+    evidence: str
+    advice: str
+    unit: str
+    shape: str
+    ongoing: bool
+    spells: int
+    seconds_lost: float
+    trials: list[int]
+    remedies: list[Remedy]
+    numbers: dict[str, object]
+
+
+class ReplayedTrial(TypedDict):
+    trial: int
+    recorded_seconds: float
+    replayed_seconds: float
+
+
+class Replay(TypedDict):
+    early: ReplayedTrial
+    late: ReplayedTrial
+    conclusion: str
+    evidence: str
+
+
+class Diagnosis(TypedDict):
+    verdict: str
+    findings: list[FindingReport]
+    notes: list[str]
+    remedies: list[Remedy]
+    not_measurable: list[str]
+    replay: NotRequired[Replay]
+    entries: NotRequired[int]
+
+
+class Scores(TypedDict):
+    rows: int
+    scores: Metrics
+    baseline: Metrics
+    baseline_is: str
+
+
+class TestScores(Scores):
+    trial: int
+    retrained: bool
+
+
+class Candidate(TypedDict):
+    trial: int
+    value: float
+    reruns: list[float]
+    mean: float | None
+
+
+class Retrained(TypedDict):
+    trial: int
+    metric: str
+    candidates: list[Candidate]
+    epochs: int
+    ensemble: int
+    all_data: bool
+    ensemble_values: list[float]
+
+
+class BestValue(TypedDict):
+    trial: int
+    value: float
+
+
+class ScoredTrial(BestValue):
+    values: list[float]
+    params: Params
+    ending: str | None
+    reason: str | None
+    trainer: str | None
+    trainer_reason: str | None
+    parameters: int | None
+    measures: Metrics | None
+    epochs: int | None
+    best_epoch: int | None
+    epoch_seconds: float | None
+    metrics: Metrics | None
+    model_kept: bool
+
+
+class FailedTrial(TypedDict):
+    trial: int
+    params: Params
+    ending: str | None
+    reason: str | None
+    phase: str | None
+    traceback: str | None
+    log_tail: str | None
+
+
+class TrainerUse(TypedDict):
+    trainer: str
+    trainer_reason: str | None
+    trials: int
+
+
+class Machine(TypedDict):
+    host: str
+    system: str
+    processor: str
+    cores: int
+    memory_mb: int
+
+
+class Run(TypedDict):
+    run: int
+    started_at: float
+    settings: dict[str, object]
+    machine: Machine
+    versions: dict[str, str]
+
+
+class TrialCounts(TypedDict):
+    total: int | None
+    finished: int
+    complete: int
+    pruned: int
+    infeasible: int
+    failed: int
+    running: int
+    waiting: int
+
+
+class StudyHeading(TypedDict):
+    study: str
+    space: str | None
+    metric: str | None
+    direction: str
+    objectives: list[dict[str, str | None]]
+    trials: TrialCounts
+
+
+class ListedStudy(StudyHeading):
+    best: BestValue | None
+
+
+class Study(StudyHeading):
+    best: ScoredTrial | None
+    storage: str
+    folder: str | None
+    settings: dict[str, object]
+    classes: object
+    top: list[ScoredTrial]
+    pareto_front: list[ScoredTrial]
+    retrained: Retrained | None
+    test: TestScores | None
+    warnings: list[str]
+    failures: list[FailedTrial]
+    trainers: list[TrainerUse]
+    phase_seconds: dict[str, float]
+    runs: list[Run]
+    health: Diagnosis
+
+
+class ModelOrigin(TypedDict):
+    study: str
+    trial: int
+    retrained: bool
+    ensemble: int
+    metric: str
+    value: float | None
+    metrics: Metrics | None
+    classes: object
+
+
+class Export(ModelOrigin):
+    path: str
+
+
+class CacheEntry(TypedDict):
+    study: str
+    holds: str
+    rows: int
+    size_mb: float
+    path: str
+
+
+class StackSample(TypedDict):
+    place: str
+    share: float
+
+
+class ProfiledPhase(TypedDict):
+    phase: str
+    seconds: float
+    busy_cores: float | None
+    memory_mb: float | None
+    gpu_utilisation: float | None
+    stacks: list[StackSample]
+
+
+class ProfiledInput(TypedDict):
+    pipeline_seconds: float | None
+    model_seconds: float
+    together_seconds: float
+    input_wait_share: float
+
+
+class Profile(TypedDict):
+    trial: int
+    cores: int
+    seconds: float
+    phases: list[ProfiledPhase]
+    params: Params
+    parameters: int | None
+    trainer: str | None
+    trainer_reason: str | None
+    steps: int
+    steady_step_seconds: float
+    input: ProfiledInput | None
+    pipeline: list[dict[str, str]]
+    findings: list[FindingReport]

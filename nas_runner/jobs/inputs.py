@@ -1,0 +1,80 @@
+"""Find a study's space and data files: as they are given, or wherever they are now."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from nas_runner.data.readers.registry import check_readable
+from nas_runner.errors import UsageError
+from nas_runner.options.calls import Overrides
+from nas_runner.options.option import flag
+from nas_runner.settings.origin import Origin
+from nas_runner.settings.settings import FILES, Settings
+from nas_runner.spaces.bundled import bundled_spaces
+from nas_runner.spaces.file import SpaceFile, split_entry
+from nas_runner.store.study import StoredStudy
+
+_NOT_FOR_AN_OBJECTIVE = ("data", "task", "split", "folds", "validation_split", "patience", "cache")
+_log = logging.getLogger("nas_runner")
+
+
+def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
+    """Read the space, and bring the options' paths into the form that is stored."""
+    space = SpaceFile.read(str(overrides["space"]))
+    for name in _NOT_FOR_AN_OBJECTIVE:
+        if space.kind.is_objective and name in overrides:
+            raise UsageError(
+                f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
+            )
+    return space, checked_files(overrides) | {"space": space.name}
+
+
+def checked_files(overrides: Overrides) -> Overrides:
+    paths = {name: Path(str(overrides[name])).expanduser() for name in FILES if name in overrides}
+    for name, path in paths.items():
+        check_readable(path, flag(name))
+    return overrides | {name: str(path.absolute()) for name, path in paths.items()}
+
+
+def require_data(settings: Settings, space: SpaceFile, *, script_has_data: bool) -> None:
+    if settings.data or space.is_bundled or space.may_define("load_data"):
+        return
+    if not script_has_data or settings.folds or settings.split:
+        raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
+
+
+def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Origin]:
+    """Give a study's settings, space and origin, with their paths as they are now."""
+    origin = stored.origin
+    settings, space = follow_files(stored.settings, stored, {}), find_space(stored)
+    origin.move_to(stored.location.home)
+    return settings, space, origin
+
+
+def follow_files(settings: Settings, stored: StoredStudy, overrides: Overrides) -> Settings:
+    """Point the settings at where their data files are now, in case the project has moved."""
+    paths = {name: path for name, path in settings.files.items() if name not in overrides}
+    home = stored.location.home
+    return settings.with_values({name: str(stored.origin.follow(path, home) or path) for name, path in paths.items()})
+
+
+def find_space(stored: StoredStudy) -> SpaceFile:
+    name = stored.settings.space
+    with stored.files.turn():
+        if name in bundled_spaces():
+            return _bundled_as_begun(stored, SpaceFile.read(name))
+        file, entry = split_entry(name)
+        path = stored.origin.follow(file, stored.location.home)
+        if path is None:
+            stored.files.fetch(stored.folder.space)
+            path = stored.folder.space / Path(file).name
+            _log.info(f"{file} is gone, so the study's own copy is used: {path}")
+        return SpaceFile.read(f"{path}:{entry}" if entry else str(path))
+
+
+def _bundled_as_begun(stored: StoredStudy, installed: SpaceFile) -> SpaceFile:
+    """Prefer the study's own copy, since an upgrade may change a bundled space but not a study that is under way."""
+    stored.files.fetch(stored.folder.space)
+    copy = stored.folder.space / installed.source.path.name
+    is_other = copy.is_file() and copy.read_bytes() != installed.source.text.encode()
+    return replace(SpaceFile.read(str(copy)), name=installed.name) if is_other else installed

@@ -1,0 +1,1 @@
+"""The formats that `export` writes, one a file. Each is listed in `FORMATS` in `models/export.py`."""

@@ -1,0 +1,105 @@
+"""The kinds of value that an option can take, each with its check."""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from nas_runner.errors import list_choices
+from nas_runner.options.enqueue import enqueued_params
+
+CLEARED = object()  # a checked value that unsets what the study has stored
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How to read and check a value.
+
+    `check` returns the value in its stored form. If it is wrong, `check` raises a `ValueError` whose text goes on
+    from the option's name: "must be…".
+    """
+
+    check: Callable[[object], object]
+    metavar: str  # stands for the value in the help
+    typed_as: object = str  # on the command line
+    choices: tuple[str, ...] = ()
+
+
+def text(metavar: str) -> Kind:
+    def check(value: object) -> str:
+        if not isinstance(value, str | os.PathLike | numbers.Number):
+            raise ValueError(f"must be text or a path, but is a {type(value).__name__}.")
+        return str(value)
+
+    return Kind(check, metavar)
+
+
+def whole(least: int, metavar: str = "N") -> Kind:
+    def check(value: object) -> int:
+        if not isinstance(value, numbers.Integral) or int(value) < least:
+            raise ValueError(f"must be a whole number, {least} or more, but is {value!r}.")
+        return int(value)
+
+    return Kind(check, metavar, int)
+
+
+def positive(metavar: str, wanted: str = "a time above 0", below: float = math.inf) -> Kind:
+    def check(value: object) -> float:
+        if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
+            raise ValueError(f"must be {wanted}, but is {value!r}.")
+        return float(value)
+
+    return Kind(check, metavar, float)
+
+
+def one_of(*choices: str) -> Kind:
+    def check(value: object) -> str:
+        choice = str(value).lower().replace("_", "-")
+        if choice not in choices:
+            raise ValueError(f"'{value}' is unknown. {list_choices(choice, choices, 'Choices')}")
+        return choice
+
+    return Kind(check, "NAME", choices=choices)
+
+
+def several(kind: Kind, *, distinct: bool = False) -> Kind:
+    """Make a kind whose flag may be repeated, and whose argument may be a list."""
+
+    def check(value: object) -> list[object] | None:
+        entries = [kind.check(entry) for entry in _as_list(value)]
+        if distinct and len(set(entries)) < len(entries):
+            raise ValueError("is given twice with one value. Give each once.")
+        return entries or None
+
+    return replace(kind, check=check, typed_as=list[str])
+
+
+def _as_list(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _bytes(size: object) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    count = 0
+    if match:
+        base = 1024 if match[3] else 1000
+        count = int(float(match[1]) * base ** " kmgt".index(match[2] or " "))
+    if count < 10**7:
+        raise ValueError(f"must be a size such as 4GB or 1500MB, but is {size!r}.")
+    return count
+
+
+def _configurations(value: object) -> object:
+    return [params for entry in _as_list(value) for params in enqueued_params(entry)] or None
+
+
+NAME, PATH, COLUMN = text("NAME"), text("PATH"), text("COLUMN")
+SECONDS = positive("SECONDS")
+SWITCH = Kind(bool, "", bool)
+SIZE = Kind(_bytes, "SIZE")
+PARAMS = Kind(_configurations, "PARAMS", list[str])
+LIST = Kind(lambda value: ",".join(map(str, _as_list(value))) or None, "LIST")
+ADDRESS = Kind(lambda value: CLEARED if str(value).lower() == "none" else str(value), "ADDRESS")
+UNCHECKED = Kind(lambda value: value, "")

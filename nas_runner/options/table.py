@@ -1,0 +1,172 @@
+"""The table of options. The command line, the checks, the docstrings and the reference page all come from it.
+
+To add a flag, declare it here and name it in the signature of its function in `api/`.
+"""
+
+from dataclasses import dataclass
+
+from nas_runner.defaults import STORAGE, TRIALS
+from nas_runner.options import kinds
+from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, UNCHECKED, one_of, several, text, whole
+from nas_runner.options.option import Option, option, options_of
+
+SAMPLERS = ("tpe", "random", "qmc", "brute-force")  # each is a file in tuning/samplers/
+TASKS = ("binary", "multiclass", "regression", "classification")
+DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
+WHERE, LIMITS, OUTPUT = "Where trials run", "Limits", "Storage and output"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """The options that say what a study's data is, and how to read and split it."""
+
+    data: str | None = option(
+        PATH, "A table, time series, arrays or a folder of images.", default="the space's load_data()"
+    )
+    target: str | None = option(
+        COLUMN, "A table's column to predict.", default="target, label, class or the last", fixed=True, needs="data"
+    )
+    task: str | None = option(one_of(*TASKS), "The kind of problem.", DATA, default="from the target", fixed=True)
+    test_data: str | None = option(PATH, "Scored at the end, by the winner only.", DATA, needs="data")
+    drop: tuple[str, ...] = option(several(COLUMN), "Leave this column out.", DATA, value=(), fixed=True, needs="data")
+    na_value: tuple[str, ...] = option(
+        several(text("TEXT")), "A further mark for a missing value.", DATA, value=(), fixed=True, needs="data"
+    )
+    window: int | None = option(
+        whole(1, "ROWS"), "Learn from this many rows of a log at a time.", DATA, fixed=True, needs="data"
+    )
+    horizon: int | None = option(
+        whole(0, "ROWS"), "Predict this far past a window's last row.", DATA, default="0", fixed=True, needs="window"
+    )
+    cache: bool = option(SWITCH, "Run each tf.data split once, and train on what it gave.", DATA, value=False)
+    validation_split: float = option(
+        kinds.positive("SHARE", "a share between 0 and 1", below=1),
+        "The share that is held out if there is no validation data.",
+        VALIDATION,
+        value=0.2,
+        fixed=True,
+    )
+    validation_data: str | None = option(PATH, "Validate on this, and hold nothing out.", VALIDATION, needs="data")
+    split: str | None = option(
+        one_of("stratified", "time", "group"), "Which rows to hold out.", VALIDATION, default="stratified", fixed=True
+    )
+    group: str | None = option(
+        COLUMN, "Rows with the same value here stay on one side.", VALIDATION, fixed=True, needs="data"
+    )
+    folds: int | None = option(whole(2, "K"), "Score each trial by cross-validation.", VALIDATION, fixed=True)
+    seed: int = option(
+        whole(0), "Seeds the split, the parameters and the weights.", SEARCH, value=0, default="random", fixed=True
+    )
+
+    @property
+    def how_to_split(self) -> str:
+        return self.split or ("group" if self.group else "time" if self.window else "stratified")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(DataOptions):
+    """All the options that a study stores. None stands for no limit, or for a default that is worked out later."""
+
+    trials: int | None = option(whole(1), "The study's total, however they end.", value=TRIALS)
+    epochs: int | None = option(whole(1), "The most epochs a trial.", default="from the data's size")
+    metric: tuple[str, ...] = option(
+        several(NAME, distinct=True),
+        "What to optimise, such as val_accuracy or latency_ms.",
+        value=("val_loss",),
+        fixed=True,
+    )
+    timeout: float | None = option(SECONDS, "Stop after this long. With no number of trials, search until then.")
+    direction: tuple[str, ...] = option(
+        several(one_of("minimize", "maximize")), "If the metric's name does not tell.", SEARCH, value=(), fixed=True
+    )
+    sampler: str = option(one_of(*SAMPLERS), "How to choose each trial's parameters.", SEARCH, value="tpe")
+    pruner: str = option(
+        one_of("median", "successive-halving", "hyperband", "none"), "How to end poor trials.", SEARCH, value="median"
+    )
+    pruner_warmup: int | None = option(
+        whole(0), "Epochs safe from pruning.", SEARCH, default="a quarter, and 150 steps"
+    )
+    patience: int | None = option(whole(1), "End a trial after this many epochs with no gain.", SEARCH)
+    workers: int | None = option(whole(1), "Trials at a time.", WHERE, default="what cores and memory allow")
+    isolation: str | None = option(
+        one_of("fork", "spawn", "clear-session"), "How a trial gets its process.", WHERE, default="fork, on Linux"
+    )
+    gpus: str | None = option(kinds.LIST, "Numbers or UUIDs with commas, all or none.", WHERE, default="all")
+    trials_per_gpu: int | None = option(whole(1), "Pack small models onto each GPU.", WHERE, default="1")
+    ray: str | None = option(kinds.ADDRESS, "Run trials on this Ray cluster: HOST:PORT, auto or none.", WHERE)
+    lease: float = option(SECONDS, "In PostgreSQL, how long until a silent runner counts as dead.", WHERE, value=60.0)
+    max_params: int | None = option(whole(1), "Reject a model with more parameters, untrained.", LIMITS, fixed=True)
+    max_latency_ms: float | None = option(
+        kinds.positive("MS"), "Reject a model that is slower on one sample.", LIMITS, fixed=True
+    )
+    trial_timeout: float | None = option(SECONDS, "Kill a trial that runs longer.", LIMITS)
+    memory_limit: int | None = option(kinds.SIZE, "Kill a trial that uses more, such as 4GB.", LIMITS)
+    keep: int = option(whole(1), "How many of the best models to keep.", LIMITS, value=5)
+    on_slow_host: str = option(one_of("warn", "wait", "stop"), "What to do if the machine slows.", LIMITS, value="warn")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrainOptions:
+    """The options of `retrain`."""
+
+    timeout: float | None = option(SECONDS, "Fit all of it into this time.")
+    epochs: int | None = option(whole(1), "How long to train the winner.", default="up to twice the search's epochs")
+    ensemble: int | None = option(whole(1, "K"), "Train this many models, and average them.")
+    all_data: bool | None = option(SWITCH, "Train on the validation rows too.", default="on if the data is small")
+    top: int = option(whole(1), "How many trials to rerun.", value=3)
+    seeds: int = option(whole(0), "How often to rerun each.", value=3)
+    trial: int | None = option(whole(0), "Take this trial as the winner.")
+    workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
+
+
+_SPACES = "conv1d, conv2d, mlp or rnn"
+_STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
+_ROWS = Option(PATH, "A file like the one that was searched on.")
+
+# By name. COMMAND.NAME serves where a name means something else to one command.
+OPTIONS: dict[str, Option] = {
+    **options_of(SearchOptions),
+    **{f"retrain.{name}": declared for name, declared in options_of(RetrainOptions).items()},
+    "space": Option(
+        text("SPACE"), f"{_SPACES}, a file with build(trial, spec), or a script as FILE.py:objective.", positional=True
+    ),
+    "study": Option(text("STUDY"), "The study's name, as `list` prints it.", positional=True),
+    "model": Option(text("MODEL"), "A .keras file that `export` wrote.", positional=True),
+    "enqueue": Option(kinds.PARAMS, "Try this first: units=64,depth=2, or JSON.", SEARCH),
+    "storage": Option(kinds.Kind(str, "URL"), "The database of studies.", OUTPUT, STORAGE),
+    "quiet": Option(SWITCH, "Show no progress, only warnings.", OUTPUT),
+    "json": Option(SWITCH, "Print one JSON document, and nothing else, on standard output.", OUTPUT),
+    "search.study": _STUDY_NAME,
+    "new.space": Option(text("SPACE"), f"{_SPACES}.", positional=True),
+    "new.output": Option(text("FILE.py"), "Where to write the copy.", positional=True),
+    "timings.by": Option(one_of("epoch", "trial", "step", "reading"), "What a row is.", default="epoch"),
+    "timings.format": Option(one_of("csv", "json"), "The table's format.", default="csv"),
+    "report.output": Option(text("FILE.html"), "Where to write the page."),
+    "dashboard.host": Option(text("ADDRESS"), "Where to listen. The dashboard has no login.", default="127.0.0.1"),
+    "dashboard.port": Option(whole(0), "The port; 0 picks a free one.", default="8080"),
+    "cache.action": Option(one_of("list", "clear", "refresh"), "What to do.", default="list", positional=True),
+    "cache.study": Option(text("STUDY"), "The study's name.", default="every study", positional=True),
+    "diagnose.replay": Option(SWITCH, "Rerun a few epochs of an early and a late trial."),
+    "diagnose.log": Option(PATH, "Diagnose a Keras log, a CSV or other times, in place of a study."),
+    "diagnose.column": Option(NAME, "The log's column or label of times."),
+    "profile.study": _STUDY_NAME,
+    "profile.trial": Option(whole(0), "Replay this trial of the study."),
+    "profile.seed": Option(whole(0), "Draw other parameters."),
+    "export.output": Option(PATH, "Where to write the model. Its suffix chooses the format: .keras."),
+    "export.trial": Option(whole(0), "Export this kept trial, in place of the winner."),
+    "predict.data": _ROWS,
+    "predict.output": Option(PATH, "Where to write the predictions.", default="standard output"),
+    "evaluate.data": _ROWS,
+    "optimize.study": Option(UNCHECKED, "An `optuna.Study`, whose sampler and pruner are used."),
+    "optimize.objective": Option(UNCHECKED, "A function that takes a trial, and returns its value or values."),
+    "optimize.n_trials": Option(whole(1), "How many more trials to run."),
+    "optimize.callbacks": Option(UNCHECKED, "Functions to call with the study and each finished trial."),
+    "optimize.n_jobs": Option(whole(-1), "Optuna's name for `workers`."),
+    "optimize.catch": Option(UNCHECKED, "Not needed: an exception fails only its own trial."),
+    "optimize.gc_after_trial": Option(SWITCH, "Not needed: each trial has a fresh process."),
+    "optimize.show_progress_bar": Option(SWITCH, "Not needed: progress is shown unless `quiet` is set."),
+}
+
+
+def option_for(command: str, name: str) -> Option:
+    return OPTIONS.get(f"{command}.{name}") or OPTIONS[name]

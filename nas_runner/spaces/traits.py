@@ -1,0 +1,55 @@
+"""What a space says of itself in a dict named `TRAITS`, which is read without running the file."""
+
+import ast
+import re
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import msgspec
+
+from nas_runner.errors import UsageError
+from nas_runner.spaces.code import bound_names, code_of
+
+_IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
+_OWN_SCALING = re.compile(r"\b(Embedding|Rescaling|Normalization)\b|keras\.applications")
+
+
+@dataclass(frozen=True)
+class Traits:
+    scale: Literal["all", "inputs", "target", "none"]  # what the runner may standardise in a data file
+    onednn: bool  # it makes image convolutions 2.5 times as fast, and small 1-D ones slower
+
+
+def traits_of(tree: ast.Module, neighbours: dict[str, bytes], name: str) -> Traits:
+    """Read the traits that a file declares, and guess the others from the layers that its code names."""
+    code = "\n".join([code_of(ast.unparse(tree)), *map(code_of, neighbours.values())])
+    guessed = {"scale": "none" if _OWN_SCALING.search(code) else "all", "onednn": bool(_IMAGE_LAYERS.search(code))}
+    known = [field.name for field in fields(Traits)]
+    declared = _declared(tree)
+    # A file that knows nothing of traits may use the name for something else.
+    if not declared.keys() & set(known):
+        declared = {}
+    try:
+        if unknown := declared.keys() - set(known):
+            raise ValueError(f"there is no trait {unknown.pop()!r}")
+        return msgspec.convert(guessed | declared, Traits)
+    except ValueError as error:
+        raise UsageError(
+            f'TRAITS in {name} cannot be read: {error}. Write it like {{"scale": "inputs", "onednn": False}}; '
+            "scale is all, inputs, target or none."
+        ) from None
+
+
+def _declared(tree: ast.Module) -> dict[str, object]:
+    for statement in reversed(tree.body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and "TRAITS" in bound_names(statement):
+            if not isinstance(statement.value, ast.Dict):
+                return {}
+            pairs = zip(statement.value.keys, statement.value.values, strict=True)
+            # A value that is computed cannot be known here, so it is left as None, which no trait takes.
+            return {str(getattr(key, "value", None)): _constant(value) for key, value in pairs}
+    return {}
+
+
+def _constant(node: ast.expr) -> object:
+    return node.value if isinstance(node, ast.Constant) else None

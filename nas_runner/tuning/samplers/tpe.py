@@ -1,0 +1,13 @@
+"""Optuna's tree-structured Parzen estimator."""
+
+from optuna.samplers import BaseSampler, TPESampler
+
+from nas_runner.tuning.samplers.kind import SamplerKind, StudyView
+from nas_runner.tuning.samplers.seeded import PerTrialSeededSampler
+
+
+def _make(seed: int, view: StudyView) -> BaseSampler:
+    return PerTrialSeededSampler(lambda own_seed: TPESampler(seed=own_seed), seed, view)
+
+
+SAMPLER = SamplerKind(_make, needs_fresh_trials=False, random_trials=10)

@@ -1,0 +1,65 @@
+"""What every kind of space offers, and the import of its file."""
+
+import linecache
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import keras
+
+from nas_runner.errors import UsageError
+from nas_runner.protocol import Finished, Script, SpaceSource
+from nas_runner.utils.files import is_disk_full
+from nas_runner.worker.exceptions import users_traceback
+from nas_runner.worker.session import Session
+
+
+class SpaceAdapter(ABC):
+    def __init__(self, source: SpaceSource) -> None:
+        self.source = source
+        self.module = ModuleType("nas_runner_space")
+        self.trials_begun = 0  # in this process
+        sys.argv[:] = [str(source.path)]
+        keras.utils.set_random_seed(0)  # data made at import is then the same in every process
+        with self._reporting_errors():
+            self._load()
+        self.dtype_policy = keras.config.dtype_policy()  # as the import left it
+
+    @abstractmethod
+    def run_trial(self, session: Session) -> Finished:
+        """Draw parameters from `session.trial`, train through the session, and say how that ended."""
+
+    def describe_search(self) -> Script:
+        """Say how the space itself would be searched. Only scripts have anything to say."""
+        return Script({}, {}, [], has_data=False)
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Run the user's code, and check that it has what this kind needs."""
+
+    def _import_file(self, *, as_main: bool = False) -> None:
+        path, text = self.source.path, self.source.text
+        if as_main:
+            self.module.__name__ = "__main__"
+        elif path.stem.isidentifier() and path.stem not in sys.modules:
+            self.module.__name__ = path.stem
+        self.module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.insert(0, str(path.parent))
+        linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
+        sys.modules[self.module.__name__] = self.module
+        exec(compile(text, path, "exec"), vars(self.module))
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if self.module.__name__ != "__main__":
+                sys.modules.pop(self.module.__name__, None)
+            if is_disk_full(error) or isinstance(error, UsageError):
+                raise
+            path = self.source.path
+            raise UsageError(f"{path.name} fails when imported:\n{users_traceback(error, path)}") from None

@@ -1,0 +1,91 @@
+"""A space of nas-runner's own kind: the file builds a model, and the runner feeds it and trains it."""
+
+import inspect
+import statistics
+from dataclasses import replace
+
+import keras
+
+from nas_runner.data.container import Spec
+from nas_runner.data.manifest import Manifest, partition_folder
+from nas_runner.errors import UsageError
+from nas_runner.protocol import Best, Ending, Finished
+from nas_runner.worker.adapters.base import SpaceAdapter
+from nas_runner.worker.fit.choose import choose_trainer
+from nas_runner.worker.fit.feeds import open_feeds
+from nas_runner.worker.fit.metrics import no_validation_data
+from nas_runner.worker.fit.options import checked_options
+from nas_runner.worker.fit.recorder import Recorder
+from nas_runner.worker.proxy import ProxyTrial
+from nas_runner.worker.session import Session, check_model
+from nas_runner.worker.user_functions import accepts, function_in
+
+
+class NativeSpace(SpaceAdapter):
+    def run_trial(self, session: Session) -> Finished:
+        """Train on each fold. The first gives the model and decides on pruning, and their mean is the score."""
+        first, *others = session.task.partitions
+        model, recorder = self._train(session, first)
+        bests = [recorder.required_best()]
+        fold = recorder
+        for partition in others if recorder.ending.has_result else []:
+            if fold.ending is not Ending.TIME_UP:
+                _, fold = self._train(session, partition)
+            if fold.ending is Ending.TIME_UP:
+                return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
+            bests.append(fold.required_best())
+        model.set_weights(recorder.best_weights)
+        metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in bests[0].metrics}
+        mean = Best(bests[0].epoch, metrics[session.task.objective.metric], metrics)
+        return session.finish(model, recorder.ending, mean)
+
+    def _load(self) -> None:
+        self._import_file()
+        if function_in(self.module, "build") is None:
+            raise UsageError(
+                f"{self.source.path} has no function build(trial, spec). Add one that returns a compiled keras.Model."
+            )
+
+    def _build(self, trial: ProxyTrial, spec: Spec) -> keras.Model:
+        return self._call("build", trial, spec)
+
+    def _fit_options(self, trial: ProxyTrial, spec: Spec) -> dict[str, object]:
+        options = self._call("fit_options", trial, spec) if function_in(self.module, "fit_options") else {}
+        if not isinstance(options, dict):
+            raise UsageError(f"fit_options() must return a dict of Model.fit's keyword arguments, not {options!r}.")
+        return options
+
+    def _call(self, name: str, trial: ProxyTrial, spec: Spec) -> object:
+        function = getattr(self.module, name)
+        for arguments in ((trial, spec), (trial,)):
+            if accepts(function, len(arguments)):
+                return function(*arguments)
+        raise UsageError(f"{name}{inspect.signature(function)} must take (trial) or (trial, spec).")
+
+    def _train(self, session: Session, partition: int) -> tuple[keras.Model, Recorder]:
+        task, supervisor, trial = session.task, session.supervisor, session.trial
+        folder = partition_folder(task.data, partition)
+        manifest = Manifest.read(folder)
+        if manifest is None:
+            raise UsageError(f"The study's copy of its data is gone from {folder}. Resume to load it again.")
+        supervisor.enter("build")
+        rows = manifest.rows.get("train")
+        if rows and task.all_data:
+            rows += manifest.rows.get("validation", 0)
+        spec = manifest.spec(rows, task.epochs)
+        model = self._build(trial, spec)
+        check_model(model)
+        options = checked_options(self._fit_options(trial, spec), task.epochs, task.epochs_are_default)
+        supervisor.enter("data", "open data")
+        feeds = open_feeds(folder, manifest, self.module, options, trial, task.seed)
+        if task.all_data:
+            feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None)
+        if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
+            # Now, since a first epoch may take long. Only a callback could still log it.
+            raise UsageError(no_validation_data(task.objective.metric))
+        session.admit(model, feeds.train)
+        supervisor.enter("trace")
+        with session.sensors.span():
+            trainer = choose_trainer(model, feeds, options, supervisor.mark)
+        scale = manifest.target_scale
+        return model, session.train(model, trainer, options, feeds.pipeline, task.objective, target_scale=scale)

@@ -1,0 +1,70 @@
+"""An Optuna objective, which loads its data and fits its models by itself: in a script, or pickled."""
+
+import logging
+import pickle
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import optuna
+
+from nas_runner.compat.optuna_studies import enqueued_params
+from nas_runner.compat.script_searches import SCRIPT_SEARCH, OptunaCalls, recording_optuna
+from nas_runner.protocol import Ending, Finished, Script
+from nas_runner.worker.adapters.base import SpaceAdapter
+from nas_runner.worker.adapters.own_fit import OwnFit
+from nas_runner.worker.adapters.scripts import callable_as_it_stands, find_entry, is_the_entry, runs_as_main, scored
+from nas_runner.worker.session import Session
+
+_log = logging.getLogger("nas_runner")
+
+
+class OptunaScript(SpaceAdapter):
+    def run_trial(self, session: Session) -> Finished:
+        """Call the objective. The model is the last that it fitted, as it left it."""
+        fit = OwnFit(session, None)
+        with fit.in_place_of_keras():
+            result = self._objective(session.trial)
+        return session.finish(fit.model, Ending.COMPLETED, scored(result, session, fit.model))
+
+    def describe_search(self) -> Script:
+        calls, study = self._calls, self._calls.study
+        if study is None:
+            return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], has_data=True)
+        if calls.optimize.get("callbacks"):
+            _log.warning("The callbacks of study.optimize do not run here. nas_runner.optimize does run them.")
+        options: dict[str, object] = {
+            "metric": study.metric_names,
+            "trials": calls.optimize.get("n_trials"),
+            "timeout": calls.optimize.get("timeout"),
+        }
+        if calls.create_study is not None:
+            options["direction"] = [direction.name.lower() for direction in study.directions]
+        arguments, tools = calls.create_study or {}, {"pruner": _pickled(study.pruner)}
+        if isinstance(study.sampler, optuna.samplers.BruteForceSampler):
+            options["sampler"] = "brute-force"
+        elif arguments.get("sampler"):
+            tools["sampler"] = _pickled(study.sampler)
+        return Script(options, tools, enqueued_params(study), has_data=True, has_storage=bool(arguments.get("storage")))
+
+    def _load(self) -> None:
+        self._calls = calls = OptunaCalls()
+        with recording_optuna(calls) if SCRIPT_SEARCH.is_on() else nullcontext():
+            self._import_file(as_main=runs_as_main(self.source))
+        self._objective = find_entry(self.source, self.module, calls.objective)
+        if calls.objective is not None and not is_the_entry(calls.objective, self.source.entry or ""):
+            calls.study = None  # it is another objective's, whose direction need not be this one's
+
+
+class PickledObjective(OptunaScript):
+    def _load(self) -> None:
+        sys.path.insert(0, str(Path.cwd()))  # for the modules that the pickle names
+        self._objective = callable_as_it_stands(pickle.loads(self.source.path.read_bytes()), self.source)
+
+
+def _pickled(tool: object) -> bytes:
+    """Pickle a sampler or a pruner, or give nothing. The supervisor then says so, unless a flag overrides it."""
+    try:
+        return pickle.dumps(tool)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return b""

@@ -1,0 +1,53 @@
+"""What a space declares of itself, and what is guessed from its code where it does not."""
+
+from pathlib import Path
+
+import pytest
+from helpers import write_space
+
+from nas_runner import UsageError
+from nas_runner.spaces.bundled import bundled_spaces
+from nas_runner.spaces.file import SpaceFile
+from nas_runner.spaces.traits import Traits
+
+
+def space_with(code, neighbour=""):
+    Path("blocks.py").write_text(neighbour)
+    return SpaceFile.read(write_space("import blocks", code, "def build(trial): pass"))
+
+
+@pytest.mark.parametrize(
+    ("code", "neighbour", "scale", "onednn"),
+    [
+        ("# try Layer Normalization, or Conv2D", '"""An Embedding."""', "all", False),
+        ("def f():\n    'Rescaling, Conv2D'", "# keras.applications", "all", False),
+        ("x = layers.Embedding", "from keras.layers import Conv2D", "none", True),
+        ("TRAITS = {'scale': 'target', 'onednn': False}\nx = Embedding, Conv2D", "", "target", False),
+        ("TRAITS: dict = {'onednn': True}", "", "all", True),
+        ("TRAITS = {'height': 1}", "", "all", False),
+        ("TRAITS = ['height', 'weight']", "", "all", False),
+    ],
+)
+def test_traits_are_declared_or_guessed_from_code_but_not_from_comments(code, neighbour, scale, onednn):
+    assert space_with(code, neighbour).traits == Traits(scale, onednn)
+
+
+@pytest.mark.parametrize("traits", ["'scale': 'some'", "'scale': SCALE", "'onednn': True, 'scael': 'all'"])
+def test_a_wrong_trait_is_refused(traits):
+    with pytest.raises(UsageError, match=r"TRAITS in space\.py cannot be read"):
+        _ = space_with(f"TRAITS = {{{traits}}}").traits
+
+
+def test_each_bundled_space_declares_its_traits():
+    assert [name for name, path in bundled_spaces().items() if "\nTRAITS = {" not in path.read_text()] == []
+
+
+@pytest.mark.parametrize(
+    ("wanted", "given", "added"), [(True, None, {"TF_ENABLE_ONEDNN_OPTS": "1"}), (True, "0", {}), (False, None, {})]
+)
+def test_onednn_is_turned_on_by_its_trait_unless_the_user_has_chosen(monkeypatch, wanted, given, added):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
+    if given is None:
+        monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
+    assert space_with(f"TRAITS = {{'onednn': {wanted}}}").program(Path(), Path()).environment == added
