@@ -19,6 +19,7 @@ _OPTUNA = [sys.executable, _FOLDER / "plain_optuna.py"]
 _A_CORE_EACH = [*_OPTUNA, "--processes", usable_cores()]
 _LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 PEERS = {
+    "earlier": ("nas-runner, from --earlier", None),
     "optuna-cores": ("Optuna, a process a core", _A_CORE_EACH),
     "optuna-tuned": ("Optuna, a process a core, tuned", [*_A_CORE_EACH, "--tuned"]),
     "optuna": ("Optuna, one process", _OPTUNA),
@@ -28,14 +29,16 @@ PEERS = {
 }
 
 
-def run_once(name, tool, seed, series):
+def run_once(name, tool, seed, series, earlier=None):
     workload = importlib.import_module(f"benchmarks.workloads.{name}")
     budget = ["--trials", len(workload.CONFIGS), "--epochs", workload.EPOCHS, "--pruner", "none", "--seed", seed]
-    command = [*NAS_RUNNER, "search", "space.py", *budget, "--json"] if tool == OURS else PEERS[tool][1]
+    is_ours = tool in (OURS, "earlier")
+    command = [*NAS_RUNNER, "search", "space.py", *budget, "--json"] if is_ours else PEERS[tool][1]
+    variables = {"PYTHONPATH": earlier.absolute()} if tool == "earlier" else {}
     with tempfile.TemporaryDirectory() as folder:
         workloads.write_space(name, Path(folder))
-        run = measure(list(map(str, command)), folder, WORKLOAD=name, SEED=seed, SERIES=series.absolute())
-    loss = json.loads(run.output)["best"]["value"] if tool == OURS else float(run.output.split()[-1])
+        run = measure(list(map(str, command)), folder, WORKLOAD=name, SEED=seed, SERIES=series.absolute(), **variables)
+    loss = json.loads(run.output)["best"]["value"] if is_ours else float(run.output.split()[-1])
     return {"workload": name, "tool": tool, "seed": seed, "seconds": run.seconds, "peak_mb": run.peak_mb, "loss": loss}
 
 
@@ -74,7 +77,8 @@ def main():
     parser.add_argument("--series", type=Path, default=Path(), help="holds GunPoint/ and JapaneseVowels/, as .ts files")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--workloads", nargs="+", default=workloads.NAMES, choices=workloads.NAMES)
-    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
+    parser.add_argument("--peers", nargs="*", default=list(PEERS)[1:], choices=PEERS)
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version, for the peer 'earlier'")
     parser.add_argument("--results", type=Path, help="keep each run in this JSON file, and skip those that are in it")
     parser.add_argument("--chart", type=Path, help="write an SVG file")
     arguments = parser.parse_args()
@@ -83,7 +87,7 @@ def main():
     for seed in range(arguments.repeats):
         for name in arguments.workloads:
             for tool in (tool for tool in (OURS, *arguments.peers) if (name, tool, seed) not in done):
-                results.append(run_once(name, tool, seed, arguments.series))
+                results.append(run_once(name, tool, seed, arguments.series, arguments.earlier))
                 print(f"{name}, {tool}, seed {seed}: {results[-1]['seconds']:.1f} s", file=sys.stderr)
                 if arguments.results:
                     arguments.results.write_text(json.dumps(results, indent=1))

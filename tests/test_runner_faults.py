@@ -25,6 +25,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import nas_runner
+from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.store.rows import TrialRow
 from nas_runner.tuning.trial_record import TrialRecord
 
@@ -206,3 +207,19 @@ def test_under_random_faults_each_trial_ends_once_in_its_own_way(scripted, fault
     kept = sorted(int(path.stem) for path in Path(result["folder"]).glob("models/*"))
     assert kept == [number for number, fault in enumerate(faults) if FAULTS[fault] == "completed"][:2]
     wait_until(lambda: not processes_in(Path.cwd()), 10)
+
+
+def test_a_signal_lets_a_write_finish_but_does_not_wait_for_one_that_is_stuck():
+    steps = []
+
+    def write(seconds):
+        with Interrupts() as interrupts, interrupts.deferred():
+            signal.raise_signal(signal.SIGTERM)
+            time.sleep(seconds)
+            steps.append(seconds)
+            interrupts.raise_if_received()
+
+    for seconds in (0, 60):
+        with pytest.raises(KeyboardInterrupt):
+            write(seconds)
+    assert steps == [0]

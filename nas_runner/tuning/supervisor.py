@@ -58,17 +58,11 @@ class Supervisor:
             _log.info(f"The study has its {self._settings.trials} trials already. For more, raise --trials.")
         self._recover(blameless)
         try:
-            self._start_trials()
-            self._pace = Pace()  # from here, since the wait for TensorFlow's import does not come again
-            while self._trials or self._has_reason_to_wait():
-                for running, message in self._pool.news():
-                    try:
-                        self._handle(running, message)
-                    except TrialGone:
-                        self._end(running, _ENDED_ELSEWHERE)
-                with self._pool.timeouts_paused():
-                    self._check()
+            with self._interrupts.deferred():
                 self._start_trials()
+                self._pace = Pace()  # from here, since the wait for TensorFlow's import does not come again
+                while self._trials or self._has_reason_to_wait():
+                    self._take_a_turn()
             self._monitor.check([])
         finally:
             self._put_back_unfinished()
@@ -76,6 +70,16 @@ class Supervisor:
             raise SearchError(self._streak.describe())
         if self._writer.is_exhausted():
             _log.info("Every combination in the space has been tried.")
+
+    def _take_a_turn(self) -> None:
+        for running, message in self._pool.news():
+            try:
+                self._handle(running, message)
+            except TrialGone:
+                self._end(running, _ENDED_ELSEWHERE)
+        with self._pool.timeouts_paused():
+            self._check()
+        self._start_trials()
 
     @property
     def _records(self) -> list[TrialRecord]:
@@ -102,6 +106,7 @@ class Supervisor:
 
     def _start_trials(self) -> None:
         while self._may_ask and not self._is_over():
+            self._interrupts.raise_if_received()
             slot = self._free_slot()
             if slot is None:
                 return

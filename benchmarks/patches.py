@@ -1,0 +1,70 @@
+"""What each patch that is only for speed saves, in a whole search that it is for: python -m benchmarks.patches"""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+from benchmarks import workloads
+from benchmarks.measure import NAS_RUNNER, measure, print_machine, print_table, spread
+from nas_runner.compat.patch import SWITCH
+
+PIPELINE = """
+import keras, numpy as np, nas_runner, tensorflow as tf
+
+def rows():
+    x = np.random.default_rng(0).standard_normal((70_000, 16)).astype("float32")
+    return tf.data.Dataset.from_tensor_slices((x, (x[:, 0] > 0).astype("int32")))
+
+def filtered():
+    return nas_runner.cached(rows()).filter(lambda x, y: tf.random.uniform([]) < 0.1)
+
+def mapped():
+    return rows().take(20_000).map(lambda x, y: (tf.tanh(x), y), num_parallel_calls=tf.data.AUTOTUNE)
+
+def load_data():
+    return nas_runner.Data({function})
+
+def build(trial, spec):
+    model = keras.Sequential([keras.Input(spec.input_shape), keras.layers.Dense(1, "sigmoid")])
+    model.compile("sgd", spec.loss)
+    return model
+"""
+
+
+def search(flags, write, off, **variables):
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder))
+        command = [*NAS_RUNNER, "search", "space.py", "--pruner", "none", "--seed", "0", *flags.split()]
+        return measure(command, folder, **variables | {SWITCH: off}).seconds
+
+
+def conv1d(off):
+    return search(
+        "--trials 12 --epochs 20", lambda folder: workloads.write_space("conv1d", folder), off, WORKLOAD="conv1d"
+    )
+
+
+def pipeline(function):
+    def write(folder):
+        (folder / "space.py").write_text(PIPELINE.format(function=function))
+
+    return lambda off: search("--trials 4 --epochs 6 --metric loss", write, off)
+
+
+CASES = {"eager-variables": conv1d, "quick-filter": pipeline("filtered"), "iterator-closing": pipeline("mapped")}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats, rows = parser.parse_args().repeats, []
+    for name, run in CASES.items():
+        on, off = zip(*((run(""), run(name)) for _ in range(repeats)), strict=True)
+        rows.append([name, spread(on), spread(off), f"{1 - statistics.median(on) / statistics.median(off):.0%}"])
+    print_machine()
+    print_table(["patch", "seconds with it", "without it", "saved"], rows)
+
+
+if __name__ == "__main__":
+    main()
