@@ -64,6 +64,8 @@ def run_study(
         # Only now, so that pandas is imported while the template imports TensorFlow.
         from nas_runner.tuning.supervisor import Supervisor
 
+        for listener in request.listeners:
+            listener.get_ready()
         with database.local_turn(f"data {stored.name}"):
             seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
             if not space.source.path.is_relative_to(folder.path):

@@ -25,9 +25,10 @@ _END = "*Written by nas-runner. What you add below this line is kept.*"
 
 
 class DashboardFeed(Listener):
+    def get_ready(self) -> None:
+        importlib.import_module("optuna_dashboard")  # which takes a second, since it imports scikit-learn
+
     def on_begin(self, stored: StoredStudy) -> None:
-        # It imports scikit-learn. Now, while TensorFlow is being imported, that holds up no trial.
-        importlib.import_module("optuna_dashboard")
         self._stored, self._due_at = stored, time.monotonic() + _LEAST_SECONDS
 
     def on_status(self, status: Status) -> None:
