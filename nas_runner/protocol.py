@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Nested
+from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.documents import Params
 from nas_runner.options.table import DataOptions
@@ -170,7 +170,7 @@ class PredictTask:
     """Write a predictor's outputs for inputs that are ready for its members."""
 
     predictor: Predictor
-    x: Nested[Path]  # `.npy` files
+    x: Nested[Path] | dict[str, Array]  # `.npy` files, or a table's columns
     rows: Path | None
     window: int | None
     output: Path

@@ -29,6 +29,8 @@ def search(
     task: str | None = None,
     drop: Several[str] | None = None,
     na_value: Several[str | float] | None = None,
+    type: Several[str] | dict[str, str] | None = None,
+    scale: str | None = None,
     validation_split: float | None = None,
     split: str | None = None,
     group: str | None = None,

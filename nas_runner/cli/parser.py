@@ -1,16 +1,21 @@
 """Build a command's flags from its function's signature and the table of options."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from nas_runner.errors import UsageError
 from nas_runner.options.kinds import SWITCH
 from nas_runner.options.option import flag
 from nas_runner.options.table import OPTIONS, option_for
+from nas_runner.views.words import printable
 
+# Whoever repeats one of these wants both values. With any other flag, the second is meant to override the first.
+_NO_SECOND_VALUE = ("data", "validation_data", "test_data", "target", "group", "window", "horizon", "log", "column")
 _GROUPS = list(dict.fromkeys([None, *(declared.group for declared in OPTIONS.values())]))
 
 
@@ -24,7 +29,27 @@ class _PlainHelpFlag:
 
 
 class Command(_PlainHelpFlag, TyperCommand):  # type: ignore[misc]
-    pass
+    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        """Speak up where a flag that takes one value is given two, of which Typer keeps the last."""
+        for parameter in self.params:
+            if isinstance(parameter, TyperOption) and not (parameter.multiple or parameter.is_flag):
+                values = _values_of(parameter.opts, args)
+                if len(set(values)) < 2:
+                    continue
+                words = f"{parameter.opts[0]} takes one value, but is given {' and '.join(values)}."
+                if parameter.name in _NO_SECOND_VALUE:
+                    raise UsageError(f"{words} Give it once.")
+                print(printable(f"Warning: {words} The last is used."), file=sys.stderr)
+        return super().parse_args(ctx, args)
+
+
+def _values_of(flags: list[str], args: list[str]) -> list[str]:
+    values = []
+    for word, following in zip(args, [*args[1:], ""], strict=False):
+        name, equals, value = word.partition("=")
+        if name in flags:
+            values.append(value if equals else following)
+    return values
 
 
 class Group(_PlainHelpFlag, TyperGroup):  # type: ignore[misc]

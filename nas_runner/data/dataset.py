@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.splits import Split, checked_split
 
@@ -13,8 +14,11 @@ Shape = tuple[int | None, ...]  # of one sample
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: str  # number, category, date or time
-    form: str | None = None  # a number's decimal mark, or whether a date has its day or its month first
+    kind: str  # number, category, date, time or duration
+    form: str | None = None  # a number's decimal mark, or which part of a date comes first
+    unit: str = ""  # such as %, $ or kg
+    extent: Extent | None = None
+    declared: bool = False  # by --type, so that nothing about it is in doubt
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Layout:
     na_values: tuple[str, ...] = ()
     window: int | None = None
     horizon: int = 0
+    extent: Extent | None = None  # of data that is no table
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,9 @@ class Dataset:
     groups: Array | None = None  # of the train split
 
     def add(self, name: str, samples: Samples) -> "Dataset":
-        self.splits[name] = checked_split((samples.x, samples.y), name)
+        assert samples.y is not None
+        is_table = isinstance(samples.x, dict)  # whose reader has checked it, and keeps its text as objects
+        self.splits[name] = Split(samples.x, samples.y) if is_table else checked_split((samples.x, samples.y), name)
         if samples.usable is not None:
             self.usable[name] = samples.usable
         if name == "train":

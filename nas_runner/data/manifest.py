@@ -82,7 +82,7 @@ class Manifest:
         return manifest
 
     def write(self, folder: Path) -> None:
-        (folder / _MANIFEST).write_text(json.dumps(self.as_dict(), indent=1))
+        (folder / _MANIFEST).write_text(json.dumps(self.as_dict()))
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":

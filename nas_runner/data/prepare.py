@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nas_runner.data.dataset import Dataset, Shape, Stream
+from nas_runner.data.doubts import doubts_about
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs, named_leaves
 from nas_runner.data.partitions import Partition, partitions
@@ -47,7 +48,8 @@ def prepare(
                     _write(manifest, own_folder, dataset, name, part, float_type)
             if index == 0:
                 manifest.sources += [str(source.absolute()) for source in dataset.sources]
-                manifest.notes, manifest.partitions = [*notes, *_remarks(manifest, options)], len(parts)
+                doubts = doubts_about(dataset, targets, part, manifest.recipe)
+                manifest.notes, manifest.partitions = [*notes, *_remarks(manifest, options), *doubts], len(parts)
             manifest.write(own_folder)
     return manifest
 
@@ -73,6 +75,11 @@ def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
             raise UsageError(
                 f"{train.function}() gives labels such as {y.flat[0]!r}. Map them to 0, 1, 2… in the pipeline, "
                 "or pass --task regression."
+            )
+        if dataset.layout and target.task == "regression" and len(y) > 1 and (y[rows] == y[rows][0]).all():
+            raise UsageError(
+                f"Every training row has the target {y[rows].flat[0]:.6g}: there is nothing to learn. "
+                "Check the data, or choose another column with --target."
             )
         return target
 

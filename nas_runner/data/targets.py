@@ -6,7 +6,7 @@ import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.data.text import spelled_as
-from nas_runner.data.transforms.scaling import is_near_unit_scale
+from nas_runner.data.transforms.scaling import is_near_unit_scale, scale_for
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.options.table import TASKS
 from nas_runner.utils.stored import Document
@@ -50,7 +50,8 @@ class Target:
         flat = y.reshape(-1, self.outputs if y.size % self.outputs == 0 else 1)
         mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
         scaled = scale and self.task == "regression" and spread.any() and not is_near_unit_scale(mean, spread)
-        return replace(self, usual=mean.tolist(), scale=float(spread.mean()) if scaled else None)
+        divisor = scale_for(float(np.abs(mean).mean()), float(spread.mean()))
+        return replace(self, usual=mean.tolist(), scale=divisor if scaled else None)
 
     def encode(self, y: Array) -> Array:
         if self.scale:
@@ -60,8 +61,7 @@ class Target:
         classes = np.array(self.classes)
         y = plain_labels(y)
         if classes.dtype.kind == "U":
-            y = y.astype(str)
-            y = np.where(np.isin(y, classes), y, spelled_as(y, classes.tolist()))
+            y = spelled_as(y.astype(str), classes.tolist()).astype(str)
         unknown = y[~np.isin(y, classes)]
         if unknown.size:
             raise UsageError(

@@ -1,7 +1,9 @@
 """Read numbers and words as people spell them."""
 
+import functools
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +12,8 @@ from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 
 MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
+# In a column whose short words are all among these, their case means nothing.
+_SHORT_ANSWERS = frozenset({"y", "n", "no", "ok", "t", "f", "m", "w", "j", "ja", "si", "sí", "on", "up"})
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
 
@@ -24,15 +28,38 @@ def parse_number(field: str) -> float | None:
         return None
 
 
-def spelling_key(word: str) -> str:
+def spelling_key(word: str, *, fold_short: bool = False) -> str:
     """Give one key for 'Male', 'MALE' and 'male.'. Short codes stay apart, since 'mM' is not 'mm'."""
-    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".") if len(word) > 2 else word
+    if len(word) > 2 or fold_short:
+        return unicodedata.normalize("NFKC", word).casefold().removesuffix(".") or word
+    return word
+
+
+def usual_spellings(commonest_first: list[str]) -> dict[str, str]:
+    """Map each word of a column to its commonest spelling."""
+    short_words = {word.casefold() for word in commonest_first if 0 < len(word) <= 2}
+    fold_short = short_words <= _SHORT_ANSWERS
+    usual: dict[str, str] = {}
+    return {word: usual.setdefault(spelling_key(word, fold_short=fold_short), word) for word in commonest_first}
 
 
 def spelled_as(words: Array, known: Iterable[str]) -> Array:
-    spellings = {spelling_key(word): word for word in known}
-    distinct, index = np.unique(words, return_inverse=True)
-    return np.asarray(np.array([spellings.get(spelling_key(word), word) for word in distinct.tolist()], str)[index])
+    """Spell each word as the one known word that it can stand for, such as 'no' as 'No' and '7.0' as '007'."""
+    exact, alike = set(known), defaultdict(list)
+    for word in exact:
+        alike[_loose_key(word)].append(word)
+
+    @functools.cache
+    def spelled(word: str) -> str:
+        candidates = [] if word in exact else alike[_loose_key(word)]
+        return candidates[0] if len(candidates) == 1 else word
+
+    return np.array([spelled(word) for word in words.ravel().tolist()], object).reshape(words.shape)
+
+
+def _loose_key(word: str) -> str | float:
+    number = parse_number(word)
+    return spelling_key(word, fold_short=True) if number is None or np.isnan(number) else number
 
 
 def parse_numbers(fields: list[str], place: str) -> Array:

@@ -19,6 +19,7 @@ from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.folder import StudyFolder
 from nas_runner.utils.files import remove
+from nas_runner.utils.words import log_notes
 
 _log = logging.getLogger("nas_runner")
 
@@ -75,8 +76,7 @@ def ensure_data(
         )
     remove(folder.data)
     fresh.rename(folder.data)
-    for note in manifest.notes:
-        _log.log(logging.WARNING if note.startswith("Warning: ") else logging.INFO, note.removeprefix("Warning: "))
+    log_notes(manifest.notes)
     _log.info(f"Data: {summarise(manifest)}")
     origin.record_sources([*manifest.sources, *files])
     origin.loader_digest, origin.data_digest = loader_digest, manifest.digest

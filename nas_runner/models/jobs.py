@@ -20,7 +20,9 @@ def run_job(label: str, task: object, scratch: Path) -> None:
         run_alone(PendingJob(label, job), isolation).require_result()
 
 
-def outputs_of(predictor: Predictor, x: Nested[Path], rows: Path | None, window: int | None) -> Array:
+def outputs_of(
+    predictor: Predictor, x: Nested[Path] | dict[str, Array], rows: Path | None, window: int | None
+) -> Array:
     with tempfile.TemporaryDirectory() as scratch:
         task = PredictTask(predictor, x, rows, window, Path(scratch, "outputs.npy"))
         run_job("Predicting", task, Path(scratch))

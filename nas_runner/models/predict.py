@@ -1,6 +1,5 @@
 """Run an exported model on raw rows, with or without their labels."""
 
-import itertools
 import logging
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array, map_leaves
+from nas_runner.data.nested import Array
 from nas_runner.data.readers.images import image_files
 from nas_runner.data.readers.registry import read_like
 from nas_runner.data.targets import Target, plain_labels
@@ -22,20 +21,21 @@ from nas_runner.models.card import read_card
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import class_probabilities, has_one_label, score
 from nas_runner.protocol import Member, Predictor
+from nas_runner.utils.words import log_notes
 
 _SEVERAL = "A file cannot feed a model with several inputs or outputs. Load the model with Keras."
 _log = logging.getLogger("nas_runner")
 
 
 def predict(model: Path, data: Path) -> pd.DataFrame:
-    """Give a row for each of the file's, in its order. One that ends no whole window stays empty."""
+    """Give a row for each of the file's, in its order. One that is empty, or ends no whole window, stays empty."""
     manifest = read_card(model)
     samples, outputs = _run(model, manifest, data, labelled=False)
     frame = _as_frame(_target(manifest) if manifest else None, outputs)
     if samples.order is not None:
         frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
         frame = frame.convert_dtypes(convert_floating=False) if frame.prediction.dtype.kind == "i" else frame
-        frame = frame.reindex(range(len(samples.order)))
+        frame = frame.reindex(range(samples.order.max() + 1))
     files = image_files(data) if manifest and _layout(manifest).kind == "images" else []
     if files:
         frame["file"] = [str(file) for file in files]
@@ -72,19 +72,17 @@ def _run(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) 
         raise UsageError(f"{model} was trained by a script, so it takes only arrays as that made them: .npy or .npz.")
     samples = read_like(data, _layout(manifest) if manifest else Layout("unknown"), notes, labelled=labelled)
     x = manifest.recipe.as_inputs(samples.x, notes) if manifest and manifest.recipe else samples.x
-    for note in notes:
-        _log.info(note)
+    log_notes(notes)
     with tempfile.TemporaryDirectory() as folder:
-        numbers = itertools.count()
 
-        def saved(array: Array) -> Path:
-            path = Path(folder, f"{next(numbers)}.npy")
-            np.save(path, array)
-            return path
+        def saved(name: str, array: Array) -> Path:
+            np.save(Path(folder, name), array)
+            return Path(folder, name)
 
-        rows = None if samples.usable is None else saved(samples.usable)
+        inputs = x if isinstance(x, dict) else saved("x.npy", np.asarray(x))
+        rows = None if samples.usable is None else saved("rows.npy", samples.usable)
         predictor = Predictor([Member(model.absolute())])
-        return samples, outputs_of(predictor, map_leaves(saved, x), rows, manifest.window if manifest else None)
+        return samples, outputs_of(predictor, inputs, rows, manifest.window if manifest else None)
 
 
 def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:

@@ -4,13 +4,20 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from nas_runner.errors import list_choices
 from nas_runner.options.enqueue import enqueued_params
 
 CLEARED = object()  # a checked value that unsets what the study has stored
+# What --type may say of a column: its kind, and how that is written.
+COLUMN_TYPES = {
+    **{kind: (kind, None) for kind in ("number", "category", "date", "time", "duration")},
+    "number-decimal-point": ("number", "."),
+    "number-decimal-comma": ("number", ","),
+    **{f"date-{part}-first": ("date", f"{part} first") for part in ("day", "month", "year")},
+}
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,19 @@ def _bytes(size: object) -> int:
     return count
 
 
+def _column_types(value: object) -> list[str] | None:
+    entries = [f"{name}={kind}" for name, kind in value.items()] if isinstance(value, Mapping) else _as_list(value)
+    types: dict[str, object] = {}
+    for entry in entries:
+        name, _, kind = str(entry).rpartition("=")
+        if not name.strip():
+            raise ValueError(f"must be COLUMN=KIND, such as zip=category, but is {entry!r}.")
+        checked = one_of(*COLUMN_TYPES).check(kind.strip())
+        if types.setdefault(name.strip(), checked) != checked:
+            raise ValueError(f"gives two kinds for '{name}'. Give one.")
+    return [f"{name}={kind}" for name, kind in types.items()] or None
+
+
 def _configurations(value: object) -> object:
     return [params for entry in _as_list(value) for params in enqueued_params(entry)] or None
 
@@ -99,6 +119,7 @@ NAME, PATH, COLUMN = text("NAME"), text("PATH"), text("COLUMN")
 SECONDS = positive("SECONDS")
 SWITCH = Kind(bool, "", bool)
 SIZE = Kind(_bytes, "SIZE")
+TYPES = Kind(_column_types, "COLUMN=KIND", list[str])
 PARAMS = Kind(_configurations, "PARAMS", list[str])
 LIST = Kind(lambda value: ",".join(map(str, _as_list(value))) or None, "LIST")
 ADDRESS = Kind(lambda value: CLEARED if str(value).lower() == "none" else str(value), "ADDRESS")

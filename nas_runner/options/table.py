@@ -12,6 +12,7 @@ from nas_runner.options.option import Option, option, options_of
 
 SAMPLERS = ("tpe", "random", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
+SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
 WHERE, LIMITS, OUTPUT = "Where trials run", "Limits", "Storage and output"
 
@@ -31,6 +32,17 @@ class DataOptions:
     drop: tuple[str, ...] = option(several(COLUMN), "Leave this column out.", DATA, value=(), fixed=True, needs="data")
     na_value: tuple[str, ...] = option(
         several(text("TEXT")), "A further mark for a missing value.", DATA, value=(), fixed=True, needs="data"
+    )
+    type: tuple[str, ...] = option(
+        kinds.TYPES,
+        f"Say what a column holds. KIND is one of: {', '.join(kinds.COLUMN_TYPES)}.",
+        DATA,
+        value=(),
+        fixed=True,
+        needs="data",
+    )
+    scale: str | None = option(
+        one_of(*SCALES), "What to standardise in a data file.", DATA, default="from the model", fixed=True
     )
     window: int | None = option(
         whole(1, "ROWS"), "Learn from this many rows of a log at a time.", DATA, fixed=True, needs="data"

@@ -28,7 +28,7 @@ def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
 def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     supervisor.enter("validation")
     models = _load_members(task.predictor)
-    x = map_leaves(lambda path: np.load(path, mmap_mode="r"), task.x)
+    x = keras.tree.map_structure(lambda part: np.load(part, mmap_mode="r") if isinstance(part, Path) else part, task.x)
     rows = np.load(task.rows) if task.rows else np.arange(len(keras.tree.flatten(x)[0]))
     outputs = []
     for start in range(0, len(rows), _BATCH):

@@ -7,7 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.extent import Extent
+from nas_runner.data.nested import Array
 from nas_runner.options.table import DataOptions
+
+_VALUES_LOOKED_AT = 10**7
 
 
 class Reader(ABC):
@@ -36,7 +40,15 @@ class Reader(ABC):
 def dataset_of_arrays(
     kind: str, splits: dict[str, Samples], task: str | None = None, sources: Sequence[Path] = ()
 ) -> Dataset:
-    dataset = Dataset(Layout(kind, np.asarray(splits["train"].x).shape[1:]), task, sources)
+    x = np.asarray(splits["train"].x)
+    dataset = Dataset(Layout(kind, x.shape[1:], extent=extent_of(x)), task, sources)
     for name, samples in splits.items():
         dataset.add(name, samples)
     return dataset
+
+
+def extent_of(x: Array) -> Extent | None:
+    """Give the range of an array, from a part of its rows if it is large."""
+    if x.dtype.kind not in "iuf" or x.ndim == 0:
+        return None
+    return Extent.of(x[:: 1 + x.size // _VALUES_LOOKED_AT])

@@ -9,7 +9,7 @@ import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.readers import idx, images, npy, npz, ts, ucr
-from nas_runner.data.readers.base import Reader
+from nas_runner.data.readers.base import Reader, extent_of
 from nas_runner.data.readers.tables import delimited, parquet, workbook
 from nas_runner.data.readers.tables.base import TableReader
 from nas_runner.errors import UsageError
@@ -28,7 +28,7 @@ READERS: list[Reader] = [
     ucr.Ucr(),
     delimited.Delimited(),
 ]
-_ABOUT_TABLES = ("target", "drop", "na_value", "group", "window", "horizon")
+_ABOUT_TABLES = ("target", "drop", "na_value", "type", "group", "window", "horizon")
 
 
 def check_readable(path: Path, option: str = "--data") -> None:
@@ -89,6 +89,16 @@ def _shaped(samples: Samples, layout: Layout, path: Path, notes: list[str]) -> S
     if [size for size in x.shape[1:] if size != 1] != [size for size in shape if size != 1]:
         raise UsageError(
             f"The samples of {path} are shaped {x.shape[1:]}, but the model's are {shape}. Make them alike."
+        )
+    extent, found = layout.extent, extent_of(x)
+    if (
+        extent
+        and found
+        and (extent.far_outside(np.array([found.low, found.high])).any() or found.size < extent.size / 100)
+    ):
+        notes.append(
+            f"Warning: the values of {path.name} run from {found}, but training's from {extent}. "
+            "Predictions cannot be trusted unless both are scaled alike."
         )
     return replace(samples, x=x.reshape(len(x), *shape))
 

@@ -9,6 +9,7 @@ from nas_runner.data.readers.series import as_labels, checked_label, stack_serie
 from nas_runner.data.text import parse_numbers
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
+from nas_runner.utils.progress import with_progress
 from nas_runner.utils.text_files import read_lines
 
 
@@ -29,7 +30,8 @@ def _read(path: Path, notes: list[str], *, labelled: bool) -> tuple[Samples, str
     header: dict[str, list[str]] = {}
     series: list[list[Array]] = []
     labels = []
-    for number, line in enumerate(map(str.strip, read_lines(path)), start=1):
+    lines = with_progress(read_lines(path), f"Reading {path.name}", "lines")
+    for number, line in enumerate(map(str.strip, lines), start=1):
         place = f"{path}, line {number}"
         if not line or line.startswith(("#", "%")):
             continue

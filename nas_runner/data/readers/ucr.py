@@ -15,6 +15,7 @@ from nas_runner.data.readers.tables.delimited import Delimited
 from nas_runner.data.text import parse_number, parse_numbers
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
+from nas_runner.utils.progress import with_progress
 from nas_runner.utils.text_files import read_lines
 
 _NAME = re.compile(r".*_(train|test)", re.IGNORECASE)
@@ -49,7 +50,7 @@ def _read(path: Path, notes: list[str], *, unlabelled_length: int | None = None)
     """Read the series. With `unlabelled_length`, labels are not wanted, and lines of that length have none."""
     series: list[list[Array]] = []
     labels = []
-    for number, cells in _rows(path):
+    for number, cells in with_progress(_rows(path), f"Reading {path.name}", "series"):
         place = f"{path}, line {number}"
         label, *fields = ["unlabelled", *cells] if len(cells) == unlabelled_length else cells
         if not any(field.strip() for field in fields):

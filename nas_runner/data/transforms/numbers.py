@@ -1,6 +1,7 @@
-"""A table's column of numbers, dates or times: fill its gaps, standardise it, and give its cycles."""
+"""A table's column of numbers, dates, times or durations: fill its gaps, standardise it, and give its cycles."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
@@ -8,6 +9,7 @@ import numpy as np
 
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array
+from nas_runner.data.transforms.scaling import scale_for
 
 if TYPE_CHECKING:
     from keras import KerasTensor
@@ -16,7 +18,7 @@ _PERIODS = (1.0, 7.0, 365.25)  # days
 
 
 class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
-    serves: ClassVar[tuple[str, ...]] = ("number", "date", "time")
+    serves: ClassVar[tuple[str, ...]] = ("number", "date", "time", "duration")
     input_type: ClassVar[str] = "float32"
 
     column: str
@@ -31,15 +33,17 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(column.name, scale=1.0)
-        periods = [period for period in _PERIODS if np.ptp(known) >= 2 * period and np.ptp(known % period) > 0]
-        periods = {"date": periods, "time": [1.0]}.get(column.kind, [])
+        periods = [1.0] if column.kind == "time" else []
+        if column.kind == "date":
+            periods = [period for period in _PERIODS if np.ptp(known) >= 2 * period and np.ptp(known % period) > 0]
         # Later rows lie beyond every date that was trained on, so only its cycles carry over.
-        has_trend = column.kind == "number" or (column.kind == "date" and column not in layout.clock)
+        has_trend = column.kind in ("number", "duration") or (column.kind == "date" and column not in layout.clock)
+        mean, in_order = float(known.mean()), np.sort(known)
         return cls(
             column.name,
-            mean=float(known.mean()),
-            scale=(float(known.std()) or 1.0) if has_trend else None,
-            fill=float(np.median(known)),
+            mean=mean,
+            scale=scale_for(mean, float(known.std())) if has_trend else None,
+            fill=float(in_order[(len(known) - 1) // 2] + in_order[len(known) // 2]) / 2,  # np.median is slow on few
             marks_missing=len(known) < len(values) or not (has_trend or periods),
             periods=tuple(periods),
         )
@@ -57,13 +61,23 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             parts += [np.sin(angle), np.cos(angle)]
         return [*parts, missing] if self.marks_missing else parts
 
-    def layers(self, values: "KerasTensor") -> list["KerasTensor"]:
-        from keras import ops
+    @classmethod
+    def layers(cls, features: Sequence[Self], values: "KerasTensor") -> tuple["KerasTensor", list[list[int]]]:
+        from keras import layers, ops
 
-        values = ops.expand_dims(values, -1)
-        filled = ops.nan_to_num(values, nan=self.fill)
-        parts = [(filled - self.mean) * (1 / self.scale)] if self.scale else []
-        for period in self.periods:
+        missing = ops.cast(ops.isnan(values), "float32")
+        filled = ops.nan_to_num(values, nan=0.0) + layers.Rescaling([each.fill for each in features])(missing)
+        centred = layers.Rescaling(1.0, [-each.mean for each in features])(filled)
+        blocks = [layers.Rescaling([1 / (each.scale or 1) for each in features])(centred), missing]
+        sine_block = {}
+        for period in sorted({period for each in features for period in each.periods}):
             angle = ops.mod(filled, period) * (2 * math.pi / period)
-            parts += [ops.sin(angle), ops.cos(angle)]
-        return [*parts, ops.cast(ops.isnan(values), "float32")] if self.marks_missing else parts
+            sine_block[period] = len(blocks)
+            blocks += [ops.sin(angle), ops.cos(angle)]
+        places = []
+        for index, each in enumerate(features):
+            used = [0] if each.scale else []
+            used += [sine_block[period] + offset for period in each.periods for offset in (0, 1)]
+            used += [1] if each.marks_missing else []
+            places.append([block * len(features) + index for block in used])
+        return ops.concatenate(blocks, axis=-1), places

@@ -27,7 +27,7 @@ class Recipe:
 
     @staticmethod
     def upgrade(document: Document) -> Document:
-        """Name each transform, which format 1 did not."""
+        """Name each transform, and give each column of numbers a likely range. Format 1 had neither."""
         if "scaling" in document:
             return document
         features = [
@@ -35,7 +35,23 @@ class Recipe:
             for feature in document["features"]
         ]
         scaling = document["mean"] and {"mean": document["mean"], "scale": document["scale"]}
-        return document | {"features": features, "scaling": scaling}
+        extents = {
+            feature["column"]: {
+                "low": feature["mean"] - 3 * feature["scale"],
+                "high": feature["mean"] + 3 * feature["scale"],
+            }
+            for feature in features
+            if feature["type"] == "numbers" and feature["scale"]
+        }
+        columns = [
+            column | {"extent": extents.get(column["name"])} if column["kind"] == "number" else column
+            for column in document["layout"]["columns"]
+        ]
+        return document | {
+            "layout": document["layout"] | {"columns": columns},
+            "features": features,
+            "scaling": scaling,
+        }
 
     @property
     def changes_inputs(self) -> bool:
@@ -45,9 +61,11 @@ class Recipe:
     def input_names(self) -> dict[str, str]:
         """The name of each column's input in the exported model, where Keras allows no slash."""
         names: dict[str, str] = {}
+        taken = set()
         for column in self.layout.columns:
             name = column.name.replace("/", "_")
-            names[column.name] = f"{name}_{len(names)}" if name in names.values() else name
+            names[column.name] = f"{name}_{len(names)}" if name in taken else name
+            taken.add(names[column.name])
         return names
 
     def as_inputs(self, x: Nested[Array], notes: list[str]) -> Nested[Array]:
@@ -70,11 +88,22 @@ class Recipe:
         if self.scaling:
             raw = keras.Input(self.layout.shape)
             return raw, self.scaling.layers(raw)
-        shape, inputs, parts = (self.layout.window,) if self.layout.window else (), {}, []
-        for feature, name in zip(self.features, self.input_names.values(), strict=True):
-            inputs[name] = keras.Input(shape, name=name, dtype=feature.input_type)
-            parts += feature.layers(inputs[name])
-        return inputs, keras.ops.concatenate(parts, axis=-1)
+        shape, names = (self.layout.window,) if self.layout.window else (), self.input_names
+        inputs = {
+            each.column: keras.Input(shape, name=names[each.column], dtype=each.input_type) for each in self.features
+        }
+        blocks, places, start = [], {}, 0
+        for transform in get_args(ColumnTransform):
+            if features := [each for each in self.features if isinstance(each, transform)]:
+                stacked = keras.ops.stack([inputs[each.column] for each in features], axis=-1)
+                block, own_places = transform.layers(features, stacked)
+                for each, own in zip(features, own_places, strict=True):
+                    places[each.column] = [start + place for place in own]
+                blocks.append(block)
+                start += block.shape[-1]
+        order = [place for each in self.features for place in places[each.column]]
+        encoded = keras.ops.take(keras.ops.concatenate(blocks, axis=-1), order, axis=-1)
+        return {names[column]: tensor for column, tensor in inputs.items()}, encoded
 
 
 def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool) -> Recipe:

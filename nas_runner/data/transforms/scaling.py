@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from keras import KerasTensor
 
 _VALUES_FITTED_ON = 20 * 10**6
+_ROUNDING = 2e-7  # of a 32-bit float
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Scaling:
         mean, spread = sample.mean(axis=0).filled(0), sample.std(axis=0).filled(0)
         if not is_series and is_near_unit_scale(mean, spread):
             return None
-        return cls(mean.tolist(), np.where(spread > 0, spread, 1).tolist())
+        return cls(mean.tolist(), [*map(scale_for, mean.tolist(), spread.tolist())])
 
     def encode(self, x: Array) -> Array:
         scaled: Array = np.subtract(x, np.array(self.mean, np.float32), dtype=np.float32)
@@ -48,3 +49,8 @@ class Scaling:
 
 def is_near_unit_scale(mean: Array, spread: Array) -> bool:
     return bool(np.abs(mean).max() <= 3 and 0.05 <= spread.max() <= 3)
+
+
+def scale_for(mean: float, spread: float) -> float:
+    """Give what to divide by. The spread of a constant is not 0 but a rounding error, such as 1e-17."""
+    return spread if spread > max(_ROUNDING * abs(mean), 1e-30) else max(1.0, spread)

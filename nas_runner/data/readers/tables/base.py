@@ -1,12 +1,13 @@
 """What all formats of tables share. A format need only give its file's cells, as a `Table`."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.readers.base import Reader
-from nas_runner.data.readers.tables.grid import Table
+from nas_runner.data.readers.tables.table import Table
 from nas_runner.options.table import DataOptions
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".test", ".psv", "")
@@ -32,11 +33,33 @@ class TableReader(Reader):
         from nas_runner.data.readers.tables.columns import infer_layout
         from nas_runner.data.readers.tables.table_samples import table_samples
 
-        table = self.table(path, [name for name in (options.target, options.group) if name], notes)
-        layout = infer_layout(table, options, notes)
-        return Dataset(layout).add("train", table_samples(table, layout, notes, labelled=True))
+        known = [name for name in (options.target, options.group) if name]
+        with _sparing_memory():
+            table = self.table(path, known, notes).without_empty_rows()
+            layout, values = infer_layout(table, options, notes)
+        assert layout.target is not None
+        is_quantity = layout.target.kind == "duration" or (layout.target.declared and layout.target.kind == "number")
+        dataset = Dataset(layout, "regression" if is_quantity else None)
+        return dataset.add("train", table_samples(table, values, layout, notes, labelled=True))
 
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
+        from nas_runner.data.readers.tables.later_file import values_like
         from nas_runner.data.readers.tables.table_samples import table_samples
 
-        return table_samples(self.table(path, layout.names, notes), layout, notes, labelled=labelled)
+        with _sparing_memory():
+            table = self.table(path, layout.names, notes).without_empty_rows()
+            values = values_like(table, layout, notes, labelled=labelled)
+        return table_samples(table, values, layout, notes, labelled=labelled)
+
+
+@contextmanager
+def _sparing_memory() -> Iterator[None]:
+    """Have Arrow use the system's allocator. Its own keeps what is freed, which doubles the memory of a read."""
+    import pyarrow as pa
+
+    earlier = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(earlier)

@@ -1,205 +1,201 @@
-"""Turn a column's cells into numbers, dates or categories. Where cells could be read in two ways, say so."""
+"""One column's cells: what kind they are, and what each says."""
 
+import functools
 import re
 import unicodedata
-import warnings
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from nas_runner.data.dataset import Column
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.tables.grid import Table
-from nas_runner.data.text import MISSING_MARKS, parse_number, spelling_key
+from nas_runner.data.readers.tables.spellings import SECONDS_A_DAY, TWOFOLD, is_date, number_in, seconds_in
+from nas_runner.data.readers.tables.table import Table
+from nas_runner.data.text import MISSING_MARKS, usual_spellings
 from nas_runner.errors import UsageError
 
-_FEW_CATEGORIES = 20
-_NUMBER = {
-    ".": re.compile(r"[-+]?(\d{1,3}([, ']\d{3})+|\d{1,2}(,\d\d)+,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(\d{1,3}([. ']\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
-}
-_WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d ?([^\W\d]\S{0,7}|°[CF]?)")
-_TIME = re.compile(r"(\d{1,2})(?::(\d\d)(?::(\d\d(?:\.\d+)?))?|\.(\d\d)\.(\d\d)) ?([ap]m)?", re.IGNORECASE)
-_YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(,? .*)?")
-_OTHER_DATE = re.compile(
-    r"\d{4}([-/.])\d{1,2}\1\d{1,2}([ T].*)?|(?=.*\d.*\d\d)(.*[ \d-])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"[a-z]*[ .,-][\d ,:-]*([ap]m)?",
-    re.IGNORECASE,
-)
+FEW_CATEGORIES = 20
+_SAMPLE_ROWS = 2000
+_NEEDS_POINT = re.compile(rf"(?!{TWOFOLD}$).*\.")
+_IS_TWOFOLD = pc.MatchSubstringOptions(f"^{TWOFOLD}$")
+_HAS_MARK = {mark: pc.MatchSubstringOptions(mark) for mark in ".,"}
+_PARSED_AT_ONCE = 20_000
+_NULL, _FLOAT = pa.scalar(None, pa.string()), pa.float64()
 # These are categories as often as they are gaps, so they count as missing only among numbers and dates.
 _WORDS_TOO = {"none", "-", "--"}
 _AMONG_NUMBERS = {".", "nil", "missing", "n.a.", "\\n", "<na>", "nat", "\N{EN DASH}", "\N{EM DASH}"}
 
 
+@dataclass
+class WrittenNumbers:
+    """A column's numbers, before it is settled which decimal mark they have."""
+
+    values: Array  # NaN where there is none. The mark of a cell such as 1.234 is taken as its decimal mark
+    marks: set[str] = field(default_factory=set)  # the decimal marks that some cell needs
+    twofold: dict[str, Array] = field(default_factory=dict)  # by their mark, the rows such as 1.234 that are in doubt
+    units: dict[str, int] = field(default_factory=dict)  # the first row with each unit; "" is for a bare number
+
+    def with_decimal_mark(self, mark: str) -> Array:
+        thousands = self.twofold.get("," if mark == "." else ".")
+        return self.values if thousands is None else np.where(thousands, np.round(self.values * 1000), self.values)
+
+
 class Cells:
-    """One column. Each distinct cell is parsed once."""
+    def __init__(self, table: Table, name: str, na_values: tuple[str, ...]) -> None:
+        self.name, self.table = name, table
+        self._cells = table.columns[name]
+        self._marks = _missing_marks(na_values)
 
-    def __init__(self, table: Table, name: str, na_values: Collection[str]) -> None:
-        self.name, self._table = name, table
-        cells = table.columns[name]
-        self._na_numbers = [number for value in na_values if (number := parse_number(value)) is not None]
-        self._typed = cells if cells.dtype.kind == "f" else None
-        self._codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        self._distinct: Array = np.asarray(distinct)
-        self._marks = {*MISSING_MARKS, *(value.strip().lower() for value in na_values)}
+    def infer_kind(self) -> str:
+        if self._plain_numbers is not None:
+            is_code = any(text[:1] == "0" and len(text) > 1 and text.isdigit() for text in self._first_texts)
+            return "category" if is_code and len(self._cells.unique()) <= FEW_CATEGORIES else "number"
+        texts = self._sample
 
-    def infer(self, decimal_mark: str | None) -> Column:
-        """Decide the column's kind. `decimal_mark` is the one that the file's other columns show."""
-        if self._plain is not None:
-            padded = self._typed is None and any(re.fullmatch(r"0\d+", text) for text in self._distinct[:1000])
-            return Column(self.name, "category" if padded and len(self._distinct) <= _FEW_CATEGORIES else "number")
-        texts, counts = self._present.values(), np.bincount(self._codes)[list(self._present)]
+        def share(test: Callable[[str], bool]) -> float:
+            return sum(count for text, count in texts.items() if test(text)) / texts.total()
 
-        def share(*patterns: "re.Pattern[str]") -> float:
-            return float(np.average([any(p.fullmatch(text) for p in patterns) for text in texts], weights=counts))
+        if not texts:
+            return "number"
+        dates, times = share(is_date), share(lambda text: not np.isnan(seconds_in(text)))
+        if dates > 0.8 and dates >= times:
+            return "date"
+        if times > 0.8:
+            is_duration = any(seconds_in(text) > SECONDS_A_DAY or "day" in text for text in texts)
+            return "duration" if is_duration else "time"
+        numbers = {text: number_in(text) for text in texts}
+        # A word behind a few different numbers, as in 1st, 2nd or 4 GB, makes categories of them.
+        words = {number.unit for number in numbers.values() if number.unit.strip("$€£¥%")}
+        no_unit = set() if len(words) == 1 and len(texts) > FEW_CATEGORIES else words
+        read = share(lambda text: not np.isnan(numbers[text].value) and numbers[text].unit not in no_unit)
+        return "number" if read > (0.5 if len(texts) > FEW_CATEGORIES else 0.9) else "category"
 
-        if share(_TIME) > 0.8 and not (share(_YEAR_LAST) > 0.8 and share(_TIME) < 1):
-            return Column(self.name, "time")
-        if share(_YEAR_LAST, _OTHER_DATE) > 0.8:
-            return Column(self.name, "date", self._date_order(None))
-        numbers = np.average([any(_parsed(text, mark) is not None for mark in ".,") for text in texts], weights=counts)
-        if numbers == 1 or (numbers > 0.5 and (len(counts) > _FEW_CATEGORIES or numbers > 0.9)):
-            return Column(self.name, "number", self._decimal_mark(decimal_mark))
-        return Column(self.name, "category")
+    @cached_property
+    def numbers(self) -> WrittenNumbers:
+        return self._plain_numbers or self._spelled_numbers()
 
-    def shown_decimal_mark(self) -> str | None:
-        """Find the decimal mark that some cell needs in order to be a number."""
-        if self._typed is not None:
+    def words(self) -> Array:
+        """Read the cells as categories, each in its commonest spelling, with '' where one is missing."""
+        encoded = self._cells.combine_chunks().dictionary_encode(null_encoding="encode")
+        codes, words = encoded.indices.to_numpy(), [self._word(cell) for cell in encoded.dictionary.to_pylist()]
+        usual = usual_spellings([words[index] for index in np.argsort(-np.bincount(codes), kind="stable")])
+        return np.asarray(np.array([usual[word] for word in words], object)[codes])
+
+    def parsed(self, parse: Callable[[list[str]], Array]) -> Array:
+        """Give each row what `parse` makes of its text, which is '' where it is missing."""
+        return np.concatenate([parse(texts)[codes] for texts, codes in self.in_parts()])
+
+    def in_parts(self) -> Iterator[tuple[list[str], Array]]:
+        """Yield the distinct texts of some rows at a time, to spare memory, and each row's place among them."""
+        for start in range(0, len(self._cells), _PARSED_AT_ONCE):
+            part = self._cells.slice(start, _PARSED_AT_ONCE).combine_chunks().dictionary_encode(null_encoding="encode")
+            yield [*map(self._text, part.dictionary.to_pylist())], part.indices.to_numpy()
+
+    def unread(self, values: Array) -> Array:
+        """Find the rows that have a cell but got no value."""
+        gaps = np.flatnonzero(np.isnan(values))
+        if not gaps.size:
+            return gaps
+        cells = self._cells.take(gaps)
+        unread = pa.array([cell for cell in cells.unique().to_pylist() if self._text(cell)], cells.type)
+        return np.asarray(gaps[pc.is_in(cells, unread).to_numpy()])
+
+    def place(self, row: int) -> str:
+        """Begin a sentence about one cell."""
+        cell = str(self._cells[row].as_py())[:40]
+        return f"{self.table.path}, line {self.table.lines[row]}: '{cell}' in the column '{self.name}'"
+
+    def problem(self, row: int, words: str) -> UsageError:
+        return UsageError(f"{self.place(row)} {words}")
+
+    @property
+    def _is_typed(self) -> bool:
+        return bool(pa.types.is_floating(self._cells.type))
+
+    @property
+    def _first_texts(self) -> list[str]:
+        return [] if self._is_typed else self._cells.slice(0, _SAMPLE_ROWS).to_pylist()
+
+    @property
+    def _sample(self) -> Counter[str]:
+        """Count the texts of up to a few thousand of the cells that are not missing, from all over the column."""
+        rows = np.flatnonzero(~self._is_missing().to_numpy())
+        # At random, since even steps could fall in with a pattern in the rows.
+        rows = np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS]
+        return Counter(filter(None, map(self._text, self._cells.take(rows).to_pylist())))
+
+    def _is_missing(self) -> pa.ChunkedArray:
+        return pc.is_in(pc.utf8_lower(self._cells), _as_arrow(self._marks | _AMONG_NUMBERS))
+
+    def _text(self, cell: str | float | None) -> str:
+        text = unicodedata.normalize("NFKC", str(cell)).strip()
+        return "" if text.lower() in self._marks or text.lower() in _AMONG_NUMBERS else text
+
+    def _word(self, cell: str | float | None) -> str:
+        text = f"{cell:.15g}" if isinstance(cell, float) else " ".join((cell or "").split())
+        is_missing = text.lower() in self._marks and text.lower() not in _WORDS_TOO
+        return "" if is_missing else unicodedata.normalize("NFC", text)
+
+    @cached_property
+    def _plain_numbers(self) -> WrittenNumbers | None:
+        """What `_spelled_numbers` would give, much sooner, if each cell is missing or is bare digits and one mark."""
+        if self._is_typed:
+            return WrittenNumbers(self._cells.to_numpy(), units={"": 0})
+        # The commonest case in the fewest calls, which counts in a table of 20,000 columns.
+        values = _as_floats(self._cells)
+        if values is not None and np.isfinite(values).all() and any(map(_NEEDS_POINT.match, self._first_texts)):
+            return WrittenNumbers(values, {"."}, units=_first_rows({"": values != 0}))
+        cells = pc.if_else(self._is_missing(), _NULL, self._cells)
+        values = _as_floats(pc.replace_substring(cells, ",", "."))
+        if values is None or np.isnan(values).sum() > cells.null_count:
             return None
-        for text in list(self._present.values())[:1000]:
-            fits = [mark for mark in ".," if _parsed(text, mark) is not None]
-            if len(fits) == 1:
-                return fits[0]
-        return None
+        numbers = WrittenNumbers(values, units=_first_rows({"": np.abs(values) > 0}))
+        twofold = _rows_where(pc.match_substring_regex(cells, options=_IS_TWOFOLD))
+        for mark, pattern in _HAS_MARK.items():
+            has_mark = _rows_where(pc.match_substring(cells, options=pattern))
+            if (has_mark & ~twofold).any():
+                numbers.marks.add(mark)
+            if (has_mark & twofold).any():
+                numbers.twofold[mark] = has_mark & twofold
+        return numbers
 
-    def require_clear_mark(self) -> None:
-        """Refuse a cell such as 1.234, which may be read two ways in a file that has both decimal marks."""
-        if self._typed is None and self.shown_decimal_mark() is None:
-            for index in (index for index, text in self._present.items() if "." in text and _parsed(text, ",")):
-                raise self._problem(index, "may have a decimal point or a thousands separator", "Use one decimal mark")
-
-    def values(self, column: Column) -> Array:
-        """Read categories as text, with '' where missing, and all else as floats. Dates are in days since 1970."""
-        if column.kind == "category":
-            words = [self._category(cell) for cell in self._distinct]
-            commonest_first = [words[index] for index in np.argsort(-np.bincount(self._codes), kind="stable")]
-            usual = {spelling_key(word): word for word in reversed(commonest_first)}
-            return np.array([usual[spelling_key(word)] for word in words], str)[self._codes]
-        if column.kind == "number" and self._plain is not None and not self._needs_comma(column):
-            parsed = self._plain.copy()
-        else:
-            parsed = np.full(len(self._distinct), np.nan)
-            parsed[list(self._present)] = self._parse(column)
-        parsed[np.isin(parsed, self._na_numbers)] = np.nan
-        huge = np.flatnonzero(np.abs(parsed) > np.finfo(np.float32).max)
-        if huge.size:
-            raise self._problem(int(huge[0]), "is infinite or too large")
-        return np.asarray(parsed[self._codes])
-
-    @cached_property
-    def _present(self) -> dict[int, str]:
-        marks = self._marks | _AMONG_NUMBERS
-        texts = (unicodedata.normalize("NFKC", str(cell)).strip() for cell in self._distinct)
-        present = {index: text for index, text in enumerate(texts) if text.lower() not in marks}
-        units = {found[1] for text in islice(present.values(), 1000) if (found := _WITH_UNIT.fullmatch(text))}
-        unit = units.pop() if len(units) == 1 and len(present) > _FEW_CATEGORIES else ""
-        return {index: text.removesuffix(unit).rstrip() for index, text in present.items()}
-
-    @cached_property
-    def _plain(self) -> Array | None:
-        """The numbers, if Python reads every cell as it stands."""
-        if self._typed is not None:
-            return self._distinct
-        try:
-            numbers = np.array([np.nan if cell.lower() in self._marks else cell for cell in self._distinct], float)
-        except ValueError:
-            return None if self._present else np.full(len(self._distinct), np.nan)
-        return None if "_" in "".join(self._distinct) else numbers
-
-    def _needs_comma(self, column: Column) -> bool:
-        """Say whether points separate thousands, as they do in a file of decimal commas."""
-        return column.form == "," and self._typed is None and self.shown_decimal_mark() != "."
-
-    def _category(self, cell: object) -> str:
-        text = f"{cell:.15g}" if isinstance(cell, float) else unicodedata.normalize("NFC", " ".join(str(cell).split()))
-        return "" if text.lower() in self._marks - _WORDS_TOO else text
-
-    def _parse(self, column: Column) -> Array:
-        texts = list(self._present.values())
-        if column.kind == "number":
-            mark = self._decimal_mark(column.form)
-            parsed = np.array([_parsed(text, mark) for text in texts], float)
-        elif column.kind == "time":
-            parsed = np.array([_share_of_day(text) for text in texts], float)
-        else:
-            parsed = _days(texts, self._date_order(column.form))
-        bad = np.flatnonzero(np.isnan(parsed))
-        if bad.size:
-            raise self._problem(list(self._present)[bad[0]], f"is not a {column.kind}, as the column's other cells are")
-        return parsed
-
-    def _decimal_mark(self, usual: str | None) -> str:
-        mark = self.shown_decimal_mark() or usual
-        twofold = (index for index, text in self._present.items() if "," in text and _parsed(text, ".") is not None)
-        if mark is None and (index := next(twofold, None)) is not None:
-            raise self._problem(
-                index, "may have a decimal comma or a thousands separator", "Save it without the latter"
-            )
-        return mark or "."
-
-    def _date_order(self, usual: str | None) -> str | None:
-        parts = {index: found for index, text in self._present.items() if (found := _YEAR_LAST.fullmatch(text))}
-        if any(int(found[1]) > 12 or found[2] == "." for found in parts.values()):
-            return "day first"
-        if any(int(found[3]) > 12 for found in parts.values()):
-            return "month first"
-        twofold = next((index for index, found in parts.items() if int(found[1]) != int(found[3])), None)
-        if usual is None and twofold is not None:
-            raise self._problem(twofold, "may have its day or its month first", "Write dates as 2024-01-31")
-        return usual
-
-    def _problem(self, index: int, words: str, cure: str = "Correct it, name it with --na-value") -> UsageError:
-        line = self._table.lines[np.argmax(self._codes == index)]
-        return UsageError(
-            f"{self._table.path}, line {line}: '{str(self._distinct[index])[:40]}' in the column '{self.name}' "
-            f"{words}. "
-            f"{cure}, or --drop the column."
+    def _spelled_numbers(self) -> WrittenNumbers:
+        fields = [("value", float), ("mark", "U1"), ("twofold", bool), ("unit", object)]
+        read = self.parsed(lambda texts: np.array([*map(number_in, texts)], fields))
+        values, twofold = read["value"].copy(), read["twofold"]
+        counted = np.abs(values) > 0  # zero is zero in any unit
+        return WrittenNumbers(
+            values,
+            {str(mark) for mark in np.unique(read["mark"][~twofold]) if mark},
+            {str(mark): twofold & (read["mark"] == mark) for mark in np.unique(read["mark"][twofold])},
+            _first_rows({unit: counted & (read["unit"] == unit) for unit in list(dict.fromkeys(read["unit"]))[:10]}),
         )
 
 
-def _parsed(text: str, mark: str) -> float | None:
-    bare = re.sub(r"^'|[$€£¥%]", "", text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'")).strip()
-    bare = re.sub(r"^\((.*)\)$|^(\d.*)-$", lambda found: f"-{(found[1] or found[2] or '').strip()}", bare)
-    if (
-        not re.match(r"[-+]?[.,]?\d", bare)
-        or not _NUMBER[mark].fullmatch(bare)
-        or re.match(r"[-+]?0[^\d eE" + mark + "]", bare)
-    ):
+@functools.cache
+def _missing_marks(na_values: tuple[str, ...]) -> frozenset[str]:
+    return MISSING_MARKS | {value.strip().lower() for value in na_values}
+
+
+@functools.cache
+def _as_arrow(texts: frozenset[str]) -> pa.Array:
+    return pa.array(texts, pa.string())
+
+
+def _as_floats(cells: pa.ChunkedArray) -> Array | None:
+    try:
+        return np.concatenate([part.cast(_FLOAT).to_numpy(zero_copy_only=False) for part in cells.chunks])
+    except pa.ArrowInvalid:
         return None
-    return float(re.sub(r"[ ',]" if mark == "." else r"[ '.]", "", bare).replace(",", "."))
 
 
-def _share_of_day(text: str) -> float | None:
-    found = _TIME.fullmatch(text)
-    if not found:
-        return None
-    hours = int(found[1]) % 12 + 12 * (found[6].lower() == "pm") if found[6] else int(found[1])
-    return (hours + int(found[2] or found[4]) / 60 + float(found[3] or found[5] or 0) / 3600) / 24
+def _rows_where(found: pa.ChunkedArray) -> Array:
+    return np.asarray((found.fill_null(False) if found.null_count else found).to_numpy())
 
 
-def _days(texts: list[str], order: str | None) -> Array:
-    def year_first(text: str) -> str:
-        found = _YEAR_LAST.fullmatch(text)
-        if not found:
-            return text
-        day, month = (found[1], found[3]) if order == "day first" else (found[3], found[1])
-        year = int(found[4]) + (0 if len(found[4]) == 4 else 1900 if int(found[4]) > 68 else 2000)
-        return f"{year}-{month:0>2}-{day:0>2}{(found[5] or '').lstrip(',')}"
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        moments = pd.to_datetime([*map(year_first, texts)], format="mixed", errors="coerce", utc=True)
-    return np.asarray((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), float)
+def _first_rows(rows_by_name: dict[str, Array]) -> dict[str, int]:
+    return {name: int(rows.argmax()) for name, rows in rows_by_name.items() if rows.any()}

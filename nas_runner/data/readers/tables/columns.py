@@ -6,34 +6,42 @@ from dataclasses import replace
 import numpy as np
 
 from nas_runner.data.dataset import Column, Layout
+from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.grid import Table, folded
+from nas_runner.data.readers.tables.conventions import Conventions
+from nas_runner.data.readers.tables.doubts import FEWEST_ROWS_TO_JUDGE, Typed, doubts_about
+from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
+from nas_runner.options.kinds import COLUMN_TYPES
 from nas_runner.options.table import DataOptions
+from nas_runner.utils.progress import with_progress
+from nas_runner.utils.words import first_few
 
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
-_FEWEST_ROWS_TO_JUDGE = 20
-_NAMES_SHOWN = 30
+_MOST_DROPPED_SHOWN = 30
 
 
-def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> Layout:
+def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[Layout, dict[str, Array]]:
+    """Give what is understood of a training file, and the values of its columns."""
     dropped = {table.column_for("--drop", name): "--drop" for name in _listed(options.drop, table)}
     group = options.group and table.column_for("--group", options.group)
     dropped |= {group: "it names the groups"} if group else {}
     target = _target(table, options, dropped, notes)
-    timed = options.how_to_split == "time" or options.window is not None
-    columns = _typed(table, [name for name in table.columns if name not in dropped], options.na_value)
+    columns = _read(table, [name for name in table.columns if name not in dropped], options, notes)
     na_values = options.na_value or _sentinels(columns, notes)
-    if na_values != options.na_value:
-        columns = _typed(table, list(columns), na_values)
+    gaps = [] if options.na_value else [*map(float, na_values)]
+    columns = {name: _finished(column, values, gaps) for name, (column, values) in columns.items()}
     if columns[target][0].kind in ("date", "time"):
-        raise UsageError(f"The target '{target}' holds dates or times. Choose another with --target.")
+        raise UsageError(
+            f"The target '{target}' holds dates or times. Choose another with --target, or, if they are lengths of "
+            f"time, pass --type {target}=duration."
+        )
     if options.target is None and not table.has_header:
         _refuse_class_first(table, columns)
-    clock = _clock(table, columns, options, notes, timed=timed)
+    clock = _clock(table, columns, target, options, notes)
     for name, (column, values) in columns.items():
         if name != target and (reason := _uselessness(column, values)):
             dropped[name] = reason
@@ -42,40 +50,56 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> Layout
         inputs.append(columns[target][0])
         notes.append(f"Earlier values of '{target}' are an input too, since --horizon looks ahead.")
     if not inputs:
-        raise UsageError(
-            f"{table.path} has no column to learn from besides '{target}'. Is its separator an unusual one?"
-        )
+        raise _nothing_to_learn_from(table, target, dropped)
     notes += _describe(table, inputs, dropped, target)
-    names = tuple(table.columns)
-    return Layout(
+    notes += [f"Warning: {doubt}" for doubt in doubts_about(table, columns, target, dropped)]
+    layout = Layout(
         "table",
-        (),
-        tuple(inputs),
-        columns[target][0],
-        names,
-        clock,
-        group,
-        na_values,
-        options.window,
-        options.horizon or 0,
+        columns=tuple(inputs),
+        target=columns[target][0],
+        names=tuple(table.columns),
+        clock=clock,
+        group=group,
+        na_values=na_values,
+        window=options.window,
+        horizon=options.horizon or 0,
     )
+    values_by_name = {name: values for name, (_, values) in columns.items()}
+    return layout, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
 
 
-_Typed = dict[str, tuple[Column, Array]]
+def _read(table: Table, names: list[str], options: DataOptions, notes: list[str]) -> Typed:
+    declared = {}
+    for entry in options.type:
+        name, _, word = entry.rpartition("=")
+        declared[table.column_for("--type", name)] = COLUMN_TYPES[word]
+    columns = []
+    for name in with_progress(names, "Looking at each column", "columns"):
+        cells = Cells(table, name, options.na_value)
+        kind, form = declared.get(name) or (cells.infer_kind(), None)
+        columns.append((cells, Column(name, kind, form, declared=name in declared)))
+    return Conventions(columns, options.na_value, notes, is_training=True).read()
 
 
-def _typed(table: Table, names: list[str], na_values: tuple[str, ...]) -> _Typed:
-    cells = [Cells(table, name, na_values) for name in names]
-    marks = set(filter(None, (column.shown_decimal_mark() for column in cells)))
-    usual = min(marks) if len(marks) == 1 else None
-    typed = {}
-    for one in cells:
-        column = one.infer(usual)
-        if len(marks) > 1 and column.kind == "number":
-            one.require_clear_mark()
-        column = replace(column, form=column.form or usual) if column.kind == "number" else column
-        typed[one.name] = (column, one.values(column))
-    return typed
+def _finished(column: Column, values: Array, gaps: list[float]) -> tuple[Column, Array]:
+    """Take out the numbers that mark gaps, and note the range of the others."""
+    if column.kind == "category":
+        return column, values
+    values = np.where(np.isin(values, gaps), np.nan, values) if gaps else values
+    return replace(column, extent=Extent.of(values)), values
+
+
+def _nothing_to_learn_from(table: Table, target: str, dropped: dict[str, str]) -> UsageError:
+    if not dropped:
+        return UsageError(
+            f"{table.path} is read as one column, '{target[:60]}', so there is none to learn from. Cells must be "
+            "separated by commas, semicolons, tabs, bars or spaces."
+        )
+    reasons = first_few([f"{name} ({reason})" for name, reason in dropped.items()], 10)
+    return UsageError(
+        f"{table.path} has no column to learn '{target}' from, since all others are dropped: {reasons}. "
+        "Add columns of numbers or categories, or keep one with --type COLUMN=KIND."
+    )
 
 
 def _listed(names: tuple[str, ...], table: Table) -> list[str]:
@@ -94,7 +118,7 @@ def _target(table: Table, options: DataOptions, dropped: dict[str, str], notes: 
     return named or names[-1]
 
 
-def _refuse_class_first(table: Table, columns: _Typed) -> None:
+def _refuse_class_first(table: Table, columns: Typed) -> None:
     first, last = next(iter(columns)), next(reversed(columns))
     head, tail = columns[first][1], columns[last][1]
     if (
@@ -108,7 +132,7 @@ def _refuse_class_first(table: Table, columns: _Typed) -> None:
         )
 
 
-def _sentinels(columns: _Typed, notes: list[str]) -> tuple[str, ...]:
+def _sentinels(columns: Typed, notes: list[str]) -> tuple[str, ...]:
     """Find marks for missing: values far below all others in several columns. In one, that is only suspect."""
     places = defaultdict(list)
     for name, (column, values) in columns.items():
@@ -116,7 +140,7 @@ def _sentinels(columns: _Typed, notes: list[str]) -> tuple[str, ...]:
         least = known.min(initial=0)
         if least <= -99 and least % 1 == 0 and (known == least).sum() > 1:
             rest = known[known > least]
-            if len(rest) >= _FEWEST_ROWS_TO_JUDGE and rest.min() > least / 4:
+            if len(rest) >= FEWEST_ROWS_TO_JUDGE and rest.min() > least / 4:
                 places[f"{least:.0f}"].append(name)
     for value, names in places.items():
         if len(names) > 2:
@@ -128,16 +152,14 @@ def _sentinels(columns: _Typed, notes: list[str]) -> tuple[str, ...]:
     return tuple(value for value, names in places.items() if len(names) > 2)
 
 
-def _clock(table: Table, columns: _Typed, options: DataOptions, notes: list[str], *, timed: bool) -> tuple[Column, ...]:
+def _clock(table: Table, columns: Typed, target: str, options: DataOptions, notes: list[str]) -> tuple[Column, ...]:
     first = {column.kind: (column, values) for column, values in reversed(columns.values())}
     parts = [first[kind] for kind in ("date", "time") if kind in first and "date" in first]
     if len(parts) == 2 and np.nanmax(parts[0][1] % 1) > 0:
         parts.pop()  # the date has its own time of day
     names = " and ".join(f"'{column.name}'" for column, _ in parts)
-    if timed:
-        notes.append(
-            f"Rows are put in the order of {names}." if parts else "Rows are taken to be in the order of time."
-        )
+    if options.how_to_split == "time" or options.window is not None:
+        notes.append(f"Rows are put in the order of {names}." if parts else _without_clock(columns, target, options))
         return tuple(column for column, _ in parts)
     steps = np.diff(sum(values for _, values in parts)) if parts else np.empty(0)
     if options.split is None and not options.group and steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
@@ -148,12 +170,21 @@ def _clock(table: Table, columns: _Typed, options: DataOptions, notes: list[str]
     return ()
 
 
+def _without_clock(columns: Typed, target: str, options: DataOptions) -> str:
+    note = "No column of dates is read, so the rows are taken to be in the order of time, oldest first."
+    for name, (column, values) in columns.items():
+        is_counter = name != target and column.kind == "number" and len(values) >= FEWEST_ROWS_TO_JUDGE
+        if is_counter and values[0] > values[-1] and (np.diff(values) <= 0).all() and len(np.unique(values)) > 2:
+            return f"Warning: {note} But '{name}' only falls. If it tells the time, sort the file by it."
+    return f"Warning: {note} A column that is given to --drop orders nothing." if options.drop else note
+
+
 def _uselessness(column: Column, values: Array) -> str | None:
     known = values[values != ""] if column.kind == "category" else values[~np.isnan(values)]
-    distinct = len(np.unique(known))
+    distinct = len(set(known)) if column.kind == "category" else len(np.unique(known))
     if distinct == 0 or (distinct == 1 and len(known) == len(values)):
         return "it is constant" if distinct else "it is empty"
-    if len(known) < _FEWEST_ROWS_TO_JUDGE:
+    if len(known) < FEWEST_ROWS_TO_JUDGE or column.declared:
         return None
     if column.kind == "category" and distinct > 0.7 * len(known):
         return "nearly every row has its own text"
@@ -169,6 +200,8 @@ def _describe(table: Table, inputs: list[Column], dropped: dict[str, str], targe
     lines = [f"{table.path.name}: {len(table.lines):,} rows, {len(table.columns)} columns{header}. Target: {target}."]
     for kind in Counter(column.kind for column in inputs):
         names = [f"{c.name} ({c.form})" if c.kind == "date" and c.form else c.name for c in inputs if c.kind == kind]
-        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        lines.append(f"  {kind}: {', '.join(names[:_NAMES_SHOWN])}{more}")
-    return lines + [f"  dropped: {name} ({reason})" for name, reason in dropped.items()]
+        lines.append(f"  {kind}: {first_few(names)}")
+    lines += [f"  dropped: {name} ({reason})" for name, reason in list(dropped.items())[:_MOST_DROPPED_SHOWN]]
+    if len(dropped) > _MOST_DROPPED_SHOWN:
+        lines.append(f"  dropped: {len(dropped) - _MOST_DROPPED_SHOWN:,} more")
+    return lines

@@ -1,95 +1,135 @@
 """Find the header and the rows in a grid of text cells, among titles, units and totals."""
 
-import datetime
 import re
 import statistics
 import unicodedata
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from array import array
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables.table import Row, Table, folded
 from nas_runner.data.text import MISSING_MARKS
-from nas_runner.errors import UsageError, list_choices
+from nas_runner.errors import UsageError
+from nas_runner.utils.progress import with_progress
 
-Rows = list[tuple[int, list[str]]]  # each with its line's number
+Rows = list[Row]
 
 _ROWS_LOOKED_AT = 200
+_FEWEST_ROWS_LOOKED_AT = 10
+_CELLS_AT_ONCE = 100_000  # as Python's strings, which take ten times the room of Arrow's
 _VALUE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[\d.,:/'\u2019 TZ+-]*(?:[eE][-+]?\d+)?[ %)€£]*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|average|mean", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    columns: dict[str, Array]  # of text, or of floats where the format has types
-    lines: Array
-    has_header: bool = True
-
-    def find(self, name: str) -> str | None:
-        """Find the column of this name, whatever its case and padding."""
-        alike = [known for known in self.columns if folded(known) == folded(name)]
-        return name if name in self.columns else alike[0] if len(alike) == 1 else None
-
-    def column_for(self, flag: str, name: str) -> str:
-        names = list(self.columns)
-        if found := self.find(name):
-            return found
-        if re.fullmatch(r"-?\d+", name) and abs(int(name)) <= len(names):
-            place = int(name)
-            if 0 < place < len(names):
-                raise UsageError(
-                    f"{flag} {place} may count from 0 or from 1. Give the name: '{names[place]}' or "
-                    f"'{names[place - 1]}'."
-                )
-            return names[min(place, len(names) - 1)]
-        raise UsageError(f"{flag} '{name}' is not a column of {self.path.name}. {list_choices(name, names, 'Columns')}")
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return "" if value is None else str(value).strip()
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-
-
-def table_from(rows: Rows, path: Path, known: Collection[str], notes: list[str]) -> Table:
+def table_from(rows: Iterable[Row], path: Path, known: Collection[str], notes: list[str]) -> Table:
     """Make a table of a grid. `known` holds names that the header is expected to have."""
-    rows = [(line, cells) for line, cells in rows if "".join(cells).strip("-=:+_") or cells.count("-") > 0]
-    if not rows:
+    rest = with_progress(rows, f"Reading {path.name}", "rows")
+    head = _head(rest)
+    sample = [row for row in head if _has_content(row[1])]
+    if not sample:
         raise UsageError(f"{path} holds no rows.")
-    rows = _without_titles(rows, notes)
-    start, names = _header(rows, {folded(name) for name in known})
-    if start > 1:
-        above = [line for line, cells in rows[:start] if cells is not names]
-        notes.append(f"Line {', '.join(map(str, above))} is taken as a title or as units.")
-    body = [row for row in _without_footer(rows[start:], notes) if row[1] != names]
-    if not body:
+    sample, names, header_line = _below_header(sample, {folded(name) for name in known}, notes)
+    if not sample:
         raise UsageError(f"{path} has a header but no rows under it.")
-    width = _usual_width(body)
-    if names and len(names) == width - 1 and any(len(cells) == width and cells[-1] for _, cells in body):
-        names = ["", *names]  # as R writes its row names
-    width = max(width, len(_trimmed(names or [])))
-    grid = np.array(
-        [cells if len(cells) == width else _fitted(cells, width, line, path) for line, cells in body], object
-    )
-    labels = [" ".join(name.lstrip("#").split()) or name for name in [*(names or []), *[""] * width][:width]]
-    kept = [index for index in range(width) if labels[index] or any(grid[:, index])]
+    width = _usual_width(sample)
+    labels = names or []
+    if names and len(names) == width - 1 and any(len(cells) == width and cells[-1] for _, cells in sample):
+        labels = ["", *names]  # as R writes its row names
+    width = max(width, len(_trimmed(labels)))
+    labels = [" ".join(name.lstrip("#").split()) or name for name in [*labels, *[""] * width][:width]]
+
+    left_out: list[int] = []
+    below = (row for row in chain(head, rest) if row[0] > header_line)
+    body = _Columns(width)
+    for line, cells in _without_footer(below, sample, left_out, notes):
+        if not any(cells) and (cells or width == 1):
+            body.add(line, [""] * width)
+        elif line < sample[0][0] or cells == names or not _has_content(cells):
+            left_out.append(line)
+        else:
+            body.add(line, cells if len(cells) == width else _fitted(cells, width, line, path))
+    if not body.lines:
+        raise UsageError(f"{path} has a header but no rows under it.")
+    grid = body.finish()
+
+    kept = [index for index in range(width) if labels[index] or grid[index].unique().to_pylist() != [""]]
     if not names:  # an empty cell inside a row is a missing value, and keeps its place
         kept = list(range(width) if len(known) - width in (0, 1) else range(kept[0], kept[-1] + 1))
     if empty := width - len(kept):
         notes.append(f"{empty} empty column{'s are' if empty > 1 else ' is'} left out.")
-    columns = {labels[index] or f"column_{place + 1}": grid[:, index] for place, index in enumerate(kept)}
+    columns = {labels[index] or f"column_{place + 1}": grid[index] for place, index in enumerate(kept)}
     if len(columns) < len(kept):
         twice = Counter(filter(None, labels)).most_common(1)[0][0]
         raise UsageError(f"{path} has two columns named '{twice}'. Rename one of them.")
-    return Table(path, columns, np.array([line for line, _ in body]), has_header=bool(names))
+    return Table(path, columns, np.array(body.lines), has_header=bool(names), left_out=tuple(sorted(left_out)))
+
+
+class _Columns:
+    """Gathers rows into Arrow's columns."""
+
+    def __init__(self, width: int) -> None:
+        self.lines = array("q")
+        self._rows: list[list[str]] = []
+        self._pieces: list[list[pa.Array]] = [[] for _ in range(width)]
+
+    def add(self, line: int, cells: list[str]) -> None:
+        self.lines.append(line)
+        self._rows.append(cells)
+        if len(self._rows) > 100 and len(self._rows) * len(cells) > _CELLS_AT_ONCE:
+            self._convert()
+
+    def finish(self) -> list[pa.ChunkedArray]:
+        self._convert()
+        return [pa.chunked_array(pieces) for pieces in self._pieces]
+
+    def _convert(self) -> None:
+        count = len(self._rows)
+        by_column = pa.array(list(chain.from_iterable(zip(*self._rows, strict=True))), pa.string())
+        for index, pieces in enumerate(self._pieces):
+            pieces.append(by_column.slice(index * count, count))
+        self._rows = []
+
+
+def _head(rows: Iterator[Row]) -> Rows:
+    """Take enough rows to find the header by."""
+    head, count, size = [], 0, 0
+    for row in rows:
+        head.append(row)
+        count += _has_content(row[1])
+        size += len(row[1])
+        if count >= 5 * _ROWS_LOOKED_AT or (count >= _FEWEST_ROWS_LOOKED_AT and size > _CELLS_AT_ONCE):
+            break
+    return head
+
+
+def _below_header(rows: Rows, known: set[str], notes: list[str]) -> tuple[Rows, list[str] | None, int]:
+    """Give the rows of data, the columns' names, and the line after which the rows begin."""
+    # A title such as a date can be told from a row with gaps only by the header that follows it.
+    for is_title in (_is_sparse, _is_remark):
+        start = 0
+        while start < len(rows) - 1 and is_title(rows[start][1], rows):
+            start += 1
+        headings, names = _header(rows[start:], known)
+        if names:
+            break
+    if start:
+        notes.append(f"All above line {rows[start][0]} is taken as a title.")
+    above = rows[start : start + headings]
+    if headings > 1:
+        others = ", ".join(str(line) for line, cells in above if cells is not names)
+        notes.append(f"Line {others} is taken as a title or as units.")
+    header_line = next((line for line, cells in above if cells is names), rows[start][0] - 1)
+    return rows[start + headings :], names, header_line
+
+
+def _has_content(cells: list[str]) -> bool:
+    """Say whether a row is more than empty cells or a ruled line."""
+    return bool("".join(cells).strip("-=:+_")) or "-" in cells
 
 
 def _is_value(cell: str) -> bool:
@@ -113,34 +153,39 @@ def _usual_width(rows: Rows) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _is_remark(cells: list[str], rows: Rows) -> bool:
-    """Say whether these are words that fill too few of the columns to be a row or the header."""
+def _is_sparse(cells: list[str], rows: Rows) -> bool:
+    """Say whether these cells fill too few of the columns to be the header."""
     usual = statistics.median_high(_filled(other) for _, other in rows[:_ROWS_LOOKED_AT])
-    first = next(filter(None, cells))
-    few = _filled(cells) < usual / 2 or _filled(cells) == 1 < usual
-    return _is_word(first) and (few or len(cells) < _usual_width(rows) - 1)
+    return _filled(cells) < usual / 2 or _filled(cells) == 1 < usual or len(cells) < _usual_width(rows) - 1
 
 
-def _without_titles(rows: Rows, notes: list[str]) -> Rows:
-    start = 0
-    while start < len(rows) - 1 and _is_remark(rows[start][1], rows):
-        start += 1
-    if start:
-        notes.append(f"All above line {rows[start][0]} is taken as a title.")
-    return rows[start:]
+def _is_remark(cells: list[str], rows: Rows) -> bool:
+    return _is_word(next(filter(None, cells))) and _is_sparse(cells, rows)
 
 
-def _without_footer(rows: Rows, notes: list[str]) -> Rows:
-    stop, firsts = len(rows), Counter(cells[0] for _, cells in rows)
-    while stop > 2:
-        cells = rows[stop - 1][1]
-        is_total = _TOTAL.fullmatch(next(filter(None, cells))) and (not cells[0] or firsts[cells[0]] == 1)
-        if not (is_total or (_filled(cells) == 1 and firsts[cells[0]] == 1 and _is_remark(cells, rows))):
-            break
-        stop -= 1
-    if stop < len(rows):
-        notes.append(f"All from line {rows[stop][0]} on is taken as totals or remarks.")
-    return rows[:stop]
+def _without_footer(rows: Iterable[Row], sample: Rows, left_out: list[int], notes: list[str]) -> Iterator[Row]:
+    """Yield the rows but for the totals, remarks and empty rows at the end."""
+    last: deque[Row] = deque()
+    for row in rows:
+        last.append(row)
+        if len(last) > 10 * _FEWEST_ROWS_LOOKED_AT and _has_content(row[1]):
+            yield last.popleft()
+    firsts = Counter(cells[0] for cells in dict(chain(sample, last)).values() if cells)
+    footer = None
+    while last:
+        line, cells = last[-1]
+        if _has_content(cells):
+            is_total = _TOTAL.fullmatch(next(filter(None, cells))) and (not cells[0] or firsts[cells[0]] == 1)
+            is_remark = _filled(cells) == 1 and firsts[cells[0]] == 1 and _is_remark(cells, sample)
+            if line <= sample[:2][-1][0] or not (is_total or is_remark):
+                break
+            footer = line
+        if cells:
+            left_out.append(line)
+        last.pop()
+    if footer:
+        notes.append(f"All from line {footer} on is taken as totals or remarks.")
+    yield from last
 
 
 def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.base import TableReader
-from nas_runner.data.readers.tables.grid import Table, cell_text
+from nas_runner.data.readers.tables.table import Table, cell_text
 from nas_runner.errors import UsageError
 
 MOST_CELLS = 100 * 10**6
+_ROWS_AT_ONCE = 100_000
 
 
 class Parquet(TableReader):
@@ -25,22 +25,31 @@ def _read_parquet(path: Path) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def values_of(name: str, column: pa.ChunkedArray) -> Array:
+    def values_of(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
-            return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+            return column.cast(pa.float64(), safe=False)
         if pa.types.is_nested(column.type):
             raise UsageError(f"The column '{name}' of {path} holds lists or records. Give each value its own column.")
-        return np.array([cell_text(value) for value in column.to_pylist()], object)
+        pieces = (column.slice(start, _ROWS_AT_ONCE).to_pylist() for start in range(0, len(column), _ROWS_AT_ONCE))
+        return pa.chunked_array(([*map(cell_text, piece)] for piece in pieces), pa.string())
 
     try:
         file = pq.ParquetFile(path)
         if file.metadata.num_rows * file.metadata.num_columns > MOST_CELLS:
             raise UsageError(f"{path} has over {MOST_CELLS:,} cells. Convert it to .npy files, which are mapped.")
         table = file.read()
-        names = [name for name in table.column_names if not name.startswith("__index_level_")]
-        columns = {" ".join(name.split()): values_of(name, table[name]) for name in names}
+        # pandas stores a frame's index last. It is put first, and named, as in the CSV that pandas would write.
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        columns = {}
+        for name in sorted(table.column_names, key=lambda name: name not in index):
+            if not name.startswith("__index_level_"):
+                columns[" ".join(name.split())] = values_of(name, table[name])
+            elif pa.types.is_timestamp(table[name].type) or pa.types.is_date(table[name].type):
+                columns[f"column_{len(columns) + 1}"] = values_of(name, table[name])
     except (pa.ArrowException, KeyError) as error:
         raise UsageError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
     if not table.num_rows:
         raise UsageError(f"{path} holds no rows.")
-    return Table(path, columns, np.arange(1, table.num_rows + 1))
+    return Table(path, columns, np.arange(1, table.num_rows + 1), stores_numbers=True)

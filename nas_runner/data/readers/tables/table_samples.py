@@ -1,59 +1,50 @@
-"""From a table to samples, by a layout: pick the columns, order the rows, and find where windows end."""
+"""From a table to samples, by a layout: order the rows, and find where windows end."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.dataset import Column, Layout, Samples
+from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.grid import Table
+from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 
+_LONGEST_LABEL = 500  # characters
 
-def table_samples(table: Table, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
+
+def table_samples(
+    table: Table, values: dict[str, Array], layout: Layout, notes: list[str], *, labelled: bool
+) -> Samples:
     assert layout.target is not None
-    table = _named(table, layout)
-    wanted = [*layout.columns, layout.target] if labelled else layout.columns
-    if absent := [column.name for column in wanted if table.find(column.name) is None]:
-        raise UsageError(
-            f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {', '.join(map(repr, absent))}. "
-            f"It has: {', '.join(table.columns)}. A column may be empty, but must be there."
-        )
-
-    def read(column: Column) -> Array:
-        return Cells(table, table.find(column.name) or "", layout.na_values).values(column)
-
-    groups = read(Column(layout.group, "category")) if layout.group and table.find(layout.group) else None
-    clock = [read(column) for column in layout.clock if table.find(column.name) and (labelled or layout.window)]
+    groups = values.get(layout.group) if layout.group else None
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+    clock = [values[column.name] for column in layout.clock if column.name in values and (labelled or layout.window)]
     order = _order(table, clock, groups if layout.window else None)
-    x = {column.name: read(column) for column in layout.columns}
-    y = read(layout.target) if labelled else None
+    y = _labels(table, values[layout.target.name], layout.target.name) if labelled else None
     if y is not None and not layout.window:
         order = order[~_is_missing(y[order])]
         _note_unlabelled(len(y) - len(order), len(order), layout, table, notes)
+    rows = slice(None) if np.array_equal(order, np.arange(len(table.lines))) else order  # which spares a copy
     samples = Samples(
-        {name: values[order] for name, values in x.items()},
-        None if y is None else y[order],
-        groups=None if groups is None else groups[order],
-        order=order,
+        {column.name: values[column.name][rows] for column in layout.columns},
+        None if y is None else y[rows],
+        groups=None if groups is None else groups[rows],
+        order=order if table.places is None else table.places[order],
     )
     return _windowed(samples, layout, table, notes) if layout.window else samples
 
 
-def _named(table: Table, layout: Layout) -> Table:
-    """Give a file with no header the columns of the training file, with or without its target."""
-    if table.has_header:
-        return table
-    assert layout.target is not None
-    without_target = [name for name in layout.names if name != layout.target.name]
-    for names in (layout.names, without_target):
-        if len(names) == len(table.columns):
-            return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
-    raise UsageError(
-        f"{table.path} has no header and {len(table.columns)} columns, but the model was trained on "
-        f"{len(layout.names)}. Add a header: {', '.join(layout.names)}."
-    )
+def _labels(table: Table, y: Array, name: str) -> Array:
+    if y.dtype != object:
+        return y
+    lengths = np.array([*map(len, y)])
+    if lengths.max() > _LONGEST_LABEL:
+        raise UsageError(
+            f"{table.path}, line {table.lines[lengths.argmax()]} has over {_LONGEST_LABEL} characters in the target "
+            f"'{name}', too many for a class. Shorten it, or choose another column with --target."
+        )
+    return y.astype(str)
 
 
 def _order(table: Table, clock: list[Array], groups: Array | None) -> Array:
@@ -71,7 +62,9 @@ def _is_missing(values: Array) -> Array:
 def _note_unlabelled(count: int, left: int, layout: Layout, table: Table, notes: list[str]) -> None:
     assert layout.target is not None
     if not left:
-        raise UsageError(f"No row of {table.path} has a value in the target '{layout.target.name}'.")
+        raise UsageError(
+            f"No row of {table.path} has a value in the target '{layout.target.name}'.{table.formula_hint}"
+        )
     if count:
         notes.append(f"{count:,} rows of {table.path.name} have no '{layout.target.name}', and are left out.")
 

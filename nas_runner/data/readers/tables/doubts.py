@@ -1,0 +1,139 @@
+"""Check what was read of a training file, and say what looks wrong. Nothing is changed here."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from nas_runner.data.dataset import Column
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables.cells import FEW_CATEGORIES
+from nas_runner.data.readers.tables.table import Table
+
+Typed = dict[str, tuple[Column, Array]]
+
+FEWEST_ROWS_TO_JUDGE = 20
+_MOST_OF_A_KIND = 3
+_MOST_COLUMNS_SUMMED = 12
+_MOSTLY_DIGITS = re.compile(r"\W{0,2}([A-Z]{1,3} )?\W?\d[\d\W]*[^\d\s]{0,8}")
+
+
+def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, str]) -> list[str]:
+    numbers = {
+        name: values
+        for name, (column, values) in columns.items()
+        if column.kind in ("number", "duration") and name not in dropped
+    }
+    total = _row_of_totals(list(numbers.values())[-_MOST_COLUMNS_SUMMED:])
+    doubts = []
+    if total is not None:
+        doubts.append(
+            f"{table.path}, line {table.lines[total]} holds the sums or means of other rows, but is read as a sample. "
+            "Remove it, and any other totals."
+        )
+    for found in (
+        _lone_extremes(table, numbers, total),
+        _rounded_away(numbers),
+        _copies_of_target(columns, target, dropped),
+        _numbers_read_as_text(columns, dropped),
+        _codes_in_two_cases(columns, dropped),
+        _formulas(table, dropped),
+    ):
+        doubts += islice(found, _MOST_OF_A_KIND)
+    return doubts
+
+
+def _row_of_totals(columns: list[Array]) -> int | None:
+    """Find a row that sums all the others, or a run of those above it. The last row may also be their mean."""
+    if not columns or len(columns[0]) < 5:
+        return None
+    for row in sorted({int(np.nan_to_num(np.abs(values)).argmax()) for values in columns} | {len(columns[0]) - 1}):
+        runs, whole, means = np.zeros(max(0, row - 2), int), 0, 0
+        for column in columns:
+            value, values = column[row], np.nan_to_num(column)
+            if np.isnan(value) or value == 0:
+                continue
+            others = values.sum() - value
+            stands_out = abs(value) > 1.5 * np.abs(np.delete(values, row)).max()
+            whole += bool(stands_out and np.isclose(others, value, 1e-3, 0) and np.count_nonzero(values) > 4)
+            means += np.isclose(others / max(1, (~np.isnan(column)).sum() - 1), value, 2e-3, 0) and value % 1 != 0
+            above = values[:row][::-1]
+            is_sum = np.isclose(above.cumsum(), value, 1e-3, 0) & (abs(value) > 1.5 * np.maximum.accumulate(abs(above)))
+            runs += is_sum[2:]
+        most = max(2, len(columns) // 2 + 1)
+        is_mean = row == len(columns[0]) - 1 and means >= most
+        if whole or is_mean or runs.max(initial=0) >= most:
+            return row
+    return None
+
+
+def _lone_extremes(table: Table, numbers: dict[str, Array], total: int | None) -> Iterator[str]:
+    told = {total}
+    for name, values in numbers.items():
+        known = np.sort(values[~np.isnan(values)])
+        # Among a few dozen rows of many columns, some such value is to be expected.
+        if len(known) < max(FEWEST_ROWS_TO_JUDGE, len(numbers) // 10):
+            continue
+        for extreme, low, high in ((known[-1], known[0], known[-2]), (known[0], known[1], known[-1])):
+            row = int((values == extreme).argmax())
+            if high > low and max(extreme - high, low - extreme) > 10 * (high - low) and row not in told:
+                told.add(row)
+                yield (
+                    f"{table.path}, line {table.lines[row]} has {extreme:.6g} in '{name}', where all other rows have "
+                    f"{low:.6g} to {high:.6g}. If it is a total or a slip, remove it; "
+                    "if it marks a gap, pass --na-value."
+                )
+
+
+def _rounded_away(numbers: dict[str, Array]) -> Iterator[str]:
+    for name, values in numbers.items():
+        known = values[~np.isnan(values)]
+        low, high = (known.min(), known.max()) if known.size else (0, 0)
+        if 1e-12 * abs(high) < high - low < 1e-5 * abs(high):
+            yield (
+                f"'{name}' varies only in its last digits, which a model's 32-bit numbers round away. "
+                f"Subtract {low:.15g} from it."
+            )
+
+
+def _copies_of_target(columns: Typed, target: str, dropped: dict[str, str]) -> Iterator[str]:
+    y = columns[target][1]
+    for name, (_, values) in columns.items():
+        comparable = name != target and name not in dropped and values.dtype == y.dtype
+        if comparable and len(y) >= FEWEST_ROWS_TO_JUDGE and ((values == y) | (y != y)).all():
+            yield f"'{name}' equals the target in every row, so the model need only copy it. Pass --drop {name}."
+
+
+def _numbers_read_as_text(columns: Typed, dropped: dict[str, str]) -> Iterator[str]:
+    for name, (column, values) in columns.items():
+        words = set(values[:2000]) - {""} if column.kind == "category" and not column.declared else set()
+        numeric = sorted(word for word in words if len(word) < 40 and _MOSTLY_DIGITS.fullmatch(word))
+        if len(numeric) > max(FEW_CATEGORIES, len(words) / 2):
+            fate = "is dropped as text" if name in dropped else "is taken as categories"
+            yield (
+                f"'{name}' looks like numbers or dates, such as '{numeric[0]}' and '{numeric[-1]}', but cannot be read "
+                f"as those, and {fate}. Write its cells alike, or settle it with --type {name}=number, "
+                f"--type {name}=date or --type {name}=category."
+            )
+
+
+def _codes_in_two_cases(columns: Typed, dropped: dict[str, str]) -> Iterator[str]:
+    for name, (column, values) in columns.items():
+        if column.kind == "category" and not column.declared and name not in dropped:
+            words = sorted(set(values))
+            counts = Counter(word.casefold() for word in words)
+            twins = [word for word in words if counts[word.casefold()] > 1]
+            if twins:
+                first, second, *_ = (word for word in twins if word.casefold() == twins[0].casefold())
+                yield (
+                    f"'{name}' has both '{first}' and '{second}', which are kept apart. Write them alike if they are "
+                    f"one category, or pass --type {name}=category if they are two."
+                )
+
+
+def _formulas(table: Table, dropped: dict[str, str]) -> Iterator[str]:
+    for name, reason in dropped.items():
+        if reason == "it is empty" and table.formula_hint:
+            yield f"'{name}' is empty.{table.formula_hint}"

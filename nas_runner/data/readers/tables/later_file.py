@@ -1,0 +1,79 @@
+"""Read a table of validation rows, test rows or rows to predict into the values that training would have read."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nas_runner.data.dataset import Column, Layout
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables.cells import Cells
+from nas_runner.data.readers.tables.conventions import Conventions
+from nas_runner.data.readers.tables.table import Table
+from nas_runner.errors import UsageError
+from nas_runner.utils.words import counted, first_few
+
+_MOST_WARNINGS = 5
+
+
+def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: bool) -> dict[str, Array]:
+    assert layout.target is not None
+    table = _named(table, layout)
+    needed = [*layout.columns, layout.target] if labelled else layout.columns
+    if absent := [repr(column.name) for column in needed if table.find(column.name) is None]:
+        raise UsageError(
+            f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {first_few(absent)}. "
+            f"It has: {first_few(list(table.columns))}. A column may be empty, but must be there."
+        )
+    optional = [*layout.clock] if labelled or layout.window else []
+    if layout.group:
+        optional.append(Column(layout.group, "category"))
+    cells = {
+        column.name: (Cells(table, name, layout.na_values), column)
+        for column in (*optional, *needed)
+        if (name := table.find(column.name))
+    }
+    read = Conventions(list(cells.values()), layout.na_values, notes, is_training=False).read()
+    # Later dates are expected, and the model is given only their cycles.
+    checked = [column for column in needed if column not in layout.clock]
+    doubts = [doubt for column in checked if (doubt := _doubt(*cells[column.name], read[column.name][1]))]
+    notes += [f"Warning: {doubt}" for doubt in doubts[:_MOST_WARNINGS]]
+    if len(doubts) > _MOST_WARNINGS:
+        notes.append(f"Warning: {counted(len(doubts) - _MOST_WARNINGS, 'more column')} differ as much from training's.")
+    if table.left_out and not labelled:
+        notes.append(
+            f"Warning: {table.path.name} has lines that are blank, or are taken as units, totals or remarks, and so "
+            f"get no prediction: {first_few([*map(str, table.left_out)])}."
+        )
+    if table.places is not None and not labelled:
+        notes.append(f"{table.path.name} has empty rows, whose predictions are empty too.")
+    return {name: values for name, (_, values) in read.items()}
+
+
+def _doubt(cells: Cells, column: Column, values: Array) -> str | None:
+    if column.extent is None:
+        return None
+    if np.isnan(values).all():
+        return f"'{cells.name}' is empty in {cells.table.path.name}, so training's median stands in for it."
+    far = column.extent.far_outside(values)
+    if not far.any():
+        return None
+    seen = f" ({column.extent})" if column.kind == "number" else ""
+    return (
+        f"{cells.place(int(far.argmax()))} lies far outside what training saw{seen}, which holds for "
+        f"{counted(int(far.sum()), 'row')} in all. Predictions there cannot be trusted: is it in another unit?"
+    )
+
+
+def _named(table: Table, layout: Layout) -> Table:
+    """Give a file with no header the columns of the training file, with or without its target."""
+    if table.has_header:
+        return table
+    assert layout.target is not None
+    without_target = [name for name in layout.names if name != layout.target.name]
+    for names in (layout.names, without_target):
+        if len(names) == len(table.columns):
+            return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+    raise UsageError(
+        f"{table.path} has no header and {len(table.columns)} columns, but the model was trained on "
+        f"{len(layout.names)}. Add a header: {', '.join(layout.names)}."
+    )

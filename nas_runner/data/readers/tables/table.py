@@ -1,0 +1,91 @@
+"""A table's cells, as any format gives them."""
+
+import datetime
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nas_runner.data.nested import Array
+from nas_runner.errors import UsageError, list_choices
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = tuple[int, list[str]]  # a line's number and its cells, of which a blank line has none
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: dict[str, "pa.ChunkedArray"]  # of text, or of floats where the format has types
+    lines: Array  # each row's number in the file
+    has_header: bool = True
+    stores_numbers: bool = False  # the format has cells of numbers, so a point in one is a decimal point
+    left_out: tuple[int, ...] = ()  # the lines under the header that are not rows
+    places: Array | None = None  # each row's place among the file's rows, if some of those are empty
+
+    @property
+    def formula_hint(self) -> str:
+        """A sentence to add about an empty column, since a program that writes formulas stores no results."""
+        is_workbook = self.path.suffix.lower().startswith(".xls")
+        return " If it holds formulas, open the workbook in a spreadsheet program and save it." if is_workbook else ""
+
+    def without_empty_rows(self) -> "Table":
+        empty = np.arange(len(self.lines))
+        for cells in self.columns.values():
+            values = cells.take(empty).to_numpy()
+            empty = empty[np.isnan(values) if values.dtype.kind == "f" else values == ""]
+            if not empty.size:
+                return self
+        places = np.delete(np.arange(len(self.lines)), empty)
+        if not places.size:
+            raise UsageError(f"{self.path} holds no rows.")
+        columns = {name: cells.take(places) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[places], places=places)
+
+    def find(self, name: str) -> str | None:
+        """Find the column of this name, whatever its case and padding."""
+        if name in self.columns:
+            return name
+        alike = self._names_by_folded.get(folded(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def column_for(self, flag: str, name: str) -> str:
+        if found := self.find(name):
+            return found
+        names = list(self.columns)
+        if re.fullmatch(r"-?\d+", name) and abs(int(name)) <= len(names):
+            place = int(name)
+            if 0 < place < len(names):
+                raise UsageError(
+                    f"{flag} {place} may count from 0 or from 1. Give the name: '{names[place]}' or "
+                    f"'{names[place - 1]}'."
+                )
+            return names[min(place, len(names) - 1)]
+        raise UsageError(f"{flag} '{name}' is not a column of {self.path.name}. {list_choices(name, names, 'Columns')}")
+
+    @cached_property
+    def _names_by_folded(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.columns:
+            names[folded(name)].append(name)
+        return names
+
+
+def cell_text(value: object) -> str:
+    """Write a workbook's or a Parquet file's value as a CSV would hold it."""
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):  # with its days, or it would be read as a time of day
+        return f"{value.days} days, {datetime.timedelta(0, value.seconds, value.microseconds)}"
+    return "" if value is None else str(value).strip()
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
