@@ -1,17 +1,28 @@
 """Fast, isolated, resumable architecture search for Keras. Only the names in `__all__` are public."""
 
+import importlib
 import traceback
 from typing import TYPE_CHECKING
 
-from nas_runner.api.diagnosing import diagnose, profile
-from nas_runner.api.models import evaluate, export, predict, retrain
-from nas_runner.api.searching import new, optimize, resume, search
-from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
-from nas_runner.data.container import Data, Spec
 from nas_runner.errors import SearchError, UsageError
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+    from nas_runner.api.diagnosing import diagnose, profile
+    from nas_runner.api.models import evaluate, export, predict, retrain
+    from nas_runner.api.searching import new, optimize, resume, search
+    from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
+    from nas_runner.data.container import Data, Spec
+
+# Imported on first use, so that the command line is ready for Ctrl-C before anything slow is imported.
+_MODULES = {
+    "api.diagnosing": ("diagnose", "profile"),
+    "api.models": ("evaluate", "export", "predict", "retrain"),
+    "api.searching": ("new", "optimize", "resume", "search"),
+    "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings"),
+    "data.container": ("Data", "Spec"),
+}
 
 
 def cached(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
@@ -25,7 +36,10 @@ def cached(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
     return caching.cached(dataset, caller=traceback.extract_stack(limit=2)[0].name)
 
 
-def __getattr__(name: str) -> str:
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"nas_runner.{module}"), name)
     if name != "__version__":
         raise AttributeError(f"module 'nas_runner' has no attribute '{name}'")
     from importlib.metadata import version

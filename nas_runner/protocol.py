@@ -16,6 +16,7 @@ from nas_runner.utils.stored import Document
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
+SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
 
 
 class Ending(StrEnum):
@@ -127,6 +128,14 @@ class ScriptTask:
     """Import a script, and send what it says of its search."""
 
     space: SpaceSource
+
+
+@dataclass(frozen=True)
+class ScalingTask:
+    """Build a few of the space's models for the data in `folder`, and send an `OwnScaling` for each."""
+
+    space: SpaceSource
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -243,6 +252,14 @@ class Measures:
 
 
 @dataclass(frozen=True)
+class OwnScaling:
+    """Why a model needs its inputs, or its target, as the file has them; None if it does not."""
+
+    inputs: str | None
+    target: str | None
+
+
+@dataclass(frozen=True)
 class Script:
     """What a script says of its own search."""
 
@@ -251,6 +268,8 @@ class Script:
     enqueued: list[Params]
     has_data: bool
     has_storage: bool = False
+    has_no_limit: bool = False  # on its trials: it ends when its space is used up
+    prepared: bytes | None = None  # the attributes and trials that it gave its study, pickled
 
 
 @dataclass(frozen=True)
@@ -354,6 +373,11 @@ class Reading:
 @dataclass(frozen=True)
 class Flush:
     """Store all that has been sent."""
+
+
+@dataclass(frozen=True)
+class Redraw:
+    """Forget the parameters that were drawn, outside a study, so that the next ones are drawn anew."""
 
 
 @dataclass(frozen=True)

@@ -58,3 +58,9 @@ def test_a_cgroups_memory_caps_the_workers(machine):
     machine(V2 | limit)
     assert capacity.memory() == (3.5e9, 4e9)
     assert slots.default_workers(100, None) == 3
+
+
+def test_memory_high_is_a_limit_too(machine):
+    own = {"memory.max": "max", "memory.high": "4000000000", "memory.stat": "anon 3900000000"}
+    machine(V2 | {f"sys/fs/cgroup/jobs/mine/{name}": content for name, content in own.items()})
+    assert capacity.memory() == (1e8, 4e9)

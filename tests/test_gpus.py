@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pynvml
@@ -9,6 +10,8 @@ import pytest
 from helpers import DENSE, trials_of, write_space
 
 import nas_runner
+from nas_runner.jobs import slots
+from nas_runner.telemetry.gpu import Gpus
 
 BODY = "trial.set_user_attr('sees', os.environ.get('CUDA_VISIBLE_DEVICES'))\ntime.sleep(0.2)\nyield 1.0"
 
@@ -70,3 +73,40 @@ def test_a_trial_is_read_on_its_own_gpu_where_nvml_gives_no_ids_that_we_know(scr
     readings = nas_runner.timings("s", by="reading").replace(math.nan, None)
     assert readings.gpu_clock_mhz.tolist() == clocks
     assert readings.gpu_other_processes.tolist() == [clock and clock - 1001 for clock in clocks]
+
+
+CHOOSES_ITS_GPU = """
+import ctypes, os
+os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+import optuna, tensorflow as tf
+tf.config.list_physical_devices("GPU")
+getenv = ctypes.CDLL(None).getenv  # as CUDA reads it
+getenv.restype = ctypes.c_char_p
+with open("seen", "a") as file:
+    print(repr(getenv(b"CUDA_VISIBLE_DEVICES").decode()), file=file)
+
+def objective(trial):
+    trial.set_user_attr("sees", os.environ["CUDA_VISIBLE_DEVICES"])
+    return 1.0
+"""
+
+
+def test_a_script_cannot_escape_the_choice_of_gpus(monkeypatch, capsys):
+    monkeypatch.setattr(slots, "_unusable", lambda *_: None)
+    nas_runner.search(write_space(CHOOSES_ITS_GPU) + ":objective", study="s", gpus="1", trials=1, direction="minimize")
+    assert set(Path("seen").read_text().split()) <= {"''", "'GPU-bbbb'"}
+    assert trials_of()[0].user_attrs["sees"] == "GPU-bbbb"
+    assert "sets CUDA_VISIBLE_DEVICES, which has no effect" in " ".join(capsys.readouterr().err.split())
+
+
+def test_load_data_keeps_to_the_chosen_gpus(monkeypatch):
+    monkeypatch.setattr(slots, "_unusable", lambda *_: None)
+    loader = "import os\ndef load_data():\n    raise ValueError(os.environ['CUDA_VISIBLE_DEVICES'])"
+    with pytest.raises(nas_runner.UsageError, match="ValueError: GPU-cccc"):
+        nas_runner.search(write_space(loader, "def build(trial): pass"), gpus="2,1")
+
+
+def test_a_mig_slice_gets_no_other_cards_readings(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-1234")
+    with Gpus() as gpus:
+        assert gpus.read(1, [1], gpus.visible()[0]) == gpus.read(1, [1]) == []

@@ -166,5 +166,52 @@ def test_the_posted_series(name, onsets):
 def test_a_title_a_row_of_units_and_a_fence_are_passed_over():
     text = "```csv\nMy run,\nepoch,seconds\n-,s\n0,1.5\n1,2.5\n```\n"
     assert read_log(saved(text), None).seconds == [1.5, 2.5]
-    with pytest.raises(nas_runner.UsageError, match="which column"):
+    with pytest.raises(nas_runner.UsageError, match="no column of times"):
         read_log(saved("epoch\n0\n1\n2\n3"), None)
+
+
+def as_clock(seconds):
+    return f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+WORDINGS = {
+    "a bar past its total": lambda i, s: (
+        f"Epoch {i + 1}/8\n 32/500 [>...] - ETA: 9s - loss: 1\r512/500 [====] - {s}s - loss: 0.3"
+    ),
+    "foretold times beside it": lambda i, s: f"step 1 ETA: 5s\nstep 2, 4s remaining\nepoch {i} took {s}s, eta 00:0{i}",
+    "a number after the unit": lambda i, s: f"Epoch {i} done in {s} seconds 1000 steps",
+    "minutes and seconds": lambda i, s: f"epoch {i} took {s // 60} minutes and {s % 60} seconds",
+    "thousands": lambda i, s: f"epoch {i} took {s * 1000:,}.0 ms",
+    "tqdm": lambda i, s: (
+        f"Epoch {i}:  2%|  | 1/50 [00:01<00:49, 1.2s/it]\rEpoch {i}: 100%|##| 50/50 [{as_clock(s)[3:]}<00:00, 4.1it/s]"
+    ),
+    "a running total called time": lambda i, s: f"epoch {i} time: {sum(SECONDS[: i + 1])}",
+}
+
+
+@pytest.mark.parametrize("wording", WORDINGS)
+def test_peoples_own_wordings(wording):
+    lines = [WORDINGS[wording](index, seconds) for index, seconds in enumerate(SECONDS)]
+    assert read_log(saved("\n".join(lines)), None).seconds == pytest.approx(SECONDS)
+
+
+def test_times_of_day_are_not_lengths():
+    lines = [f"epoch {index} time: {as_clock(86_350 + sum(SECONDS[:index]))}" for index in range(9)]
+    assert read_log(saved("\n".join(lines)), None).seconds[1:] == SECONDS
+
+
+def test_lines_that_cannot_be_read_are_counted():
+    lines = [
+        f"epoch {index} took {'about a minute' if seconds > 20 else seconds}" for index, seconds in enumerate(SECONDS)
+    ]
+    assert "No time could be read in 3 such lines, from line 6 on." in read_log(saved("\n".join(lines)), None).notes
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [(None, "has no column of times.*CSVLogger writes none"), ("epoch", "not times"), ("loss", "not times")],
+)
+def test_a_file_of_metrics_has_no_times(column, words):
+    rows = "".join(f"{index},0.{index},{1 / (index + 1)},0.001\n" for index in range(9))
+    with pytest.raises(nas_runner.UsageError, match=words):
+        read_log(saved("epoch,accuracy,loss,learning_rate\n" + rows), column)

@@ -211,11 +211,11 @@ def test_a_pruner_sees_one_objective_of_several(pruner):
     assert any(verdicts)
 
 
-def test_a_grid_has_a_size_and_may_stop_a_study_outside_optimize():
+def test_a_grid_is_used_up_and_may_stop_a_study_outside_optimize():
     study = optuna.create_study(sampler=optuna.samplers.GridSampler({"x": [1]}))
     trial = study.ask()
     assert insides.asks_to_stop(study, lambda: study.tell(trial, trial.suggest_int("x", 0, 3)))
-    assert insides.grid_size(study.sampler) == 1
+    assert insides.is_grid_used_up(study.sampler, study.trials)
 
 
 def test_many_unfinished_trials_are_read_again_only_when_due():

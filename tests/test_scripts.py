@@ -197,12 +197,6 @@ def test_keras_tuner_code_on_a_data_file(tiny_npz, entry, steps):
     assert set(nas_runner.timings("s").steps) <= steps
 
 
-def test_what_a_tuner_script_needs_but_is_not_supported_is_named():
-    write_space(DATA, TUNER.replace("max_trials=2", "max_trials=2, loss='mse'"))
-    with pytest.raises(nas_runner.UsageError, match="argument 'loss' is not supported"):
-        nas_runner.search("space.py:build_model")
-
-
 def define(hp):
     kind = hp.Choice("kind", ["a", "b"])
     hp.Int("stepped", 1, 10, step=4)

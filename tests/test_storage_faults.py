@@ -288,3 +288,17 @@ def test_a_study_of_a_bundled_space_outlives_an_upgrade_that_changes_the_space(s
     study = nas_runner.resume("mlp", trials=2)
     assert (study["space"], study["trials"]["complete"]) == ("mlp", 2)
     assert "edited" not in capsys.readouterr().err
+
+
+def test_the_stand_in_for_a_deleted_trial_has_the_right_time(scripted, monkeypatch):
+    scripted("yield 1.0", trials=2)
+    sql("DELETE FROM trials WHERE number = 0")
+    try:
+        monkeypatch.setenv("TZ", "XXX-9")
+        time.tzset()
+        nas_runner.resume("s", trials=3)
+        starts = [trial.datetime_start for trial in trials_of()]
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+    assert (max(starts) - min(starts)).total_seconds() < 3600

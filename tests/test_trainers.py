@@ -1,5 +1,7 @@
 """The compiled epoch computes what `Model.fit` computes, and steps aside where it cannot."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from keras import layers
 
 from nas_runner.data.splits import Split
 from nas_runner.worker.fit import xla
+from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.choose import choose_trainer
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, weighted
 from nas_runner.worker.fit.keras_fit import FitTrainer
@@ -64,6 +67,49 @@ def schedules():
     ]
 
 
+class Counts(keras.metrics.Metric):
+    """Gives a dict, and keeps some of its state in Python."""
+
+    def __init__(self):
+        super().__init__(name="counts")
+        self.seen, self.resets = self.add_variable((), "zeros"), 0
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.seen.assign_add(keras.ops.cast(keras.ops.shape(y_pred)[0], "float32"))
+
+    def reset_state(self):
+        self.resets += float(self.seen) > 0
+        self.seen.assign(0.0 if self.resets < 3 else 1000.0 * min(1, float(self.seen)))
+
+    def result(self):
+        return {"rows": 1 * self.seen, "twice": 2 * self.seen}
+
+
+def counting():
+    model = classifier()
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=[Counts()])
+    return model
+
+
+class Logging(keras.Model):
+    def train_step(self, data):
+        return super().train_step(data) | {"extra": tf.constant(1.0)}
+
+
+def changing(hook, change):
+    """Give the options of a callback that changes the model before its first step."""
+    kind = type("Changing", (keras.callbacks.Callback,), {hook: lambda self, *_, **__: change(self.model)})
+    return lambda: {"callbacks": [kind()]}
+
+
+def set_schedule(model):
+    model.optimizer.learning_rate = keras.optimizers.schedules.ExponentialDecay(0.1, 2, 0.5)
+
+
+def with_dropout(**options):
+    return classifier(layers.Dense(4), layers.Dropout(0.0), layers.Dense(4, trainable=False), **options)
+
+
 PLAIN = Split(X, Y)
 CASES = {
     "dense": (lambda: classifier(layers.Dense(8, "relu", kernel_regularizer="l2")), PLAIN, dict),
@@ -83,6 +129,24 @@ CASES = {
         lambda: classifier(optimizer=keras.optimizers.AdamW(clipnorm=0.1, use_ema=True)),
         PLAIN,
         dict,
+    ),
+    "a metric that gives a dict": (counting, PLAIN, dict),
+    "frozen late": (
+        with_dropout,
+        PLAIN,
+        changing("on_train_begin", lambda m: setattr(m.layers[-1], "trainable", False)),
+    ),
+    "thawed late": (with_dropout, PLAIN, changing("on_epoch_begin", lambda m: setattr(m.layers[3], "trainable", True))),
+    "a late schedule": (classifier, PLAIN, changing("on_train_begin", set_schedule)),
+    "a late activation": (
+        with_dropout,
+        PLAIN,
+        changing("on_train_begin", lambda m: setattr(m.layers[1], "activation", tf.tanh)),
+    ),
+    "a late step that no loop takes": (
+        lambda: classifier(kind=Logging),
+        PLAIN,
+        changing("on_train_begin", set_schedule),
     ),
     "xla": (lambda: classifier(jit_compile=True), PLAIN, dict),
 }
@@ -133,6 +197,53 @@ def test_compiled_epochs_give_the_weights_and_metrics_of_fit(case):
     assert not np.allclose(start[0], model.get_weights()[0])
     assert len(step_seconds) == 5 * len(history["loss"])
     assert min(step_seconds) >= 0
+
+
+SHIPPED = {
+    "BackupAndRestore": lambda kind: kind("backup"),
+    "CSVLogger": lambda kind: kind("log.csv"),
+    "EarlyStopping": lambda kind: kind(min_delta=10, patience=1, restore_best_weights=True),
+    "LearningRateScheduler": lambda kind: kind(lambda epoch, rate: rate / 2),
+    "ModelCheckpoint": lambda kind: kind("best.weights.h5", save_best_only=True, save_weights_only=True),
+    "ReduceLROnPlateau": lambda kind: kind(patience=1, min_delta=10),
+    "SwapEMAWeights": lambda kind: kind(swap_on_epoch=True),
+}
+# These need another package or a server, or are no callback.
+NOT_RUN = {"OrbaxCheckpoint", "RemoteMonitor", "CallbackList"}
+
+
+@pytest.mark.parametrize(
+    "name", sorted(name for name in dir(keras.callbacks) if name[0].isupper() and name not in NOT_RUN)
+)
+def test_each_callback_that_keras_ships(name):
+    def parts():
+        model = fresh(lambda: classifier(optimizer=keras.optimizers.SGD(0.1, use_ema=True, ema_momentum=0.5)))
+        return model, [SHIPPED.get(name, lambda kind: kind())(getattr(keras.callbacks, name))]
+
+    reference, callbacks = parts()
+    shared = {"batch_size": BATCH, "epochs": EPOCHS, "shuffle": False, "verbose": 0}
+    expected = reference.fit(X, Y, validation_data=(X[:20], Y[:20]), callbacks=callbacks, **shared).history
+    written = {path.name for path in Path().glob("*.*")}
+    for file in written:
+        Path(file).unlink()
+    model, callbacks = parts()
+    assert_same(model, train(model, PLAIN, callbacks=callbacks)[1], reference, expected)
+    assert {path.name for path in Path().glob("*.*")} == written
+
+
+def test_a_checkpoint_keeps_a_stateful_layers_state():
+    def make():
+        model = keras.Sequential(
+            [keras.Input((6, 3), batch_size=10), layers.Bidirectional(layers.LSTM(2, stateful=True))]
+        )
+        model.compile("sgd", "mse")
+        return model
+
+    model, resumed = fresh(make), fresh(make)
+    model.fit(X, np.zeros((ROWS, 4)), batch_size=10, verbose=0)
+    Checkpoint.capture(model, [], 1, 7, None, []).write(Path("state.npz"))
+    Checkpoint.read(Path("state.npz"), resumed).restore(resumed, [])
+    np.testing.assert_array_equal(resumed(X[:10]), model(X[:10]))
 
 
 def test_both_trainers_follow_the_same_shuffled_order():

@@ -19,13 +19,13 @@ def space_with(code, neighbour=""):
 @pytest.mark.parametrize(
     ("code", "neighbour", "scale", "onednn"),
     [
-        ("# try Layer Normalization, or Conv2D", '"""An Embedding."""', "all", False),
-        ("def f():\n    'Rescaling, Conv2D'", "# keras.applications", "all", False),
-        ("x = layers.Embedding", "from keras.layers import Conv2D", "none", True),
+        ("# try Layer Normalization, or Conv2D", '"""An Embedding."""', None, False),
+        ("def f():\n    'Rescaling, Conv2D'", "# keras.applications", None, False),
+        ("x = layers.Embedding", "from keras.layers import Conv2D", None, True),
         ("TRAITS = {'scale': 'target', 'onednn': False}\nx = Embedding, Conv2D", "", "target", False),
-        ("TRAITS: dict = {'onednn': True}", "", "all", True),
-        ("TRAITS = {'height': 1}", "", "all", False),
-        ("TRAITS = ['height', 'weight']", "", "all", False),
+        ("TRAITS: dict = {'onednn': True}", "", None, True),
+        ("TRAITS = {'height': 1}", "", None, False),
+        ("TRAITS = ['height', 'weight']", "", None, False),
     ],
 )
 def test_traits_are_declared_or_guessed_from_code_but_not_from_comments(code, neighbour, scale, onednn):

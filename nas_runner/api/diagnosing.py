@@ -49,6 +49,8 @@ def profile(
     task: str | None = None,
     drop: Several[str] | None = None,
     na_value: Several[str | float] | None = None,
+    type: Several[str] | dict[str, str] | None = None,
+    scale: str | None = None,
     group: str | None = None,
     window: int | None = None,
     horizon: int | None = None,

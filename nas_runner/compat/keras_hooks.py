@@ -12,6 +12,7 @@ import tensorflow as tf
 from nas_runner.compat.patch import Patch
 
 KERAS_FIT = keras.Model.fit
+PRIVATE_CALLBACK_STATE = ("_ema_weights_in_model",)  # which a checkpoint must keep
 _LOADERS = (
     (keras.saving, "load_model"),
     (keras.models, "load_model"),
@@ -68,3 +69,24 @@ def around_model_loading(around: Callable[[], AbstractContextManager[object]]) -
         for owner, name in _LOADERS:
             stack.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name))))
     return stack
+
+
+def calls_of(operation: keras.Operation) -> list[tuple[list[keras.KerasTensor], list[keras.KerasTensor]]]:
+    """List the inputs and outputs of each call of a layer. Its public `input` and `output` give only the first."""
+    return [(node.input_tensors, node.outputs) for node in operation._inbound_nodes]
+
+
+def layers_within(model: keras.Model) -> list[keras.Layer]:
+    """List the layers at every depth. The public `layers` leaves out those inside a layer, as of `Bidirectional`."""
+    return list(model._flatten_layers())
+
+
+def around_gradients(action: Callable[[], None]) -> AbstractContextManager[object]:
+    """Call `action` whenever a gradient tape starts, which is how a hand-written training loop shows itself."""
+    start = tf.GradientTape.__enter__
+
+    def enter(tape: tf.GradientTape) -> tf.GradientTape:
+        action()
+        return start(tape)
+
+    return mock.patch.object(tf.GradientTape, "__enter__", enter) if SCRIPT_FIT.is_on() else nullcontext()

@@ -77,10 +77,20 @@ class OptunaRows(OptunaTrials):
             .where(self._own, _trials.c.state == "COMPLETE")
             .order_by(_trials.c.number, _values.c.objective)
         )
+        key = _system_attributes.c.key
+        constraints = (
+            sa.select(_trials.c.number, _system_attributes.c.value_json)
+            .select_from(_trials.join(_system_attributes, _system_attributes.c.trial_id == _trials.c.trial_id))
+            .where(self._own, (key == "constraints") | key.like("constraints:%"))
+        )
         found: dict[int, list[float]] = {}
         with self._engine.connect() as connection:
             for number, value in connection.execute(query):
                 found.setdefault(number, []).append(value)
+            for number, text in connection.execute(constraints):
+                excess = json.loads(text)  # one of `set_constraint`, or all of a `constraints_func`
+                if any(each is not None and each > 0 for each in (excess if isinstance(excess, list) else [excess])):
+                    found.pop(number, None)
         return {number: own for number, own in found.items() if None not in own}
 
     def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
@@ -104,7 +114,7 @@ class OptunaRows(OptunaTrials):
             count, *lasts = connection.execute(query).one()
             expected = max(-1 if number is None else number for number in lasts) + 1
             if count < expected:
-                now = datetime.datetime.now()
+                now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None)  # as Optuna stores it
                 stand_in = _trials.insert().values(
                     study_id=self._study_id, state="FAIL", datetime_start=now, datetime_complete=now
                 )

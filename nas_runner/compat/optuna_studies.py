@@ -1,7 +1,7 @@
 """Reach into Optuna's studies and samplers, and know the wording of its errors."""
 
 import copy
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import cast
 
 import optuna
@@ -54,9 +54,17 @@ def storage_of(study: optuna.Study) -> optuna.storages.BaseStorage | None:
     return getattr(study._storage, "_backend", study._storage) if STUDY_INSIDES.is_on() else None
 
 
-def grid_size(sampler: object) -> int | None:
-    is_grid = isinstance(sampler, optuna.samplers.GridSampler)
-    return len(vars(sampler)["_all_grids"]) if is_grid and STUDY_INSIDES.is_on() else None
+def is_grid_used_up(sampler: optuna.samplers.GridSampler, trials: Sequence[FrozenTrial]) -> bool:
+    """Say whether each point has a trial, a running one included. One that was enqueued stands for no point."""
+    if not STUDY_INSIDES.is_on():
+        return False  # the sampler then stops the study itself, once all have ended
+    attributes = [trial.system_attrs for trial in trials if "grid_id" in trial.system_attrs]
+    taken = {own["grid_id"] for own in attributes if sampler._same_search_space(own["search_space"])}
+    return len(taken) >= len(sampler._all_grids)
+
+
+def constraints_func_of(sampler: object) -> Callable[[FrozenTrial], Sequence[float]] | None:
+    return getattr(sampler, "_constraints_func", None)
 
 
 def asks_to_stop(study: optuna.Study, action: Callable[[], object]) -> bool:

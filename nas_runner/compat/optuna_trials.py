@@ -29,8 +29,8 @@ class OptunaTrials:
         return {trial.number for trial in self._trials(TrialState.RUNNING)}
 
     def values(self) -> dict[int, list[float]]:
-        """Give the values of each complete trial that has only finite ones."""
-        complete = self._trials(TrialState.COMPLETE)
+        """Give the values of each complete trial that has only finite ones, and breaks no constraint."""
+        complete = [trial for trial in self._trials(TrialState.COMPLETE) if not broken_constraints(trial.constraints)]
         return {trial.number: trial.values for trial in complete if all(map(math.isfinite, trial.values))}
 
     def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
@@ -67,3 +67,7 @@ class OptunaTrials:
 
     def _id(self, number: int) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._study_id, number)
+
+
+def broken_constraints(constraints: Mapping[str, float]) -> list[str]:
+    return [name for name, excess in constraints.items() if excess > 0]

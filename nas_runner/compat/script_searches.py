@@ -5,9 +5,11 @@ The stand-ins leave no trace: in particular, they delete nothing.
 
 import importlib
 import inspect
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -17,7 +19,6 @@ from nas_runner.compat.patch import Patch
 from nas_runner.errors import UsageError
 
 Arguments = dict[str, Any]  # as a script gave them to its library
-TUNERS = ("RandomSearch", "Hyperband", "BayesianOptimization", "GridSearch")
 SCRIPT_SEARCH = Patch(
     "script-search",
     lambda: list(inspect.signature(optuna.Study.optimize).parameters)[1:4] == ["func", "n_trials", "timeout"],
@@ -35,14 +36,18 @@ class OptunaCalls:
     objective: object = None
     create_study: Arguments | None = None  # None if the study was loaded, and so the script does not say its direction
     optimize: Arguments = field(default_factory=dict)
+    stack: traceback.StackSummary | None = None  # from which `optimize` was called
 
 
 @dataclass
 class TunerCalls:
-    kind: str | None = None
-    tuner: Arguments = field(default_factory=dict)
+    tuner: Any = None  # KerasTuner has no types
+    hypermodel: object = None  # as the script gave it
+    seed: int | None = None
+    has_earlier_trials: bool = False  # in its folder, with which KerasTuner would go on
     search_positional: tuple[object, ...] = ()
     search_keywords: Arguments = field(default_factory=dict)
+    stack: traceback.StackSummary | None = None  # from which the search was begun
 
 
 @contextmanager
@@ -60,7 +65,9 @@ def recording_optuna(calls: OptunaCalls) -> Iterator[None]:
 
     def optimize(study: optuna.Study, func: object = None, *positional: object, **arguments: object) -> None:
         calls.study, calls.objective = study, func
-        calls.optimize = dict(zip(("n_trials", "timeout"), positional, strict=False)) | arguments
+        names = ("n_trials", "timeout", "n_jobs", "catch", "callbacks")
+        calls.optimize = dict(zip(names, positional, strict=False)) | arguments
+        calls.stack = traceback.extract_stack() if func else None
         raise _SearchBegins
 
     with ExitStack() as stack, suppress(_SearchBegins):
@@ -75,31 +82,69 @@ def recording_optuna(calls: OptunaCalls) -> Iterator[None]:
 
 @contextmanager
 def recording_tuner(calls: TunerCalls) -> Iterator[None]:
+    """Let a tuner and its oracle be made as usual, but for the part that builds models and writes to its folder."""
     keras_tuner = importlib.import_module("keras_tuner")
+    start_oracle = keras_tuner.Oracle.__init__
 
-    def recording(name: str) -> Callable[..., None]:
-        kind = getattr(keras_tuner, name)
-        signature = inspect.signature(kind.__init__)
+    def note_seed(oracle: object, *positional: object, **keywords: object) -> None:
+        calls.seed = inspect.signature(start_oracle).bind(oracle, *positional, **keywords).arguments.get("seed")
+        start_oracle(oracle, *positional, **keywords)
 
-        def start(tuner: object, *positional: object, **keywords: object) -> None:
-            if inspect.getattr_static(tuner, "run_trial") is not kind.run_trial or name not in TUNERS:
-                raise UsageError(
-                    f"{type(tuner).__name__} has its own run_trial or oracle, which is not supported. "
-                    "Move the training into a HyperModel's fit, and use RandomSearch."
-                )
-            bound = signature.bind(tuner, *positional, **keywords)
-            bound.apply_defaults()
-            calls.kind, calls.tuner = name, bound.arguments | bound.arguments.get("kwargs", {})
+    def start(
+        tuner: Any,
+        oracle: object,
+        hypermodel: object = None,
+        directory: str | None = None,
+        project_name: str | None = None,
+        overwrite: bool = False,
+        **_: object,
+    ) -> None:
+        if not isinstance(tuner, keras_tuner.Tuner):
+            raise UsageError(f"{type(tuner).__name__} is not supported, since it tunes no Keras models.")
+        tuner.oracle, tuner.hypermodel, tuner.tuner_id = oracle, as_hypermodel(hypermodel), "tuner0"
+        tuner.directory, tuner.project_name = directory or ".", project_name or "untitled_project"
+        calls.tuner, calls.hypermodel = tuner, hypermodel
+        calls.has_earlier_trials = not overwrite and Path(tuner.directory, tuner.project_name, "oracle.json").exists()
 
-        return start
-
-    def search(_: object, *positional: object, **keywords: object) -> None:
-        calls.search_positional, calls.search_keywords = positional, keywords
+    def search(tuner: Any, *positional: object, **keywords: object) -> None:
+        calls.search_positional, calls.search_keywords, calls.stack = positional, keywords, traceback.extract_stack()
+        if tuner is not calls.tuner:  # the script has made several
+            calls.tuner, calls.hypermodel = tuner, tuner.hypermodel
         raise _SearchBegins
 
-    with ExitStack() as stack, suppress(_SearchBegins):
-        for name in (*TUNERS, "Tuner"):
-            kind = getattr(keras_tuner, name)
-            stack.enter_context(patch.multiple(kind, __init__=recording(name), search=search))
-            stack.enter_context(patch.object(kind, "search_space_summary", lambda *_, **__: None))
+    base = importlib.import_module("keras_tuner.src.engine.base_tuner").BaseTuner
+    with (
+        patch.multiple(base, __init__=start, search=search, search_space_summary=lambda *_, **__: None),
+        patch.object(keras_tuner.Oracle, "__init__", note_seed),
+        suppress(_SearchBegins),
+    ):
+        yield
+
+
+def as_hypermodel(given: object) -> object:
+    return importlib.import_module("keras_tuner.src.engine.hypermodel").get_hypermodel(given)
+
+
+def compile_as_tuner_says(tuner: Any, model: object) -> None:
+    """Apply the tuner's own `optimizer`, `loss` and `metrics`."""
+    tuner._override_compile_args(model)
+
+
+def hyperband_configurations(oracle: Any) -> int | None:
+    """Count the configurations that Hyperband would draw; None if it has no end."""
+    each_iteration = sum(oracle._get_size(bracket, 0) for bracket in range(oracle._get_num_brackets()))
+    return None if oracle.hyperband_iterations == float("inf") else int(each_iteration * oracle.hyperband_iterations)
+
+
+@contextmanager
+def standing_in(
+    tuner: Any, run_trial: Callable[..., object], report: Callable[..., None], folder: Path
+) -> Iterator[None]:
+    """Give a tuner's own `run_trial` what it may call: KerasTuner's, the oracle's `update_trial`, and a folder."""
+    keras_tuner = importlib.import_module("keras_tuner")
+    with (
+        patch.object(keras_tuner.Tuner, "run_trial", run_trial),
+        patch.object(tuner.oracle, "update_trial", report),
+        patch.multiple(tuner, get_trial_dir=lambda _: str(folder), save_model=lambda *_, **__: None),
+    ):
         yield

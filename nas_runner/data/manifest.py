@@ -86,13 +86,22 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
-        """Read a folder's manifest, or give None if it or any file that it names is gone."""
+        """Read a folder's manifest, or give None if it or any file that it names is gone or cut short."""
         try:
             manifest = cls.from_dict(json.loads((folder / _MANIFEST).read_text()))
-        except (OSError, ValueError):
+            names = {name for files in manifest.splits.values() if isinstance(files, Split) for name in files.leaves}
+            for name in (*names, *manifest.subsets.values()):
+                np.load(folder / name, mmap_mode="r")
+        except (OSError, ValueError, EOFError, KeyError, TypeError):
             return None
-        names = (name for files in manifest.splits.values() if isinstance(files, Split) for name in files.leaves)
-        return manifest if all((folder / name).exists() for name in names) else None
+        return manifest
+
+    @classmethod
+    def read_whole(cls, folder: Path) -> "Manifest | None":
+        """Read it likewise, and check its other partitions too."""
+        manifest = cls.read(folder)
+        others = range(1, manifest.partitions) if manifest else ()
+        return manifest if all(cls.read(partition_folder(folder, index)) for index in others) else None
 
     def add_arrays(self, folder: Path, name: str, split: Split[Array], rows: Array | None, float_type: str) -> None:
         """Write the given rows (None for all) of a split. A large `.npy` file is only referred to."""

@@ -1,11 +1,13 @@
 """Keep what `tf.data` pipelines have produced, for all trials of a study. A folder holds each entry."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
+import numpy as np
 
 from nas_runner.utils.files import atomic_write, remove
 from nas_runner.utils.stored import from_stored, to_stored
@@ -43,8 +45,9 @@ class PipelineCache:
         return path, _read(path)
 
     def drop_stale(self) -> None:
+        """Remove the entries that other code made, and those that are damaged."""
         for path in self.folder.glob("*"):
-            if not path.name.startswith(self.code[:12]):
+            if not path.name.startswith(self.code[:12]) or not _is_whole(path):
                 remove(path)
 
     def _path(self, key: str) -> Path:
@@ -53,6 +56,16 @@ class PipelineCache:
 
 def entries_in(folder: Path) -> list[tuple[Path, Entry]]:
     return [(file.parent, _read(file.parent)) for file in sorted(folder.glob(f"[!.]*/{_DESCRIPTION}"))]
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        layout = _read(path).layout
+        for name in re.findall(r'"([^"]+\.npy)"', json.dumps(layout)):
+            np.load(path / name, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
 
 
 def _read(path: Path) -> Entry:

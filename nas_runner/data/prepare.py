@@ -49,7 +49,7 @@ def prepare(
             if index == 0:
                 manifest.sources += [str(source.absolute()) for source in dataset.sources]
                 doubts = doubts_about(dataset, targets, part, manifest.recipe)
-                manifest.notes, manifest.partitions = [*notes, *_remarks(manifest, options), *doubts], len(parts)
+                manifest.notes, manifest.partitions = [*notes, *_remarks(manifest, options, scale), *doubts], len(parts)
             manifest.write(own_folder)
     return manifest
 
@@ -145,9 +145,9 @@ def _write(
             manifest.add_subset(folder, name, dataset.usable[name])
 
 
-def _remarks(manifest: Manifest, options: DataOptions) -> list[str]:
+def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
     remarks, recipe = [], manifest.recipe
-    if recipe and recipe.changes_inputs:
+    if recipe and recipe.changes_inputs and scale in ("all", "inputs"):
         is_image = recipe.scaling and recipe.scaling.scale == [255]
         how = "divided by 255" if is_image else "scaled as the training rows call for"
         remarks.append(f"Inputs are {how}; the exported model does that itself.")

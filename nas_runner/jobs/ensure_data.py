@@ -13,6 +13,8 @@ from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.scaling import scale_for_models
+from nas_runner.jobs.slots import side_slot
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
@@ -61,14 +63,15 @@ def ensure_data(
     pipeline_cache(settings, space, folder).drop_stale()
     files = settings.files.values()
     other_file = any(path not in origin.sources for path in files)
-    cached = Manifest.read(folder.data) if origin.data_digest and not refresh else None
+    cached = Manifest.read_whole(folder.data) if origin.data_digest and not refresh else None
     if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
         return 0.0
 
     # Beside the cache, which must outlive a refusal.
     fresh = folder.data.with_name(".draft-new-data")
-    origin.scale = origin.scale or space.traits.scale  # a study keeps the scaling that it began with
-    manifest, seconds = load(settings, space, origin.scale, fresh, folder, isolation)
+    manifest, seconds = load(settings, space, origin, fresh, folder, isolation)
+    if manifest is None:
+        return 0.0
     if origin.data_digest not in (None, manifest.digest):
         remove(fresh)
         raise DataChanged(
@@ -84,7 +87,7 @@ def ensure_data(
 
 
 def needs_loading(settings: Settings, space: SpaceFile) -> bool:
-    """Say whether the runner loads the data, which a script may do for itself."""
+    """Say whether the runner may have to load the data, which a script may do for itself."""
     brings_its_own = space.kind.is_objective or (space.kind.is_script and not space.may_define("load_data"))
     return bool(settings.data) or not brings_its_own
 
@@ -96,13 +99,16 @@ def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) ->
 def load(
     settings: Settings,
     space: SpaceFile,
-    scale: str,
+    origin: Origin,
     target: Path,
     folder: StudyFolder,
     isolation: Isolation,
     waterfall: Stages | None = None,
-) -> tuple[Manifest, float]:
-    """Read the files here, or run `load_data` in a worker. Write the arrays to `target`, and time that."""
+) -> tuple[Manifest | None, float]:
+    """Read the files here, or run `load_data` in a worker. Write the arrays to `target`, and time that.
+
+    There is no manifest if a script turns out to bring its own data.
+    """
     began = time.perf_counter()
     mark = waterfall.mark if waterfall else lambda _: None
     if settings.data or space.is_bundled:
@@ -110,14 +116,20 @@ def load(
         mark("load_data")
         dataset = from_options(settings, notes)
         mark("conversion")
-        return prepare(dataset, target, settings, notes, scale=scale), time.perf_counter() - began
+        scale = origin.scale or settings.scale or space.traits.scale  # a study keeps the scaling that it began with
+        manifest = prepare(dataset, target, settings, [*notes], scale=scale or "all")
+        seconds, decisions = time.perf_counter() - began, list[str]()
+        origin.scale = scale or scale_for_models(space, manifest, target, folder, isolation, decisions)
+        if scale is None and origin.scale != "all":
+            manifest = prepare(dataset, target, settings, notes, scale=origin.scale)
+        manifest.notes += decisions
+        return manifest, seconds
     mark("process start")
     task = DataTask(space.source, target, settings, pipeline_cache(settings, space, folder), bool(waterfall))
-    loading = PendingJob("load_data()", Job(task, folder.log("data"), folder.stack("data")), seed=settings.seed)
+    job = Job(task, folder.log("data"), folder.stack("data"), side_slot(settings))
+    loading = PendingJob("load_data()", job, seed=settings.seed)
     result = run_alone(loading, isolation, waterfall.observe if waterfall else None).result
     if result.ending is Ending.ERROR:  # the user's own code is the input at fault
         raise UsageError(f"load_data() failed:\n{result.traceback}")
     loading.require_result()
-    manifest = Manifest.read(target)
-    assert manifest is not None
-    return manifest, result.seconds["data"]
+    return Manifest.read(target), result.seconds.get("data", 0.0)

@@ -26,6 +26,8 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
             raise UsageError(
                 f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
             )
+    if "scale" in overrides and "data" not in overrides and not space.is_bundled:
+        raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
     return space, checked_files(overrides) | {"space": space.name}
 
 

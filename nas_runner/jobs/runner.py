@@ -17,7 +17,7 @@ from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, Reply, WorthKeeping
+from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
 from nas_runner.store.folder import log_tail
 
 Observer = Callable[[object, RunningJob], None]  # sees each message, and None at each tick
@@ -46,12 +46,20 @@ class PendingJob:
     def answer(self, message: object) -> Reply | None:
         if isinstance(message, Call):
             return Reply() if message.name == "study.stop" else answer_call(self.trial, message)
-        return Reply(True) if isinstance(message, Flush | WorthKeeping) else None
+        if isinstance(message, Redraw):
+            self.seed += 1
+            vars(self).pop("trial", None)
+        return Reply(True) if isinstance(message, Flush | WorthKeeping | Redraw) else None
 
     def require_result(self) -> None:
         result = self.result
         if result.ending is Ending.BAD_INPUT:
             raise UsageError(result.reason)
+        if result.ending is Ending.DISK_FULL:
+            raise SearchError(
+                f"{self.label} could not write its files: the disk is full, or a limit on their size was reached. "
+                f"Free some space, in {self.job.log.parent.parent} too, or raise the limit (ulimit -f)."
+            )
         if not result.ending.has_result:
             details = f"\n{result.traceback}" if result.traceback else f" {result.reason}.\n{log_tail(self.job.log)}"
             raise SearchError(f"{self.label} failed:{details}".rstrip())

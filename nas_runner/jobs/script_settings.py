@@ -1,16 +1,20 @@
 """Learn a script's own settings, and lay the flags over them."""
 
 import io
+import logging
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import optuna
+from optuna.exceptions import StorageInternalError
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
 
+from nas_runner.defaults import TRIALS
 from nas_runner.errors import UsageError
-from nas_runner.isolation.base import Isolation, Job
+from nas_runner.isolation.base import Isolation, Job, Slot
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.options.calls import Overrides, overrides_among
 from nas_runner.options.table import OPTIONS
@@ -19,7 +23,12 @@ from nas_runner.settings.direction import direction_of
 from nas_runner.settings.settings import FROM_SCRIPT, Settings
 from nas_runner.spaces.file import SpaceFile
 
-_PLAIN = {"builtins": ("set", "frozenset", "range", "slice"), "collections": ("OrderedDict", "defaultdict")}
+_PLAIN = {
+    "builtins": ("set", "frozenset", "range", "slice"),
+    "collections": ("OrderedDict", "defaultdict"),
+    "datetime": ("datetime",),
+}
+_log = logging.getLogger("nas_runner")
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class CustomTools:
 
 
 def read_script(space: SpaceFile, isolation: Isolation, scratch: Path) -> Script:
-    job = Job(ScriptTask(space.source), scratch / "script.log", scratch / "script.stack")
+    job = Job(ScriptTask(space.source), scratch / "script.log", scratch / "script.stack", Slot(gpu=""))
     reading = run_alone(PendingJob(space.source.path.name, job), isolation)
     reading.require_result()
     return next(message for message in reading.messages if isinstance(message, Script))
@@ -42,8 +51,12 @@ def with_script(overrides: Overrides, script: Script, space: SpaceFile) -> Overr
     said = overrides_among(script.options)
     own = overrides_among({name: OPTIONS[name].checked(name, value) for name, value in said.items()})
     own |= dict.fromkeys(script.tools, FROM_SCRIPT)
-    if "timeout" in own:
+    if "timeout" in own or script.has_no_limit:
         own.setdefault("trials", None)
+    if script.prepared is not None and "trials" not in own | overrides:
+        _log.warning(
+            f"{space.source.path.name} gives no n_trials, so {TRIALS} trials are run. --trials sets another number."
+        )
     if not space.kind.is_objective:
         if "metric" in overrides:
             own.pop("direction", None)  # which was that of another metric
@@ -78,6 +91,19 @@ def script_tools(script: Script, settings: Settings) -> CustomTools:
     return CustomTools(cast(BaseSampler | None, sampler), cast(BasePruner | None, pruner))
 
 
+def fill_as_script_did(study: optuna.Study, script: Script) -> None:
+    """Give a new study the attributes and the trials that the script gave its own before it searched."""
+    if script.prepared is None:
+        return
+    try:
+        attributes, trials = _OptunaOnly(io.BytesIO(script.prepared)).load()
+        for name, value in attributes.items():
+            study.set_user_attr(name, value)
+        study.add_trials(trials)
+    except (pickle.UnpicklingError, EOFError, TypeError, ValueError, StorageInternalError) as error:
+        _log.warning(f"The attributes and trials that the script added to its study do not all carry over ({error}).")
+
+
 def _unpickled(script: Script, name: str) -> object:
     try:
         return _OptunaOnly(io.BytesIO(script.tools[name])).load() if name in script.tools else None
@@ -91,7 +117,12 @@ def _unpickled(script: Script, name: str) -> object:
 class _OptunaOnly(pickle.Unpickler):
     """Admits only Optuna's own classes, so that none of the user's code runs in the supervisor."""
 
+    def persistent_load(self, _: object) -> None:
+        """Leave out a sampler's `constraints_func`, which each trial calls for itself."""
+
     def find_class(self, module: str, name: str) -> object:
+        if (module, name) == ("builtins", "getattr"):  # by which some versions of Python pickle an enum's member
+            return lambda enum, member: enum[member]
         if module.split(".")[0] not in ("optuna", "numpy") and name not in _PLAIN.get(module, ()):
             raise pickle.UnpicklingError(f"{module}.{name}")
         return super().find_class(module, name)

@@ -35,6 +35,14 @@ def slots_for(settings: Settings, gpus: Gpus, isolation: Isolation, cores: int |
     return make_slots(workers, chosen or ([""] if visible or settings.gpus else []), cores)
 
 
+def side_slot(settings: Settings) -> Slot:
+    """Keep a job that is no trial, such as `load_data`, to the first GPU that --gpus allows."""
+    if settings.gpus is None or settings.ray:
+        return Slot()
+    with Gpus() as gpus:
+        return Slot(gpu=next(iter(_chosen_gpus(settings.gpus, gpus.visible())), ""))
+
+
 def default_workers(trials: int | None, memory_limit: int | None) -> int:
     by_memory = int(capacity.memory()[0] // (memory_limit or _BYTES_A_WORKER))
     return max(1, min(capacity.usable_cores(), by_memory, trials or by_memory))

@@ -32,6 +32,8 @@ def read_card(model: Path) -> Manifest | None:
     try:
         with zipfile.ZipFile(model) as archive, archive.open(CARD_NAME) as member:
             card = json.loads(member.read(_MOST_BYTES))
+            if archive.testzip():
+                raise UsageError(f"{model} is damaged. Copy or export it again.")
         if card["format"] > FORMAT:
             raise UsageError(f"{model} was exported by a newer nas-runner. Upgrade this one.")
         return Manifest.from_dict(card["data"]) if card["data"] else None
@@ -42,4 +44,6 @@ def read_card(model: Path) -> Manifest | None:
             f"{model} cannot be read: {error.strerror}. Give the file that `nas-runner export` wrote."
         ) from None
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError):
-        raise UsageError(f"{model} is not a model as `nas-runner export` writes it. Export it again.") from None
+        raise UsageError(
+            f"{model} is damaged, or not a model as `nas-runner export` writes it. Export it again."
+        ) from None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nas_runner.documents import Export, ModelOrigin
 from nas_runner.errors import UsageError
+from nas_runner.isolation.base import Slot
 from nas_runner.jobs.inputs import find_space
 from nas_runner.models.card import card_text
 from nas_runner.models.formats import keras_file
@@ -41,7 +42,7 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> Export:
         if not predictor.is_its_first_model or model.suffix != output.suffix:
             model = Path(scratch, f"model{output.suffix}")
             task = ExportTask(replace(predictor, space=find_space(study).source), file_format.save, model)
-            run_job("The export", task, Path(scratch))
+            run_job("The export", task, Path(scratch), Slot(gpu=""))  # which computes nothing
         with output_file(output) as draft:
             shutil.copyfile(model, draft)
             file_format.add_card(draft, card_text(origin, predictor.data))

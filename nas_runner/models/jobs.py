@@ -7,23 +7,23 @@ import numpy as np
 
 from nas_runner import defaults
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job, Program
+from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.spawn import SpawnIsolation
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.protocol import Predictor, PredictTask
 
 
-def run_job(label: str, task: object, scratch: Path) -> None:
-    job = Job(task, scratch / "log", scratch / "stack")
+def run_job(label: str, task: object, scratch: Path, slot: Slot) -> None:
+    job = Job(task, scratch / "log", scratch / "stack", slot)
     with Interrupts(), SpawnIsolation(Program(defaults.PROGRAM, None, Path.cwd(), job.log)) as isolation:
         run_alone(PendingJob(label, job), isolation).require_result()
 
 
 def outputs_of(
-    predictor: Predictor, x: Nested[Path] | dict[str, Array], rows: Path | None, window: int | None
+    predictor: Predictor, x: Nested[Path] | dict[str, Array], rows: Path | None, window: int | None, slot: Slot
 ) -> Array:
     with tempfile.TemporaryDirectory() as scratch:
         task = PredictTask(predictor, x, rows, window, Path(scratch, "outputs.npy"))
-        run_job("Predicting", task, Path(scratch))
+        run_job("Predicting", task, Path(scratch), slot)
         return np.asarray(np.load(task.output))

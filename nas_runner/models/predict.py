@@ -17,6 +17,7 @@ from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
 from nas_runner.documents import Scores
 from nas_runner.errors import UsageError
+from nas_runner.isolation.base import Slot
 from nas_runner.models.card import read_card
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import class_probabilities, has_one_label, score
@@ -82,7 +83,7 @@ def _run(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) 
         inputs = x if isinstance(x, dict) else saved("x.npy", np.asarray(x))
         rows = None if samples.usable is None else saved("rows.npy", samples.usable)
         predictor = Predictor([Member(model.absolute())])
-        return samples, outputs_of(predictor, inputs, rows, manifest.window if manifest else None)
+        return samples, outputs_of(predictor, inputs, rows, manifest.window if manifest else None, Slot())
 
 
 def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.inputs import find_space
+from nas_runner.jobs.slots import side_slot
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import has_one_label, score
 from nas_runner.models.selection import select
@@ -37,7 +38,8 @@ def _score_winner(study: StoredStudy) -> None:
         raise UsageError("The model has several outputs.")
     chosen, paths = select(study), files.map(lambda name: folder / name)
     rows = folder / manifest.subsets["test"] if "test" in manifest.subsets else None
-    outputs = outputs_of(replace(chosen.predictor, space=find_space(study).source), paths.x, rows, manifest.window)
+    predictor = replace(chosen.predictor, space=find_space(study).source)
+    outputs = outputs_of(predictor, paths.x, rows, manifest.window, side_slot(study.settings))
     y = np.load(str(paths.y))
     y = y[np.load(rows)] if rows else y
     if target.scale:

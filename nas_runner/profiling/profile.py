@@ -60,7 +60,7 @@ def _profile(
         with own_isolation(program) as isolation:
             isolation.wait_until_ready()
             if needs_loading(settings, space):
-                load(settings, space, origin.scale or space.traits.scale, folder.data, folder, isolation, waterfall)
+                load(settings, space, origin, folder.data, folder, isolation, waterfall)
             waterfall.mark("process start")
             slots = slots_for(replace(settings, trials=None), gpus, isolation)
             task = _shortened(Plan(settings, space, folder, slots).rerun(number))

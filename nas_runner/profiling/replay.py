@@ -11,10 +11,9 @@ from nas_runner.documents import FindingReport, Replay, ReplayedTrial
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation
 from nas_runner.jobs import inputs
-from nas_runner.jobs.ensure_data import needs_loading
 from nas_runner.jobs.plan import Plan, job_in
 from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
-from nas_runner.jobs.slots import make_slots
+from nas_runner.jobs.slots import make_slots, side_slot
 from nas_runner.protocol import Epoch
 from nas_runner.store.rows import RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
@@ -30,8 +29,10 @@ def replay(stored: StoredStudy, findings: list[FindingReport]) -> Replay:
         raise UsageError(f"--replay needs two trials that nas-runner has timed, and '{stored.name}' has {len(timed)}.")
     slow = [row for row in timed[1:] if findings and row.trial in findings[0]["trials"]]
     settings, space, origin = inputs.stored_inputs(stored)
-    if needs_loading(settings, space) and Manifest.read(stored.folder.data) is None:
-        raise UsageError(f"The study's copy of its data is gone. Load it again with `nas-runner resume {stored.name}`.")
+    if origin.data_digest is not None and Manifest.read(stored.folder.data) is None:
+        raise UsageError(
+            f"The study's copy of its data is gone or damaged. `nas-runner resume {stored.name}` loads it."
+        )
     plan = Plan(settings, space, stored.folder, [])
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -46,7 +47,8 @@ def _rerun(stored: StoredStudy, plan: Plan, row: TrialRow, scratch: Path, isolat
     assert row.epoch_seconds
     epochs = min(row.epochs or 1, max(_FEWEST_EPOCHS, round(_SECONDS / row.epoch_seconds)))
     task = replace(plan.rerun(row.trial), epochs=epochs, epochs_are_default=False, patience=None)
-    job = job_in(scratch / str(row.trial), task, make_slots(stored.rows(RunRow, run=row.run)[0].workers)[0])
+    slot = make_slots(stored.rows(RunRow, run=row.run)[0].workers)[0]
+    job = job_in(scratch / str(row.trial), task, replace(slot, gpu=side_slot(plan.settings).gpu))
     rerun = run_alone(PendingJob(f"The replay of trial {row.trial}", job, row.params or {}), isolation)
     seconds = [message.seconds for message in rerun.messages if isinstance(message, Epoch)]
     if not seconds:

@@ -11,19 +11,18 @@ from nas_runner.errors import UsageError
 from nas_runner.spaces.code import bound_names, code_of
 
 _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
-_OWN_SCALING = re.compile(r"\b(Embedding|Rescaling|Normalization)\b|keras\.applications")
 
 
 @dataclass(frozen=True)
 class Traits:
-    scale: Literal["all", "inputs", "target", "none"]  # what the runner may standardise in a data file
+    scale: Literal["all", "inputs", "target", "none"] | None  # what to standardise in a file; None: ask a built model
     onednn: bool  # it makes image convolutions 2.5 times as fast, and small 1-D ones slower
 
 
 def traits_of(tree: ast.Module, neighbours: dict[str, bytes], name: str) -> Traits:
-    """Read the traits that a file declares, and guess the others from the layers that its code names."""
+    """Read the traits that a file declares, and guess `onednn`, which is only about speed, from its code."""
     code = "\n".join([code_of(ast.unparse(tree)), *map(code_of, neighbours.values())])
-    guessed = {"scale": "none" if _OWN_SCALING.search(code) else "all", "onednn": bool(_IMAGE_LAYERS.search(code))}
+    guessed = {"scale": None, "onednn": bool(_IMAGE_LAYERS.search(code))}
     known = [field.name for field in fields(Traits)]
     declared = _declared(tree)
     # A file that knows nothing of traits may use the name for something else.
@@ -46,10 +45,10 @@ def _declared(tree: ast.Module) -> dict[str, object]:
             if not isinstance(statement.value, ast.Dict):
                 return {}
             pairs = zip(statement.value.keys, statement.value.values, strict=True)
-            # A value that is computed cannot be known here, so it is left as None, which no trait takes.
+            # A value that is computed cannot be known here, so it is given as a word that no trait takes.
             return {str(getattr(key, "value", None)): _constant(value) for key, value in pairs}
     return {}
 
 
 def _constant(node: ast.expr) -> object:
-    return node.value if isinstance(node, ast.Constant) else None
+    return node.value if isinstance(node, ast.Constant) else "computed"

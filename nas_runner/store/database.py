@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import filelock
@@ -45,6 +45,10 @@ class Database:
             if location.file
             else {"pool_pre_ping": True, "connect_args": postgres.CONNECT_ARGUMENTS}
         )
+        if location.file and sqlite.is_read_only(location.file):
+            if create or write:
+                raise UsageError(f"{location} or its folder is read-only. Work on a copy, or get the right to write.")
+            self._options = {"creator": partial(sqlite.connect_to_read, location.file)}
         try:
             if create:
                 location.home.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,11 @@
 """SQLite connections that wait for a lock as long as it takes."""
 
 import logging
+import os
 import sqlite3
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 # SQLite's own wait is deaf to Ctrl-C, so it is kept short and repeated from Python.
@@ -53,3 +55,15 @@ class _Connection(sqlite3.Connection):
 
 
 CONNECT_ARGUMENTS = {"factory": _Connection, "timeout": _BUSY_SECONDS}
+
+
+def is_read_only(file: Path) -> bool:
+    """Say whether a database cannot be written, for which SQLite needs its folder too."""
+    return file.exists() and not (os.access(file, os.W_OK) and os.access(file.parent, os.W_OK))
+
+
+def connect_to_read(file: Path) -> sqlite3.Connection:
+    # To read, SQLite would make the log that a search writes to. If there is none, no one is writing.
+    has_log = file.with_name(f"{file.name}-wal").exists()
+    uri = f"{file.absolute().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+    return sqlite3.connect(uri, _BUSY_SECONDS, factory=_Connection, check_same_thread=False, uri=True)

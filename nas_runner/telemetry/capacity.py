@@ -8,6 +8,8 @@ import psutil
 from nas_runner.telemetry import kernel
 
 _UNLIMITED_BYTES = 2**60
+# Above memory.high the kernel kills nothing, but slows the whole group to a crawl.
+_MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 def allowed_cores() -> tuple[int, ...]:
@@ -42,7 +44,7 @@ def memory() -> tuple[float, float]:
         whole = psutil.virtual_memory()
         rooms = [(whole.available, whole.total)]
     for folder in kernel.cgroup_folders("memory"):
-        limit = kernel.read_number(folder / "memory.max") or kernel.read_number(folder / "memory.limit_in_bytes")
+        limit = min(filter(None, (kernel.read_number(folder / name) for name in _MEMORY_LIMITS)), default=None)
         if limit and limit < _UNLIMITED_BYTES:
             stat = kernel.read_fields(folder / "memory.stat")
             # File pages count toward the limit too, but the kernel drops them as needed.

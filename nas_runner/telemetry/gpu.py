@@ -49,10 +49,14 @@ class Gpus:
         return [uuid for uuid in takewhile(bool, found) if uuid]  # CUDA too stops at the first that it cannot find
 
     def read(self, pid: int, own_pids: Collection[int], placed_on: str | None = None) -> list[GpuValues]:
-        """Read the GPU that the process `pid` is `placed_on`, or else each. `own_pids` are all our trials."""
+        """Read the GPU that the process `pid` is `placed_on`, or else each visible one. `own_pids` are our trials."""
         if placed_on in self._by_uuid:
             return [_read(self._by_uuid[placed_on], pid, own_pids) | {"used": True}]
-        return [] if placed_on == "" else [_read(handle, pid, own_pids) for handle in self._handles]
+        if placed_on is not None:  # on no GPU, or on a MIG slice, of which NVML's cards tell nothing
+            return []
+        allowed = [self._by_uuid[uuid] for uuid in self.visible() if uuid in self._by_uuid]
+        handles = allowed if "CUDA_VISIBLE_DEVICES" in os.environ and self._by_uuid else self._handles
+        return [_read(handle, pid, own_pids) for handle in handles]
 
 
 def own_gpu(gpus: list[GpuValues]) -> GpuValues:

@@ -55,7 +55,9 @@ def read_keras_log(lines: list[tuple[int, str]]) -> TimingLog | None:
 def _finished_bar(line: int, text: str) -> _Bar | None:
     steps = _STEPS.search(text)
     seconds = _SECONDS.search(text, steps.end() if steps else 0)
-    if seconds is None or "ETA:" in text or (steps and steps[1] != steps[2]) or not (steps or " - loss" in text):
+    # Keras 1 ran past the total where the batch size did not divide it.
+    is_under_way = "ETA:" in text or (steps and (steps[2] == "Unknown" or int(steps[1]) < int(steps[2])))
+    if seconds is None or is_under_way or not (steps or " - loss" in text):
         return None
     whole, count = int(seconds[1]), int(steps[1]) if steps else None
     best = (float(whole), 1.0)

@@ -8,9 +8,13 @@ from pathlib import Path
 
 from nas_runner.data.text import parse_number
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.timing_logs.timing_log import TimingLog, parse_duration, unit_in
+from nas_runner.timing_logs.timing_log import TimingLog, parse_duration, unit_in, without_thousands
 
 _TIME_WORDS = {"time", "times", "seconds", "sec", "secs", "s", "ms", "duration", "elapsed", "latency", "runtime"}
+_METRIC_WORDS = {"loss", "acc", "accuracy", "lr", "rate", "auc", "precision", "recall", "mae", "mse", "rmse", "error"}
+_HOW_TO_GET_TIMES = (
+    "Keras's CSVLogger writes none: give what `fit` printed, or let a callback before it add logs['seconds']."
+)
 
 Rows = list[tuple[int, list[str]]]
 
@@ -30,8 +34,9 @@ def read_time_table(lines: list[tuple[int, str]], column: str | None, path: Path
     index = _choose(names, body, column, path)
     log = TimingLog("entry")
     run_column = next((i for i, name in enumerate(names) if name.lower() == "trial"), None)
-    for line, cells in body:
-        cell = cells[index] if index < len(cells) else ""
+    texts = without_thousands([cells[index] if index < len(cells) else "" for _, cells in body])
+    log.has_clock_times = all(text.count(":") == 2 for text in texts)
+    for (line, cells), cell in zip(body, texts, strict=True):
         parsed = parse_duration(cell, unit_in(names[index]))
         if parsed is None:
             raise UsageError(
@@ -94,6 +99,8 @@ def _choose(names: list[str], body: Rows, column: str | None, path: Path) -> int
         lowered = [name.lower() for name in shown]
         if column.strip().lower() not in lowered:
             raise UsageError(f"--column '{column}' is not a column of {path}. {list_choices(column, shown, 'Columns')}")
+        if _is_metric(column):
+            raise UsageError(f"--column '{column}' of {path} holds a metric or a count, not times. {_HOW_TO_GET_TIMES}")
         return lowered.index(column.strip().lower())
     values = [[cells[i] for _, cells in body if i < len(cells)] for i in range(len(names))]
     numeric = [
@@ -110,9 +117,18 @@ def _choose(names: list[str], body: Rows, column: str | None, path: Path) -> int
             return candidates[0]
         if candidates:
             break
+    offered = [shown[i] for i in numeric if not _is_metric(names[i]) and not _counts_up(values[i])]
+    if not offered:
+        raise UsageError(f"{path} has no column of times, only {', '.join(shown)}. {_HOW_TO_GET_TIMES}")
     raise UsageError(
-        f"It is not clear which column of {path} holds the times. Name it with --column: {', '.join(shown)}."
+        f"It is not clear which column of {path} holds the times, if any does. Name it with --column: "
+        f"{', '.join(offered)}."
     )
+
+
+def _is_metric(name: str) -> bool:
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    return bool(words & _METRIC_WORDS or words in ({"epoch"}, {"step"})) and not words & _TIME_WORDS
 
 
 def _counts_up(cells: list[str]) -> bool:

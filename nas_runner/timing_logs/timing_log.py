@@ -11,12 +11,14 @@ _UNITS = {
     **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisecond", "milliseconds"), 1e-3),
     **dict.fromkeys(("us", "µs", "μs", "microseconds"), 1e-6),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("day", "days"), 86400.0),
+    **dict.fromkeys(("ns", "nanoseconds"), 1e-9),
 }
-_NUMBER = r"(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[+-]?\d+)?"
+_NUMBER = r"(?:\d{1,3}(?:,\d{3})+\.\d+|\d+(?:[.,]\d+)?|\.\d+)(?:e[+-]?\d+)?"
 _UNIT = "(?:" + "|".join(sorted(_UNITS, key=len, reverse=True)) + r")(?![a-z])"
-CLOCK = r"\d+(?::\d\d){1,2}(?:\.\d+)?"
-WITH_UNIT = rf"{_NUMBER}\s*{_UNIT}(?:\s*{_NUMBER}\s*{_UNIT})*"
+CLOCK = r"(?:\d+ days?,? )?\d+(?::\d\d){1,2}(?:\.\d+)?"
+WITH_UNIT = rf"{_NUMBER}\s*{_UNIT}(?:,?\s*(?:and )?{_NUMBER}\s*{_UNIT})*"
 DURATION = rf"(?:{CLOCK}|{WITH_UNIT}|{_NUMBER})"
 
 
@@ -27,6 +29,7 @@ class TimingLog:
     lines: list[int] = field(default_factory=list)
     runs: list[int] = field(default_factory=list)  # the model that each belongs to, if there are several
     resolution: float = math.inf  # the step to which they were rounded
+    has_clock_times: bool = False  # such as 14:05:09, which may be times of day
     label: str = ""  # the column or label that they stood under
     notes: list[str] = field(default_factory=list)
 
@@ -38,10 +41,12 @@ class TimingLog:
 
 def parse_duration(text: str, scale: float = 1.0) -> tuple[float, float] | None:
     """Read a time as seconds and the value of its last digit; NaN if missing. `scale` serves if no unit is written."""
-    text = text.strip().strip('"').strip().lower().removeprefix("0 days ")
+    text = text.strip().strip('"').strip().lower()
     if re.fullmatch(CLOCK, text):
-        parts = text.split(":")
-        return sum(float(part) * 60**power for power, part in enumerate(reversed(parts))), _last_digit(parts[-1])
+        words = text.split()
+        days, parts = int(words[0]) if words[1:] else 0, words[-1].split(":")
+        seconds: float = sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
+        return days * _UNITS["day"] + seconds, _last_digit(parts[-1])
     if re.fullmatch(WITH_UNIT, text):
         pairs = re.findall(rf"({_NUMBER})\s*({_UNIT})", text)
         seconds = sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in pairs)
@@ -52,8 +57,18 @@ def parse_duration(text: str, scale: float = 1.0) -> tuple[float, float] | None:
     return (number, math.inf) if math.isnan(number) else (number * scale, _last_digit(text) * scale)
 
 
+def without_thousands(texts: list[str]) -> list[str]:
+    """Take the comma out of '1,234', where the log's other times show that it is no decimal comma."""
+    grouped = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+    has_decimal_comma = any(re.search(r"\d,\d", grouped.sub("", text)) or re.match(r"\s*0,", text) for text in texts)
+    shows_otherwise = any("." in text or re.match(r"\s*\d{3}(?![\d,])", text) for text in texts)
+    return [grouped.sub("", text) for text in texts] if shows_otherwise and not has_decimal_comma else texts
+
+
 def unit_in(label: str) -> float:
     """Give the seconds in the unit that a label such as 'time (ms)' names."""
+    if (in_brackets := re.search(r"[(\[]([a-zµμ]+)[)\]]", label.lower())) and in_brackets[1] in _UNITS:
+        return _UNITS[in_brackets[1]]
     words = re.findall(r"[a-zµμ]+", label.lower())
     return next((_UNITS[word] for word in reversed(words) if word in _UNITS and word not in ("m", "min", "h")), 1.0)
 

@@ -9,13 +9,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+import optuna
+
 from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
 from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.script_settings import CustomTools, names_in, read_script, script_tools, with_script
+from nas_runner.jobs.script_settings import (
+    CustomTools,
+    fill_as_script_did,
+    names_in,
+    read_script,
+    script_tools,
+    with_script,
+)
 from nas_runner.options.calls import Overrides
 from nas_runner.protocol import MEASURES, Script
 from nas_runner.settings.settings import HOST_SETTINGS, Settings
@@ -65,7 +74,7 @@ class Launch(ExitStack):
         except (_Conflict, DataChanged):
             if is_new or not _is_disposable(stored):
                 raise
-            self._go_on(database, database.create(self._name, self._new_settings(space)), space, is_new=True)
+            self._go_on(database, self._create(database, space), space, is_new=True)
 
     def resume(self) -> None:
         database = self._open(create=False)
@@ -103,7 +112,13 @@ class Launch(ExitStack):
             return database.adopt(stored, self._adopted_settings(stored, space)), False
         if stored is not None and stored.optuna.state_counts():
             raise _Conflict(_NOT_OURS.format(stored.name))
-        return database.create(self._name, self._new_settings(space)), True
+        return self._create(database, space), True
+
+    def _create(self, database: Database, space: SpaceFile) -> StoredStudy:
+        stored = database.create(self._name, self._new_settings(space))
+        if self._script:
+            fill_as_script_did(optuna.load_study(study_name=self._name, storage=stored.storage), self._script)
+        return stored
 
     def _new_settings(self, space: SpaceFile) -> Settings:
         settings = Settings.new(with_script(self._overrides, self._script, space) if self._script else self._overrides)
@@ -133,7 +148,7 @@ class Launch(ExitStack):
         origin.move_to(stored.location.home)
         if self._script:
             self._request.tools = tools = script_tools(self._script, settings)
-            if tools.sampler and (stored.optuna.state_counts() or stored.live_runs()):
+            if tools.sampler and not is_new and (stored.optuna.state_counts() or stored.live_runs()):
                 tools.sampler.reseed_rng()  # or a seeded one would draw its first trials again
         try:
             run_study(database, stored, settings, origin, space, self._request)

@@ -1,5 +1,7 @@
 """Keep a caller's Optuna study in step with the stored one that stands in for it, and call its callbacks."""
 
+import json
+import logging
 import tempfile
 import uuid
 import weakref
@@ -18,10 +20,11 @@ from nas_runner.protocol import Finished
 from nas_runner.spaces.file import PICKLED_OBJECTIVE
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
-from nas_runner.store.study import StoredStudy
+from nas_runner.store.study import KEY_ATTRIBUTE, StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 
 Callback = Callable[[optuna.Study, FrozenTrial], None]
+_log = logging.getLogger("nas_runner")
 _stand_ins: "weakref.WeakKeyDictionary[optuna.Study, str]" = weakref.WeakKeyDictionary()
 
 
@@ -64,6 +67,8 @@ class StudyBridge(Listener):
             self._copy_back(self._backend, frozen)
         for callback in self._callbacks:
             self.wants_to_stop |= insides.asks_to_stop(self._study, partial(callback, self._study, frozen))
+        if self._is_copy and self._callbacks:
+            self._copy_attributes(self._stored.storage, self._stored.study_id)
 
     def _copy_forward(self) -> str:
         study = self._study
@@ -76,12 +81,27 @@ class StudyBridge(Listener):
                 storage=database.storage, study_name=name, directions=study.directions, load_if_exists=True
             )
             copy.add_trials(study.trials[len(copy.trials) :])
+            self._copy_attributes(database.storage, database.storage.get_study_id_from_name(name))
         return name
+
+    def _copy_attributes(self, storage: optuna.storages.BaseStorage, study_id: int) -> None:
+        for key, value in self._study.user_attrs.items():
+            if key == KEY_ATTRIBUTE:
+                continue
+            try:
+                json.dumps(value)
+            except (TypeError, ValueError):
+                _log.warning(f"Trials do not see the study's attribute '{key}', since Optuna cannot store it as JSON.")
+            else:
+                storage.set_study_user_attr(study_id, key, value)
 
     def _copy_back(self, storage: optuna.storages.BaseStorage, frozen: FrozenTrial) -> None:
         study_id = storage.get_study_id_from_name(self._study.study_name)
-        for _ in range(storage.get_n_trials(study_id), frozen.number + 1):  # trials end out of order
+        for _ in range(storage.get_n_trials(study_id), frozen.number):  # trials end out of order
             storage.create_new_trial(study_id, optuna.trial.create_trial(state=TrialState.WAITING))
+        if storage.get_n_trials(study_id) == frozen.number:
+            storage.create_new_trial(study_id, frozen)
+            return
         trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, frozen.number)
         storage.set_trial_state_values(trial_id, TrialState.RUNNING)
         for name, distribution in frozen.distributions.items():
@@ -93,3 +113,5 @@ class StudyBridge(Listener):
         for key, value in frozen.system_attrs.items():
             storage.set_trial_system_attr(trial_id, key, value)
         storage.set_trial_state_values(trial_id, frozen.state, frozen.values)
+        copy = storage.get_trial(trial_id)  # in memory this is the stored trial itself, whose times no method can set
+        copy.datetime_start, copy.datetime_complete = frozen.datetime_start, frozen.datetime_complete

@@ -92,7 +92,7 @@ def run_study(
                 run = stored.begin_run(in_force, seconds)
                 lease = stored.lease(run, settings.lease)
                 with lease or nullcontext():
-                    writer = StudyWriter(stored, settings, run, request.tools)
+                    writer = StudyWriter(stored, settings, run, request.tools, is_objective=space.kind.is_objective)
                     writer.enqueue(request.enqueue)
                     Supervisor(plan, writer, isolation, ReadingMeter(gpus), request.listeners, interrupts).run(lost_run)
                 break

@@ -1,6 +1,7 @@
 """Make every write of a search to its study, in an order such that a kill between any two loses nothing."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from optuna.trial import TrialState
 
 from nas_runner.compat import optuna_studies as insides
 from nas_runner.compat.optuna_cache import throttled
+from nas_runner.compat.optuna_trials import broken_constraints
 from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.script_settings import CustomTools
@@ -36,11 +38,13 @@ class TrialGone(Exception):
 
 
 class StudyWriter:
-    def __init__(self, stored: StoredStudy, settings: Settings, run: int, tools: CustomTools) -> None:
+    def __init__(
+        self, stored: StoredStudy, settings: Settings, run: int, tools: CustomTools, *, is_objective: bool
+    ) -> None:
         self.stored, self.retention = stored, ModelRetention(stored, settings)
         self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
         self.stopped = False  # by the sampler or an objective
-        self._settings, self._run = settings, run
+        self._settings, self._run, self._custom_sampler = settings, run, tools.sampler
         rows = stored.rows(TrialRow, ["architecture"])
         self._failed = {row.trial for row in rows if row.ending and Ending(row.ending).is_failure}
         direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
@@ -52,7 +56,14 @@ class StudyWriter:
         self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)
         self._pruners_view = insides.pruners_view(self._study, direction)
         self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
-        self._total = min(filter(None, [settings.trials, insides.grid_size(sampler)]), default=None)
+        self._told = 0
+        # Plain Optuna can run an objective too, and its trials are its own to finish.
+        self._is_objective = is_objective
+        running = stored.optuna.running_numbers()
+        others = running - self._ours_among(running)
+        if others:
+            _log.info(f"Trial {', '.join(map(str, sorted(others)))} runs outside nas-runner, and is left alone.")
+        self._total = settings.trials and settings.trials + len(others)
 
     def recover(self, blameless: int | None = None) -> dict[int, int]:
         """Queue the trials that dead runners left, and return how often each may have been the cause.
@@ -60,7 +71,7 @@ class StudyWriter:
         `blameless` is a run that is known to have ended for another reason.
         """
         with self.stored.turn():
-            live, running = self.stored.live_runs(), self.stored.optuna.running_numbers()
+            live, running = self.stored.live_runs(), self.running_numbers()
             owned = self._held_by(live, running)
             rows = {row.trial: row for row in self.stored.rows(TrialRow, ending=None) if row.trial not in owned}
             for number in sorted(running - owned):
@@ -73,6 +84,10 @@ class StudyWriter:
                     if live:
                         _log.info(f"Trial {number} is taken over, since its runner's lease has run out.")
         return {number: sum(epoch is not None for epoch in row.runner_deaths or []) for number, row in rows.items()}
+
+    def running_numbers(self) -> set[int]:
+        """List the trials that some nas-runner has begun, and that have not ended."""
+        return self._ours_among(self.stored.optuna.running_numbers())
 
     def enqueue(self, configurations: list[Params]) -> None:
         with self.stored.turn():
@@ -147,7 +162,7 @@ class StudyWriter:
         """Queue trials that no one runs, since an interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
         with self.stored.turn():
-            others, running = self.stored.live_runs() - {self._run}, self.stored.optuna.running_numbers()
+            others, running = self.stored.live_runs() - {self._run}, self.running_numbers()
             for number in running - self._held_by(others, running):
                 self.stored.set_waiting(number)
 
@@ -156,10 +171,10 @@ class StudyWriter:
         folder, number = self.stored.folder, record.number
         with self._own_trial():
             constraints = record.trial.constraints if result.ending.has_result else {}
-        broken = [name for name, by in constraints.items() if by > 0]
-        if broken:
-            # Not complete, since optuna-dashboard would show it as the best.
-            result = replace(result, ending=Ending.INFEASIBLE, reason=f"it breaks the constraint '{broken[0]}'")
+        values = result.best.values(self._settings.metric) if result.ending.has_result and result.best else None
+        result = _judged(result, constraints)
+        if result.ending is Ending.INFEASIBLE and not self._is_objective:
+            values = None  # not complete, since optuna-dashboard would show it as the best
         record.note(result)
         cap_log(folder.log(number))
         if result.ending.is_failure:
@@ -169,7 +184,7 @@ class StudyWriter:
         if record.has_earlier_epochs:
             self.stored.drop_epochs(number, record.row.epochs or 0)
         if result.ending is not Ending.ENDED_ELSEWHERE:
-            self._tell(record, result)
+            result = self._tell(record, result, values)
         self.retention.clear_up(number)
         return result
 
@@ -179,21 +194,29 @@ class StudyWriter:
                 f"The study '{self.stored.name}' was deleted or renamed while it ran, so the search stopped."
             )
 
+    def _ours_among(self, trials: set[int]) -> set[int]:
+        return {row.trial for row in self.stored.rows(TrialRow, trial=trials)} if self._is_objective else trials
+
     def _held_by(self, runs: set[int], trials: set[int]) -> set[int]:
         """Pick the trials that these runs hold, even with an ending, which is stored a moment before Optuna is told."""
         return {row.trial for row in self.stored.rows(TrialRow, run=runs, trial=trials)}
 
-    def _tell(self, record: TrialRecord, result: Finished) -> None:
+    def _tell(self, record: TrialRecord, result: Finished, values: list[float] | None) -> Finished:
         offer_artifacts(self.stored, record.number, record.row.architecture)
         self.stored.optuna.add_attributes(record.number, record.user_attributes())
-        values = result.best.values(self._settings.metric) if result.ending.has_result and result.best else None
         state = TrialState.COMPLETE if values else TrialState.FAIL if result.ending.is_failure else TrialState.PRUNED
         with self._own_trial():
             self.stopped |= insides.asks_to_stop(self._study, lambda: self._study.tell(record.trial, values, state))
-        if values:
+        self._told += 1
+        if result.ending.has_result and insides.constraints_func_of(self._custom_sampler):  # which `tell` has called
+            result = _judged(result, self.stored.stored_trial(record.number).constraints)
+            record.row.ending, record.row.reason = result.ending.value, result.reason
+            self.flush([record])
+        if values and result.ending.has_result and all(map(math.isfinite, values)):
             self.retention.add(record.number, values)
         if result.ending.is_failure:
             self._failed.add(record.number)
+        return result
 
     def _should_prune(self, record: TrialRecord) -> bool:
         pruner = self._study.pruner
@@ -202,8 +225,9 @@ class StudyWriter:
         if type(pruner) not in NEED_ONLY_REPORTS or record.has_earlier_epochs:
             self._save_reports([record])
             return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
-        if self._complete is None or self._complete[0] != self.retention.count:
-            self._complete = (self.retention.count, self._study.get_trials(False, [TrialState.COMPLETE]))
+        version = self.retention.count + self._told
+        if self._complete is None or self._complete[0] != version:
+            self._complete = (version, self._study.get_trials(False, [TrialState.COMPLETE]))
         trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=record.reports)
         return pruner.prune(insides.with_trials(self._pruners_view, self._complete[1]), trial)
 
@@ -223,6 +247,15 @@ class StudyWriter:
             if insides.is_told_already(error):
                 raise TrialGone from error
             raise
+
+
+def _judged(result: Finished, constraints: dict[str, float]) -> Finished:
+    broken = broken_constraints(constraints)
+    return (
+        replace(result, ending=Ending.INFEASIBLE, reason=f"it breaks the constraint '{broken[0]}'")
+        if broken
+        else result
+    )
 
 
 def _runs_of(numbers: list[int]) -> list[range]:

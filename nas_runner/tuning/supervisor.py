@@ -70,6 +70,7 @@ class Supervisor:
             raise SearchError(self._streak.describe())
         if self._writer.is_exhausted():
             _log.info("Every combination in the space has been tried.")
+            self._writer.stored.set_result("used_up", {"trials": self._writer.stored.optuna.finished_count()})
 
     def _take_a_turn(self) -> None:
         for running, message in self._pool.news():
@@ -99,10 +100,10 @@ class Supervisor:
         stored = self._writer.stored
         if self._slow_host.is_waiting or self._isolation.slots() == []:
             return True
-        if stored.location.is_shared and not stored.optuna.running_numbers():
+        if stored.location.is_shared and not self._writer.running_numbers():
             self._may_ask = True  # one may have been put back this moment
             self._start_trials()
-        return stored.location.is_shared and bool(stored.optuna.running_numbers())
+        return stored.location.is_shared and bool(self._writer.running_numbers())
 
     def _start_trials(self) -> None:
         while self._may_ask and not self._is_over():

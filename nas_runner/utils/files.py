@@ -60,7 +60,6 @@ def changed_files(paths: Iterable[Path], seen: dict[Path, int]) -> Iterator[Path
 def is_disk_full(error: BaseException | None) -> bool:
     return any(
         getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        or "disk is full" in str(cause)
-        or "No space left on device" in str(cause)
+        or any(words in str(cause) for words in ("disk is full", "No space left on device", "File too large"))
         for cause in causes(error)
     )

@@ -74,7 +74,12 @@ def params_of(study: StoredStudy, row: TrialRow) -> Params:
 
 def _heading(study: StoredStudy) -> StudyHeading:
     states, settings = study.optuna.state_counts(), study.settings if study.key else None
-    infeasible = study.count(TrialRow, ending=Ending.INFEASIBLE.value)
+    # Optuna has no state for infeasible trials. An objective's are complete there, and others pruned.
+    infeasible = [row.trial for row in study.rows(TrialRow, ending=Ending.INFEASIBLE.value)]
+    by_number = study.optuna.states() if infeasible else {}
+    feasible = states - Counter(by_number[number] for number in infeasible if number in by_number)
+    finished = sum(count for state, count in states.items() if state.is_finished())
+    is_used_up = study.result("used_up") == {"trials": finished}
     names = settings.metric if settings else [None] * len(study.directions)
     return {
         "study": study.name,
@@ -83,11 +88,11 @@ def _heading(study: StoredStudy) -> StudyHeading:
         "direction": study.directions[0],
         "objectives": [{"metric": name, "direction": way} for name, way in zip(names, study.directions, strict=True)],
         "trials": {
-            "total": settings.trials if settings else None,
-            "finished": sum(count for state, count in states.items() if state.is_finished()),
-            "complete": states[TrialState.COMPLETE],
-            "pruned": max(0, states[TrialState.PRUNED] - infeasible),  # Optuna has no state for those
-            "infeasible": infeasible,
+            "total": finished if is_used_up else settings.trials if settings else None,
+            "finished": finished,
+            "complete": feasible[TrialState.COMPLETE],
+            "pruned": feasible[TrialState.PRUNED],
+            "infeasible": len(infeasible),
             "failed": states[TrialState.FAIL],
             "running": states[TrialState.RUNNING],
             "waiting": states[TrialState.WAITING],
@@ -119,6 +124,8 @@ def _as_flags(settings: Document) -> Document:
 
 def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> list[str]:
     warnings, tied = [], sum(own == values[0] for own in values)
+    if not values and study.optuna.state_counts()[TrialState.COMPLETE]:
+        warnings.append("No trial has finite values and meets its constraints, so there is no best one.")
     if tied > 1:
         warnings.append(
             f"{tied} trials tie for the best score, so the winner among them is arbitrary. "

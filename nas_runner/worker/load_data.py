@@ -21,8 +21,10 @@ from nas_runner.worker.user_functions import function_in
 
 
 def load_data(task: DataTask, supervisor: SupervisorConnection) -> None:
-    module = load_space(task.space).module
-    load = function_in(module, "load_data")
+    space = load_space(task.space)
+    if space.brings_its_data and not (task.options.folds or task.options.split):
+        return
+    module, load = space.module, function_in(space.module, "load_data")
     if load is None:
         raise UsageError(f"{task.space.path.name} has no load_data(). Add one, or pass --data FILE.")
     supervisor.enter("data", "load_data")

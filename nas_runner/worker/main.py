@@ -5,8 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from nas_runner.protocol import (
     Finished,
     GpuTask,
     PredictTask,
+    ScalingTask,
     ScriptTask,
     SpaceSource,
     Started,
@@ -28,6 +28,7 @@ from nas_runner.protocol import (
 )
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception
+from nas_runner.worker.gpu_choice import no_gpus
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -42,7 +43,7 @@ def warm_up(source: SpaceSource | None) -> bool:
 
     if source is None:
         return True
-    with _no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
+    with no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
         load_space(source)
     with suppress(psutil.Error):
         if psutil.Process().children():
@@ -70,7 +71,7 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
     from nas_runner.compat.script_searches import SCRIPT_SEARCH
     from nas_runner.compat.tf_iterators import close_iterators_promptly
     from nas_runner.compat.tf_runtime import RUNTIME_STATE
-    from nas_runner.worker import load_data, runtime, serving, trial
+    from nas_runner.worker import load_data, own_scaling, runtime, serving, trial
     from nas_runner.worker.adapters.registry import load_space
     from nas_runner.worker.pipelines import caching
 
@@ -81,13 +82,15 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
             RUNTIME_STATE.is_on()  # for its warning, which the template cannot send
             runtime.limit_threads(job.slot.threads)
             with caching.using(task.cache, supervisor):
-                return trial.run_trial(task, supervisor)
+                return trial.run_trial(task, supervisor, job.slot)
         case DataTask():
             with caching.using(task.cache, supervisor):
                 load_data.load_data(task, supervisor)
         case ScriptTask():
             SCRIPT_SEARCH.is_on()  # likewise
             supervisor.send(load_space(task.space).describe_search())
+        case ScalingTask():
+            own_scaling.look_at_models(task, load_space(task.space), supervisor)
         case ExportTask():
             serving.export(task, supervisor)
         case PredictTask():
@@ -106,14 +109,3 @@ def _import_keras() -> None:
     finally:
         gc.freeze()  # which also makes each `clear_session` quick
         gc.enable()
-
-
-@contextmanager
-def _no_gpus() -> Iterator[None]:
-    """Hide the GPUs, so that not even a space that starts TensorFlow at import gives the template a CUDA context."""
-    name = "CUDA_VISIBLE_DEVICES"
-    earlier, os.environ[name] = os.environ.get(name), ""
-    yield
-    if os.environ.get(name) == "":  # or the space has chosen for itself
-        del os.environ[name]
-        os.environ.update({} if earlier is None else {name: earlier})

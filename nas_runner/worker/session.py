@@ -6,14 +6,26 @@ from dataclasses import replace
 
 import keras
 
-from nas_runner.protocol import MEASURES, Best, Ending, Finished, Measures, Objective, Training, TrialTask, WorthKeeping
+from nas_runner.protocol import (
+    MEASURES,
+    SUMMED_OBJECTIVE,
+    Best,
+    Ending,
+    Finished,
+    Measures,
+    Objective,
+    SpaceKind,
+    Training,
+    TrialTask,
+    WorthKeeping,
+)
 from nas_runner.utils.files import atomic_write, is_disk_full
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
-from nas_runner.worker.fit.compiled import build_optimizer
 from nas_runner.worker.fit.feeds import Feed, first_inputs
+from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.recorder import FitRun, Recorder
 from nas_runner.worker.measure.input_meter import InputMeter
@@ -31,15 +43,20 @@ class Session:
         self.task, self.supervisor, self.sensors = task, supervisor, sensors
         self.trial = ProxyTrial(supervisor, task.number)
         self.epochs_done = 0
+        self.summed: dict[str, int] = {}  # the sign of each metric in KerasTuner's sum of several objectives
         self._fit_runs = 0
         self._measures: dict[str, float] = {}
         self._sample: object = None
+
+    def with_sum(self, metrics: dict[str, float]) -> dict[str, float]:
+        if not self.summed or not self.summed.keys() <= metrics.keys():
+            return metrics
+        return {SUMMED_OBJECTIVE: sum(sign * metrics[name] for name, sign in self.summed.items())} | metrics
 
     def admit(self, model: keras.Model, feed: Feed) -> None:
         """Build the weights, and measure the model. One that is over a limit ends the trial."""
         if not model.built:  # a subclassed model, or one with no `Input`
             model(first_inputs(feed))
-        build_optimizer(model)
         if self._fit_runs and not self.task.space.kind.is_objective:
             return  # another fold of the same model
         self._sample = one_sample(model, feed)
@@ -62,22 +79,31 @@ class Session:
         *,
         initial_epoch: int = 0,
         target_scale: float | None = None,
+        may_lack_objective: bool = False,
     ) -> Recorder:
         """Train a model. Each call has a checkpoint of its own, and the trial's epochs are numbered on through them."""
         task, supervisor = self.task, self.supervisor
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
-        fit_run = FitRun(objective, path, self.epochs_done - initial_epoch, self._fit_runs == 0, target_scale)
+        fit_run = FitRun(
+            objective,
+            path,
+            offset=self.epochs_done - initial_epoch,
+            is_first=self._fit_runs == 0,
+            metrics_in=lambda logs: self.with_sum(metrics_in(logs, target_scale)),
+            may_lack_objective=may_lack_objective,
+        )
         self._fit_runs += 1
         checkpoint = Checkpoint.read(path, model)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
         supervisor.send(Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None))
-        if trainer.name == "compiled":
+        if trainer.is_traced:
             supervisor.enter("training", "first step")
         meter = InputMeter(model, pipeline, supervisor, self.sensors) if trainer.name == "fit" else None
         recorder = Recorder(task, fit_run, options, supervisor, self.sensors, meter, checkpoint)
         with meter.in_place() if meter else nullcontext():
             try:
-                trainer.train(recorder.callbacks(), recorder, first_epoch)
+                is_over = checkpoint is not None and checkpoint.ending is not None
+                trainer.train(recorder.callbacks(), recorder, options.epochs if is_over else first_epoch)
             finally:
                 self.epochs_done = max(self.epochs_done, fit_run.offset + recorder.epoch + 1)
         if meter and task.profiled and pipeline:
@@ -92,11 +118,13 @@ class Session:
             self._record(self._latency(model))
         metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
         for name in self.task.metrics:
-            if not math.isfinite(metrics.get(name, math.nan)):
+            value = metrics.get(name, math.nan)
+            if math.isnan(value) or (math.isinf(value) and self.task.space.kind is SpaceKind.NATIVE):
                 raise TrialEnded(Ending.DIVERGED, f"it has no finite {name}")
         best = replace(best, metrics=metrics, value=metrics[self.task.metrics[0]] if self.task.metrics else best.value)
         self.supervisor.enter("saving")
-        if model and self.supervisor.ask(WorthKeeping(best)):
+        # A script may return infinity as a penalty.
+        if model and math.isfinite(best.value) and self.supervisor.ask(WorthKeeping(best)):
             reason = self._save(model)
         return Finished(ending, reason, best=best)
 

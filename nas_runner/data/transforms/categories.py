@@ -30,6 +30,9 @@ class Categories(msgspec.Struct, frozen=True, tag="categories"):
     def fit(cls, column: Column, values: Array, layout: Layout) -> Self:
         return cls(column.name, sorted(word for word, _ in Counter(values.tolist()).most_common(MOST_CATEGORIES)))
 
+    def unscaled(self) -> Self:
+        return self
+
     def as_input(self, values: Array, notes: list[str]) -> Array:
         """Give a file's column as the exported model takes it."""
         words = spelled_as(values, self.vocabulary)

@@ -48,6 +48,9 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             periods=tuple(periods),
         )
 
+    def unscaled(self) -> Self:
+        return msgspec.structs.replace(self, mean=0.0, scale=1.0) if self.scale else self
+
     def as_input(self, values: Array, notes: list[str]) -> Array:
         """Give a file's column as the exported model takes it."""
         return values.astype(np.float32)

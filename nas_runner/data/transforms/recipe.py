@@ -108,7 +108,9 @@ class Recipe:
 
 def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool) -> Recipe:
     if isinstance(x, dict):
-        features = (_BY_KIND[column.kind].fit(column, x[column.name][rows], layout) for column in layout.columns)
-        return Recipe(layout, tuple(features))
+        features = [_BY_KIND[column.kind].fit(column, x[column.name][rows], layout) for column in layout.columns]
+        return Recipe(layout, tuple(features if scale else (feature.unscaled() for feature in features)))
     is_series = layout.kind == "series"
-    return Recipe(layout, scaling=Scaling.fit(np.asarray(x), rows, is_series=is_series) if scale or is_series else None)
+    if not scale:
+        return Recipe(layout, scaling=Scaling([0.0], [1.0]) if is_series else None)  # which makes padding 0
+    return Recipe(layout, scaling=Scaling.fit(np.asarray(x), rows, is_series=is_series))

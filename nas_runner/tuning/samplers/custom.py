@@ -1,7 +1,10 @@
 """A user's own sampler, from a script or from `nas_runner.optimize`."""
 
-from optuna.samplers import BaseSampler, TPESampler
+from functools import partial
 
+from optuna.samplers import BaseSampler, GridSampler, TPESampler
+
+from nas_runner.compat.optuna_studies import is_grid_used_up
 from nas_runner.tuning.samplers.kind import SamplerKind, StudyView
 from nas_runner.tuning.samplers.seeded import PerTrialSeededSampler
 
@@ -11,4 +14,4 @@ def custom_kind(sampler: BaseSampler) -> SamplerKind:
         # It keeps its own random state. TPE is wrapped only so that it sees failed trials.
         return PerTrialSeededSampler(lambda _: sampler, seed, view) if type(sampler) is TPESampler else sampler
 
-    return SamplerKind(make)
+    return SamplerKind(make, partial(is_grid_used_up, sampler) if isinstance(sampler, GridSampler) else None)

@@ -9,10 +9,14 @@ from types import ModuleType
 
 import keras
 
+from nas_runner.compat.keras_hooks import around_gradients
+from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Finished, Script, SpaceSource
 from nas_runner.utils.files import is_disk_full
 from nas_runner.worker.exceptions import users_traceback
+from nas_runner.worker.gpu_choice import gpus_fixed
+from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.session import Session
 
 
@@ -23,7 +27,8 @@ class SpaceAdapter(ABC):
         self.trials_begun = 0  # in this process
         sys.argv[:] = [str(source.path)]
         keras.utils.set_random_seed(0)  # data made at import is then the same in every process
-        with self._reporting_errors():
+        self.trains_at_import = False
+        with self._reporting_errors(), gpus_fixed() as self.asked_gpus, around_gradients(self._note_training):
             self._load()
         self.dtype_policy = keras.config.dtype_policy()  # as the import left it
 
@@ -34,6 +39,18 @@ class SpaceAdapter(ABC):
     def describe_search(self) -> Script:
         """Say how the space itself would be searched. Only scripts have anything to say."""
         return Script({}, {}, [], has_data=False)
+
+    def sample_model(self, trial: ProxyTrial, spec: Spec) -> keras.Model | None:
+        """Build a model without training it, if this kind of space can."""
+        return None
+
+    @property
+    def brings_its_data(self) -> bool:
+        """Whether it has data without the runner calling its `load_data`."""
+        return False
+
+    def _note_training(self) -> None:
+        self.trains_at_import = True
 
     @abstractmethod
     def _load(self) -> None:

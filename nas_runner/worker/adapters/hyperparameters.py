@@ -1,5 +1,6 @@
 """Offer KerasTuner's `HyperParameters`, with the values drawn from an Optuna trial."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,7 +16,10 @@ Value = Any  # KerasTuner has no types, and its definitions and their values may
 class Hyperparameters:
     """Stands in for `hp`. `given` are the tuner's own definitions, which take the place of the model's."""
 
-    def __init__(self, trial: BaseTrial, given: Sequence[Value] = (), tune_new_entries: bool = True) -> None:
+    def __init__(
+        self, trial: BaseTrial, given: Sequence[Value] = (), tune_new_entries: bool = True, *, is_grid: bool = False
+    ) -> None:
+        self._is_grid = is_grid
         self.values: dict[str, Value] = {}
         self._trial, self._tune_new_entries = trial, tune_new_entries
         self._given = {definition.name: definition for definition in given}
@@ -35,6 +39,8 @@ class Hyperparameters:
         parent_values: object = None,
     ) -> Value:
         def draw(full: str) -> Value:
+            if points := self._grid_points("Int", min_value, max_value, step, sampling, default):
+                return self._choice(full, points)
             return self._number(full, int(min_value), int(max_value), step, sampling, whole=True)
 
         return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
@@ -51,6 +57,8 @@ class Hyperparameters:
         parent_values: object = None,
     ) -> Value:
         def draw(full: str) -> Value:
+            if points := self._grid_points("Float", min_value, max_value, step, sampling, default):
+                return self._choice(full, points)
             return self._number(full, min_value, max_value, step, sampling, whole=False)
 
         return self._value(name, draw, min_value if default is None else default, parent_name, parent_values)
@@ -135,10 +143,20 @@ class Hyperparameters:
         given = self._given.get(full)
         if given is not None:
             config = {key: value for key, value in given.get_config().items() if key != "conditions"}
-            self.values[full] = getattr(Hyperparameters(self._trial), type(given).__name__)(**config)
+            plain = Hyperparameters(self._trial, is_grid=self._is_grid)
+            self.values[full] = getattr(plain, type(given).__name__)(**config)
         else:
             self.values[full] = draw(full) if self._tune_new_entries else default
         return self.values[full]
+
+    def _grid_points(self, kind: str, *arguments: Value) -> list[Value] | None:
+        """List what GridSearch tries where that is not simply each step: ten values, and the default."""
+        if not self._is_grid:
+            return None
+        definition = getattr(importlib.import_module("keras_tuner").engine.hyperparameters, kind)("any", *arguments)
+        values = list(definition.values)
+        has_default = any(math.isclose(value, definition.default) for value in values)
+        return None if definition.step and has_default else sorted({definition.default, *values})
 
     def _choice(self, name: str, values: Sequence[Value]) -> Value:
         try:

@@ -22,9 +22,11 @@ from nas_runner.worker.user_functions import accepts, function_in
 
 
 class NativeSpace(SpaceAdapter):
+    _executions = 1  # how often a trial trains on each fold
+
     def run_trial(self, session: Session) -> Finished:
         """Train on each fold. The first gives the model and decides on pruning, and their mean is the score."""
-        first, *others = session.task.partitions
+        first, *others = session.task.partitions * self._executions
         model, recorder = self._train(session, first)
         bests = [recorder.required_best()]
         fold = recorder
@@ -38,6 +40,9 @@ class NativeSpace(SpaceAdapter):
         metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in bests[0].metrics}
         mean = Best(bests[0].epoch, metrics[session.task.objective.metric], metrics)
         return session.finish(model, recorder.ending, mean)
+
+    def sample_model(self, trial: ProxyTrial, spec: Spec) -> keras.Model | None:
+        return self._build(trial, spec)
 
     def _load(self) -> None:
         self._import_file()
@@ -67,7 +72,7 @@ class NativeSpace(SpaceAdapter):
         folder = partition_folder(task.data, partition)
         manifest = Manifest.read(folder)
         if manifest is None:
-            raise UsageError(f"The study's copy of its data is gone from {folder}. Resume to load it again.")
+            raise UsageError(f"The study's copy of its data in {folder} is gone or damaged. Resume to load it again.")
         supervisor.enter("build")
         rows = manifest.rows.get("train")
         if rows and task.all_data:

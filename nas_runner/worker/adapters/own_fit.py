@@ -3,19 +3,21 @@
 import inspect
 import math
 import zlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.keras_hooks import KERAS_FIT, replaced_fit
+from nas_runner.compat.keras_hooks import KERAS_FIT, around_gradients, replaced_fit
 from nas_runner.compat.script_searches import Arguments
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
 from nas_runner.data.splits import Split, checked_split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Objective
+from nas_runner.protocol import Ending, Objective
 from nas_runner.utils.seeds import derive_seed
 from nas_runner.worker.fit.base import StepObserver, Trainer
 from nas_runner.worker.fit.choose import obstacle, try_compiling
@@ -29,16 +31,36 @@ from nas_runner.worker.session import Session
 
 
 class OwnFit:
-    """Takes a script's calls of `fit`. `model` and `recorder` are those of the last one."""
+    """Takes a script's calls of `fit`. `model` is that of the last one.
 
-    def __init__(self, session: Session, objective: Objective | None) -> None:
+    With an `objective`, each call's best epoch is noted. `data` is the study's, if the script is given that.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        objective: Objective | None,
+        data: Manifest | None = None,
+        *,
+        may_lack_objective: bool = False,
+    ) -> None:
         self.model: keras.Model | None = None
-        self.recorder: Recorder | None = None
-        self._session, self._objective = session, objective
+        self.recorders: list[Recorder] = []
+        self._session, self._objective, self._data = session, objective, data
+        self._may_lack_objective = may_lack_objective
         self._compiled: tuple[object, CompiledTrainer] | None = None
         self._fitting = False
 
-    def in_place_of_keras(self) -> AbstractContextManager[object]:
+    @property
+    def ending(self) -> Ending | None:
+        """Why the trial should train no further model, if it should not."""
+        endings = (recorder.ending for recorder in self.recorders)
+        return next((ending for ending in endings if ending in (Ending.PRUNED, Ending.TIME_UP)), None)
+
+    @contextmanager
+    def in_place_of_keras(self) -> Iterator[None]:
+        supervisor = self._session.supervisor
+
         def fit(model: keras.Model, *positional: object, **keywords: object) -> object:
             if self._fitting or not model.compiled:
                 return KERAS_FIT(model, *positional, **keywords)
@@ -48,13 +70,20 @@ class OwnFit:
                 return self._fit(model, dict(list(bound.arguments.items())[1:]))
             finally:
                 self._fitting = False
-                self._session.supervisor.enter("build")  # the script's own work
+                supervisor.enter("build")  # the script's own work
 
-        return replaced_fit(fit)
+        def note_own_loop() -> None:
+            if not self._fitting and supervisor.phase == "build":
+                supervisor.enter("training", "steady steps")
+
+        with replaced_fit(fit), around_gradients(note_own_loop):
+            yield
 
     def _fit(self, model: keras.Model, arguments: Arguments) -> keras.callbacks.History:
         session, task, x = self._session, self._session.task, arguments.get("x")
-        given = {"epochs": 1} | {f.name: arguments[f.name] for f in fields(FitOptions) if f.name in arguments}
+        given = {field.name: arguments[field.name] for field in fields(FitOptions) if field.name in arguments}
+        if self._data is None:
+            given.setdefault("epochs", 1)  # as in Keras
         options = checked_options(given, task.epochs, task.epochs_are_default)
         session.supervisor.enter("data", "open data")
         feeds = _array_feeds(arguments, options, derive_seed(task.seed, session.epochs_done))
@@ -66,7 +95,18 @@ class OwnFit:
         trainer: Trainer = _KerasFit(model, arguments, options, found) if isinstance(found, str) else found
         pipeline = Source("fit", x, True, False, True) if isinstance(x, tf.data.Dataset) else None
         self.model, first = model, arguments.get("initial_epoch", 0)
-        self.recorder = session.train(model, trainer, options, pipeline, self._objective, initial_epoch=first)
+        recorder = session.train(
+            model,
+            trainer,
+            options,
+            pipeline,
+            self._objective,
+            initial_epoch=first,
+            target_scale=self._data.target_scale if self._data else None,
+            may_lack_objective=self._may_lack_objective,
+        )
+        if self._objective:
+            self.recorders.append(recorder)
         return model.history
 
     def _compile(self, model: keras.Model, feeds: Feeds, options: FitOptions) -> CompiledTrainer | str:
@@ -87,6 +127,7 @@ class _KerasFit:
     options: FitOptions
     reason: str | None
     name: str = "fit"
+    is_traced: bool = False
 
     def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
         ours = {"callbacks": [StepTimer(observer, None), *callbacks], "initial_epoch": first_epoch, "verbose": 0}

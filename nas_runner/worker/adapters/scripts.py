@@ -1,7 +1,10 @@
 """What the adapters of Optuna's and KerasTuner's scripts share."""
 
+import ast
 import inspect
+import logging
 import re
+import traceback
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import cast
@@ -15,6 +18,8 @@ from nas_runner.protocol import MEASURES, Best, SpaceSource
 from nas_runner.spaces.code import code_of
 from nas_runner.worker.session import Session
 
+_log = logging.getLogger("nas_runner")
+
 
 def runs_as_main(source: SpaceSource) -> bool:
     """Say whether to run what a script does under its main guard, which its search may need."""
@@ -26,6 +31,29 @@ def runs_as_main(source: SpaceSource) -> bool:
             'Put that search under `if __name__ == "__main__":`.'
         )
     return SCRIPT_SEARCH.is_on()
+
+
+def warn_of_other_searches(source: SpaceSource, stack: traceback.StackSummary | None) -> None:
+    """Warn if the script goes on to another search. `stack` holds the calls that led to its first."""
+    frames = [frame for frame in stack or [] if frame.filename == str(source.path)]
+    if not frames:
+        return
+    names = {"optimize", "search", *(frame.name for frame in frames)}
+    for node in ast.walk(ast.parse(source.text)):
+        if not isinstance(node, ast.For | ast.While | ast.Call):
+            continue
+        is_on_the_way = any(node.lineno <= (frame.lineno or 0) <= (node.end_lineno or 0) for frame in frames)
+        if isinstance(node, ast.Call):
+            owner, _, name = ast.unparse(node.func).rpartition(".")
+            is_another = name in names and owner != "re" and not is_on_the_way
+        else:
+            is_another = is_on_the_way
+        if is_another:
+            _log.warning(
+                f"{source.path.name} seems to hold more searches than one (see line {node.lineno}). Only the first "
+                f"is run, from line {frames[-1].lineno}. Give each a file of its own."
+            )
+            return
 
 
 def is_the_entry(passed: object, name: str) -> bool:
@@ -62,6 +90,8 @@ def scored(result: object, session: Session, model: keras.Model | None) -> Best:
     """Turn what a script returned into the trial's result, beside the last logs of its model."""
     names = [name for name in session.task.metrics if name not in MEASURES] or ["value"]
     if isinstance(result, dict) and not session.task.space.kind.is_objective:
+        if "default_objective" in result:  # as KerasTuner names the value of a tuner with no objective
+            result = {"value": result["default_objective"]} | result
         if absent := [name for name in names if name not in result]:
             raise UsageError(f"fit() gave {', '.join(result) or 'nothing'}, but not '{absent[0]}'. Check --metric.")
         result = [result[name] for name in names]

@@ -20,4 +20,8 @@ class Trainer(Protocol):
     name: str
     reason: str | None
 
+    @property
+    def is_traced(self) -> bool:
+        """False if its first step will trace."""
+
     def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None: ...

@@ -8,10 +8,12 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from nas_runner.compat.keras_hooks import PRIVATE_CALLBACK_STATE, layers_within
 from nas_runner.data.nested import Array
 from nas_runner.protocol import Best
 from nas_runner.utils.files import atomic_write
 from nas_runner.utils.stored import Document, from_stored
+from nas_runner.worker.fit.compiled import build_optimizer
 
 # Keras flips this attribute's sign at first use, so a restored one would be flipped twice.
 _NOT_STATE = {"min_delta", "params"}
@@ -25,6 +27,7 @@ class Checkpoint:
     best_weights: list[Array]
     variables: list[Array]
     callbacks: list[tuple[str, Document]]
+    ending: str | None = None  # set if this training is over, though its trial is not
 
     @classmethod
     def capture(
@@ -69,7 +72,11 @@ class Checkpoint:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             print(f"The checkpoint cannot be read ({error}), so the trial starts again.")
             return None
-        if [np.shape(value) for value in checkpoint.variables] != [tuple(v.shape) for v in state_variables(model)]:
+        build_optimizer(model)
+        variables = state_variables(model)
+        if len(checkpoint.variables) == len(variables) - len(_recurrent_states(model)):  # format 1 lacked those
+            checkpoint.variables += [state.numpy() for state in _recurrent_states(model)]
+        if [np.shape(value) for value in checkpoint.variables] != [tuple(variable.shape) for variable in variables]:
             print("The checkpoint is of another model than the space now builds, so the trial starts again.")
             return None
         return checkpoint
@@ -95,7 +102,20 @@ class Checkpoint:
 
 def state_variables(model: keras.Model) -> list[keras.Variable]:
     """List all that training changes. Checkpoints are matched to this by position, so the order must stay."""
-    return [*model.weights, *_random_states(model), *getattr(model.optimizer, "variables", [])]
+    return [
+        *model.weights,
+        *_random_states(model),
+        *getattr(model.optimizer, "variables", []),
+        *_recurrent_states(model),
+    ]
+
+
+def _recurrent_states(model: keras.Model) -> list[keras.Variable]:
+    """List what stateful layers carry from one batch to the next, which is not among a model's variables."""
+    layers = [layer for layer in layers_within(model) if getattr(layer, "stateful", False)]
+    listed = set(map(id, model.variables))
+    states = keras.tree.flatten([layer.states for layer in layers if isinstance(layer, keras.layers.RNN)])
+    return [state for state in states if isinstance(state, keras.Variable) and id(state) not in listed]
 
 
 def _random_states(model: keras.Model) -> list[keras.Variable]:
@@ -105,7 +125,8 @@ def _random_states(model: keras.Model) -> list[keras.Variable]:
 
 def _plain_attributes(callback: keras.callbacks.Callback) -> Document:
     attributes = vars(callback).items()
-    return {name: value for name, value in attributes if name[0] != "_" and name not in _NOT_STATE and _is_plain(value)}
+    state = {name: value for name, value in attributes if name[0] != "_" or name in PRIVATE_CALLBACK_STATE}
+    return {name: value for name, value in state.items() if name not in _NOT_STATE and _is_plain(value)}
 
 
 def _is_plain(value: object, depth: int = 4) -> bool:

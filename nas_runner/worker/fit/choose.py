@@ -7,13 +7,14 @@ import tensorflow as tf
 
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.fit.base import Trainer
-from nas_runner.worker.fit.compiled import CompiledTrainer
+from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer
 from nas_runner.worker.fit.compiled_pass import CannotCompile
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.keras_fit import FitTrainer
 from nas_runner.worker.fit.options import FitOptions
 
 _BATCH_HOOKS = [f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")]
+_BEFORE_TRACING = ("set_model", "on_train_begin", "on_epoch_begin", "on_test_begin")
 _FIT_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
 
 
@@ -28,8 +29,11 @@ def try_compiling(
     model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]
 ) -> CompiledTrainer | str:
     """Give the compiled trainer, or why there can be none. `mark` is told when tracing and compiling begin."""
+    waits = may_change_model(options)
+    if not waits:
+        build_optimizer(model)
     try:
-        return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark)
+        return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark, traces_now=not waits)
     except CannotCompile as error:
         return str(error)
     except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words
@@ -50,6 +54,15 @@ def obstacle(model: keras.Model, feeds: Feeds, options: FitOptions) -> str | Non
         if hook and not _needs_no_batches(callback):
             return f"the callback {type(callback).__name__} has {hook}()"
     return None
+
+
+def may_change_model(options: FitOptions) -> bool:
+    """Say whether a callback runs code of the user's before `fit` would trace, as one that freezes a layer does."""
+    for callback in options.callbacks:
+        hooks = [getattr(callback, name) for name in _BEFORE_TRACING]
+        if any(not str(getattr(hook, "__module__", "")).startswith("keras.") for hook in hooks):
+            return True
+    return False
 
 
 def _overridden(instance: object, base: type, names: Iterable[str]) -> str | None:

@@ -9,10 +9,12 @@ import tensorflow as tf
 from nas_runner.compat.tf_functions import direct_call
 from nas_runner.data.nested import Array
 from nas_runner.worker.fit.base import Logs, StepObserver
-from nas_runner.worker.fit.compiled_pass import CompiledPass
-from nas_runner.worker.fit.feeds import Feeds
+from nas_runner.worker.fit.compiled_pass import CompiledPass, StepwisePass, plain_logs
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.xla import xla_pays
+
+Pass = CompiledPass | StepwisePass
 
 
 class CompiledTrainer:
@@ -21,11 +23,29 @@ class CompiledTrainer:
     name = "compiled"
     reason: str | None = None
 
-    def __init__(self, model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        model: keras.Model,
+        feeds: Feeds,
+        options: FitOptions,
+        mark: Callable[[str], None],
+        *,
+        traces_now: bool = True,
+    ) -> None:
+        """Unless `traces_now`, each pass is traced when `fit` would trace it: after the callbacks have begun."""
         self._model, self._feeds, self._options, self._mark = model, feeds, options, mark
         self._shift = 0
         self._trying_xla = not model.jit_compile and xla_pays(model, feeds.train, options.epochs)
-        self._trace()
+        self._training: Pass | None = None
+        self._validation: Pass | None = None
+        self._forget_traces()
+        if traces_now:
+            self._training = self._compile_training()
+            self._validation = feeds.validation and self._compile_validation()
+
+    @property
+    def is_traced(self) -> bool:
+        return self._training is not None
 
     def again(self, options: FitOptions, epochs_before: int) -> Self:
         """Get ready for another call of `fit` on the same arrays, which needs no new trace and gets new orders."""
@@ -44,13 +64,14 @@ class CompiledTrainer:
             self._reset_metrics()
             hooks.on_epoch_begin(epoch)
             if model.train_function is not self._traced_beside:  # a callback has compiled the model anew
-                self._trace()
+                self._forget_traces()
             for logs, step_seconds in self._steps(self._shift + epoch):
                 observer.on_steps(step_seconds, logs)
                 if model.stop_training:
                     break
-            if self._validation and self._options.validates_after(epoch):
-                logs |= self._validate(self._validation, hooks, observer)
+            logs = self._final(logs)
+            if self._feeds.validation and self._options.validates_after(epoch):
+                logs |= self._validate(hooks, observer)
             hooks.on_epoch_end(epoch, logs)
             if model.stop_training:
                 break
@@ -58,6 +79,9 @@ class CompiledTrainer:
         hooks.on_train_end(logs)
 
     def _steps(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
+        self._training = self._training or _or_stepwise(
+            self._compile_training, self._model.train_step, self._feeds.train
+        )
         steps = self._training.run(epoch)
         if self._trying_xla:
             self._trying_xla = False
@@ -65,39 +89,70 @@ class CompiledTrainer:
                 yield next(steps)
             except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
                 # XLA failed in compiling, so nothing has changed.
-                self._trace()
+                self._training = self._compile_training()
                 steps = self._training.run(epoch)
         yield from steps
 
-    def _validate(self, validation: CompiledPass, hooks: keras.callbacks.CallbackList, observer: StepObserver) -> Logs:
+    def _validate(self, hooks: keras.callbacks.CallbackList, observer: StepObserver) -> Logs:
         self._model.stop_evaluating = False
         hooks.on_test_begin()
         self._reset_metrics()
         logs: Logs = {}
-        for logs, _ in validation.run(0):  # noqa: B007
+        self._validation = self._validation or _or_stepwise(
+            self._compile_validation, self._model.test_step, self._feeds.validation
+        )
+        for logs, _ in self._validation.run(0):  # noqa: B007
             observer.on_validation_steps()
             if self._model.stop_evaluating:
                 break
+        logs = self._final(logs)
         hooks.on_test_end(logs)
         return {f"val_{name}": value for name, value in logs.items()}
 
-    def _trace(self) -> None:
-        model, feeds = self._model, self._feeds
-        build_optimizer(model)
-        self._training = CompiledPass(
-            model,
-            model.train_step,
-            feeds.train,
-            self._mark,
-            stop_on_nan=True,
-            xla=model.jit_compile or self._trying_xla,
-        )
-        self._validation = feeds.validation and CompiledPass(
-            model, model.test_step, feeds.validation, self._mark, stop_on_nan=False, xla=model.jit_compile
-        )
-        self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
+    def _forget_traces(self) -> None:
+        model = self._model
+        self._training = self._validation = None
+        self._has_own_metrics = _has_own_metrics(model)
         model.make_train_function()  # which traces nothing until it is called
         self._traced_beside = model.train_function
+        self._reset_metrics: Callable[[], object] = model.reset_metrics
+
+    def _compile_training(self) -> CompiledPass:
+        model = self._model
+        build_optimizer(model)
+        xla = model.jit_compile or self._trying_xla
+        compiled = CompiledPass(model, model.train_step, self._feeds.train, self._mark, stop_on_nan=True, xla=xla)
+        self._has_own_metrics = _has_own_metrics(model)  # which the first trace builds
+        if not self._has_own_metrics:
+            self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
+        return compiled
+
+    def _compile_validation(self) -> CompiledPass:
+        model, feed = self._model, self._feeds.validation
+        return CompiledPass(model, model.test_step, feed, self._mark, stop_on_nan=False, xla=model.jit_compile)
+
+    def _final(self, logs: Logs) -> Logs:
+        """Read a user's own metrics from Python after a pass, as `fit` does, since they may keep state there."""
+        if not self._has_own_metrics:
+            return logs
+        results = plain_logs(self._model.get_metrics_result())
+        return results if results.keys() == logs.keys() else logs
+
+
+def _or_stepwise(compile_pass: Callable[[], CompiledPass], step: Callable[[object], Logs], feed: ArrayFeed) -> Pass:
+    """Compile a pass once training has begun, when it is too late to hand over to `fit`."""
+    try:
+        return compile_pass()
+    except Exception:  # if the model is at fault, its first step will say so
+        return StepwisePass(step, feed)
+
+
+def _has_own_metrics(model: keras.Model) -> bool:
+    metrics = list(model.metrics)
+    for metric in metrics:  # which grows, since those of `compile` are held by one of Keras's
+        metrics += [inner for inner in getattr(metric, "metrics", []) if inner not in metrics]
+    owners = [*map(type, metrics), type(model).reset_metrics, type(model).get_metrics_result]
+    return any(not owner.__module__.startswith("keras.") for owner in owners)
 
 
 def build_optimizer(model: keras.Model) -> None:

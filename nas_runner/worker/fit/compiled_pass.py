@@ -61,7 +61,7 @@ class CompiledPass:
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
-            yield {name: _plain(value) for name, value in metrics.items()}, step_seconds
+            yield plain_logs(metrics), step_seconds
 
     def _as_tensor(self, rows: Array) -> tf.Tensor:
         if not np.array_equal(rows, self._last_rows[0]):  # validation's are the same in every epoch
@@ -106,8 +106,28 @@ class CompiledPass:
         return self._model.get_metrics_result(), clock.stack()[: taken + 1]
 
 
-def _plain(metric: tf.Tensor) -> object:
-    if isinstance(metric, dict):
-        return {name: _plain(value) for name, value in metric.items()}
-    value = metric.numpy()
-    return float(value) if value.ndim == 0 else value
+class StepwisePass:
+    """The same pass with a call for each step, for a step that cannot be traced in a loop."""
+
+    def __init__(self, step: Callable[[object], Logs], feed: ArrayFeed) -> None:
+        self._step, self._feed = tf.function(step, reduce_retracing=True), feed
+
+    def run(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
+        order, size = self._feed.order(epoch), self._feed.batch_size
+        tensors = self._feed.split.map(shared_tensor)
+        for start in range(0, len(order), size):
+            began = time.perf_counter()
+            logs = plain_logs(self._step(self._feed.batch(order[start : start + size], rows_of, tensors)))
+            yield logs, np.array([time.perf_counter() - began])
+
+
+def plain_logs(logs: Logs) -> Logs:
+    """Give logs as `fit` does: floats where they can be, and the entries of a metric's dict among the others."""
+    plain: Logs = {}
+    for name, value in logs.items():
+        if isinstance(value, dict):
+            plain |= plain_logs(value)
+        else:
+            array = np.asarray(value.numpy() if isinstance(value, tf.Tensor) else value)
+            plain[name] = float(array) if array.ndim == 0 else array
+    return plain

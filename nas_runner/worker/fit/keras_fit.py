@@ -14,6 +14,7 @@ from nas_runner.worker.fit.options import FitOptions
 
 class FitTrainer:
     name = "fit"
+    is_traced = False
 
     def __init__(self, model: keras.Model, feeds: Feeds, options: FitOptions, reason: str) -> None:
         self.reason: str | None = reason

@@ -2,19 +2,32 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from nas_runner.data.nested import Array
-from nas_runner.protocol import Best, Call, Ending, Flush, Objective, Progress, Report, TrialTask
+from nas_runner.protocol import (
+    SUMMED_OBJECTIVE,
+    Best,
+    Call,
+    Ending,
+    Flush,
+    Objective,
+    Progress,
+    Report,
+    SpaceKind,
+    TrialTask,
+)
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.checkpoint import Checkpoint
-from nas_runner.worker.fit.metrics import metrics_in, require_logged
+from nas_runner.worker.fit.metrics import require_logged
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.measure.epoch_clock import EpochClock
 from nas_runner.worker.measure.input_meter import InputMeter
@@ -28,6 +41,7 @@ _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
 _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
 _PROFILED_SECONDS = 4.0
+_LEAST_SECONDS_KEPT = 1.0  # a script may call `fit` hundreds of times, for an epoch each
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,8 @@ class FitRun:
     checkpoint: Path
     offset: int  # from this run's epoch numbers to the trial's
     is_first: bool
-    target_scale: float | None = None
+    metrics_in: Callable[[Logs], dict[str, float]]
+    may_lack_objective: bool = False  # a script's own code may work it out afterwards
 
 
 class Recorder(keras.callbacks.Callback):
@@ -53,7 +68,7 @@ class Recorder(keras.callbacks.Callback):
         checkpoint: Checkpoint | None,
     ) -> None:
         super().__init__()
-        self.ending = Ending.COMPLETED
+        self.ending = Ending(checkpoint.ending) if checkpoint and checkpoint.ending else Ending.COMPLETED
         self.best = checkpoint.best if checkpoint else None
         self.best_weights = checkpoint.best_weights if checkpoint else []
         self._task, self._options, self._supervisor, self._checkpoint = task, options, supervisor, checkpoint
@@ -64,7 +79,7 @@ class Recorder(keras.callbacks.Callback):
         self._steady_since: float | None = None
         self._epochs_are_long = True
         self._with_state = [*options.callbacks, keras.callbacks.History()]
-        self._saved_at = self._shown_at = time.perf_counter()
+        self._began_at = self._saved_at = self._shown_at = time.perf_counter()
 
     def callbacks(self) -> list[keras.callbacks.Callback]:
         """List all the callbacks. Users' stand between ours, so that their time is counted and their logs are seen."""
@@ -79,11 +94,13 @@ class Recorder(keras.callbacks.Callback):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         if self._checkpoint:
             self._checkpoint.restore(self.model, self._with_state)
+            self.model.history = self._with_state[-1]  # which Keras sets only as an epoch ends
 
     def _begin_epoch(self, epoch: int, logs: Logs | None = None) -> None:
         self.epoch = epoch
         self._clock = EpochClock(self._sensors)
         self._stepping_since: float | None = None
+        self._validated_weights: list[tf.Tensor] | None = None
 
     def on_steps(self, seconds: Array, logs: Logs) -> None:
         if self._supervisor.phase == "trace":  # `fit` traces within its first step
@@ -114,20 +131,30 @@ class Recorder(keras.callbacks.Callback):
     def on_test_begin(self, logs: Logs | None = None) -> None:
         self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
+        # A callback may put other weights in place just for validation, as SwapEMAWeights does.
+        self._validated_weights = values_of(self.model.weights) if self._options.callbacks else None
 
     def on_test_end(self, logs: Logs | None = None) -> None:
+        objective, validated = self._fit_run.objective, self._fit_run.metrics_in(logs or {})
+        if objective is None or objective.metric not in (SUMMED_OBJECTIVE, *(f"val_{name}" for name in validated)):
+            self._validated_weights = None
         self._clock.validation_seconds += time.perf_counter() - self._validation_began
         self._supervisor.enter("training", "steady steps", announce=self._epochs_are_long)
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        metrics = metrics_in(logs or {}, self._fit_run.target_scale)
+        metrics = self._fit_run.metrics_in(logs or {})
         timed = self._clock.finish(self._fit_run.offset + epoch, metrics)
         if self._meter:
             timed = self._meter.end_epoch(timed)
         self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS
         self._total_steps += timed.steps
         objective = self._fit_run.objective
-        if objective and self.best is None and self._options.validates_after(epoch):
+        if (
+            objective
+            and self.best is None
+            and not self._fit_run.may_lack_objective
+            and self._options.validates_after(epoch)
+        ):
             # First, so that a study with a wrong --metric has no work to keep.
             require_logged((objective.metric, *self._task.metrics), metrics)
         self._supervisor.send(timed)
@@ -136,10 +163,18 @@ class Recorder(keras.callbacks.Callback):
         if ending := self._reason_to_stop(epoch):
             self.ending = ending
             self.model.stop_training = True
+            if ending in (Ending.COMPLETED, Ending.EARLY_STOPPED) and self._is_worth_keeping_finished():
+                self._write_checkpoint(epoch, ending)
         elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > self._checkpoint_interval:
             self._write_checkpoint(epoch)
         if self._task.flush_each_epoch:
             self._supervisor.ask(Flush())
+
+    def _is_worth_keeping_finished(self) -> bool:
+        """Say whether more training may follow in this trial, a kill during which must not undo this one."""
+        if self._task.space.kind is SpaceKind.NATIVE:
+            return len(self._task.partitions) > 1
+        return time.perf_counter() - self._began_at > _LEAST_SECONDS_KEPT
 
     def _consider(self, epoch: int, metrics: dict[str, float]) -> None:
         objective = self._fit_run.objective
@@ -148,7 +183,7 @@ class Recorder(keras.callbacks.Callback):
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
-            self.best_weights = values_of(self.model.weights)
+            self.best_weights = self._validated_weights or values_of(self.model.weights)
 
     def _reason_to_stop(self, epoch: int) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs
@@ -173,7 +208,7 @@ class Recorder(keras.callbacks.Callback):
         with self._supervisor.aside("sampler"):
             return bool(self._supervisor.ask(Call("should_prune", {})))
 
-    def _write_checkpoint(self, epoch: int) -> None:
+    def _write_checkpoint(self, epoch: int, ending: Ending | None = None) -> None:
         began = time.perf_counter()
         self._supervisor.enter("saving")
         self._supervisor.ask(Flush())  # so that the stored epochs are never behind the checkpoint
@@ -185,6 +220,7 @@ class Recorder(keras.callbacks.Callback):
             self.best,
             list(map(np.asarray, self.best_weights)),
         )
+        checkpoint.ending = ending
         checkpoint.write(self._fit_run.checkpoint)
         self._saved_at = time.perf_counter()
         if self._task.flush_each_epoch:  # as often as is cheap, so that even frequent kills let it get ahead

@@ -13,8 +13,13 @@ from nas_runner.protocol import Built
 
 def describe_model(model: keras.Model) -> Built:
     layers = list(layers_of(model))
-    kinds = sorted({type(part).__name__ for part in (*layers, model.optimizer)})
-    traits = (kinds, bool(model.jit_compile), bool(model.run_eagerly), model.dtype_policy.name)
+    kinds = sorted({type(part).__name__ for part in (*layers, getattr(model, "optimizer", None))})
+    traits = (
+        kinds,
+        bool(model.compiled and model.jit_compile),
+        bool(model.compiled and model.run_eagerly),
+        model.dtype_policy.name,
+    )
     sizes = [_operations(layer) for layer in layers]
     operations = None if None in sizes or not sizes else float(sum(size or 0 for size in sizes))
     return Built(model.count_params(), len(layers), operations, hashlib.sha256(repr(traits).encode()).hexdigest()[:12])
