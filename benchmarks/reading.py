@@ -20,28 +20,30 @@ def peak():
     return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
 
 began, before, options = time.perf_counter(), peak(), DataOptions()
-prepare.prepare(registry.read_file(pathlib.Path("d.csv"), options, []), pathlib.Path("cache"), options, [])
+dataset = registry.read_file(pathlib.Path("d.csv"), options, [])
+print(time.perf_counter() - began, peak() - before)
+prepare.prepare(dataset, pathlib.Path("cache"), options, [])
 print(time.perf_counter() - began, peak() - before)
 """
+PEER = READ.split("dataset =")[0] + 'pandas.read_csv("d.csv")\nprint(time.perf_counter() - began, peak() - before)'
 
 
-def read(rows):
+def read(rows, columns):
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(rows, 10)).round(4)).add_prefix("x")
+    frame = pd.DataFrame(random.normal(size=(rows, columns)).round(4)).add_prefix("x")
     frame["town"], frame["label"] = random.choice(list("abcdef"), rows), random.integers(0, 3, rows)
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(file := Path(folder, "d.csv"), index=False)
-        return file.stat().st_size / 1e6, *map(float, measure([sys.executable, "-c", READ], folder).output.split())
+        said = [measure([sys.executable, "-c", code], folder).output.split() for code in (READ, PEER)]
+        figures = iter(map(float, [*said[0][-4:], *said[1][-2:]]))
+        pairs = [f"{seconds:.1f} s, {mb:.0f} MB" for seconds, mb in zip(figures, figures, strict=True)]
+        return [f"{rows:,} by {columns + 2:,}", f"{file.stat().st_size / 1e6:.1f}", *pairs]
 
 
 def main():
-    small, large = read(50_000), read(500_000)
+    rows = [read(50_000, 10), read(500_000, 10), read(30, 19_998)]
     print_machine()
-    ratios = [b / a for a, b in zip(small, large, strict=True)]
-    rows = {"50,000": small, "500,000": large, "ratio": ratios}
-    print_table(
-        ["rows", "file (MB)", "seconds", "memory (MB)"], [[k, *(f"{v:.1f}" for v in row)] for k, row in rows.items()]
-    )
+    print_table(["table", "file (MB)", "read", "read and prepared", "pandas.read_csv"], rows)
 
 
 if __name__ == "__main__":
