@@ -32,6 +32,7 @@ PEERS = {
 def run_once(name, tool, seed, series, earlier=None):
     workload = importlib.import_module(f"benchmarks.workloads.{name}")
     budget = ["--trials", len(workload.CONFIGS), "--epochs", workload.EPOCHS, "--pruner", "none", "--seed", seed]
+    budget += ["--folds", workload.FOLDS] if hasattr(workload, "FOLDS") else []
     is_ours = tool in (OURS, "earlier")
     command = [*NAS_RUNNER, "search", "space.py", *budget, "--json"] if is_ours else PEERS[tool][1]
     variables = {"PYTHONPATH": earlier.absolute()} if tool == "earlier" else {}
@@ -66,8 +67,8 @@ def report(results, chart):
         print_table(
             [name, "runs", "seconds", "speed against the fastest peer", "peak MB", "best validation loss"], rows
         )
-    if small := [ratio for name, ratio in ratios.items() if name != "conv2d"]:
-        print(f"Geometric mean without conv2d: {statistics.geometric_mean(small):.2f}")
+    if small := [ratio for name, ratio in ratios.items() if name in workloads.NAMES[:4]]:
+        print(f"Geometric mean of the first four: {statistics.geometric_mean(small):.2f}")
     if chart:
         chart.write_text(bar_chart(groups, OURS))
 

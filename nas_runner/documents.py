@@ -220,6 +220,11 @@ class ProfiledInput(TypedDict):
     input_wait_share: float
 
 
+class ProfiledFront(TypedDict):
+    cached: bool
+    reason: str | None
+
+
 class Profile(TypedDict):
     trial: int
     cores: int
@@ -229,6 +234,7 @@ class Profile(TypedDict):
     parameters: int | None
     trainer: str | None
     trainer_reason: str | None
+    frozen_front: ProfiledFront | None
     steps: int
     steady_step_seconds: float
     input: ProfiledInput | None

@@ -120,6 +120,8 @@ class TrialTask:
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
     all_data: bool = False  # train on the validation rows too
     flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
+    overtime: float = 0.0  # seconds past the deadline in which a leading trial may finish
+    may_repeat: bool = False  # the same parameters may follow in this process, with another seed
     profiled: bool = False  # send each `Stage`, and cut long epochs short
 
 
@@ -246,6 +248,14 @@ class Built:
 
 
 @dataclass(frozen=True)
+class Front:
+    """What became of a model's frozen layers."""
+
+    declined: str | None  # why they run in every step; None if their outputs are read from the cache
+    operations: float | None = None  # that are then left, for one sample
+
+
+@dataclass(frozen=True)
 class Measures:
     values: dict[str, float]
     architecture: str | None = None
@@ -348,6 +358,7 @@ class Finished:
     traceback: str | None = None
     best: Best | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    keeps_trace: bool = False  # its process could train the same parameters again without tracing
 
 
 # Requests, each answered with a `Reply`.
@@ -385,6 +396,14 @@ class WorthKeeping:
     """Ask whether a model with this result would be among the best few."""
 
     best: Best
+
+
+@dataclass(frozen=True)
+class IsLeading:
+    """Ask whether this value is better than the best trial's was at the same epoch."""
+
+    epoch: int
+    value: float
 
 
 @dataclass(frozen=True)

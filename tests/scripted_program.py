@@ -1,5 +1,6 @@
 """Stands in for `nas_runner.worker.main`: a space's `build` yields losses or logs, and no TensorFlow is needed."""
 
+import os
 import time
 import zipfile
 
@@ -22,6 +23,8 @@ from nas_runner.protocol import (
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception
 from nas_runner.worker.proxy import ProxyTrial
+
+IMPORTED_BY = os.getpid()
 
 
 def warm_up(_):

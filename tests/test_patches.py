@@ -65,6 +65,10 @@ def on_arrays(name):
     return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", trials=2)
 
 
+def on_folds(name):
+    return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", folds=3)
+
+
 def on_a_pipeline(name):
     return values_of(write_space(DENSE, PIPELINE), name)
 
@@ -99,6 +103,7 @@ USES = {
     "script-fit": from_a_script,
     "script-search": from_a_script,
     "model-loading": in_a_profile,
+    "model-graph": on_folds,
 }
 
 

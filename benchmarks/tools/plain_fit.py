@@ -3,6 +3,8 @@
 import os
 from functools import cache
 
+import numpy as np
+
 from benchmarks import workloads
 
 workload = workloads.chosen()
@@ -16,14 +18,24 @@ def limit_threads(threads):
     tf.config.threading.set_inter_op_parallelism_threads(threads)
 
 
-def best_loss(number, config, tuned=False, callbacks=()):
+def splits():
+    if not hasattr(workload, "FOLDS"):
+        return [data()]
+    ((x, y),) = data()
+    fold = np.arange(len(y)) % workload.FOLDS
+    return [((x[fold != k], y[fold != k]), (x[fold == k], y[fold == k])) for k in range(workload.FOLDS)]
+
+
+def best_loss(number, config, tuned=False):
     import keras
 
     keras.backend.clear_session()
     keras.utils.set_random_seed(int(os.environ["SEED"]) * 1000 + number)
-    train, validation = data()
-    options = {"epochs": workload.EPOCHS, "batch_size": workload.BATCH_SIZE, "verbose": 0, "callbacks": list(callbacks)}
+    options = {"epochs": workload.EPOCHS, "batch_size": workload.BATCH_SIZE, "verbose": 0}
     if tuned:
-        options["validation_batch_size"] = 512
-    model = workload.model(config, **(workload.TUNED if tuned else {}))
-    return min(model.fit(*train, validation_data=validation, **options).history["val_loss"])
+        options["validation_batch_size"] = getattr(workload, "VALIDATION_BATCH_SIZE", 512)
+    losses = []
+    for train, validation in splits():
+        model = workload.model(config, **(workload.TUNED if tuned else {}))
+        losses.append(min(model.fit(*train, validation_data=validation, **options).history["val_loss"]))
+    return float(np.mean(losses))

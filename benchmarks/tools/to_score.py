@@ -1,53 +1,40 @@
-"""A real search of the Conv1D that makes the file `reached` at a fixed score: a space, and a script for Optuna."""
+"""Search a bundled space in tuned Optuna, with TPE and the median pruner, and note each epoch's validation loss."""
 
-import os
+import importlib
 import sys
 from pathlib import Path
 
 import keras
+import numpy as np
 import optuna
+import tensorflow as tf
 
-import nas_runner
-from benchmarks.tools import plain_fit
+from nas_runner.data.manifest import Manifest
 
-TARGET_LOSS = 0.16
-workload = plain_fit.workload
-
-
-def config_of(trial):
-    return {"filters": trial.suggest_int("filters", 8, 64), "rate": trial.suggest_float("rate", 1e-4, 1e-1, log=True)}
-
-
-def watch(epoch, logs):
-    if logs["val_loss"] <= TARGET_LOSS:
-        Path("reached").touch()
-
-
-def load_data():
-    return nas_runner.Data(*workload.data())
-
-
-def build(trial):
-    return workload.model(config_of(trial))
-
-
-def fit_options(trial):
-    return {"batch_size": workload.BATCH_SIZE, "callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=watch)]}
+space, epochs, seed = importlib.import_module(f"search_spaces.{sys.argv[1]}"), int(sys.argv[2]), int(sys.argv[3])
+manifest = Manifest.read(Path("data"))
+train, validation = ([np.load(f"data/{split}.{part}.npy") for part in "xy"] for split in ("train", "validation"))
+spec = manifest.spec(manifest.rows["train"], epochs)
 
 
 def objective(trial):
     def report(epoch, logs):
-        watch(epoch, logs)
+        with Path("losses").open("a") as file:
+            print(logs["val_loss"], file=file)
         trial.report(logs["val_loss"], epoch)
         if trial.should_prune():
             raise optuna.TrialPruned
 
-    return plain_fit.best_loss(
-        trial.number, config_of(trial), True, [keras.callbacks.LambdaCallback(on_epoch_end=report)]
-    )
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(1000 * seed + trial.number)
+    model, options = space.build(trial, spec), space.fit_options(trial, spec)
+    model.steps_per_execution = min(32, spec.rows // options["batch_size"])
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=report)]
+    history = model.fit(*train, validation_data=validation, epochs=epochs, callbacks=callbacks, verbose=0, **options)
+    return min(history.history["val_loss"])
 
 
-if __name__ == "__main__":
-    plain_fit.limit_threads(1)
-    sampler = optuna.samplers.TPESampler(seed=100 * int(os.environ["SEED"]) + int(sys.argv[1]))
-    optuna.load_study(study_name="peer", storage="sqlite:///optuna.db", sampler=sampler).optimize(objective)
+tf.config.threading.set_intra_op_parallelism_threads(1)
+tf.config.threading.set_inter_op_parallelism_threads(1)
+sampler = optuna.samplers.TPESampler(seed=seed)
+optuna.load_study(study_name="peer", storage="sqlite:///optuna.db", sampler=sampler).optimize(objective)

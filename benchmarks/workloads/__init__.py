@@ -1,5 +1,6 @@
 """Fixed searches. Each module gives `CONFIGS` (one a trial), `EPOCHS`, `BATCH_SIZE`, `data()`, `model(config)`,
 and `TUNED`: the options of `compile` that someone who has timed `fit` on it would choose.
+One with `FOLDS` is scored by cross-validation, and its `data()` gives no validation split.
 """
 
 import importlib
@@ -7,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-NAMES = ("conv1d", "fcn", "lstm", "mlp", "conv2d")
+NAMES = ("conv1d", "fcn", "lstm", "mlp", "conv2d", "frozen", "folds")
 
 
 def chosen():

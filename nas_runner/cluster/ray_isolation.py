@@ -52,7 +52,7 @@ class RayIsolation(Isolation):
     def end(self, worker: Worker) -> None:
         worker.channel.close()  # which its relay passes on
 
-    def start(self, job: Job) -> Worker:
+    def start(self, job: Job, worker: Worker | None = None) -> Worker:
         return self._worker_for(job)
 
     def close(self) -> None:

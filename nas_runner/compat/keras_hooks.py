@@ -90,3 +90,15 @@ def around_gradients(action: Callable[[], None]) -> AbstractContextManager[objec
         return start(tape)
 
     return mock.patch.object(tf.GradientTape, "__enter__", enter) if SCRIPT_FIT.is_on() else nullcontext()
+
+
+def number_metrics_afresh() -> None:
+    """Have the next metric of each kind named as the first was: `auc`, and not `auc_1`."""
+    from keras.src.backend.common.global_state import get_global_attribute
+    from keras.src.utils.naming import to_snake_case
+
+    kinds, counts = [keras.Metric], get_global_attribute("object_name_uids") or {}
+    for kind in kinds:  # which grows
+        kinds += kind.__subclasses__()
+        if kind.__name__ not in ("Mean", "Sum"):  # as operations are named too
+            counts.pop(to_snake_case(kind.__name__), None)

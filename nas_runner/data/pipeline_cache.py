@@ -1,4 +1,4 @@
-"""Keep what `tf.data` pipelines have produced, for all trials of a study. A folder holds each entry."""
+"""Keep what pipelines and frozen fronts have produced, for all trials of a study. A folder holds each entry."""
 
 import json
 import re
@@ -12,12 +12,13 @@ import numpy as np
 from nas_runner.utils.files import atomic_write, remove
 from nas_runner.utils.stored import from_stored, to_stored
 
+FROZEN_FRONT = "a frozen front"
 _DESCRIPTION = "entry.json"
 
 
 @dataclass(frozen=True)
 class Entry:
-    label: str  # the function that asked for it
+    label: str  # the function that asked for it, or `FROZEN_FRONT`
     rows: int
     layout: object  # the element's structure with a file name for each tensor; None if saved by `Dataset.save`
     batch_size: int | None  # if the pipeline gave batches, which are stored as rows

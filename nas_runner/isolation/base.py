@@ -77,9 +77,10 @@ class Isolation(ABC):
         """List a cluster's slots, which come and go; None on this machine."""
         return None
 
-    def start(self, job: Job) -> Worker:
+    def start(self, job: Job, worker: Worker | None = None) -> Worker:
+        """Start a job: in `worker`, if one is given whose last job has ended well."""
         self._reap()
-        worker = self._worker_for(job)
+        worker = worker or self._worker_for(job)
         if worker not in self._workers:
             self._adopt(worker)
         # Only now, so that a worker unknown to the guardian has no job and ends with its channel.

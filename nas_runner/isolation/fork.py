@@ -6,13 +6,11 @@ import time
 from dataclasses import replace
 from multiprocessing.connection import wait
 
-import psutil
-
 from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation, Job, Program, Worker
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.head_start import take_template
-from nas_runner.isolation.processes import UNKNOWN_STATUS
+from nas_runner.isolation.processes import status_of
 from nas_runner.isolation.stacks import at_place, request_stack
 from nas_runner.isolation.template import FORK, POLL, REQUEST_BYTES
 
@@ -64,11 +62,10 @@ class ForkIsolation(Isolation):
 
     def _start_template(self) -> None:
         program = self._program
-        process, channel = take_template(program.module, program.environment)
-        self._template = Worker(process.pid, channel, process.poll)
+        self._template = take_template(program.module, program.environment)
         self._warm = False
         self._adopt(self._template)
-        channel.send(program)
+        self._template.channel.send(program)
 
     def _fork(self) -> Worker:
         ours, theirs = socket.socketpair()
@@ -100,12 +97,5 @@ class _ChildStatus:
                     answer = self._template.receive()
                 self._status = answer[1]
             except (EOFError, OSError):
-                self._status = None if _is_running(self._pid) else UNKNOWN_STATUS
+                self._status = status_of(self._pid)
         return self._status
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

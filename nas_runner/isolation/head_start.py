@@ -1,12 +1,16 @@
 """Start the template before the supervisor's own imports, so that the two are imported side by side."""
 
+import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
+from nas_runner.isolation.base import Worker
 from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.processes import start_interpreter
+from nas_runner.isolation.processes import start_interpreter, status_of
+from nas_runner.isolation.standby import expect_standby, fork_from_standby
 
 _Started = tuple["subprocess.Popen[bytes]", Channel]
 _waiting: ContextVar[dict[str, _Started] | None] = ContextVar("templates", default=None)
@@ -24,11 +28,20 @@ def head_start(program: str) -> Iterator[None]:
         _end(waiting)
 
 
-def take_template(program: str, environment: dict[str, str]) -> _Started:
-    waiting = _waiting.get() or {}
-    started = None if environment else waiting.pop(program, None)
-    _end(waiting)
-    return started or _start(program, environment)
+def take_template(program: str, environment: dict[str, str]) -> Worker:
+    """Give the template that had a head start, one forked from the standby, or else a new one."""
+    waiting = _waiting.get()
+    if waiting is None:  # called from Python, where more commands may follow
+        forked = fork_from_standby(program, environment)
+        if forked:
+            return Worker(*forked, partial(status_of, forked[0]))
+        with expect_standby(program, environment) as standby:
+            process, channel = _start(program, environment, [standby.fileno()])
+    else:
+        started = None if environment else waiting.pop(program, None)
+        _end(waiting)
+        process, channel = started or _start(program, environment)
+    return Worker(process.pid, channel, process.poll)
 
 
 def _end(waiting: dict[str, _Started]) -> None:
@@ -39,7 +52,8 @@ def _end(waiting: dict[str, _Started]) -> None:
         channel.close()
 
 
-def _start(program: str, environment: dict[str, str]) -> _Started:
+def _start(program: str, environment: dict[str, str], standby: Sequence[int] = ()) -> _Started:
     process, channel = start_interpreter("nas_runner.isolation.template", environment=environment)
+    socket.send_fds(channel.socket, [b" "], standby)
     channel.send(program)
     return process, channel

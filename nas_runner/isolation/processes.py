@@ -67,6 +67,14 @@ def end_tree(pid: int) -> None:
             process.kill()
 
 
+def status_of(pid: int) -> int | None:
+    """Poll a process that is not our child, and whose exit status we therefore cannot learn."""
+    with suppress(psutil.Error):
+        if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            return None
+    return UNKNOWN_STATUS
+
+
 def describe_exit(status: int) -> str:
     if status == UNKNOWN_STATUS:
         return "the process ended without a result"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.pipeline_cache import entries_in
+from nas_runner.data.pipeline_cache import FROZEN_FRONT, entries_in
 from nas_runner.documents import CacheEntry
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import ensure_data
@@ -15,7 +15,8 @@ from nas_runner.utils.files import remove
 def list_cached(stored: StoredStudy) -> list[CacheEntry]:
     manifest = Manifest.read(stored.folder.data)
     found = [(stored.folder.data, "arrays", sum(manifest.rows.values()))] if manifest and manifest.rows else []
-    found += [(path, f"{entry.label}()", entry.rows) for path, entry in entries_in(stored.folder.cache)]
+    for path, entry in entries_in(stored.folder.cache):
+        found.append((path, entry.label if entry.label == FROZEN_FRONT else f"{entry.label}()", entry.rows))
     return [
         {"study": stored.name, "holds": what, "rows": rows, "size_mb": _size(path) / 1e6, "path": str(path)}
         for path, what, rows in found

@@ -14,6 +14,7 @@ from nas_runner.store.folder import StudyFolder
 from nas_runner.utils.seeds import derive_seed
 
 SCRATCH_MODEL = "model.keras"
+_OVERTIME_SHARE, _MOST_OVERTIME_SECONDS = 0.1, 10.0  # of a --timeout, for a leading trial to finish
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Plan:
             warmup_epochs=settings.warmup_epochs,
             warmup_steps=settings.warmup_steps,
             deadline=self.deadline,
+            overtime=min(_MOST_OVERTIME_SECONDS, _OVERTIME_SHARE * (settings.timeout or 0)),
             checkpoint=folder.checkpoint(number),
             model=folder.model(number),
             metrics=settings.metric,
@@ -56,7 +58,7 @@ class Plan:
 
     def rerun(self, number: int) -> TrialTask:
         """Write a task that trains a trial's model once more: on one split, with no pruner and no cap on its size."""
-        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None)
+        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None, overtime=0.0)
 
     @cached_property
     def _cache(self) -> PipelineCache:

@@ -78,17 +78,22 @@ def run_alone(pending: PendingJob, isolation: Isolation, observe: Observer | Non
 
 
 def run_all(
-    jobs: Iterable[PendingJob], slots: Sequence[Slot], isolation: Isolation, observe: Observer | None = None
+    jobs: Iterable[PendingJob],
+    slots: Sequence[Slot],
+    isolation: Isolation,
+    observe: Observer | None = None,
+    may_start: Callable[[], bool] = lambda: True,
 ) -> Iterator[PendingJob]:
-    """Run each job in a fresh process, in the first slot that is free, and yield it as it ends."""
+    """Run each job in the first slot that is free, and yield it as it ends. The first starts whatever `may_start` says.
+
+    A job gets a fresh process, unless one has just kept the trace of the same parameters.
+    """
     pool, most_at_work = WorkerPool(isolation), len(slots)
-    waiting, put_back, at_work = iter(jobs), deque[PendingJob](), dict[RunningJob, PendingJob]()
+    waiting, at_work = deque(jobs), dict[RunningJob, PendingJob]()
     try:
         while True:
-            while slot := pool.free_slot(slots, most_at_work):
-                pending = put_back.popleft() if put_back else next(waiting, None)
-                if pending is None:
-                    break
+            while waiting and (not at_work or may_start()) and (slot := pool.free_slot(slots, most_at_work)):
+                pending = waiting.popleft()
                 at_work[pool.start(pending.label, replace(pending.job, slot=slot))] = pending
             if not pool.running:
                 return
@@ -103,9 +108,14 @@ def run_all(
                     most_at_work = len(pool.running) - 1
                     _log.warning(f"{pending.label} is put back: {message.reason}. It will go on with fewer at work.")
                     pool.stop(running)
-                    put_back.append(pending)
+                    waiting.appendleft(pending)
                 elif isinstance(message, Finished):
-                    pool.stop(running)
+                    twin = next((job for job in waiting if job.params == pending.params), None)
+                    if twin and message.keeps_trace and may_start():
+                        waiting.remove(twin)
+                        at_work[pool.follow(running, twin.label, replace(twin.job, slot=running.job.slot))] = twin
+                    else:
+                        pool.stop(running)
                     running.job.stack.unlink(missing_ok=True)
                     pending.result = message
                     yield pending

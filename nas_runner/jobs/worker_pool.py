@@ -40,6 +40,13 @@ class WorkerPool:
             self._meter.begin(running.worker.pid, job.slot.gpu)
         return running
 
+    def follow(self, ended: RunningJob, label: str, job: Job) -> RunningJob:
+        """Start a job in the process of one that has just ended well."""
+        ended.is_stopped = True
+        running = RunningJob(label, job, self._isolation.start(job, ended.worker))
+        self.running[self.running.index(ended)] = running
+        return running
+
     def stop(self, running: RunningJob, *, reusable: bool = False) -> None:
         """End a job. Its process may serve again only if it is `reusable`."""
         if self._meter:

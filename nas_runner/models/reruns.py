@@ -54,8 +54,7 @@ class Reruns:
         if done:
             _log.info(f"{len(done)} of {len(tasks)} models are taken from an earlier retraining that was interrupted.")
         jobs = [self._job(label, tasks[label], folders[label], work) for label in tasks if label not in done]
-        in_time = (job for index, job in enumerate(jobs) if index == 0 or self.seconds_left() > 0)
-        for job in run_all(in_time, self._slots_for(len(jobs)), self._isolation):
+        for job in run_all(jobs, self._slots_for(len(jobs)), self._isolation, None, lambda: self.seconds_left() > 0):
             if job.result.ending is Ending.BAD_INPUT:
                 raise UsageError(job.result.reason)
             if not job.result.ending.has_result:
@@ -78,7 +77,11 @@ class Reruns:
     def _job(self, label: str, task: TrialTask, folder: Path, work: float) -> PendingJob:
         settings = self._plan.settings
         time_limit = settings.trial_timeout and settings.trial_timeout * max(1.0, work)
-        job = replace(job_in(folder, task, Slot()), time_limit=time_limit, memory_limit=settings.memory_limit)
+        job = replace(
+            job_in(folder, replace(task, may_repeat=True), Slot()),
+            time_limit=time_limit,
+            memory_limit=settings.memory_limit,
+        )
         return PendingJob(label, job, self._stored.params(task.number), task.seed)
 
     def _slots_for(self, count: int) -> list[Slot]:

@@ -18,7 +18,7 @@ from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
 from nas_runner.jobs.slots import slots_for
 from nas_runner.options.calls import Overrides
 from nas_runner.profiling.waterfall import Waterfall
-from nas_runner.protocol import InputPace, Objective, SpaceKind, TrialTask
+from nas_runner.protocol import Front, InputPace, Objective, SpaceKind, TrialTask
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
@@ -88,6 +88,7 @@ def _report(trial: PendingJob, number: int, phases: list[ProfiledPhase], seconds
     findings = [*input_wait.input_bound(evidence), *tracing.slow_starts(evidence), *tracing.retracing(evidence)]
     # An epoch's first step waits for a pipeline to start, and any step may trace.
     means = np.frombuffer(record.epochs[-1].step_seconds or b"", "<f4")
+    fronts = [message for message in trial.messages if isinstance(message, Front)]
     return {
         "trial": number,
         "cores": trial.job.slot.threads,
@@ -97,6 +98,7 @@ def _report(trial: PendingJob, number: int, phases: list[ProfiledPhase], seconds
         "parameters": record.row.parameters,
         "trainer": record.row.trainer,
         "trainer_reason": record.row.trainer_reason,
+        "frozen_front": {"cached": not fronts[-1].declined, "reason": fronts[-1].declined} if fronts else None,
         "steps": sum(epoch.steps for epoch in record.epochs),
         "steady_step_seconds": float(np.median(means[1:] if len(means) > 1 else means)),
         "input": next((_input(message) for message in trial.messages if isinstance(message, InputPace)), None),

@@ -16,10 +16,20 @@ from nas_runner.telemetry.gpu import Gpus
 
 ORDER = (
     *("process start", "import", "load_data", "cache", "conversion", "device set-up", "build", "load model"),
-    *("open data", "trace", "compile", "first batch", "first step", "steady steps", "validation", "saving"),
+    *(
+        "open data",
+        "frozen front",
+        "trace",
+        "compile",
+        "first batch",
+        "first step",
+        "steady steps",
+        "validation",
+        "saving",
+    ),
     "measuring",
 )
-_OPTIONAL = ("cache", "load model")
+_OPTIONAL = ("cache", "load model", "frozen front")
 _LONG_SECONDS = 0.5
 _SAMPLE_SECONDS = 0.2
 _PLACES_SHOWN = 3

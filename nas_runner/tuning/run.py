@@ -32,6 +32,7 @@ from nas_runner.telemetry.probe import run_probe
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.remedies.outage import await_database, is_passing
 from nas_runner.tuning.study_writer import StudyWriter
+from nas_runner.tuning.time_budget import TimeBudget
 
 _PROBE_SECONDS = 0.03
 _log = logging.getLogger("nas_runner")
@@ -81,6 +82,7 @@ def run_study(
         slots = isolation.slots() or slots_for(settings, gpus, isolation)
         settings = _store(database, stored, settings, origin, len(slots))
         deadline = request.began + settings.timeout if settings.timeout else None
+        budget = TimeBudget(deadline, deadline - request.began, len(slots), settings.folds or 1) if deadline else None
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         in_force = replace(settings, isolation=mode, workers=len(slots))
         for listener in request.listeners:
@@ -92,7 +94,8 @@ def run_study(
                 run = stored.begin_run(in_force, seconds)
                 lease = stored.lease(run, settings.lease)
                 with lease or nullcontext():
-                    writer = StudyWriter(stored, settings, run, request.tools, is_objective=space.kind.is_objective)
+                    is_objective = space.kind.is_objective
+                    writer = StudyWriter(stored, settings, run, request.tools, budget, is_objective=is_objective)
                     writer.enqueue(request.enqueue)
                     Supervisor(plan, writer, isolation, ReadingMeter(gpus), request.listeners, interrupts).run(lost_run)
                 break

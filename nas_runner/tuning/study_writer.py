@@ -26,8 +26,11 @@ from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.tuning.retention import ModelRetention
+from nas_runner.tuning.samplers.cheap_first import CheapFirst
 from nas_runner.tuning.samplers.custom import custom_kind
 from nas_runner.tuning.samplers.kind import sampler_kind
+from nas_runner.tuning.samplers.no_repeats import NoRepeats
+from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.tuning.trial_record import TrialRecord
 
 _log = logging.getLogger("nas_runner")
@@ -39,7 +42,14 @@ class TrialGone(Exception):
 
 class StudyWriter:
     def __init__(
-        self, stored: StoredStudy, settings: Settings, run: int, tools: CustomTools, *, is_objective: bool
+        self,
+        stored: StoredStudy,
+        settings: Settings,
+        run: int,
+        tools: CustomTools,
+        budget: TimeBudget | None = None,
+        *,
+        is_objective: bool,
     ) -> None:
         self.stored, self.retention = stored, ModelRetention(stored, settings)
         self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
@@ -51,12 +61,19 @@ class StudyWriter:
         sampler = self.sampler_kind.make(
             settings.seed, lambda study: insides.samplers_view(study, self._failed, direction)
         )
+        self.budget = budget
+        if budget:
+            for row in rows:
+                budget.note(row, in_this_run=False)
+        if self.sampler_kind.is_steered:
+            sampler = NoRepeats(CheapFirst(sampler, settings.seed, budget) if budget else sampler, settings.seed)
         pruner = tools.pruner or make_pruner(settings)
         storage, self._expire_cache = throttled(stored.storage)
         self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)
         self._pruners_view = insides.pruners_view(self._study, direction)
         self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
         self._told = 0
+        self._drawn_names: set[str] = set()  # in this run
         # Plain Optuna can run an objective too, and its trials are its own to finish.
         self._is_objective = is_objective
         running = stored.optuna.running_numbers()
@@ -120,7 +137,18 @@ class StudyWriter:
         if self.sampler_kind.is_exhausted is None:
             return False
         trials = self._study.get_trials(deepcopy=False)
+        # An edit may have added choices to a parameter, which only a new trial can show.
+        may_have_grown = self.sampler_kind.is_steered and self.stored.origin.edited
+        if may_have_grown and any(trial.params.keys() - self._drawn_names for trial in trials):
+            return False
         return all(trial.state != TrialState.WAITING for trial in trials) and self.sampler_kind.is_exhausted(trials)
+
+    def is_leading(self, epoch: int, value: float) -> bool:
+        if not self.retention.top:
+            return True
+        reports = self.stored.stored_trial(self.retention.top[0][0]).intermediate_values
+        earlier = [reported for step, reported in sorted(reports.items()) if step <= epoch]
+        return bool(earlier) and self._settings.objective.improves(value, earlier[-1])
 
     def call(self, record: TrialRecord, call: Call) -> Reply:
         if call.name == "study.stop":
@@ -176,6 +204,8 @@ class StudyWriter:
         if result.ending is Ending.INFEASIBLE and not self._is_objective:
             values = None  # not complete, since optuna-dashboard would show it as the best
         record.note(result)
+        if self.budget:
+            self.budget.note(record.row)
         cap_log(folder.log(number))
         if result.ending.is_failure:
             record.row.log_tail = log_tail(folder.log(number))
@@ -208,6 +238,7 @@ class StudyWriter:
         with self._own_trial():
             self.stopped |= insides.asks_to_stop(self._study, lambda: self._study.tell(record.trial, values, state))
         self._told += 1
+        self._drawn_names.update(record.row.params or {})
         if result.ending.has_result and insides.constraints_func_of(self._custom_sampler):  # which `tell` has called
             result = _judged(result, self.stored.stored_trial(record.number).constraints)
             record.row.ending, record.row.reason = result.ending.value, result.reason

@@ -12,7 +12,7 @@ from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, Reply, Training, WorthKeeping
+from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, IsLeading, Reply, Training, WorthKeeping
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import ReadingMeter
@@ -151,6 +151,8 @@ class Supervisor:
                 channel.send(Reply())
             case WorthKeeping(best):
                 channel.send(Reply(writer.retention.is_worth_keeping(best)))
+            case IsLeading(epoch, value):
+                channel.send(Reply(writer.is_leading(epoch, value)))
             case Training(first_epoch=first_epoch, resumed=True):
                 _log.info(f"Trial {record.number} goes on from its checkpoint, after {first_epoch} epochs.")
                 record.note(message)
@@ -173,7 +175,7 @@ class Supervisor:
             self._keep_in_step()
         if self._finished + len(self._trials) != self._settings.trials:  # or there is nothing to hold back
             self._slow_host.react(self._newest, idle=not self._trials)
-        if self._time_is_up(_GRACE_SECONDS):
+        if self._writer.budget and self._writer.budget.seconds_left < -_GRACE_SECONDS:
             self._put_back_unfinished()
 
     def _keep_in_step(self) -> None:
@@ -253,10 +255,9 @@ class Supervisor:
         return self._settings.trials is not None and self._finished >= self._settings.trials
 
     def _is_over(self) -> bool:
-        return self._time_is_up() or self._writer.stopped or any(listener.wants_to_stop for listener in self._listeners)
-
-    def _time_is_up(self, grace: float = 0.0) -> bool:
-        return self._plan.deadline is not None and time.time() > self._plan.deadline + grace
+        if self._writer.budget and not self._writer.budget.has_time_for_a_trial():
+            return True
+        return self._writer.stopped or any(listener.wants_to_stop for listener in self._listeners)
 
     def _status(self) -> Status:
         working = [

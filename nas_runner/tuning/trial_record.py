@@ -6,7 +6,19 @@ from dataclasses import asdict, dataclass, field, replace
 
 import optuna
 
-from nas_runner.protocol import PHASES, Built, Epoch, Finished, Measures, Phase, Pipeline, Report, Sensed, Training
+from nas_runner.protocol import (
+    PHASES,
+    Built,
+    Epoch,
+    Finished,
+    Front,
+    Measures,
+    Phase,
+    Pipeline,
+    Report,
+    Sensed,
+    Training,
+)
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
 
 # The runner died this often at the very same epoch, or this often without the trial getting further.
@@ -83,6 +95,8 @@ class TrialRecord:
             case Built():
                 row.parameters, row.layers, row.operations = event.parameters, event.layers, event.operations
                 row.model_kind, row.params = event.model_kind, self.trial.params
+            case Front(None, operations):  # so that the diagnosis compares it only with trials of like work
+                row.operations, row.model_kind = operations, f"{(row.model_kind or '').removesuffix(' rest')} rest"
             case Measures(values, architecture):
                 row.measures = (row.measures or {}) | values
                 row.architecture = architecture or row.architecture

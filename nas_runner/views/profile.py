@@ -35,6 +35,9 @@ def print_profile(console: Console, profile: Profile) -> None:
         f"\nThese are {before / total:.0%} of {total:.1f} s. "
         f"A steady step takes {seconds_text(profile['steady_step_seconds'])}."
     )
+    if front := profile["frozen_front"]:
+        fate = "runs once a study" if front["cached"] else f"runs in every step, since {front['reason']}"
+        paragraph(console, f"The model's frozen front {fate}.", "")
     if pace := profile["input"]:
         alone = f"the pipeline alone {seconds_text(pace['pipeline_seconds'])}, " if pace["pipeline_seconds"] else ""
         times = (

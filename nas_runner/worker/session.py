@@ -25,6 +25,7 @@ from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.feeds import Feed, first_inputs
+from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.recorder import FitRun, Recorder
@@ -42,6 +43,7 @@ class Session:
     def __init__(self, task: TrialTask, supervisor: SupervisorConnection, sensors: Sensors) -> None:
         self.task, self.supervisor, self.sensors = task, supervisor, sensors
         self.trial = ProxyTrial(supervisor, task.number)
+        self.fronts = Fronts(task.cache, supervisor)
         self.epochs_done = 0
         self.summed: dict[str, int] = {}  # the sign of each metric in KerasTuner's sum of several objectives
         self._fit_runs = 0
@@ -96,6 +98,8 @@ class Session:
         checkpoint = Checkpoint.read(path, model)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
         supervisor.send(Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None))
+        if trainer.reason:
+            self.fronts.decline(model, trainer.reason)
         if trainer.is_traced:
             supervisor.enter("training", "first step")
         meter = InputMeter(model, pipeline, supervisor, self.sensors) if trainer.name == "fit" else None
@@ -114,7 +118,8 @@ class Session:
         self.sensors.read(max(0, self.epochs_done - 1))
         if not ending.has_result:
             return Finished(ending, reason, best=best)
-        if model and "latency_ms" not in self._measures and self.sensors.trace_seconds < _DEAR_TRACE_SECONDS:
+        is_dear = self.fronts.is_used or self.sensors.trace_seconds >= _DEAR_TRACE_SECONDS
+        if model and "latency_ms" not in self._measures and not is_dear:
             self._record(self._latency(model))
         metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
         for name in self.task.metrics:

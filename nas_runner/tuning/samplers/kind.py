@@ -19,6 +19,7 @@ class SamplerKind:
     is_exhausted: Callable[[Sequence[FrozenTrial]], bool] | None = None  # whether nothing is left to try
     needs_fresh_trials: bool = True  # False if it does no harm to see running trials a moment late
     one_at_a_time: bool = False  # a trial must have drawn all its parameters before the next one starts
+    is_steered: bool = False  # away from repeats, and toward cheap models under a time limit
     random_trials: int = 0  # that it draws before it begins to learn
 
 

@@ -1,17 +1,18 @@
 """Keep a sampler from having random state, so that a resumed study goes on as an unbroken one would."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from nas_runner.tuning.samplers.kind import StudyView
+from nas_runner.tuning.samplers.wrapper import Wrapper
 from nas_runner.utils.seeds import derive_seed
 
 
-class PerTrialSeededSampler(BaseSampler):
+class PerTrialSeededSampler(Wrapper):
     """Makes a new sampler for each draw, seeded by the trial's number and the parameter's name."""
 
     def __init__(
@@ -20,11 +21,11 @@ class PerTrialSeededSampler(BaseSampler):
         seed: int,
         view: StudyView = lambda study: study,
     ) -> None:
-        self._make, self._seed, self._view = make, seed, view
-        self._kept = make(0)  # for the hooks, and for finding the space, in which it reads only new trials
+        self._make, self._view = make, view
+        super().__init__(make(0), seed)  # for the hooks, and for finding the space, in which it reads only new trials
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        return self._kept.infer_relative_search_space(self._view(study), trial)
+        return self._inner.infer_relative_search_space(self._view(study), trial)
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -37,11 +38,3 @@ class PerTrialSeededSampler(BaseSampler):
     ) -> object:
         sampler = self._make(derive_seed(self._seed, "sampler", trial.number, param_name))
         return sampler.sample_independent(self._view(study), trial, param_name, param_distribution)
-
-    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        self._kept.before_trial(study, trial)
-
-    def after_trial(
-        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
-    ) -> None:
-        self._kept.after_trial(study, trial, state, values)

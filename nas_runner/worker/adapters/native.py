@@ -6,15 +6,19 @@ from dataclasses import replace
 
 import keras
 
+from nas_runner.compat.keras_hooks import number_metrics_afresh
 from nas_runner.data.container import Spec
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Best, Ending, Finished
 from nas_runner.worker.adapters.base import SpaceAdapter
+from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.choose import choose_trainer
-from nas_runner.worker.fit.feeds import open_feeds
+from nas_runner.worker.fit.compiled import CompiledTrainer
+from nas_runner.worker.fit.feeds import Feeds, open_feeds
+from nas_runner.worker.fit.kept_trace import KeptTrace, State
 from nas_runner.worker.fit.metrics import no_validation_data
-from nas_runner.worker.fit.options import checked_options
+from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.session import Session, check_model
@@ -23,12 +27,22 @@ from nas_runner.worker.user_functions import accepts, function_in
 
 class NativeSpace(SpaceAdapter):
     _executions = 1  # how often a trial trains on each fold
+    _kept: KeptTrace | None = None
 
     def run_trial(self, session: Session) -> Finished:
         """Train on each fold. The first gives the model and decides on pruning, and their mean is the score."""
+        try:
+            result = self._run_folds(session)
+        finally:
+            kept, self._kept = self._kept, None
+        if session.task.may_repeat and kept and kept.is_usable:
+            self._kept = kept
+        return replace(result, keeps_trace=self._kept is not None)
+
+    def _run_folds(self, session: Session) -> Finished:
         first, *others = session.task.partitions * self._executions
         model, recorder = self._train(session, first)
-        bests = [recorder.required_best()]
+        bests, first_state = [recorder.required_best()], State(model) if others else None
         fold = recorder
         for partition in others if recorder.ending.has_result else []:
             if fold.ending is not Ending.TIME_UP:
@@ -36,8 +50,11 @@ class NativeSpace(SpaceAdapter):
             if fold.ending is Ending.TIME_UP:
                 return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
             bests.append(fold.required_best())
+        if first_state:
+            first_state.restore()
         model.set_weights(recorder.best_weights)
-        metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in bests[0].metrics}
+        names = [name for name in bests[0].metrics if all(name in best.metrics for best in bests)]
+        metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in names}
         mean = Best(bests[0].epoch, metrics[session.task.objective.metric], metrics)
         return session.finish(model, recorder.ending, mean)
 
@@ -78,6 +95,10 @@ class NativeSpace(SpaceAdapter):
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
         spec = manifest.spec(rows, task.epochs)
+        if session.epochs_done:
+            number_metrics_afresh()
+        if self._kept:
+            self._kept.start.restore()  # since the space may use some of its layers again
         model = self._build(trial, spec)
         check_model(model)
         options = checked_options(self._fit_options(trial, spec), task.epochs, task.epochs_are_default)
@@ -91,6 +112,20 @@ class NativeSpace(SpaceAdapter):
         session.admit(model, feeds.train)
         supervisor.enter("trace")
         with session.sensors.span():
-            trainer = choose_trainer(model, feeds, options, supervisor.mark)
+            model, trainer = self._trainer_for(model, feeds, options, session)
         scale = manifest.target_scale
         return model, session.train(model, trainer, options, feeds.pipeline, task.objective, target_scale=scale)
+
+    def _trainer_for(
+        self, model: keras.Model, feeds: Feeds, options: FitOptions, session: Session
+    ) -> tuple[keras.Model, Trainer]:
+        """Give a trainer and its model: the one that is traced already, if it can take this one's place."""
+        task, kept = session.task, self._kept
+        fresh = KeptTrace(model, options) if task.may_repeat or len(task.partitions) * self._executions > 1 else None
+        if fresh and kept and kept.trainer and kept.take_over(fresh, feeds, options):
+            return kept.model, kept.trainer
+        trainer = choose_trainer(model, feeds, options, session.supervisor.mark, session.fronts)
+        if fresh and isinstance(trainer, CompiledTrainer):
+            fresh.trainer = trainer
+        self._kept = fresh
+        return model, trainer

@@ -115,7 +115,7 @@ class OwnFit:
             if self._compiled and self._compiled[0] == key:
                 return obstacle(model, feeds, options) or self._compiled[1].again(options, self._session.epochs_done)
             return "fit is called again with other data"
-        found = try_compiling(model, feeds, options, self._session.supervisor.mark)
+        found = try_compiling(model, feeds, options, self._session.supervisor.mark, self._session.fronts)
         self._compiled = None if isinstance(found, str) else (key, found)
         return found
 

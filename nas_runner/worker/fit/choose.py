@@ -10,6 +10,7 @@ from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer
 from nas_runner.worker.fit.compiled_pass import CannotCompile
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.keras_fit import FitTrainer
 from nas_runner.worker.fit.options import FitOptions
 
@@ -19,21 +20,26 @@ _FIT_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
 
 
 def choose_trainer(
-    model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None] = lambda _: None
+    model: keras.Model,
+    feeds: Feeds,
+    options: FitOptions,
+    mark: Callable[[str], None] = lambda _: None,
+    fronts: Fronts | None = None,
 ) -> Trainer:
-    found = try_compiling(model, feeds, options, mark)
+    found = try_compiling(model, feeds, options, mark, fronts)
     return FitTrainer(model, feeds, options, found) if isinstance(found, str) else found
 
 
 def try_compiling(
-    model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None]
+    model: keras.Model, feeds: Feeds, options: FitOptions, mark: Callable[[str], None], fronts: Fronts | None
 ) -> CompiledTrainer | str:
     """Give the compiled trainer, or why there can be none. `mark` is told when tracing and compiling begin."""
     waits = may_change_model(options)
     if not waits:
         build_optimizer(model)
     try:
-        return obstacle(model, feeds, options) or CompiledTrainer(model, feeds, options, mark, traces_now=not waits)
+        reason = obstacle(model, feeds, options)
+        return reason or CompiledTrainer(model, feeds, options, mark, fronts, traces_now=not waits)
     except CannotCompile as error:
         return str(error)
     except Exception as error:  # if the model is at fault, `fit` will say so in Keras's own words

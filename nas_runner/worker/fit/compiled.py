@@ -11,6 +11,9 @@ from nas_runner.data.nested import Array
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.compiled_pass import CompiledPass, StepwisePass, plain_logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.front import Fronts, Rest
+from nas_runner.worker.fit.front_plan import Declined
+from nas_runner.worker.fit.likeness import is_stock
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.xla import xla_pays
 
@@ -29,12 +32,13 @@ class CompiledTrainer:
         feeds: Feeds,
         options: FitOptions,
         mark: Callable[[str], None],
+        fronts: Fronts | None = None,
         *,
         traces_now: bool = True,
     ) -> None:
         """Unless `traces_now`, each pass is traced when `fit` would trace it: after the callbacks have begun."""
         self._model, self._feeds, self._options, self._mark = model, feeds, options, mark
-        self._shift = 0
+        self._fronts, self._shift = fronts, 0
         self._trying_xla = not model.jit_compile and xla_pays(model, feeds.train, options.epochs)
         self._training: Pass | None = None
         self._validation: Pass | None = None
@@ -52,6 +56,24 @@ class CompiledTrainer:
         self._options, self._shift = options, epochs_before
         return self
 
+    def feed_on(self, feeds: Feeds, options: FitOptions) -> bool:
+        """Get ready to train on other arrays with the same trace. False if that would differ from a fresh trace."""
+        source = feeds
+        if self._rest:
+            try:
+                self._rest.feed_on(feeds)
+            except Declined:
+                return False
+            source = self._rest.feeds
+        for own, feed in ((self._training, source.train), (self._validation, source.validation)):
+            if own is None and feed is None:
+                continue
+            if not isinstance(own, CompiledPass) or feed is None or not own.fits(feed) or own.has_own_randomness:
+                return False
+            own.feed_on(feed)
+        self._feeds, self._options = feeds, options
+        return not self._has_own_metrics
+
     def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
         model, epochs = self._model, self._options.epochs
         hooks = keras.callbacks.CallbackList(
@@ -65,6 +87,7 @@ class CompiledTrainer:
             hooks.on_epoch_begin(epoch)
             if model.train_function is not self._traced_beside:  # a callback has compiled the model anew
                 self._forget_traces()
+            self._check_front()
             for logs, step_seconds in self._steps(self._shift + epoch):
                 observer.on_steps(step_seconds, logs)
                 if model.stop_training:
@@ -97,6 +120,7 @@ class CompiledTrainer:
         self._model.stop_evaluating = False
         hooks.on_test_begin()
         self._reset_metrics()
+        self._check_front()
         logs: Logs = {}
         self._validation = self._validation or _or_stepwise(
             self._compile_validation, self._model.test_step, self._feeds.validation
@@ -109,9 +133,17 @@ class CompiledTrainer:
         hooks.on_test_end(logs)
         return {f"val_{name}": value for name, value in logs.items()}
 
+    def _check_front(self) -> None:
+        """Go back to the whole model if a callback, or a script between two calls of `fit`, has changed its front."""
+        may_have_changed = self._shift or not all(map(is_stock_callback, self._options.callbacks))
+        if self._rest and may_have_changed and self._rest.is_stale():
+            self._fronts = None
+            self._forget_traces()
+
     def _forget_traces(self) -> None:
         model = self._model
         self._training = self._validation = None
+        self._rest: Rest | None = None
         self._has_own_metrics = _has_own_metrics(model)
         model.make_train_function()  # which traces nothing until it is called
         self._traced_beside = model.train_function
@@ -121,15 +153,19 @@ class CompiledTrainer:
         model = self._model
         build_optimizer(model)
         xla = model.jit_compile or self._trying_xla
-        compiled = CompiledPass(model, model.train_step, self._feeds.train, self._mark, stop_on_nan=True, xla=xla)
+        self._rest = self._fronts.rest_of(model, self._feeds) if self._fronts else None
+        step, feed = (self._rest or model).train_step, self._rest.feeds.train if self._rest else self._feeds.train
+        compiled = CompiledPass(model, step, feed, self._mark, stop_on_nan=True, xla=xla)
         self._has_own_metrics = _has_own_metrics(model)  # which the first trace builds
         if not self._has_own_metrics:
             self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
         return compiled
 
     def _compile_validation(self) -> CompiledPass:
-        model, feed = self._model, self._feeds.validation
-        return CompiledPass(model, model.test_step, feed, self._mark, stop_on_nan=False, xla=model.jit_compile)
+        model, feed = self._model, self._rest.feeds.validation if self._rest else self._feeds.validation
+        return CompiledPass(
+            model, (self._rest or model).test_step, feed, self._mark, stop_on_nan=False, xla=model.jit_compile
+        )
 
     def _final(self, logs: Logs) -> Logs:
         """Read a user's own metrics from Python after a pass, as `fit` does, since they may keep state there."""
@@ -153,6 +189,11 @@ def _has_own_metrics(model: keras.Model) -> bool:
         metrics += [inner for inner in getattr(metric, "metrics", []) if inner not in metrics]
     owners = [*map(type, metrics), type(model).reset_metrics, type(model).get_metrics_result]
     return any(not owner.__module__.startswith("keras.") for owner in owners)
+
+
+def is_stock_callback(callback: keras.callbacks.Callback) -> bool:
+    """Say whether a callback is one of Keras's that runs no code of the user's on the model."""
+    return is_stock(callback) and not isinstance(callback, keras.callbacks.LambdaCallback)
 
 
 def build_optimizer(model: keras.Model) -> None:

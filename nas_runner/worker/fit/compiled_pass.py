@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import keras
 import numpy as np
@@ -10,8 +11,10 @@ import tensorflow as tf
 
 from nas_runner.compat.tf_functions import direct_call, eager_variables
 from nas_runner.data.nested import Array, leaves
+from nas_runner.data.splits import Split
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed
+from nas_runner.worker.fit.likeness import stateful_operations
 from nas_runner.worker.tensors import rows_of, shared_tensor
 
 # A pass returns to Python this often, to show that it is alive.
@@ -38,15 +41,29 @@ class CompiledPass:
         self._logged: set[str] = set()
         self._last_rows: tuple[Array, tf.Tensor | None] = (np.empty(0), None)
         self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
-        with tf.device("CPU:0"):
-            self._tensors = feed.split.map(shared_tensor)
         self._model = model
         self._stop_on_nan = stop_on_nan
-        size = feed.batch_size
+        self._graphs: dict[int | None, tf.types.experimental.ConcreteFunction] = {}  # by the batch's size, if known
+        self.feed_on(feed)
+
+    def fits(self, feed: ArrayFeed) -> bool:
+        """Say whether the same graph can train on another feed."""
+        return _layout(feed) == _layout(self._feed)
+
+    def feed_on(self, feed: ArrayFeed) -> None:
+        self._feed, size = feed, feed.batch_size
+        with tf.device("CPU:0"):
+            self._tensors = [shared_tensor(array) for array in feed.split.leaves]
         # One graph serves the last, partial batch too, if the batch's size is left open.
-        self._run = self._run_partial = self._trace(None if feed.rows % size else size)
+        self._run = self._run_partial = self._graph(None if feed.rows % size else size)
         if feed.rows % size and feed.rows > size and len(leaves(feed.split.y)) > 1:
-            self._run = self._trace(size)  # Keras weighs each output's own loss by the size that the graph knows
+            self._run = self._graph(size)  # Keras weighs each output's own loss by the size that the graph knows
+
+    @cached_property
+    def has_own_randomness(self) -> bool:
+        """Whether it draws from TensorFlow's generators, whose state no variable holds, or calls Python."""
+        kinds = {kind for graph in self._graphs.values() for kind in stateful_operations(graph)}
+        return any(not kind.startswith(("Assign", "Resource", "Timestamp")) for kind in kinds)
 
     def run(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
         """Yield the metrics so far and the seconds of each new step, until the pass is over."""
@@ -57,7 +74,7 @@ class CompiledPass:
                 count -= count % size
             rows, order = order[:count], order[count:]
             began = time.perf_counter()
-            metrics, clock = (self._run_partial if count % size else self._run)(self._as_tensor(rows))
+            metrics, clock = (self._run_partial if count % size else self._run)(self._as_tensor(rows), *self._tensors)
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
@@ -68,27 +85,35 @@ class CompiledPass:
             self._last_rows = (rows, tf.constant(rows, tf.int64))
         return self._last_rows[1]
 
-    def _trace(self, static_size: int | None) -> Callable[[tf.Tensor], tuple[Logs, tf.Tensor]]:
-        def loop(order: tf.Tensor) -> tuple[Logs, tf.Tensor]:
+    def _graph(self, static_size: int | None) -> Callable[..., tuple[Logs, tf.Tensor]]:
+        if static_size not in self._graphs:
+            self._graphs[static_size] = self._trace(static_size)
+        return direct_call(self._graphs[static_size])
+
+    def _trace(self, static_size: int | None) -> tf.types.experimental.ConcreteFunction:
+        def loop(order: tf.Tensor, *tensors: tf.Tensor) -> tuple[Logs, tf.Tensor]:
+            given = iter(tensors)
             with eager_variables():
-                return self._loop(order, static_size)
+                return self._loop(order, self._feed.split.map(lambda _: next(given)), static_size)
 
         self._mark("trace")
-        run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
+        # The arrays are arguments, so that another fold's can take their place.
+        specs = [tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in self._tensors]
+        run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64), *specs)
         if self._logged != set(run.structured_outputs[0]):
             raise CannotCompile("the model's step returns logs other than its metrics")
         self._mark("compile")
-        run(tf.zeros([0], tf.int64))  # no step: this has the graph optimised before any epoch is timed
-        return direct_call(run)
+        direct_call(run)(tf.zeros([0], tf.int64), *self._tensors)  # no step: it is optimised before an epoch is timed
+        return run
 
-    def _loop(self, order: tf.Tensor, static_size: int | None) -> tuple[Logs, tf.Tensor]:
+    def _loop(self, order: tf.Tensor, split: Split[tf.Tensor], static_size: int | None) -> tuple[Logs, tf.Tensor]:
         batch_size = self._feed.batch_size
         steps = (tf.size(order) + batch_size - 1) // batch_size
 
         def one_step(step: tf.Tensor, _: tf.Tensor, clock: tf.TensorArray) -> tuple[tf.Tensor, ...]:
             rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
             with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
-                batch = self._feed.batch(rows, rows_of, self._tensors)
+                batch = self._feed.batch(rows, rows_of, split)
             logs = self._step(batch)
             self._logged = set(logs)
             loss = logs.get("loss", tf.zeros([]))
@@ -119,6 +144,10 @@ class StepwisePass:
             began = time.perf_counter()
             logs = plain_logs(self._step(self._feed.batch(order[start : start + size], rows_of, tensors)))
             yield logs, np.array([time.perf_counter() - began])
+
+
+def _layout(feed: ArrayFeed) -> object:
+    return feed.batch_size, feed.window, feed.split.map(lambda array: (array.shape[1:], array.dtype))
 
 
 def plain_logs(logs: Logs) -> Logs:

@@ -31,7 +31,7 @@ class ArrayFeed:
     fixed_steps: int | None = None
     subset: Array | None = None  # the rows of `split` that belong to it, if not all
     window: int | None = None  # a sample's inputs are this many rows, up to its own
-    files: Split[str] | None = None  # behind `split`
+    files: Split[str] | None = None  # the paths of those that `split` maps
 
     @property
     def stored_rows(self) -> int:
@@ -74,7 +74,7 @@ class ArrayFeed:
             ones = map_leaves(lambda _: np.ones(other.split.rows, np.float32), weights)
             weights = join(weights, ones if other.split.weights is None else other.split.weights)
         split = Split(join(self.split.x, other.split.x), join(self.split.y, other.split.y), weights)
-        return replace(self, split=split, subset=np.concatenate([ours, theirs + self.split.rows]))
+        return replace(self, split=split, subset=np.concatenate([ours, theirs + self.split.rows]), files=None)
 
 
 Feed: TypeAlias = Any  # an `ArrayFeed`, or a `tf.data.Dataset` or `PyDataset`, neither of which has types
@@ -101,7 +101,7 @@ def open_feeds(
                 return source.in_batches(batch_size), source
             split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
         else:
-            split, files = map_arrays(folder, stored), stored
+            split, files = map_arrays(folder, stored), stored.map(lambda name: str(folder / name))
         subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
         split = weighted(split, options.class_weight if name == "train" else None)
         feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.window, files)

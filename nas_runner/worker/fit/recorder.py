@@ -17,6 +17,7 @@ from nas_runner.protocol import (
     Call,
     Ending,
     Flush,
+    IsLeading,
     Objective,
     Progress,
     Report,
@@ -160,7 +161,7 @@ class Recorder(keras.callbacks.Callback):
         self._supervisor.send(timed)
         self._require_finite(metrics, "val_loss")
         self._consider(epoch, metrics)
-        if ending := self._reason_to_stop(epoch):
+        if ending := self._reason_to_stop(epoch, timed.seconds):
             self.ending = ending
             self.model.stop_training = True
             if ending in (Ending.COMPLETED, Ending.EARLY_STOPPED) and self._is_worth_keeping_finished():
@@ -185,7 +186,7 @@ class Recorder(keras.callbacks.Callback):
             self.best = Best(epoch, value, metrics)
             self.best_weights = self._validated_weights or values_of(self.model.weights)
 
-    def _reason_to_stop(self, epoch: int) -> Ending | None:
+    def _reason_to_stop(self, epoch: int, epoch_seconds: float) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs
         ending = None
         if done == epochs:
@@ -193,7 +194,9 @@ class Recorder(keras.callbacks.Callback):
         elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
             ending = Ending.EARLY_STOPPED
         elif self.best and task.deadline and time.time() >= task.deadline:
-            ending = Ending.TIME_UP
+            can_finish = time.time() + (epochs - done) * epoch_seconds < task.deadline + task.overtime
+            if not (can_finish and self._fit_run.is_first and self._supervisor.ask(IsLeading(epoch, self.best.value))):
+                ending = Ending.TIME_UP
         is_report_due = ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0
         if self.best and self._fit_run.is_first and is_report_due:
             self._supervisor.send(Report(epoch, self.best.value))

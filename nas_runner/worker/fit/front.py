@@ -1,0 +1,175 @@
+"""Compute a model's frozen front once for a study, and train only the rest of it."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.compat.keras_graph import graph_of
+from nas_runner.compat.keras_hooks import layers_within
+from nas_runner.data.mapped import map_npy
+from nas_runner.data.nested import Array, Nested, leaves, map_leaves
+from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
+from nas_runner.protocol import Front, Progress
+from nas_runner.telemetry import capacity
+from nas_runner.worker.connection import SupervisorConnection
+from nas_runner.worker.fit.base import Logs
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.front_plan import Declined, FrontPlan, is_frozen, plan_front
+from nas_runner.worker.fit.likeness import array_digest, digest, is_stock, stateful_operations
+
+_MOST_ROWS_A_CALL = 32
+_SHARE_OF_ROOM = 0.5  # of the free memory, and of the free disk
+_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
+
+
+class Fronts:
+    """Finds models' frozen fronts, and keeps their outputs in a study's cache."""
+
+    def __init__(self, cache: PipelineCache, supervisor: SupervisorConnection) -> None:
+        self.is_used = False
+        self._cache, self._supervisor = cache, supervisor
+
+    def rest_of(self, model: keras.Model, feeds: Feeds) -> "Rest | None":
+        """Give what is left to train behind the model's frozen front, or None if the whole model must run."""
+        if not has_frozen_layers(model):
+            return None
+        try:
+            graph = graph_of(model)
+            if graph is None:
+                raise Declined("the model is not a graph of layers")
+            if own := [name for name in _STEP_METHODS if not is_stock(getattr(model, name))]:
+                raise Declined(f"the model has its own {own[0]}()")
+            if feeds.train.window:
+                raise Declined("the samples are windows of a log")
+            rest = Rest(model, plan_front(graph, feeds.train.split.rows), self)
+            rest.feed_on(feeds)
+        except Declined as declined:
+            self.decline(model, str(declined))
+            return None
+        self.is_used = True
+        self._supervisor.send(Front(None, rest.plan.rest_work))
+        return rest
+
+    def decline(self, model: keras.Model, reason: str) -> None:
+        if has_frozen_layers(model):
+            self._supervisor.send(Front(reason))
+
+    def outputs(self, key: str, feed: ArrayFeed, compute: Callable[[Nested[Array]], list[Array]]) -> list[Array]:
+        """Map the front's outputs for all the rows of a feed's arrays, and compute them if no worker has."""
+        with self._supervisor.aside("data"), self._supervisor.marked("frozen front"):
+            name = digest((key, _identity(feed)))
+            path, entry = self._cache.get(f"front-{name}", partial(self._fill, feed.split.x, compute))
+        assert isinstance(entry.layout, list)
+        return [map_npy(path / file) for file in entry.layout]
+
+    def _fill(self, x: Nested[Array], compute: Callable[[Nested[Array]], list[Array]], folder: Path) -> Entry:
+        def of_rows(rows: slice) -> list[Array]:
+            return compute(map_leaves(lambda array: array[rows], x))
+
+        count, shown_at = len(leaves(x)[0]), time.monotonic()
+        first = of_rows(slice(_MOST_ROWS_A_CALL))
+        for together, alone in zip(first, of_rows(slice(1)), strict=True):
+            tolerance = 1e-3 * float(np.abs(together[:1].astype(float)).max(initial=0))
+            if len(alone) != 1 or not np.allclose(together[:1], alone, 1e-3, tolerance, equal_nan=True):
+                raise Declined("what it gives for a sample depends on the rest of the batch")
+        _require_room(count * sum(array[:1].nbytes for array in first), folder)
+        names = [f"{index}.npy" for index in range(len(first))]
+        for name, array in zip(names, first, strict=True):
+            with (folder / name).open("wb") as file:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": (count, *array.shape[1:])}
+                np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, count, _MOST_ROWS_A_CALL):
+            arrays = of_rows(slice(start, start + _MOST_ROWS_A_CALL)) if start else first
+            for name, array in zip(names, arrays, strict=True):
+                with (folder / name).open("ab") as file:
+                    file.write(array.tobytes())
+            if time.monotonic() - shown_at > 1:
+                shown_at = time.monotonic()
+                self._supervisor.send(Progress())
+        return Entry(FROZEN_FRONT, count, names, None, shuffled=False)
+
+
+class Rest:
+    """Stands in for a model in Keras's own steps. It is called on the front's outputs, and is the model in all else."""
+
+    def __init__(self, model: keras.Model, plan: FrontPlan, fronts: Fronts) -> None:
+        self.plan, self._whole, self._fronts = plan, model, fronts
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole, name)
+
+    def __call__(self, x: list[tf.Tensor], training: bool = False) -> object:
+        plan, given = self.plan, iter(x)
+        values = {number: tf.cast(next(given), kind) for number, kind in zip(plan.stored, self._types, strict=True)}
+        if plan.rest_needs_inputs:
+            values |= plan.graph.given(map_leaves(lambda _: next(given), self._inputs))
+        plan.graph.run(set(plan.rest), values, training=training)
+        return plan.graph.result(values)
+
+    def train_step(self, batch: object) -> Logs:
+        return dict(keras.Model.train_step(self, batch))
+
+    def test_step(self, batch: object) -> Logs:
+        return dict(keras.Model.test_step(self, batch))
+
+    def feed_on(self, feeds: Feeds) -> None:
+        """Set `feeds` to the front's outputs for these, by its weights as they are now."""
+        self._key, self._inputs = self.plan.key(), feeds.train.split.x
+        self.feeds = Feeds(self._behind_front(feeds.train), feeds.validation and self._behind_front(feeds.validation))
+
+    def is_stale(self) -> bool:
+        return self.plan.key() != self._key
+
+    def _behind_front(self, feed: ArrayFeed) -> ArrayFeed:
+        x = self._fronts.outputs(self._key, feed, self._compute)
+        self._types = [array.dtype for array in x]
+        x += leaves(feed.split.x) if self.plan.rest_needs_inputs else []
+        return replace(feed, split=feed.split._replace(x=x), files=None)
+
+    def _compute(self, x: Nested[Array]) -> list[Array]:
+        return [output.numpy() for output in self._front(map_leaves(_as_fit_gives, x))]
+
+    @cached_property
+    def _front(self) -> tf.types.experimental.ConcreteFunction:
+        plan = self.plan
+
+        def front(x: object) -> list[tf.Tensor]:
+            values = plan.graph.given(x)
+            plan.graph.run(set(plan.front), values, training=True)
+            return [values[number] for number in plan.stored]
+
+        spec = map_leaves(lambda x: tf.TensorSpec((None, *x.shape[1:]), _as_fit_gives(x[:1]).dtype), self._inputs)
+        function = tf.function(front, autograph=False).get_concrete_function(spec)
+        if stateful_operations(function):
+            raise Declined("one of its layers is random or keeps a state")
+        return function
+
+
+def has_frozen_layers(model: keras.Model) -> bool:
+    return any(map(is_frozen, layers_within(model)))
+
+
+def _as_fit_gives(array: Array) -> tf.Tensor:
+    return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
+
+
+def _identity(feed: ArrayFeed) -> object:
+    """Sum up a feed's inputs: by their files where the study holds them, since those may be larger than memory."""
+    if feed.files is None:
+        return map_leaves(array_digest, feed.split.x)
+    stats = map_leaves(lambda name: Path(name).stat(), feed.files.x)
+    return map_leaves(lambda stat: (stat.st_ino, stat.st_size, stat.st_mtime_ns), stats)
+
+
+def _require_room(size: int, folder: Path) -> None:
+    for room, where in ((capacity.memory()[0], "memory"), (shutil.disk_usage(folder).free, "disk")):
+        if size > _SHARE_OF_ROOM * room:
+            raise Declined(f"its outputs would take {size / 1e6:,.0f} MB, over half of the free {where}")
