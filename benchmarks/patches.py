@@ -32,17 +32,15 @@ def build(trial, spec):
 """
 
 
-def search(flags, write, off, **variables):
+def search(flags, write, off):
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder))
         command = [*NAS_RUNNER, "search", "space.py", "--pruner", "none", "--seed", "0", *flags.split()]
-        return measure(command, folder, **variables | {SWITCH: off}).seconds
+        return measure(command, folder, **{SWITCH: off}).seconds
 
 
-def conv1d(off):
-    return search(
-        "--trials 12 --epochs 20", lambda folder: workloads.write_space("conv1d", folder), off, WORKLOAD="conv1d"
-    )
+def workload(name, flags):
+    return lambda off: search(flags, lambda folder: workloads.write_space(name, folder), off)
 
 
 def pipeline(function):
@@ -52,15 +50,22 @@ def pipeline(function):
     return lambda off: search("--trials 4 --epochs 6 --metric loss", write, off)
 
 
-CASES = {"eager-variables": conv1d, "quick-filter": pipeline("filtered"), "iterator-closing": pipeline("mapped")}
+CASES = {
+    "eager-variables": workload("conv1d", "--trials 12 --epochs 20"),
+    "simple-executor": workload("folds", "--trials 8 --epochs 20 --folds 5"),
+    "model-graph": workload("folds", "--trials 8 --epochs 20 --folds 5"),
+    "quick-filter": pipeline("filtered"),
+    "iterator-closing": pipeline("mapped"),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    repeats, rows = parser.parse_args().repeats, []
-    for name, run in CASES.items():
-        on, off = zip(*((run(""), run(name)) for _ in range(repeats)), strict=True)
+    parser.add_argument("--patches", nargs="+", default=list(CASES), choices=CASES)
+    arguments, rows = parser.parse_args(), []
+    for name in arguments.patches:
+        on, off = zip(*((CASES[name](""), CASES[name](name)) for _ in range(arguments.repeats)), strict=True)
         rows.append([name, spread(on), spread(off), f"{1 - statistics.median(on) / statistics.median(off):.0%}"])
     print_machine()
     print_table(["patch", "seconds with it", "without it", "saved"], rows)

@@ -11,7 +11,8 @@ state = []
 def warm_up(argument):
     if argument == "crash":
         os._exit(3)
-    state.append(argument)
+    if argument is not None:
+        state.append(argument)
     return argument != "unsafe"
 
 

@@ -107,7 +107,7 @@ def test_what_a_job_leaves_behind_is_seen_only_by_a_long_lived_worker(make, job,
 @pytest.mark.parametrize("argument", ["unsafe", "crash"])
 def test_a_template_that_cannot_be_forked_is_replaced_by_a_plain_one(make, job, argument):
     with make("fork", argument) as isolation:
-        assert result_of(isolation, job("state")) == [None]
+        assert result_of(isolation, job("state")) == []
 
 
 def test_a_killed_template_costs_neither_the_running_job_nor_the_next(make, job):

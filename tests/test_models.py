@@ -199,5 +199,7 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
         members.append(Member(tmp_path / f"{factor}.keras", weight))
     np.save("x.npy", [[10.0]])
     assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot()).item() == 20
-    run_job("The export", ExportTask(Predictor(members), keras_file.FORMAT.save, tmp_path / "one.keras"), tmp_path)
+    run_job(
+        "The export", ExportTask(Predictor(members), keras_file.FORMAT.save, tmp_path / "one.keras"), tmp_path, Slot()
+    )
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

@@ -30,7 +30,9 @@ class Mixed(layers.Layer):
 
 def build(trial, spec):
     x = inputs = keras.Input(spec.input_shape)
-    for layer in [{}, layers.Dense(trial.suggest_int("units", 4, 40)), layers.BatchNormalization(), Counted()]:
+    # A bias before the normalisation would have no gradient, and Adam would magnify its rounding errors.
+    dense = layers.Dense(trial.suggest_int("units", 4, 40), use_bias=False)
+    for layer in [{}, dense, layers.BatchNormalization(), Counted()]:
         x = layer(x)
     model = keras.Model(inputs, layers.Dense(1, "sigmoid")(layers.Dropout(0.3)(x)))
     model.compile(keras.optimizers.Adam(0.01), spec.loss, metrics=[keras.metrics.AUC()])

@@ -91,6 +91,7 @@ def in_a_profile(name):
 USES = {
     "runtime-state": on_arrays,
     "direct-call": on_arrays,
+    "simple-executor": on_arrays,
     "eager-variables": on_arrays,
     "optuna-rows": on_arrays,
     "throttled-cache": through_optimize,

@@ -92,12 +92,12 @@ def test_the_trial_offers_what_optunas_does(scripted):
         import numpy as np
         shape = trial.suggest_categorical("shape", [(8, 4), (16,)])
         function = trial.suggest_categorical("function", [min, max])
-        size = trial.suggest_int("size", np.int64(1), np.int64(3))
+        size = trial.suggest_int("size", np.int64(1), np.int64(4))
         trial.set_user_attr("seen", [isinstance(shape, tuple), callable(function), np.float32(0.5)])
         trial.set_user_attr("epochs", "mine")
         trial.set_constraint("small", -1)
         assert trial.params["size"] == size and trial.constraints == {"small": -1}
-        assert trial.distributions["size"].high == 3 and trial.datetime_start and trial.user_attrs["seen"]
+        assert trial.distributions["size"].high == 4 and trial.datetime_start and trial.user_attrs["seen"]
         yield size
     """
     scripted(body, trials=13)  # past TPE's random start, where Optuna itself fails on tuples

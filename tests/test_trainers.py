@@ -6,8 +6,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from helpers import endings_of, write_space
 from keras import layers
 
+import nas_runner
 from nas_runner.data.splits import Split
 from nas_runner.worker.fit import xla
 from nas_runner.worker.fit.checkpoint import Checkpoint
@@ -58,6 +60,10 @@ def two_way():
 
 def batch_norm():
     return classifier(layers.Conv1D(4, 3, use_bias=False), layers.BatchNormalization(), layers.ReLU())
+
+
+def through_python(x):
+    return tf.ensure_shape(tf.py_function(tf.tanh, [x], tf.float32), x.shape)
 
 
 def schedules():
@@ -148,6 +154,13 @@ CASES = {
         PLAIN,
         changing("on_train_begin", set_schedule),
     ),
+    "a branch in the step": (
+        lambda: classifier(optimizer=keras.optimizers.Adam(gradient_accumulation_steps=2, use_ema=True)),
+        PLAIN,
+        dict,
+    ),
+    "a function of the user's in the step": (lambda: classifier(layers.Lambda(tf.function(tf.tanh))), PLAIN, dict),
+    "Python in the step": (lambda: classifier(layers.Lambda(through_python, output_shape=(6, 3))), PLAIN, dict),
     "xla": (lambda: classifier(jit_compile=True), PLAIN, dict),
 }
 
@@ -364,3 +377,25 @@ def test_xla_chosen_for_a_recurrent_model_gives_what_fit_gives_or_steps_aside(mo
     trainer, history, _ = train(model, PLAIN)
     assert trainer.name == "compiled"
     assert_same(model, history, reference, expected)
+
+
+def test_a_step_that_calls_or_branches_does_not_hang_on_one_thread(tiny_npz):
+    space = """
+    import keras, tensorflow as tf
+
+    STEPS = {
+        "branch": lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x, lambda: 2 * x),
+        "case": lambda x: tf.switch_case(tf.size(x) % 3, [lambda: x, lambda: 2 * x, lambda: 3 * x]),
+        "call": tf.function(tf.tanh),
+        "loop": lambda x: tf.map_fn(tf.tanh, x),
+        "python": lambda x: tf.ensure_shape(tf.py_function(tf.tanh, [x], tf.float32), x.shape),
+    }
+
+    def build(trial):
+        step = keras.layers.Lambda(STEPS[trial.suggest_categorical("step", list(STEPS))], output_shape=(1,))
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1), step])
+        model.compile("sgd", "mse")
+        return model
+    """
+    nas_runner.search(write_space(space), study="s", data=tiny_npz, epochs=1, trials=5, workers=5, trial_timeout=120)
+    assert set(endings_of()) == {"completed"}

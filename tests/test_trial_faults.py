@@ -38,7 +38,7 @@ HELPERS = """
 """
 SCRIPTED = """
     def build(trial):
-        trial.suggest_int("units", 2, 8)
+        trial.suggest_int("units", 2, 40)
         print("last words", flush=True)
         yield 1
         eval(FAULTS[trial.number])
@@ -47,7 +47,7 @@ REAL = """
     import tensorflow as tf
 
     def build(trial, spec):
-        trial.suggest_int("units", 2, 8)
+        trial.suggest_int("units", 2, 40)
         print("last words", flush=True)
         if FAULTS[trial.number] == "'too small'":
             x = keras.layers.MaxPooling1D(4)(keras.layers.Reshape((4, 1))(keras.Input(spec.input_shape)))

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from unittest import mock
 
 import tensorflow as tf
@@ -38,6 +39,14 @@ def _probe_variable_creator() -> bool:
     return _takes(default_variable_creator_v2, "next_creator", "kwargs")
 
 
+def _probe_call_options() -> bool:
+    from tensorflow.python.eager.context import FunctionCallOptions, context
+
+    is_kept_by_thread = context().function_call_options is context()._thread_local_data.function_call_options
+    return is_kept_by_thread and _takes(FunctionCallOptions, "executor_type", "config_proto")
+
+
+SIMPLE_EXECUTOR = Patch("simple-executor", _probe_call_options, "Small models compile and train more slowly.")
 TRACE_HOOK = Patch("trace-hook", _probe_tracing, "Retracing is not diagnosed, and pipelines shuffle without a seed.")
 DIRECT_CALL = Patch("direct-call", _probe_direct_call, "A model's latency includes TensorFlow's argument checks.")
 EAGER_VARIABLES = Patch("eager-variables", _probe_variable_creator, "Each model is traced twice.")
@@ -93,6 +102,28 @@ def eager_variables() -> AbstractContextManager[object]:
 
     scope: AbstractContextManager[object] = tf.variable_creator_scope(create)
     return scope
+
+
+@contextmanager
+def simple_executor() -> Iterator[None]:
+    """Trace and call graphs for the executor that runs one operation after another, and do not optimise them."""
+    from tensorflow.python.eager import context
+
+    earlier, this_thread = context.context().function_call_options, context.context()._thread_local_data
+    this_thread.function_call_options = _simple_options(earlier.config_proto_serialized)
+    try:
+        yield
+    finally:
+        this_thread.function_call_options = earlier
+
+
+@cache
+def _simple_options(serialised: bytes) -> object:
+    from tensorflow.python.eager.context import FunctionCallOptions
+
+    config = tf.compat.v1.ConfigProto.FromString(serialised)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return FunctionCallOptions("SINGLE_THREADED_EXECUTOR", config)
 
 
 def _around_traces(wrapper: Callable[[Trace, tf.Graph, str], object]) -> AbstractContextManager[object]:

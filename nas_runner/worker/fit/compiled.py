@@ -6,16 +6,19 @@ from typing import Self
 import keras
 import tensorflow as tf
 
+from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.compat.tf_functions import direct_call
 from nas_runner.data.nested import Array
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.compiled_pass import CompiledPass, StepwisePass, plain_logs
+from nas_runner.worker.fit.executor import is_known_to_branch, is_small_step
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.front import Fronts, Rest
 from nas_runner.worker.fit.front_plan import Declined
 from nas_runner.worker.fit.likeness import is_stock
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.xla import xla_pays
+from nas_runner.worker.measure.model_stats import describe_model
 
 Pass = CompiledPass | StepwisePass
 
@@ -154,18 +157,25 @@ class CompiledTrainer:
         build_optimizer(model)
         xla = model.jit_compile or self._trying_xla
         self._rest = self._fronts.rest_of(model, self._feeds) if self._fronts else None
-        step, feed = (self._rest or model).train_step, self._rest.feeds.train if self._rest else self._feeds.train
-        compiled = CompiledPass(model, step, feed, self._mark, stop_on_nan=True, xla=xla)
+        step, feed = (self._rest or model).train_step, (self._rest.feeds if self._rest else self._feeds).train
+        is_small = self._is_small() and not is_known_to_branch(model.optimizer)
+        compiled = CompiledPass(model, step, feed, self._mark, stop_on_nan=True, xla=xla, is_small=is_small)
         self._has_own_metrics = _has_own_metrics(model)  # which the first trace builds
         if not self._has_own_metrics:
             self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
         return compiled
 
     def _compile_validation(self) -> CompiledPass:
-        model, feed = self._model, self._rest.feeds.validation if self._rest else self._feeds.validation
-        return CompiledPass(
-            model, (self._rest or model).test_step, feed, self._mark, stop_on_nan=False, xla=model.jit_compile
-        )
+        model, xla = self._model, self._model.jit_compile
+        step, feed = (self._rest or model).test_step, (self._rest.feeds if self._rest else self._feeds).validation
+        return CompiledPass(model, step, feed, self._mark, stop_on_nan=False, xla=xla, is_small=self._is_small())
+
+    def _is_small(self) -> bool:
+        batch_size = self._feeds.train.batch_size
+        if self._rest:
+            plan = self._rest.plan
+            return is_small_step([step.operation for step in plan.rest], plan.rest_work, batch_size)
+        return is_small_step(layers_within(self._model), describe_model(self._model).operations, batch_size)
 
     def _final(self, logs: Logs) -> Logs:
         """Read a user's own metrics from Python after a pass, as `fit` does, since they may keep state there."""

@@ -1,18 +1,21 @@
 """The fast path: a pass over arrays as one graph, looping over the model's own `train_step` or `test_step`."""
 
+import gc
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.compat.tf_functions import direct_call, eager_variables
+from nas_runner.compat.tf_functions import direct_call, eager_variables, simple_executor
 from nas_runner.data.nested import Array, leaves
 from nas_runner.data.splits import Split
 from nas_runner.worker.fit.base import Logs
+from nas_runner.worker.fit.executor import suits_simple_executor
 from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.fit.likeness import stateful_operations
 from nas_runner.worker.tensors import rows_of, shared_tensor
@@ -35,6 +38,7 @@ class CompiledPass:
         *,
         stop_on_nan: bool,
         xla: bool,
+        is_small: bool,
     ) -> None:
         self._feed, self._mark = feed, mark
         self._steps_per_call = 1
@@ -42,6 +46,7 @@ class CompiledPass:
         self._last_rows: tuple[Array, tf.Tensor | None] = (np.empty(0), None)
         self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
         self._model = model
+        self._executor = simple_executor if is_small and not xla else nullcontext
         self._stop_on_nan = stop_on_nan
         self._graphs: dict[int | None, tf.types.experimental.ConcreteFunction] = {}  # by the batch's size, if known
         self.feed_on(feed)
@@ -74,7 +79,9 @@ class CompiledPass:
                 count -= count % size
             rows, order = order[:count], order[count:]
             began = time.perf_counter()
-            metrics, clock = (self._run_partial if count % size else self._run)(self._as_tensor(rows), *self._tensors)
+            run = self._run_partial if count % size else self._run
+            with self._executor():
+                metrics, clock = run(self._as_tensor(rows), *self._tensors)
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
             self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
@@ -99,11 +106,16 @@ class CompiledPass:
         self._mark("trace")
         # The arrays are arguments, so that another fold's can take their place.
         specs = [tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in self._tensors]
-        run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64), *specs)
+        with self._executor(), _no_collections():
+            run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64), *specs)
+        if self._executor is simple_executor and not suits_simple_executor(run):
+            self._executor = nullcontext
+            return self._trace(static_size)
         if self._logged != set(run.structured_outputs[0]):
             raise CannotCompile("the model's step returns logs other than its metrics")
         self._mark("compile")
-        direct_call(run)(tf.zeros([0], tf.int64), *self._tensors)  # no step: it is optimised before an epoch is timed
+        with self._executor():  # no step: this has the graph made ready before any epoch is timed
+            direct_call(run)(tf.zeros([0], tf.int64), *self._tensors)
         return run
 
     def _loop(self, order: tf.Tensor, split: Split[tf.Tensor], static_size: int | None) -> tuple[Logs, tf.Tensor]:
@@ -144,6 +156,18 @@ class StepwisePass:
             began = time.perf_counter()
             logs = plain_logs(self._step(self._feed.batch(order[start : start + size], rows_of, tensors)))
             yield logs, np.array([time.perf_counter() - began])
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Tracing makes many objects and almost no garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _layout(feed: ArrayFeed) -> object:

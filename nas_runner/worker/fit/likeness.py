@@ -75,11 +75,15 @@ def content_of(value: object, depth: int = 0) -> object:
     return type(value).__qualname__, content_of(vars(value), depth + 1)
 
 
-def stateful_operations(function: tf.types.experimental.ConcreteFunction) -> set[str]:
-    """Name the kinds of operation in a graph that draw, write or leave TensorFlow, in its loops and branches too."""
+def nodes_in(function: tf.types.experimental.ConcreteFunction) -> list[tf.compat.v1.NodeDef]:
+    """List a graph's operations, those in its loops and branches too."""
     graph = function.graph.as_graph_def()
-    kinds = {node.op for node in graph.node} | {node.op for inner in graph.library.function for node in inner.node_def}
-    return {kind for kind in kinds if _STATEFUL.search(kind)}
+    return [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
+
+
+def stateful_operations(function: tf.types.experimental.ConcreteFunction) -> set[str]:
+    """Name the kinds of operation in a graph that draw, write or leave TensorFlow."""
+    return {kind for kind in {node.op for node in nodes_in(function)} if _STATEFUL.search(kind)}
 
 
 _STATEFUL = re.compile(
