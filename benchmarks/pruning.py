@@ -21,7 +21,6 @@ SETS = {
     "benchmark-tables/cpu_act.csv": "mlp",
     "timeseries/ECG200/ECG200_TRAIN.tsv": "conv1d",
     "timeseries/RacketSports/RacketSports_TRAIN.ts": "conv1d",
-    "timeseries/JapaneseVowels/JapaneseVowels_TRAIN.ts": "rnn",
 }
 TRIALS, ORDERS, REPORTS, SAFE_STEPS = 20, 20, 25, 150
 
