@@ -4,3 +4,4 @@ STORAGE = "sqlite:///studies/studies.db"
 PROGRAM = "nas_runner.worker.main"  # the module that runs jobs
 TRIALS = 20
 EPOCHS = 30
+AUTO = "auto"  # the space that stands for the bundled families that suit the data

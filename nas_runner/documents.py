@@ -52,11 +52,28 @@ class Diagnosis(TypedDict):
     entries: NotRequired[int]
 
 
+class ClassScores(TypedDict):
+    label: int | float | str
+    rows: int
+    precision: float | None
+    recall: float | None
+
+
+class ColumnImportance(TypedDict):
+    column: str
+    error_rise: float
+
+
 class Scores(TypedDict):
     rows: int
     scores: Metrics
     baseline: Metrics
     baseline_is: str
+    threshold: NotRequired[float]
+    by_class: NotRequired[list[ClassScores]]
+    confusion: NotRequired[list[list[int]]]
+    residuals: NotRequired[Metrics]
+    importance: NotRequired[list[ColumnImportance]]
 
 
 class TestScores(Scores):
@@ -79,6 +96,25 @@ class Retrained(TypedDict):
     ensemble: int
     all_data: bool
     ensemble_values: list[float]
+
+
+class EnsembleMember(TypedDict):
+    trial: int
+    weight: float
+    value: float | None
+    folds: list[int]
+
+
+class Ensemble(TypedDict):
+    metric: str
+    value: float | None
+    best_trial: int
+    best_trial_value: float | None
+    halfway_value: float | None
+    members: list[EnsembleMember]
+    temperature: float
+    threshold: float | None
+    candidates: list[int]
 
 
 class BestValue(TypedDict):
@@ -166,6 +202,7 @@ class Study(StudyHeading):
     classes: object
     top: list[ScoredTrial]
     pareto_front: list[ScoredTrial]
+    ensemble: Ensemble | None
     retrained: Retrained | None
     test: TestScores | None
     warnings: list[str]
@@ -181,6 +218,8 @@ class ModelOrigin(TypedDict):
     trial: int
     retrained: bool
     ensemble: int
+    trials: list[int]
+    threshold: float | None
     metric: str
     value: float | None
     metrics: Metrics | None

@@ -1,7 +1,7 @@
 """What the supervisor and a trial's process say to each other. Plain values only."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from nas_runner.utils.stored import Document
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
+FAMILY = "family"  # the parameter that chooses among a list of spaces
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
 
 
@@ -51,9 +52,14 @@ class SpaceKind(StrEnum):
     """Each has an adapter in `worker/adapters/`. The supervisor needs only the facts here."""
 
     NATIVE = "native"  # a file with build(trial, spec)
+    LIST = "list"  # of such files, searched as one
     OPTUNA_SCRIPT = "optuna-script"
     TUNER_SCRIPT = "tuner-script"
     PICKLED_OBJECTIVE = "pickled-objective"  # from `nas_runner.optimize`
+
+    @property
+    def is_native(self) -> bool:
+        return self in (SpaceKind.NATIVE, SpaceKind.LIST)
 
     @property
     def is_script(self) -> bool:
@@ -74,6 +80,11 @@ class SpaceSource:
     text: str
     kind: SpaceKind = SpaceKind.NATIVE
     entry: str | None = None  # the function or class that a script is run by
+    families: tuple["SpaceSource", ...] = ()  # of a list, whose path and text are those of the one with `load_data`
+
+    def moved_to(self, folder: Path) -> "SpaceSource":
+        families = tuple(family.moved_to(folder) for family in self.families)
+        return replace(self, path=folder / self.path.name, families=families)
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,25 @@ class DataTask:
     options: DataOptions
     cache: PipelineCache
     profiled: bool = False
+
+
+@dataclass(frozen=True)
+class MemberFiles:
+    """What an ensemble needs of one trial: a model for each fold, and their held-out predictions."""
+
+    folder: Path
+    trial: int
+
+    @property
+    def held_out(self) -> Path:
+        """Written last, so that it stands for all of them."""
+        return self.folder / f"{self.trial}.npz"
+
+    def model(self, fold: int) -> Path:
+        return self.folder / f"{self.trial}.{fold}.keras"
+
+    def on_disk(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self.trial}.*"))
 
 
 @dataclass(frozen=True)
@@ -118,6 +148,8 @@ class TrialTask:
     limits: dict[str, float] = field(default_factory=dict)  # the most of each measure
     probe_seconds: float | None = None  # the study's usual, to which latencies are corrected
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
+    members: MemberFiles | None = None  # where to keep what an ensemble needs of it
+    balances_classes: bool = False
     all_data: bool = False  # train on the validation rows too
     flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
     overtime: float = 0.0  # seconds past the deadline in which a leading trial may finish
@@ -158,13 +190,14 @@ class Predictor:
     members: list[Member]
     space: SpaceSource | None = None  # defines their custom layers. Without it, they load in Keras's safe mode
     data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
+    temperature: float = 1.0  # by which the logarithms of its probabilities are divided
 
     @property
     def is_its_first_model(self) -> bool:
         """Whether that model's own file does all that the predictor does."""
         data = self.data
         has_scaling = data is not None and bool((data.recipe and data.recipe.changes_inputs) or data.target_scale)
-        return len(self.members) == 1 and not has_scaling
+        return len(self.members) == 1 and not has_scaling and self.temperature == 1
 
 
 @dataclass(frozen=True)
@@ -181,7 +214,7 @@ class PredictTask:
     """Write a predictor's outputs for inputs that are ready for its members."""
 
     predictor: Predictor
-    x: Nested[Path] | dict[str, Array]  # `.npy` files, or a table's columns
+    x: Nested[Path] | Nested[Array]  # `.npy` files, or a table's columns
     rows: Path | None
     window: int | None
     output: Path

@@ -130,7 +130,7 @@ def test_rows_stay_together_through_the_split_and_the_cache():
     x = {"a": rows[:, None] * np.ones((1, 3)), "../b": -rows}
     manifest, splits = prepared(Data((x, [rows % 2, rows + 0.5], rows * 2.0)))
     assert manifest.input_shape == {"a": (3,), "../b": (1,)}
-    assert manifest.spec(30, 1).task == ["binary", "regression"]
+    assert manifest.spec(Path(), 30, 1).task == ["binary", "regression"]
     assert manifest.rows == {"train": 30, "validation": 10}
     for split in splits.values():
         row = split.x["a"][:, 0]

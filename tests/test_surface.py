@@ -24,7 +24,7 @@ from nas_runner.models.predict import _as_frame
 from nas_runner.models.scores import score
 from nas_runner.options.table import OPTIONS
 from nas_runner.protocol import MEASURES
-from nas_runner.settings.settings import Settings
+from nas_runner.settings.settings import WITHOUT_FLAGS, Settings
 from nas_runner.store.frames import evidence_frames
 
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")
@@ -46,7 +46,8 @@ PIPELINE = """
 def assert_pinned(kind, found):
     lines = (TESTS / "surface.txt").read_text().splitlines()
     pinned = {line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")}
-    assert sorted(pinned - set(found)) == [], "these were public, and must keep working"
+    optional = {line.partition("=")[0] for line in found}  # an argument may gain a default
+    assert sorted(pinned - set(found) - optional) == [], "these were public, and must keep working"
     assert sorted(set(found) - pinned) == [], "add these to surface.txt and the reference, or make them private"
 
 
@@ -111,14 +112,20 @@ def json_surface():
     study = search_and_retrain("latency_ms")
     assert all(trial.keys() == study["best"].keys() for name in LIKE_THE_BEST for trial in study[name])
     assert study["health"].keys() == nas_runner.diagnose("s").keys()
+    nas_runner.search(
+        "space.py", study="e", data="train.csv", metric="val_f1", ensemble=True, folds=2, trials=1, epochs=1
+    )
+    nas_runner.export("e", "ensemble.keras")
     documents = {
-        "show": study,
+        "show": study | {"ensemble": nas_runner.show("e")["ensemble"]},
         "settings": study["settings"],
         "list": nas_runner.list_studies(),
         "diagnose": nas_runner.diagnose(log="times.txt") | {"replay": nas_runner.diagnose("s", replay=True)["replay"]},
         "export": nas_runner.export("s", "new.keras"),
         "nas_runner.json": json.loads(zipfile.ZipFile("new.keras").read("nas_runner.json")),
-        "evaluate": nas_runner.evaluate("new.keras", "test.csv"),
+        "evaluate": nas_runner.evaluate("ensemble.keras", "test.csv")
+        | score(Target("regression", 2, ""), np.eye(2), np.eye(2))
+        | nas_runner.evaluate("new.keras", "test.csv"),
         "predict": dict.fromkeys(
             name.replace("large", "LABEL") for name in nas_runner.predict("new.keras", "test.csv").columns[:2]
         ),
@@ -168,5 +175,5 @@ def test_each_flag_is_an_argument_of_the_same_name_and_each_setting_a_flag():
         shown = (p for p in command.params if not getattr(p, "hidden", False))
         flags = {max(p.opts, key=len).lstrip("-").replace("-", "_") for p in shown} - {"json", "format"}
         assert flags - ({"output"} if name == "predict" else set()) == inspect.signature(function).parameters.keys()
-    stored = {field.name for field in dataclasses.fields(Settings)} - {"default_epochs"}
+    stored = {field.name for field in dataclasses.fields(Settings)} - {*WITHOUT_FLAGS}
     assert stored <= inspect.signature(nas_runner.search).parameters.keys()

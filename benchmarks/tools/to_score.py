@@ -14,7 +14,7 @@ from nas_runner.data.manifest import Manifest
 space, epochs, seed = importlib.import_module(f"search_spaces.{sys.argv[1]}"), int(sys.argv[2]), int(sys.argv[3])
 manifest = Manifest.read(Path("data"))
 train, validation = ([np.load(f"data/{split}.{part}.npy") for part in "xy"] for split in ("train", "validation"))
-spec = manifest.spec(manifest.rows["train"], epochs)
+spec = manifest.spec(Path("data"), manifest.rows["train"], epochs)
 
 
 def objective(trial):

@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
@@ -16,10 +15,10 @@ T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T]
 
 
-def study_name_for(space: PathLike, study: str | None) -> str:
-    from nas_runner.spaces.file import split_entry
+def study_name_for(spaces: object, study: str | None) -> str:
+    from nas_runner.spaces.file import listed_spaces, name_of_list
 
-    return Path(split_entry(str(space))[0]).stem if study is None else study
+    return name_of_list(listed_spaces(spaces)) if study is None else study
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import optuna
 
 from nas_runner.api.common import quiet_optuna
 from nas_runner.documents import Study
+from nas_runner.ensemble import store_ensemble
 from nas_runner.health import store_health
 from nas_runner.jobs.script_settings import CustomTools, value_names
 from nas_runner.options.calls import Overrides
@@ -79,6 +80,7 @@ def _run(
 def _conclude(name: str, location: Location) -> Study:
     with Database(location) as database:
         stored = database.get(name)
+        store_ensemble(stored)
         health = store_health(stored)
         publish(stored, health)
         if stored.manifest and "test" in stored.manifest.splits:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nas_runner.api.common import PathLike, opened, quiet_optuna
+from nas_runner.api.common import PathLike, Several, opened, quiet_optuna
 from nas_runner.defaults import STORAGE
 from nas_runner.documents import Export, Scores, Study
 from nas_runner.options.calls import overrides_among, public
@@ -49,7 +49,7 @@ def retrain(
 
 @public
 def export(study: str, output: PathLike, *, storage: str = STORAGE, trial: int | None = None) -> Export:
-    """Write the retrained or the best model, with its preprocessing, to a file that stock Keras loads."""
+    """Write the ensemble, the retrained or the best model, with its preprocessing, to a file that stock Keras loads."""
     from nas_runner.models.export import export_model
 
     with opened(storage) as database:
@@ -57,13 +57,13 @@ def export(study: str, output: PathLike, *, storage: str = STORAGE, trial: int |
 
 
 @public
-def predict(model: PathLike, data: PathLike) -> "pd.DataFrame":
+def predict(model: PathLike, data: PathLike, *, keep: Several[str] | None = None) -> "pd.DataFrame":
     """Give a prediction for each row of a file, in your own labels, with each class's probability."""
     from nas_runner.models import predict
     from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=False):
-        return predict.predict(Path(model).expanduser(), Path(data).expanduser())
+        return predict.predict(Path(model).expanduser(), Path(data).expanduser(), [*(keep or [])])
 
 
 @public

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nas_runner.api.common import PathLike, Several, study_name_for
-from nas_runner.defaults import STORAGE
+from nas_runner.defaults import AUTO, STORAGE
 from nas_runner.documents import Params, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
@@ -18,7 +18,7 @@ _LONGEST_NAME = 200
 
 @public
 def search(
-    space: PathLike,
+    space: Several[PathLike] | None = None,
     *,
     study: str | None = None,
     storage: str = STORAGE,
@@ -31,6 +31,8 @@ def search(
     na_value: Several[str | float] | None = None,
     type: Several[str] | dict[str, str] | None = None,
     scale: str | None = None,
+    weight: str | None = None,
+    class_weight: str | None = None,
     validation_split: float | None = None,
     split: str | None = None,
     group: str | None = None,
@@ -41,9 +43,11 @@ def search(
     trials: int | None = None,
     epochs: int | None = None,
     metric: Several[str] | None = None,
+    ensemble: bool | None = None,
     direction: Several[str] | None = None,
     max_params: int | None = None,
     max_latency_ms: float | None = None,
+    warm_start: str | None = None,
     enqueue: Several[str | Params] | None = None,
     workers: int | None = None,
     isolation: str | None = None,
@@ -70,7 +74,9 @@ def search(
     overrides = overrides_among(locals())
     from nas_runner.api import launching
 
-    name = study_name_for(space, study)
+    if space is None and data is None:
+        raise UsageError("There is nothing to search. Give --data FILE, or name a space, such as mlp.")
+    name = study_name_for(overrides.setdefault("space", AUTO), study)
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise UsageError(f"--study must be 1 to {_LONGEST_NAME} printable characters, but is {name!r}.")
     return launching.search(name, storage, overrides, quiet=quiet)

@@ -53,6 +53,7 @@ def timings(study: str, *, storage: str = STORAGE, by: str = "epoch") -> "pd.Dat
 def report(study: str, output: PathLike, *, storage: str = STORAGE) -> dict[str, str]:
     """Write the study as one HTML page that needs no network."""
     from nas_runner.health import known_health
+    from nas_runner.models.test_scores import validation_scores
     from nas_runner.views.report import write_report
     from nas_runner.views.summary import summarise
 
@@ -61,7 +62,8 @@ def report(study: str, output: PathLike, *, storage: str = STORAGE) -> dict[str,
         raise UsageError(f"The report's file name must end in .html, but is {output}.")
     with opened(storage) as database:
         stored = database.get(study)
-        write_report(stored, summarise(stored, known_health(stored, hurried=False)), path)
+        summary = summarise(stored, known_health(stored, hurried=False))
+        write_report(stored, summary, summary["test"] or validation_scores(stored), path)
     return {"study": study, "path": str(path)}
 
 

@@ -11,11 +11,11 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from nas_runner.errors import UsageError
 from nas_runner.options.kinds import SWITCH
 from nas_runner.options.option import flag
-from nas_runner.options.table import OPTIONS, option_for
+from nas_runner.options.table import FILES, OPTIONS, option_for
 from nas_runner.views.words import printable
 
 # Whoever repeats one of these wants both values. With any other flag, the second is meant to override the first.
-_NO_SECOND_VALUE = ("data", "validation_data", "test_data", "target", "group", "window", "horizon", "log", "column")
+_NO_SECOND_VALUE = (*FILES, "target", "group", "weight", "window", "horizon", "warm_start", "log", "column")
 _GROUPS = list(dict.fromkeys([None, *(declared.group for declared in OPTIONS.values())]))
 
 

@@ -66,7 +66,7 @@ class Node:
         folder.create()
         source = program.argument
         assert isinstance(source, SpaceSource)
-        self._space = replace(source, path=folder.space / source.path.name)
+        self._space = source.moved_to(folder.space)
         program = replace(program, argument=self._space, directory=folder.space, log=folder.log("template"))
         isolation = self._stack.enter_context(MODES[DEFAULT_MODE](program))
         isolation.wait_until_ready()
@@ -83,7 +83,7 @@ class Node:
             trial = self._trials[running]
             if isinstance(message, Finished | CrowdedOut):
                 cap_log(folder.log(trial.number))
-                news += self._changed(trial, [folder.log(trial.number), folder.model(trial.number)])
+                news += self._changed(trial, self._results(trial.number))
                 self._stop(running)
             if not isinstance(message, Note):  # which is among the warnings
                 news.append((trial.key, message))
@@ -113,6 +113,7 @@ class Node:
         folder, number = self._folder, task.number
         task = replace(task, space=self._space, data=folder.data, cache=replace(task.cache, folder=folder.cache))
         task = replace(task, checkpoint=folder.checkpoint(number), model=folder.model(number))
+        task = replace(task, members=task.members and folder.member(number))
         slot = replace(job.slot, node=None)
         job = replace(job, task=task, log=folder.log(number), stack=folder.stack(number), slot=slot)
         self._trials[self._pool.start(f"Trial {number}", job)] = _Trial(key, number)
@@ -121,8 +122,11 @@ class Node:
         self._pool.stop(running)
         number = self._trials.pop(running).number
         self._folder.clear_scratch(number)
-        for path in (self._folder.model(number), self._folder.log(number)):
+        for path in self._results(number):
             remove(path)
+
+    def _results(self, number: int) -> list[Path]:
+        return [self._folder.log(number), self._folder.model(number), *self._folder.member(number).on_disk()]
 
     def _changed(self, trial: _Trial, paths: list[Path]) -> Mail:
         changed = changed_files(paths, trial.sent)

@@ -1,7 +1,7 @@
 """The two types that a space's author meets. Stored objectives name this module, so it must not move."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -46,6 +46,10 @@ class Spec:
         classes: The labels, in the order in which they are numbered.
         rows: How many rows this model trains on, for a learning-rate schedule. None for a pipeline.
         epochs: How many epochs it trains for.
+        levels: For each input of a table, how many values it can take: 2 for a flag, more for the number of a
+            category, and 0 for a quantity. None for other data.
+        sample: A function that gives `(x, y)`: a copy of at most so many of the rows that this model trains on.
+            None for a pipeline.
     """
 
     input_shape: LikeTheData
@@ -57,3 +61,5 @@ class Spec:
     classes: LikeTheData
     rows: int | None = None
     epochs: int = 1
+    levels: tuple[int, ...] | None = None
+    sample: Callable[[int], tuple[LikeTheData, LikeTheData]] | None = None

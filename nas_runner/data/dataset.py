@@ -32,6 +32,7 @@ class Layout:
     names: tuple[str, ...] = ()  # all the file's columns, by which one with no header is read
     clock: tuple[Column, ...] = ()  # whose sum orders the rows
     group: str | None = None
+    weight: Column | None = None
     na_values: tuple[str, ...] = ()
     window: int | None = None
     horizon: int = 0
@@ -47,6 +48,7 @@ class Samples:
     usable: Array | None = None  # with a window, the rows at which one ends
     groups: Array | None = None
     order: Array | None = None  # the file's row behind each of these, if they were sorted or thinned
+    weights: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class Dataset:
     def add(self, name: str, samples: Samples) -> "Dataset":
         assert samples.y is not None
         is_table = isinstance(samples.x, dict)  # whose reader has checked it, and keeps its text as objects
-        self.splits[name] = Split(samples.x, samples.y) if is_table else checked_split((samples.x, samples.y), name)
+        split = Split(samples.x, samples.y, samples.weights)
+        self.splits[name] = split if is_table else checked_split(split, name)
         if samples.usable is not None:
             self.usable[name] = samples.usable
         if name == "train":

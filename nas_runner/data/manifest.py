@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from nas_runner.data.dataset import Shape
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.mapped import large_file_behind, map_npy
 from nas_runner.data.nested import Array, Nested, map_leaves
-from nas_runner.data.splits import Split
+from nas_runner.data.splits import Split, window_rows
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.utils.stored import Document, from_stored, to_stored
@@ -37,6 +38,7 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     recipe: Recipe | None = None  # if the data came from a file
     partitions: int = 1  # each but the first has a folder of its own: see `partition_folder`
+    folds: int | None = None  # if the partitions are folds
 
     @property
     def window(self) -> int | None:
@@ -58,10 +60,16 @@ class Manifest:
             return "all" if self.target_scale else "inputs"
         return "target" if self.target_scale else "none"
 
-    def spec(self, rows: int | None, epochs: int) -> Spec:
+    @property
+    def levels(self) -> tuple[int, ...] | None:
+        features = self.recipe.features if self.recipe else ()
+        return tuple(count for feature in features for count in feature.levels) or None
+
+    def spec(self, folder: Path, rows: int | None, epochs: int) -> Spec:
         names = ("task", "outputs", "activation", "loss", "metrics", "classes")
         fields = {name: self._of_each_target(name) for name in names}
-        return Spec(self.input_shape, **fields, rows=rows, epochs=epochs)
+        sample = partial(self._sample, folder) if isinstance(self.splits.get("train"), Split) else None
+        return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
 
     def as_dict(self) -> Document:
         # A shape or a target is wrapped in an object, since a JSON list stands for several of them.
@@ -144,6 +152,14 @@ class Manifest:
     def add_subset(self, folder: Path, name: str, rows: Array) -> None:
         np.save(folder / f"{name}.rows.npy", rows)
         self.rows[name], self.subsets[name] = len(rows), f"{name}.rows.npy"
+
+    def _sample(self, folder: Path, most: int) -> tuple[Nested[Array], Nested[Array]]:
+        split, count = map_arrays(folder, cast(Split[str], self.splits["train"])), self.rows["train"]
+        rows = np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
+        if "train" in self.subsets:
+            rows = np.load(folder / self.subsets["train"])[rows]
+        x = map_leaves(lambda array: array[window_rows(rows, self.window)], split.x)
+        return x, map_leaves(lambda array: array[rows], split.y)
 
     def _of_each_target(self, name: str) -> object:
         return map_leaves(lambda target: getattr(target, name), self.targets)

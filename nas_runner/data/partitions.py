@@ -1,5 +1,6 @@
 """Share rows out between training and validation, so that nothing leaks from one to the other."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,23 @@ from nas_runner.options.table import DataOptions
 
 SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
 _SPARE_SPLITS = 3
+_FOLDS, _FEWEST_ROWS_FOLDED, _MOST_ROWS_FOLDED = 5, 20, 7000
+_SHARE_OF_LARGE_DATA, _MOST_ROWS_HELD_OUT = 0.1, 20_000
 
 
 class Partition(NamedTuple):
     train: Array
     validation: Array
+
+
+def with_chosen_split(options: DataOptions, rows: int, groups: Array | None) -> DataOptions:
+    """Give small data folds, so that an ensemble is chosen on all its rows. Large data can spare fewer rows."""
+    enough_groups = groups is None or len(np.unique(groups)) >= _FOLDS
+    if _FEWEST_ROWS_FOLDED <= rows <= _MOST_ROWS_FOLDED and enough_groups and options.how_to_split != "time":
+        return replace(options, folds=_FOLDS)
+    if rows <= _MOST_ROWS_FOLDED or groups is not None:
+        return options
+    return replace(options, validation_split=min(_SHARE_OF_LARGE_DATA, _MOST_ROWS_HELD_OUT / rows))
 
 
 def partitions(rows: Array, strata: Array | None, groups: Array | None, options: DataOptions) -> list[Partition]:

@@ -1,5 +1,6 @@
 """Turn a dataset into the arrays that trials map: number the classes, hold out rows, scale, and write."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,14 @@ from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.doubts import doubts_about
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs, named_leaves
-from nas_runner.data.partitions import Partition, partitions
+from nas_runner.data.partitions import Partition, partitions, with_chosen_split
 from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target
 from nas_runner.data.transforms.recipe import fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
-from nas_runner.utils.words import counted
+from nas_runner.utils.words import counted, first_few
 
 _CLASSES_SHOWN = 12
 _TINY_VALIDATION_ROWS = 50
@@ -29,27 +30,42 @@ def prepare(
     notes: list[str],
     *,
     scale: str = "all",
+    embeds: bool = False,
     float_type: str = "float32",
 ) -> Manifest:
-    """Write a dataset to `folder`. `scale` says what may be standardised: all, inputs, target or none."""
+    """Write a dataset to `folder`. `scale` and `embeds` are the space's traits."""
     train = dataset.splits["train"]
     for name, split in dataset.splits.items():
         if isinstance(train, Split) and isinstance(split, Split):
             check_alike(train, split, name)
     targets = _targets(dataset, options.task or dataset.task)
+    _check_targets(dataset, targets, options)
+    if options.chooses_split and isinstance(train, Split) and "validation" not in dataset.splits:
+        options = with_chosen_split(options, len(dataset.usable.get("train", range(train.rows))), dataset.groups)
     parts = _partitions(dataset, targets, options, notes)
+    # An ensemble's models share their inputs, so its folds share one scaling and one vocabulary.
+    trained_on = [part.train for part in parts[: options.folds or 1] if part]
+    shared = None
+    if options.ensemble and options.folds:
+        shared = _fit(dataset, np.unique(np.concatenate(trained_on)), targets, scale, embeds)
     with atomic_write(folder) as draft:
         for index, part in reversed(list(enumerate(parts))):
             own_folder = partition_folder(draft, index)
             own_folder.mkdir(parents=True, exist_ok=True)
-            manifest = _fit(dataset, part, targets, scale)
+            manifest = copy.deepcopy(shared) or _fit(dataset, part.train if part else None, targets, scale, embeds)
             for name in ("train", "validation", "test"):
                 if name in dataset.splits and (name != "test" or index == 0):
                     _write(manifest, own_folder, dataset, name, part, float_type)
             if index == 0:
                 manifest.sources += [str(source.absolute()) for source in dataset.sources]
                 doubts = doubts_about(dataset, targets, part, manifest.recipe)
-                manifest.notes, manifest.partitions = [*notes, *_remarks(manifest, options, scale), *doubts], len(parts)
+                manifest.notes = [
+                    *notes,
+                    *_remarks(manifest, options, scale),
+                    *_class_counts(dataset, targets),
+                    *doubts,
+                ]
+                manifest.partitions, manifest.folds = len(parts), options.folds
             manifest.write(own_folder)
     return manifest
 
@@ -86,6 +102,25 @@ def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
     return map_leaves(infer, train.first_targets if isinstance(train, Stream) else train.y)
 
 
+def _check_targets(dataset: Dataset, targets: Nested[Target], options: DataOptions) -> None:
+    if options.ensemble and not (isinstance(targets, Target) and targets.has_one_answer):
+        raise UsageError("An ensemble needs one output, with one class or quantities for a row. Pass --no-ensemble.")
+    if options.class_weight and not (isinstance(targets, Target) and targets.classes):
+        raise UsageError("--class-weight needs one class for each row, which this target lacks. Leave it out.")
+    if options.class_weight and isinstance(dataset.splits["train"], Stream):
+        raise UsageError("--class-weight cannot count a pipeline's classes. Return class_weight from fit_options().")
+
+
+def _class_counts(dataset: Dataset, target: Nested[Target]) -> list[str]:
+    train = dataset.splits["train"]
+    if not (isinstance(train, Split) and isinstance(target, Target) and target.classes):
+        return []
+    strata = target.strata(target.encode(np.asarray(train.y)[dataset.usable.get("train", slice(None))]))
+    counts = [] if strata is None else np.bincount(strata.astype(int), minlength=len(target.classes)).tolist()
+    words = [f"{count:,} of {label}" for label, count in zip(target.classes, counts, strict=False)]
+    return [f"Rows of each class: {first_few(words, _CLASSES_SHOWN)}."] if words else []
+
+
 def _partitions(
     dataset: Dataset, targets: Nested[Target], options: DataOptions, notes: list[str]
 ) -> list[Partition | None]:
@@ -109,17 +144,17 @@ def _partitions(
     return [*partitions(rows, strata, None if dataset.groups is None else dataset.groups[rows], options)]
 
 
-def _fit(dataset: Dataset, part: Partition | None, targets: Nested[Target], scale: str) -> Manifest:
-    """Learn the scaling and the vocabularies from one partition's training rows."""
+def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: str, embeds: bool) -> Manifest:
+    """Learn the scaling and the vocabularies from these rows of the train split, or else from all."""
     train, layout = dataset.splits["train"], dataset.layout
     if isinstance(train, Stream):
         return Manifest(train.input_shape, targets)
-    rows = part.train if part else dataset.usable.get("train", np.arange(train.rows))
+    rows = dataset.usable.get("train", np.arange(train.rows)) if rows is None else rows
     scale_target = layout is not None and scale in ("all", "target")
     fitted = map_pairs(lambda target, y: target.fitted(y[rows], scale=scale_target), targets, train.y)
     if layout is None:
         return Manifest(map_leaves(_sample_shape, train.x), fitted)
-    recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"))
+    recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"), embeds=embeds)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     return Manifest((layout.window, *shape) if layout.window else shape, fitted, recipe=recipe)
 

@@ -25,6 +25,12 @@ class Target:
     renumbered: bool = False
     usual: list[float] | None = None  # of the training rows: each class's share, or the mean
     scale: float | None = None  # if set, the model learns (y - usual) / scale
+    threshold: float | None = None  # if set, the second of two classes is chosen above this probability
+
+    @property
+    def has_one_answer(self) -> bool:
+        """Whether each row has one class, or quantities, and not several flags."""
+        return self.task == "regression" or bool(self.classes)
 
     @property
     def activation(self) -> str | None:

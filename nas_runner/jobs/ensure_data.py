@@ -9,6 +9,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.prepare import prepare, summarise
 from nas_runner.data.sources import from_options
+from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
 from nas_runner.jobs.runner import PendingJob, run_alone
@@ -23,6 +24,7 @@ from nas_runner.store.folder import StudyFolder
 from nas_runner.utils.files import remove
 from nas_runner.utils.words import log_notes
 
+_IMBALANCE = 5  # times as many rows in the commonest class as in the rarest
 _log = logging.getLogger("nas_runner")
 
 
@@ -81,9 +83,25 @@ def ensure_data(
     fresh.rename(folder.data)
     log_notes(manifest.notes)
     _log.info(f"Data: {summarise(manifest)}")
+    _warn_of_imbalance(manifest, settings)
     origin.record_sources([*manifest.sources, *files])
     origin.loader_digest, origin.data_digest = loader_digest, manifest.digest
     return seconds
+
+
+def _warn_of_imbalance(manifest: Manifest, settings: Settings) -> None:
+    target = manifest.targets
+    is_handled = settings.class_weight or settings.weight or settings.metric[0] not in ("val_loss", "val_accuracy")
+    if is_handled or not (isinstance(target, Target) and target.classes and target.usual):
+        return
+    shares = {label: share for label, share in zip(target.classes, target.usual, strict=False) if share}
+    rarest = min(shares, key=shares.__getitem__)
+    if shares[rarest] * _IMBALANCE < max(shares.values()):
+        _log.warning(
+            f"The classes are imbalanced: only {shares[rarest]:.1%} of the rows are '{rarest}', so a model that seldom "
+            "picks it can score well. If it matters, pass --metric val_f1, --metric val_balanced_accuracy or "
+            "--class-weight balanced."
+        )
 
 
 def needs_loading(settings: Settings, space: SpaceFile) -> bool:
@@ -117,11 +135,11 @@ def load(
         dataset = from_options(settings, notes)
         mark("conversion")
         scale = origin.scale or settings.scale or space.traits.scale  # a study keeps the scaling that it began with
-        manifest = prepare(dataset, target, settings, [*notes], scale=scale or "all")
+        manifest = prepare(dataset, target, settings, [*notes], scale=scale or "all", embeds=space.traits.embeds)
         seconds, decisions = time.perf_counter() - began, list[str]()
         origin.scale = scale or scale_for_models(space, manifest, target, folder, isolation, decisions)
         if scale is None and origin.scale != "all":
-            manifest = prepare(dataset, target, settings, notes, scale=origin.scale)
+            manifest = prepare(dataset, target, settings, notes, scale=origin.scale, embeds=space.traits.embeds)
         manifest.notes += decisions
         return manifest, seconds
     mark("process start")

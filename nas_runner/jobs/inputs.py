@@ -4,23 +4,37 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from nas_runner.data.readers.registry import check_readable
+from nas_runner.data.readers.registry import check_readable, kind_of_data
+from nas_runner.defaults import AUTO
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
 from nas_runner.options.option import flag
+from nas_runner.options.table import FILES, DataOptions
 from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import FILES, Settings
+from nas_runner.settings.settings import Settings
 from nas_runner.spaces.bundled import bundled_spaces
-from nas_runner.spaces.file import SpaceFile, split_entry
+from nas_runner.spaces.file import SpaceFile, listed_spaces, name_of_list, split_entry
 from nas_runner.store.study import StoredStudy
+from nas_runner.utils.stored import from_stored
 
-_NOT_FOR_AN_OBJECTIVE = ("data", "task", "split", "folds", "validation_split", "patience", "cache")
+_NOT_FOR_AN_OBJECTIVE = (
+    "data",
+    "task",
+    "split",
+    "folds",
+    "validation_split",
+    "patience",
+    "cache",
+    "ensemble",
+    "class_weight",
+)
 _log = logging.getLogger("nas_runner")
 
 
 def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
     """Read the space, and bring the options' paths into the form that is stored."""
-    space = SpaceFile.read(str(overrides["space"]))
+    overrides = checked_files(overrides)
+    space = _read_space(overrides)
     for name in _NOT_FOR_AN_OBJECTIVE:
         if space.kind.is_objective and name in overrides:
             raise UsageError(
@@ -28,7 +42,21 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
             )
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
-    return space, checked_files(overrides) | {"space": space.name}
+    return space, overrides | {"space": space.name, "families": [family.name for family in space.families]}
+
+
+def _read_space(overrides: Overrides) -> SpaceFile:
+    names = listed_spaces(overrides["space"])
+    if len(names) == 1 and names != [AUTO]:
+        return SpaceFile.read(names[0])
+    spaces = [_suited_families(overrides) if name == AUTO else [SpaceFile.read(name)] for name in names]
+    return SpaceFile.of_list(name_of_list(names), [space for some in spaces for space in some])
+
+
+def _suited_families(overrides: Overrides) -> list[SpaceFile]:
+    options = from_stored(DataOptions, overrides)
+    kind = kind_of_data(Path(options.data), options) if options.data else "images"  # as the sample data is
+    return [space for space in map(SpaceFile.read, bundled_spaces()) if space.traits.family_for == kind]
 
 
 def checked_files(overrides: Overrides) -> Overrides:
@@ -61,7 +89,13 @@ def follow_files(settings: Settings, stored: StoredStudy, overrides: Overrides) 
 
 
 def find_space(stored: StoredStudy) -> SpaceFile:
-    name = stored.settings.space
+    settings = stored.settings
+    if settings.families:
+        return SpaceFile.of_list(settings.space, [_find_file(stored, name) for name in settings.families])
+    return _find_file(stored, settings.space)
+
+
+def _find_file(stored: StoredStudy, name: str) -> SpaceFile:
     with stored.files.turn():
         if name in bundled_spaces():
             return _bundled_as_begun(stored, SpaceFile.read(name))

@@ -50,6 +50,8 @@ class Plan:
             limits=settings.limits,
             probe_seconds=self.probe_seconds,
             partitions=tuple(range(settings.folds or 1)),
+            members=folder.member(number) if settings.ensemble else None,
+            balances_classes=bool(settings.class_weight),
         )
 
     def job(self, task: TrialTask, slot: Slot) -> Job:
@@ -58,7 +60,7 @@ class Plan:
 
     def rerun(self, number: int) -> TrialTask:
         """Write a task that trains a trial's model once more: on one split, with no pruner and no cap on its size."""
-        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None, overtime=0.0)
+        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None, overtime=0.0, members=None)
 
     @cached_property
     def _cache(self) -> PipelineCache:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
+from nas_runner.data.targets import Target
 from nas_runner.documents import ModelOrigin
 from nas_runner.errors import UsageError
 from nas_runner.utils.json_text import strict_json
@@ -36,7 +37,10 @@ def read_card(model: Path) -> Manifest | None:
                 raise UsageError(f"{model} is damaged. Copy or export it again.")
         if card["format"] > FORMAT:
             raise UsageError(f"{model} was exported by a newer nas-runner. Upgrade this one.")
-        return Manifest.from_dict(card["data"]) if card["data"] else None
+        manifest = Manifest.from_dict(card["data"]) if card["data"] else None
+        if manifest and isinstance(manifest.targets, Target):
+            manifest.targets = replace(manifest.targets, threshold=card.get("threshold"))
+        return manifest
     except UsageError:
         raise
     except OSError as error:

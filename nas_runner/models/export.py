@@ -25,18 +25,22 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> Export:
     if output.suffix not in by_suffix or output.is_dir():
         raise UsageError(f"The model's file name must end in {' or '.join(by_suffix)}, but is {output}.")
     chosen, file_format = select(study, trial), by_suffix[output.suffix]
-    predictor = chosen.predictor
+    predictor, ensemble = chosen.predictor, chosen.ensemble
     origin: ModelOrigin = {
         "study": study.name,
         "trial": chosen.trial,
         "retrained": chosen.retrained,
         "ensemble": len(predictor.members),
+        "trials": [member["trial"] for member in ensemble["members"]] if ensemble else [chosen.trial],
+        "threshold": chosen.threshold,
         "metric": study.settings.metric[0],
         # The trial's scores are not those of a model that was trained anew.
         "value": None if chosen.retrained else study.optuna.values()[chosen.trial][0],
         "metrics": None if chosen.retrained else study.trial_row(chosen.trial).metrics,
         "classes": predictor.data and predictor.data.classes,
     }
+    if ensemble:
+        origin |= {"metric": ensemble["metric"], "value": ensemble["value"], "metrics": None}
     with tempfile.TemporaryDirectory() as scratch:
         model = predictor.members[0].model
         if not predictor.is_its_first_model or model.suffix != output.suffix:

@@ -21,9 +21,17 @@ def run_job(label: str, task: object, scratch: Path, slot: Slot) -> None:
 
 
 def outputs_of(
-    predictor: Predictor, x: Nested[Path] | dict[str, Array], rows: Path | None, window: int | None, slot: Slot
+    predictor: Predictor, x: Nested[Path] | Nested[Array], rows: Array | None, window: int | None, slot: Slot
 ) -> Array:
+    """Predict these rows of `x`, or all. One array is handed over as a file, which the job maps."""
     with tempfile.TemporaryDirectory() as scratch:
-        task = PredictTask(predictor, x, rows, window, Path(scratch, "outputs.npy"))
+
+        def saved(name: str, array: Array) -> Path:
+            np.save(Path(scratch, name), array)
+            return Path(scratch, name)
+
+        inputs = saved("x.npy", x) if isinstance(x, np.ndarray) else x
+        chosen = None if rows is None else saved("rows.npy", rows)
+        task = PredictTask(predictor, inputs, chosen, window, Path(scratch, "outputs.npy"))
         run_job("Predicting", task, Path(scratch), slot)
         return np.asarray(np.load(task.output))

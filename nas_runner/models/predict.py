@@ -1,7 +1,7 @@
 """Run an exported model on raw rows, with or without their labels."""
 
 import logging
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -12,34 +12,40 @@ from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.images import image_files
-from nas_runner.data.readers.registry import read_like
+from nas_runner.data.readers.registry import read_cells, read_like
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.text import spelled_as
 from nas_runner.documents import Scores
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Slot
 from nas_runner.models.card import read_card
+from nas_runner.models.importance import Shuffles
 from nas_runner.models.jobs import outputs_of
-from nas_runner.models.scores import class_probabilities, has_one_label, score
+from nas_runner.models.scores import has_one_label, score
 from nas_runner.protocol import Member, Predictor
+from nas_runner.scoring.metrics import chosen_classes, class_probabilities
 from nas_runner.utils.words import log_notes
 
 _SEVERAL = "A file cannot feed a model with several inputs or outputs. Load the model with Keras."
 _log = logging.getLogger("nas_runner")
 
 
-def predict(model: Path, data: Path) -> pd.DataFrame:
+def predict(model: Path, data: Path, keep: list[str]) -> pd.DataFrame:
     """Give a row for each of the file's, in its order. One that is empty, or ends no whole window, stays empty."""
     manifest = read_card(model)
-    samples, outputs = _run(model, manifest, data, labelled=False)
-    frame = _as_frame(_target(manifest) if manifest else None, outputs)
+    samples = _read(model, manifest, data, labelled=False)
+    kept = read_cells(data, _layout(manifest) if manifest else Layout("unknown"), keep) if keep else {}
+    frame = _as_frame(_target(manifest) if manifest else None, _run(model, manifest, samples))
     if samples.order is not None:
         frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
-        frame = frame.convert_dtypes(convert_floating=False) if frame.prediction.dtype.kind == "i" else frame
+        if frame.prediction.dtype.kind == "i":  # so that an empty row does not turn the labels into floats
+            frame = frame.astype({"prediction": "Int64"})
         frame = frame.reindex(range(samples.order.max() + 1))
     files = image_files(data) if manifest and _layout(manifest).kind == "images" else []
     if files:
         frame["file"] = [str(file) for file in files]
+    for place, (name, cells) in enumerate(kept.items()):
+        frame.insert(place, f"{name}_kept" if name in frame else name, cells[: len(frame)])
     return frame
 
 
@@ -49,10 +55,18 @@ def evaluate(model: Path, data: Path) -> Scores:
         raise UsageError(
             f"{model} was trained by a script on its own data, so its labels are not known. Use `predict`."
         )
-    samples, outputs = _run(model, manifest, data, labelled=True)
+    samples, target = _read(model, manifest, data, labelled=True), _target(manifest)
     assert samples.y is not None
     y = samples.y if samples.usable is None else samples.y[samples.usable]
-    return score(_target(manifest), _truth(_target(manifest), y, outputs), outputs)
+    shuffles = Shuffles.plan(manifest, len(y))
+    if shuffles and isinstance(samples.x, dict):
+        samples = replace(samples, x=shuffles.after_columns(samples.x))
+    outputs = _run(model, manifest, samples)
+    truth = _truth(target, y, outputs)
+    scores = score(target, truth, outputs[: len(y)])
+    if shuffles:
+        scores["importance"] = shuffles.importance(target, truth, outputs)
+    return scores
 
 
 def _target(manifest: Manifest) -> Target:
@@ -67,23 +81,20 @@ def _layout(manifest: Manifest) -> Layout:
     return manifest.recipe.layout if manifest.recipe else Layout("arrays", cast(tuple[int, ...], manifest.input_shape))
 
 
-def _run(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) -> tuple[Samples, Array]:
+def _read(model: Path, manifest: Manifest | None, data: Path, *, labelled: bool) -> Samples:
+    """Read a file's samples as the exported model takes them."""
     notes: list[str] = []
     if manifest is None and data.suffix.lower() not in (".npy", ".npz"):
         raise UsageError(f"{model} was trained by a script, so it takes only arrays as that made them: .npy or .npz.")
     samples = read_like(data, _layout(manifest) if manifest else Layout("unknown"), notes, labelled=labelled)
     x = manifest.recipe.as_inputs(samples.x, notes) if manifest and manifest.recipe else samples.x
     log_notes(notes)
-    with tempfile.TemporaryDirectory() as folder:
+    return replace(samples, x=x)
 
-        def saved(name: str, array: Array) -> Path:
-            np.save(Path(folder, name), array)
-            return Path(folder, name)
 
-        inputs = x if isinstance(x, dict) else saved("x.npy", np.asarray(x))
-        rows = None if samples.usable is None else saved("rows.npy", samples.usable)
-        predictor = Predictor([Member(model.absolute())])
-        return samples, outputs_of(predictor, inputs, rows, manifest.window if manifest else None, Slot())
+def _run(model: Path, manifest: Manifest | None, samples: Samples) -> Array:
+    predictor = Predictor([Member(model.absolute())])
+    return outputs_of(predictor, samples.x, samples.usable, manifest.window if manifest else None, Slot())
 
 
 def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:
@@ -95,7 +106,9 @@ def _as_frame(target: Target | None, outputs: Array) -> pd.DataFrame:
         return pd.DataFrame(flat, columns=["prediction", *(f"prediction_{i}" for i in range(1, flat.shape[1]))])
     probabilities = class_probabilities(flat)
     frame = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in classes])
-    frame.insert(0, "prediction", np.array(classes)[probabilities.argmax(axis=1)])
+    frame.insert(
+        0, "prediction", np.array(classes)[chosen_classes(probabilities, target.threshold if target else None)]
+    )
     return frame
 
 

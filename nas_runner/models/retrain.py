@@ -21,7 +21,7 @@ from nas_runner.jobs.runner import own_isolation
 from nas_runner.jobs.slots import slots_for
 from nas_runner.models.reruns import Reruns, Training
 from nas_runner.options.table import RetrainOptions
-from nas_runner.protocol import Best, Objective, SpaceKind, TrialTask
+from nas_runner.protocol import Best, Objective, TrialTask
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
@@ -67,7 +67,7 @@ class _Retraining:
         self._stored, self._plan, self._options = stored, plan, options
         self._reruns, self._manifest = Reruns(stored, plan, isolation), Manifest.read(plan.folder.data)
         rows = self._manifest.rows if self._manifest else {}
-        can_join = plan.space.kind is SpaceKind.NATIVE and {"train", "validation"} <= rows.keys()
+        can_join = plan.space.kind.is_native and {"train", "validation"} <= rows.keys()
         if options.all_data and not can_join:
             raise UsageError("--all-data needs a space with arrays that nas-runner holds, not a script or a pipeline.")
         self._is_small = can_join and rows["train"] <= SMALL_ROWS

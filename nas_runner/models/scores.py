@@ -1,18 +1,17 @@
-"""Score a model's outputs beside the best guess that ignores the inputs."""
+"""Score a model's outputs beside the best guess that ignores the inputs, and show where it errs."""
 
-import warnings
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.data.targets import Target
-from nas_runner.documents import Scores
+from nas_runner.documents import ClassScores, Metrics, Scores
+from nas_runner.scoring.metrics import OF_RANKS, OF_VALUES, chosen_classes, class_probabilities, measure
 
-
-def class_probabilities(outputs: Array) -> Array:
-    outputs = outputs.reshape(len(outputs), -1)
-    return np.column_stack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
+_MOST_CLASSES_CONFUSED = 100
+_PERCENTILES = {"lowest": 0, "p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95, "highest": 100}
 
 
 def has_one_label(target: Target, outputs: Array) -> bool:
@@ -21,48 +20,67 @@ def has_one_label(target: Target, outputs: Array) -> bool:
 
 def score(target: Target, truth: Array, outputs: Array) -> Scores:
     """Score outputs against class numbers, with -1 for an unknown label, or against values in the user's units."""
-    usual = np.array(target.usual if target.usual else [np.nan])
-    measure: Callable[[Array, Array], dict[str, float]]
     if has_one_label(target, outputs):
-        measure, outputs = _of_classes, class_probabilities(outputs)
-        usual = usual if target.usual else np.bincount(truth[truth >= 0], minlength=outputs.shape[1]) / len(truth)
-        guess = f"always {(target.classes or ())[int(usual.argmax())]}"
-    else:
-        measure, guess = _of_values if target.task == "regression" else _of_flags, "always the training mean"
-        truth, outputs = truth.reshape(len(truth), -1), outputs.reshape(len(truth), -1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of a class or a variance that these rows lack
-        return {
-            "rows": len(truth),
-            "scores": measure(truth, outputs),
-            "baseline": measure(truth, np.resize(usual, outputs.shape)),
-            "baseline_is": guess,
-        }
-
-
-def _of_classes(truth: Array, probabilities: Array) -> dict[str, float]:
-    from sklearn import metrics
-
-    chosen = probabilities.argmax(axis=1)
-    given = np.where(truth >= 0, probabilities[np.arange(len(truth)), truth], 0)
-    scores = {
-        "accuracy": metrics.accuracy_score(truth, chosen),
-        "balanced_accuracy": metrics.balanced_accuracy_score(truth, chosen),
-        "log_loss": -np.log(np.clip(given, 1e-7, 1)).mean(),
+        return _score_classes(target, truth, class_probabilities(outputs))
+    truth, outputs = truth.reshape(len(truth), -1), outputs.reshape(len(truth), -1)
+    of = _of_values if target.task == "regression" else _of_flags
+    scores: Scores = {
+        "rows": len(truth),
+        "scores": of(truth, outputs),
+        "baseline": of(truth, np.resize(target.usual or [np.nan], outputs.shape)),
+        "baseline_is": "always the training mean",
     }
-    if probabilities.shape[1] == 2 and set(truth.tolist()) == {0, 1}:
-        scores["auc"] = metrics.roc_auc_score(truth, probabilities[:, 1])
-    return {name: float(value) for name, value in scores.items()}
+    if target.task == "regression" and np.isfinite(outputs).all():
+        residuals = truth - outputs.astype(float)
+        spread = {name: float(np.percentile(residuals, share)) for name, share in _PERCENTILES.items()}
+        scores["residuals"] = {"mean": float(residuals.mean()), **spread}
+    return scores
 
 
-def _of_values(truth: Array, values: Array) -> dict[str, float]:
-    from sklearn import metrics
+def _score_classes(target: Target, truth: Array, probabilities: Array) -> Scores:
+    classes = target.classes or ()
+    usual = np.array(target.usual or np.bincount(truth[truth >= 0], minlength=len(classes)) / len(truth))
+    chosen = chosen_classes(probabilities, target.threshold)
+    scores: Scores = {
+        "rows": len(truth),
+        "scores": _of_classes(truth, probabilities, target.threshold),
+        "baseline": _of_classes(truth, np.resize(usual, probabilities.shape), None),
+        "baseline_is": f"always {classes[int(usual.argmax())]}",
+        "by_class": _by_class(classes, truth, chosen),
+    }
+    if target.threshold is not None:
+        scores["threshold"] = target.threshold
+    if len(classes) <= _MOST_CLASSES_CONFUSED:
+        pairs = (truth * len(classes) + chosen)[truth >= 0]
+        scores["confusion"] = np.bincount(pairs, minlength=len(classes) ** 2).reshape(len(classes), -1).tolist()
+    return scores
 
-    if not np.isfinite(values).all():
-        return dict.fromkeys(("mae", "rmse", "r2"), np.nan)
-    measures = {"mae": metrics.mean_absolute_error, "rmse": metrics.root_mean_squared_error, "r2": metrics.r2_score}
-    return {name: float(measure(truth, values)) for name, measure in measures.items()}
+
+def _by_class(classes: Sequence[int | float | str], truth: Array, chosen: Array) -> list[ClassScores]:
+    rows, picks, hits = (
+        np.bincount(each, minlength=len(classes)).tolist()
+        for each in (truth[truth >= 0], chosen, truth[chosen == truth])
+    )
+    return [
+        {
+            "label": label,
+            "rows": rows[number],
+            "precision": hits[number] / picks[number] if picks[number] else None,
+            "recall": hits[number] / rows[number] if rows[number] else None,
+        }
+        for number, label in enumerate(classes)
+    ]
 
 
-def _of_flags(truth: Array, probabilities: Array) -> dict[str, float]:
+def _of_classes(truth: Array, probabilities: Array, threshold: float | None) -> Metrics:
+    names = ("accuracy", "balanced_accuracy", "f1", "log_loss", *OF_RANKS)
+    scores = {name: measure(name, truth, probabilities, threshold) for name in names}
+    return {name: value for name, value in scores.items() if name not in OF_RANKS or not math.isnan(value)}
+
+
+def _of_values(truth: Array, values: Array) -> Metrics:
+    return {name: measure(name, truth, values) for name in OF_VALUES}
+
+
+def _of_flags(truth: Array, probabilities: Array) -> Metrics:
     return {"binary_accuracy": float(((probabilities > 0.5) == truth).mean())}

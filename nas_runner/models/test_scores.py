@@ -1,4 +1,4 @@
-"""Score a study's winner on its test data."""
+"""Score a study's winner on its test data, or on its validation data."""
 
 import logging
 from dataclasses import replace
@@ -8,12 +8,14 @@ import numpy as np
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
+from nas_runner.documents import Scores
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.slots import side_slot
+from nas_runner.models.importance import Shuffles
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.scores import has_one_label, score
-from nas_runner.models.selection import select
+from nas_runner.models.selection import Selection, select, select_trial
 from nas_runner.store.study import StoredStudy
 
 _log = logging.getLogger("nas_runner")
@@ -27,23 +29,42 @@ def score_test_data(study: StoredStudy) -> None:
         _log.warning(f"The test data is not scored. {error}")
 
 
+def validation_scores(study: StoredStudy) -> Scores | None:
+    """Score the best trial's model on the rows that it held out; None if its model or its data is not at hand."""
+    try:
+        return _score(study, select_trial(study, study.ranked()[0]), "validation") if study.ranked() else None
+    except (UsageError, SearchError):
+        return None
+
+
 def _score_winner(study: StoredStudy) -> None:
-    folder, best = study.folder.data, next(iter(study.ranked()), None)
-    manifest = Manifest.read(folder)
-    files = manifest.splits.get("test") if manifest else None
-    if not manifest or not isinstance(files, Split) or best is None:
+    best, manifest = next(iter(study.ranked()), None), study.manifest
+    if best is None or not manifest or not isinstance(manifest.splits.get("test"), Split):
         return
-    target = manifest.targets
-    if not isinstance(target, Target):
+    chosen = select(study)
+    if scores := _score(study, chosen, "test"):
+        study.set_result("test", {"best_trial": best, "trial": chosen.trial, "retrained": chosen.retrained, **scores})
+
+
+def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
+    folder = study.folder.data
+    manifest = Manifest.read(folder)
+    files = manifest.splits.get(split) if manifest else None
+    if not manifest or not isinstance(files, Split):
+        return None
+    if not isinstance(manifest.targets, Target):
         raise UsageError("The model has several outputs.")
-    chosen, paths = select(study), files.map(lambda name: folder / name)
-    rows = folder / manifest.subsets["test"] if "test" in manifest.subsets else None
+    target, paths = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name)
+    rows = np.load(folder / manifest.subsets[split]) if split in manifest.subsets else None
+    y = np.load(str(paths.y))[slice(None) if rows is None else rows]
+    shuffles = Shuffles.plan(manifest, len(y))
+    x = shuffles.after_encoded(np.load(str(paths.x))) if shuffles else paths.x
     predictor = replace(chosen.predictor, space=find_space(study).source)
-    outputs = outputs_of(predictor, paths.x, rows, manifest.window, side_slot(study.settings))
-    y = np.load(str(paths.y))
-    y = y[np.load(rows)] if rows else y
+    outputs = outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
     if target.scale:
         y, outputs = (values * target.scale + np.array(target.usual) for values in (y, outputs))
     truth = np.asarray(target.strata(y), int) if has_one_label(target, outputs) else y
-    about = {"best_trial": best, "trial": chosen.trial, "retrained": chosen.retrained}
-    study.set_result("test", {**about, **score(target, truth, outputs)})
+    scores = score(target, truth, outputs[: len(y)])
+    if shuffles:
+        scores["importance"] = shuffles.importance(target, truth, outputs)
+    return scores

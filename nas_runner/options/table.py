@@ -12,6 +12,7 @@ from nas_runner.options.option import Option, option, options_of
 
 SAMPLERS = ("tpe", "random", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
+FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
 WHERE, LIMITS, OUTPUT = "Where trials run", "Limits", "Storage and output"
@@ -44,6 +45,10 @@ class DataOptions:
     scale: str | None = option(
         one_of(*SCALES), "What to standardise in a data file.", DATA, default="from the model", fixed=True
     )
+    weight: str | None = option(
+        COLUMN, "Each row counts in the loss as much as this says.", DATA, fixed=True, needs="data"
+    )
+    class_weight: str | None = option(one_of("balanced"), "Let each class count alike in training.", DATA, fixed=True)
     window: int | None = option(
         whole(1, "ROWS"), "Learn from this many rows of a log at a time.", DATA, fixed=True, needs="data"
     )
@@ -69,6 +74,10 @@ class DataOptions:
     seed: int = option(
         whole(0), "Seeds the split, the parameters and the weights.", SEARCH, value=0, default="random", fixed=True
     )
+    ensemble: bool = option(
+        SWITCH, "End with an ensemble of the trials.", value=False, default="on for auto", fixed=True
+    )
+    chooses_split: bool = False  # no flag: the data's size decides on `folds` and `validation_split`
 
     @property
     def how_to_split(self) -> str:
@@ -83,7 +92,7 @@ class SearchOptions(DataOptions):
     epochs: int | None = option(whole(1), "The most epochs a trial.", default="from the data's size")
     metric: tuple[str, ...] = option(
         several(NAME, distinct=True),
-        "What to optimise, such as val_accuracy or latency_ms.",
+        "What to optimise, such as val_accuracy, val_auc, val_f1, val_mae or latency_ms.",
         value=("val_loss",),
         fixed=True,
     )
@@ -131,7 +140,7 @@ class RetrainOptions:
     workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
 
 
-_SPACES = "conv1d, conv2d, mlp or rnn"
+_SPACES = "conv1d, conv2d, mlp, realmlp, rnn or tabm"
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
 _ROWS = Option(PATH, "A file like the one that was searched on.")
 
@@ -142,9 +151,16 @@ OPTIONS: dict[str, Option] = {
     "space": Option(
         text("SPACE"), f"{_SPACES}, a file with build(trial, spec), or a script as FILE.py:objective.", positional=True
     ),
+    "search.space": Option(
+        several(text("SPACE"), distinct=True),
+        f"auto, {_SPACES}; a file with build(trial, spec); or a script as FILE.py:objective.",
+        default="auto",
+        positional=True,
+    ),
     "study": Option(text("STUDY"), "The study's name, as `list` prints it.", positional=True),
     "model": Option(text("MODEL"), "A .keras file that `export` wrote.", positional=True),
     "enqueue": Option(kinds.PARAMS, "Try this first: units=64,depth=2, or JSON.", SEARCH),
+    "warm_start": Option(text("STUDY"), "Try the best parameters of this other study first.", SEARCH),
     "storage": Option(kinds.Kind(str, "URL"), "The database of studies.", OUTPUT, STORAGE),
     "quiet": Option(SWITCH, "Show no progress, only warnings.", OUTPUT),
     "json": Option(SWITCH, "Print one JSON document, and nothing else, on standard output.", OUTPUT),
@@ -168,6 +184,7 @@ OPTIONS: dict[str, Option] = {
     "export.trial": Option(whole(0), "Export this kept trial, in place of the winner."),
     "predict.data": _ROWS,
     "predict.output": Option(PATH, "Where to write the predictions.", default="standard output"),
+    "predict.keep": Option(several(COLUMN, distinct=True), "Copy this column, such as an id, to the predictions."),
     "evaluate.data": _ROWS,
     "optimize.study": Option(UNCHECKED, "An `optuna.Study`, whose sampler and pruner are used."),
     "optimize.objective": Option(UNCHECKED, "A function that takes a trial, and returns its value or values."),

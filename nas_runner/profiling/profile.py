@@ -18,7 +18,7 @@ from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
 from nas_runner.jobs.slots import slots_for
 from nas_runner.options.calls import Overrides
 from nas_runner.profiling.waterfall import Waterfall
-from nas_runner.protocol import Front, InputPace, Objective, SpaceKind, TrialTask
+from nas_runner.protocol import Front, InputPace, Objective, TrialTask
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
@@ -34,7 +34,7 @@ from nas_runner.tuning.trial_record import TrialRecord
 def profile_space(overrides: Overrides, began: float) -> Profile:
     space, overrides = inputs.checked_inputs(overrides)
     settings = Settings.new({"seed": 0} | overrides)
-    inputs.require_data(settings, space, script_has_data=space.kind is not SpaceKind.NATIVE)
+    inputs.require_data(settings, space, script_has_data=not space.kind.is_native)
     return _profile(settings, space, Origin("", str(Path.cwd())), 0, {}, began)
 
 

@@ -8,13 +8,13 @@ from nas_runner import defaults
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
 from nas_runner.options.option import flag, options_of
-from nas_runner.options.table import SearchOptions
+from nas_runner.options.table import FILES, SearchOptions
 from nas_runner.protocol import MEASURES, Objective
 from nas_runner.settings.direction import directions_for
 from nas_runner.utils.stored import from_stored
 
 FROM_SCRIPT = "script"  # as the sampler or the pruner of a study whose script brings its own
-FILES = ("data", "validation_data", "test_data")
+WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
@@ -25,6 +25,7 @@ _OPTIONS = options_of(SearchOptions)
 @dataclass(frozen=True, kw_only=True)
 class Settings(SearchOptions):
     space: str
+    families: tuple[str, ...] = ()  # no flag: the spaces that `space` stands for, if it is a list or `auto`
     default_epochs: int | None = None  # no flag: it follows the data, once that is known
 
     @classmethod
@@ -97,6 +98,11 @@ class Settings(SearchOptions):
         for name, declared in _OPTIONS.items():
             if declared.needs and getattr(self, name) and not getattr(self, declared.needs):
                 raise UsageError(f"{flag(name)} goes with {flag(declared.needs)}. Add that, or leave it out.")
+        if self.ensemble and (len(self.metric) > 1 or self.metric[0] in MEASURES):
+            raise UsageError(
+                "--ensemble needs one --metric that scores predictions. To keep it small or fast, "
+                "use --max-params or --max-latency-ms."
+            )
         if self.split == "group" and not self.group:
             raise UsageError("--split group needs the column that names the groups: add --group COLUMN.")
         if self.split == "stratified" and (self.window or self.group):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from nas_runner.defaults import AUTO
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.utils.files import output_file
 
@@ -16,6 +17,8 @@ def bundled_spaces() -> dict[str, Path]:
 
 def copy_bundled(name: str, path: Path) -> Path:
     bundled = bundled_spaces()
+    if name == AUTO:
+        raise UsageError(f"{AUTO} stands for several spaces. Copy one of them: {', '.join(bundled)}.")
     if name not in bundled:
         raise UsageError(f"There is no bundled space '{name}'. {list_choices(name, bundled, 'Spaces')}")
     if path.exists() or path.suffix != ".py":

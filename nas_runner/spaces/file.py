@@ -5,7 +5,7 @@ import importlib.util
 import os
 import platform
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from nas_runner.isolation.base import Program
 from nas_runner.protocol import SpaceKind, SpaceSource
 from nas_runner.spaces.bundled import bundled_spaces
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
-from nas_runner.spaces.traits import Traits, traits_of
+from nas_runner.spaces.traits import Traits, shared_traits, traits_of
 from nas_runner.utils.files import atomic_write
 
 PICKLED_OBJECTIVE = "objective.pickle"
@@ -29,6 +29,7 @@ class SpaceFile:
     tree: ast.Module
     neighbours: dict[str, bytes]  # the local modules that it imports, by relative path
     pickle: bytes | None = None  # in place of text
+    families: tuple["SpaceFile", ...] = ()  # of a list
 
     @classmethod
     def read(cls, space: str) -> "SpaceFile":
@@ -38,7 +39,7 @@ class SpaceFile:
         try:
             content = path.read_bytes()
         except OSError as error:
-            choices = list_choices(space, bundled, "Give a Python file, or a bundled space")
+            choices = list_choices(space, [defaults.AUTO, *bundled], "Give a Python file, or a bundled space")
             raise UsageError(f"The space {space} cannot be read: {error.strerror}. {choices}") from None
         if path.name == PICKLED_OBJECTIVE:
             return cls(str(path), SpaceSource(path, "", SpaceKind.PICKLED_OBJECTIVE), ast.parse(""), {}, content)
@@ -58,17 +59,37 @@ class SpaceFile:
             raise UsageError(f"{path} has no function build(trial, spec). {cure}")
         return found
 
+    @classmethod
+    def of_list(cls, name: str, families: list["SpaceFile"]) -> "SpaceFile":
+        """Join spaces into one. The first that has a `load_data` gives the data."""
+        files: dict[str, bytes] = {}
+        for family in families:
+            path = family.source.path
+            if family.kind is not SpaceKind.NATIVE:
+                raise UsageError(f"{path.name} is a script, which runs its own search. Search it by itself.")
+            if [other.source.path.stem for other in families].count(path.stem) > 1:
+                raise UsageError(f"Two of the spaces are named {path.stem}. Rename one's file.")
+            for file, content in family.neighbours.items():
+                if files.setdefault(file, content) != content:
+                    raise UsageError(f"The spaces import different modules that are both named {file}. Rename one.")
+        files |= {family.source.path.name: family.source.text.encode() for family in families}
+        main = next((family for family in families if family.may_define("load_data")), families[0])
+        source = replace(main.source, kind=SpaceKind.LIST, families=tuple(family.source for family in families))
+        return cls(name, source, main.tree, files, families=tuple(families))
+
     @property
     def kind(self) -> SpaceKind:
         return self.source.kind
 
     @cached_property
     def traits(self) -> Traits:
+        if self.families:
+            return shared_traits({family.source.path.stem: family.traits for family in self.families})
         return traits_of(self.tree, self.neighbours, self.source.path.name)
 
     @property
     def is_bundled(self) -> bool:
-        return self.name in bundled_spaces()
+        return all(space.name in bundled_spaces() for space in self.families or [self])
 
     def may_define(self, name: str) -> bool:
         return any({name, "*"} & bound_names(statement) for statement in self.tree.body)
@@ -93,6 +114,14 @@ class SpaceFile:
             for name, content in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)
+
+
+def listed_spaces(given: object) -> list[str]:
+    return [*map(str, given)] if isinstance(given, list) else [str(given)]
+
+
+def name_of_list(spaces: list[str]) -> str:
+    return "+".join(Path(split_entry(space)[0]).stem for space in spaces)
 
 
 def split_entry(space: str) -> tuple[str, str | None]:

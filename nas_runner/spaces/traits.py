@@ -3,11 +3,14 @@
 import ast
 import re
 from dataclasses import dataclass, fields
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
 
+from nas_runner.documents import Params
 from nas_runner.errors import UsageError
+from nas_runner.protocol import FAMILY
 from nas_runner.spaces.code import bound_names, code_of
 
 _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
@@ -17,6 +20,28 @@ _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
 class Traits:
     scale: Literal["all", "inputs", "target", "none"] | None  # what to standardise in a file; None: ask a built model
     onednn: bool  # it makes image convolutions 2.5 times as fast, and small 1-D ones slower
+    embeds: bool = False  # a column of many categories comes as one number for an embedding, and not one-hot
+    family_for: Literal["table", "series", "images"] | None = None  # the data for which `auto` takes it
+    portfolio: tuple[Params, ...] = ()  # what to try first
+
+
+def shared_traits(families: dict[str, Traits]) -> Traits:
+    """Give the traits of several spaces that are searched as one. Their portfolios take turns."""
+    each = list(families.values())
+    portfolios = [
+        [
+            {FAMILY: name, **{f"{name}.{key}": value for key, value in params.items()}}
+            for params in own.portfolio or [{}]
+        ]
+        for name, own in families.items()
+    ]
+    return Traits(
+        scale=each[0].scale if len({own.scale for own in each}) == 1 else None,
+        onednn=any(own.onednn for own in each),
+        embeds=all(own.embeds for own in each),
+        family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
+        portfolio=tuple(params for turn in zip_longest(*portfolios) for params in turn if params),
+    )
 
 
 def traits_of(tree: ast.Module, neighbours: dict[str, bytes], name: str) -> Traits:
@@ -51,4 +76,7 @@ def _declared(tree: ast.Module) -> dict[str, object]:
 
 
 def _constant(node: ast.expr) -> object:
-    return node.value if isinstance(node, ast.Constant) else "computed"
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return "computed"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nas_runner.errors import UsageError
+from nas_runner.protocol import MemberFiles
 from nas_runner.utils.files import remove
 
 MOST_LOG_BYTES = 256 * 1024
@@ -19,6 +20,7 @@ class StudyFolder:
         self.cache = self.path / "cache"
         self.space = self.path / "space"
         self.logs = self.path / "logs"
+        self.members = self.path / "members"
         self.retrained = self.path / "retrained"
         self.retraining = self.path / "retraining"  # the work of a `retrain` that has not finished
 
@@ -40,6 +42,9 @@ class StudyFolder:
 
     def model(self, trial: int) -> Path:
         return self.path / "models" / f"{trial}.keras"
+
+    def member(self, trial: int) -> MemberFiles:
+        return MemberFiles(self.members, trial)
 
     def checkpoints(self, trial: int) -> list[Path]:
         """List a trial's checkpoints: one for each fold, or call of `fit`."""

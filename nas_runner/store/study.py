@@ -1,6 +1,7 @@
 """One study as it is stored: our rows, its files, and Optuna's trials as `optuna`."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -85,6 +86,15 @@ class StoredStudy:
     def kept_models(self) -> set[int]:
         paths = self.files.listed(self.folder.model(0).parent) if self.key else []
         return {int(path.stem) for path in paths if path.stem.isdigit()}
+
+    def kept_members(self) -> dict[int, list[Path]]:
+        """List the files that each trial keeps for an ensemble."""
+        files = defaultdict(list)
+        for path in self.files.listed(self.folder.members) if self.key else []:
+            number = path.name.partition(".")[0]
+            if number.isdigit():
+                files[int(number)].append(path)
+        return dict(files)
 
     def turn(self) -> AbstractContextManager[None]:
         """Wait until no other runner of this study is taking its turn."""

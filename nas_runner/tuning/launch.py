@@ -27,6 +27,7 @@ from nas_runner.jobs.script_settings import (
 )
 from nas_runner.options.calls import Overrides
 from nas_runner.protocol import MEASURES, Script
+from nas_runner.settings.auto import with_auto_defaults
 from nas_runner.settings.settings import HOST_SETTINGS, Settings
 from nas_runner.spaces.file import SpaceFile, split_entry
 from nas_runner.store.database import STORAGE_ERRORS, Database
@@ -35,6 +36,7 @@ from nas_runner.store.rows import RunRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.run import Request, run_study
+from nas_runner.tuning.starts import best_params_of
 
 _log = logging.getLogger("nas_runner")
 
@@ -54,6 +56,7 @@ class Launch(ExitStack):
         self._location, self._name, self._overrides = location, name, dict(overrides)
         enqueue = cast(list[Params], self._overrides.pop("enqueue", []))
         self._request = Request(time.time(), listeners, enqueue, tools or CustomTools())
+        self._warm_start = self._overrides.pop("warm_start", None)
         self._script: Script | None = None
 
     def search(self) -> None:
@@ -67,6 +70,8 @@ class Launch(ExitStack):
                 "The script's own storage is left alone. To go on with a study in it, pass --storage and --study."
             )
         database = self._open(create=True)
+        if self._warm_start:
+            self._request.warm_start = best_params_of(database.get(str(self._warm_start)))
         with database.turn(self._name):
             stored, is_new = self._find_or_make(database, space)
         try:
@@ -121,7 +126,8 @@ class Launch(ExitStack):
         return stored
 
     def _new_settings(self, space: SpaceFile) -> Settings:
-        settings = Settings.new(with_script(self._overrides, self._script, space) if self._script else self._overrides)
+        overrides = with_script(self._overrides, self._script, space) if self._script else self._overrides
+        settings = Settings.new(with_auto_defaults(overrides))
         has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)
         return settings

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from nas_runner.ensemble import MOST_CANDIDATES, last_members
 from nas_runner.protocol import Best
 from nas_runner.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
@@ -60,6 +61,8 @@ class ModelRetention:
     def settle_files(self, trial: int, *, keep_model: bool) -> None:
         """Share or drop a trial's model. Do this before it is told, so that a complete trial never lacks one."""
         (self._stored.files.share if keep_model else remove)(self._stored.folder.model(trial))
+        for path in self._stored.folder.member(trial).on_disk() if self._settings.ensemble else []:
+            (self._stored.files.share if keep_model else remove)(path)
 
     def clear_up(self, trial: int) -> None:
         stored = self._stored
@@ -72,6 +75,17 @@ class ModelRetention:
             saved = {number: values for number, values in self._values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
                 withdraw_model(stored, number)
+        if self._settings.ensemble:
+            self._drop_spare_members()
+
+    def _drop_spare_members(self) -> None:
+        """Keep the files of the best trials and of the last ensemble's members, so that the disk's use is bounded."""
+        stored, settings = self._stored, self._settings
+        best = ranked(self._values, settings.direction)[: max(MOST_CANDIDATES, settings.keep)]
+        for number, paths in stored.kept_members().items():
+            if number in self._values and number not in best and number not in last_members(stored):
+                for path in reversed(paths):  # the predictions first, which stand for all
+                    stored.files.remove(path)
 
     def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
         return worth_keeping(values, self._settings.direction, self._settings.keep)

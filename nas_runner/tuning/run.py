@@ -17,7 +17,8 @@ from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.slots import slots_for
 from nas_runner.protocol import Ending
-from nas_runner.settings.epochs import default_epochs
+from nas_runner.settings.auto import AUTO_SECONDS
+from nas_runner.settings.epochs import default_epochs, table_epochs
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
@@ -31,6 +32,7 @@ from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.telemetry.probe import run_probe
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.remedies.outage import await_database, is_passing
+from nas_runner.tuning.starts import StartList, settle_starts
 from nas_runner.tuning.study_writer import StudyWriter
 from nas_runner.tuning.time_budget import TimeBudget
 
@@ -47,6 +49,7 @@ class Request:
     enqueue: list[Params]
     tools: CustomTools
     isolation: Isolation | None = None  # if one is warm already
+    warm_start: StartList | None = None
 
 
 def run_study(
@@ -80,9 +83,12 @@ def run_study(
             isolation = stack.enter_context(RayIsolation(program, settings, folder))
             isolation.wait_until_ready()
         slots = isolation.slots() or slots_for(settings, gpus, isolation)
-        settings = _store(database, stored, settings, origin, len(slots))
-        deadline = request.began + settings.timeout if settings.timeout else None
-        budget = TimeBudget(deadline, deadline - request.began, len(slots), settings.folds or 1) if deadline else None
+        settings = _store(database, stored, settings, origin, space, len(slots))
+        settle_starts(stored, space.traits.portfolio if settings.sampler == "tpe" else (), request.warm_start)
+        deadline = budget = None
+        if settings.timeout:
+            deadline = request.began + settings.timeout + (seconds["data"] if settings.ensemble else 0)
+            budget = TimeBudget(deadline, settings.timeout, len(slots), settings.folds or 1)
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         in_force = replace(settings, isolation=mode, workers=len(slots))
         for listener in request.listeners:
@@ -107,20 +113,31 @@ def run_study(
     _check_outcome(stored, settings, request.enqueue)
 
 
-def _store(database: Database, stored: StoredStudy, settings: Settings, origin: Origin, workers: int) -> Settings:
+def _store(
+    database: Database, stored: StoredStudy, settings: Settings, origin: Origin, space: SpaceFile, workers: int
+) -> Settings:
     """Settle what follows from the data. Another runner may have done so meanwhile, and then its word stands."""
     manifest = Manifest.read(stored.folder.data)
     with stored.turn():
         latest = database.get(stored.name)
         if stored.location.is_shared and latest.origin.data_digest not in (None, origin.data_digest):
             raise DataChanged("another runner has other data")
-        budget = settings.timeout and settings.timeout * workers / (settings.folds or 1)
-        settings = replace(settings, default_epochs=latest.settings.default_epochs or default_epochs(manifest, budget))
+        if manifest and manifest.folds:
+            settings = replace(settings, folds=manifest.folds)
+        epochs = latest.settings.default_epochs or _epochs_for(settings, manifest, space, workers)
+        settings = replace(settings, default_epochs=epochs)
         origin.probe_seconds = latest.origin.probe_seconds or run_probe(_PROBE_SECONDS, None).round_seconds
         stored.update(settings, origin)
     if manifest:
         stored.set_result("data", manifest.as_dict())
     return settings
+
+
+def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile, workers: int) -> int:
+    shares = workers / (settings.folds or 1)
+    if space.traits.family_for == "table" and manifest and "train" in manifest.rows:
+        return table_epochs(manifest, (settings.timeout or AUTO_SECONDS) * shares)
+    return default_epochs(manifest, settings.timeout and settings.timeout * shares)
 
 
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:

@@ -30,6 +30,8 @@ from nas_runner.tuning.samplers.cheap_first import CheapFirst
 from nas_runner.tuning.samplers.custom import custom_kind
 from nas_runner.tuning.samplers.kind import sampler_kind
 from nas_runner.tuning.samplers.no_repeats import NoRepeats
+from nas_runner.tuning.samplers.starts import Starts
+from nas_runner.tuning.starts import stored_starts
 from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.tuning.trial_record import TrialRecord
 
@@ -67,6 +69,9 @@ class StudyWriter:
                 budget.note(row, in_this_run=False)
         if self.sampler_kind.is_steered:
             sampler = NoRepeats(CheapFirst(sampler, settings.seed, budget) if budget else sampler, settings.seed)
+        starts = stored_starts(stored)
+        if starts.params:
+            sampler = Starts(sampler, starts.params, starts.first)
         pruner = tools.pruner or make_pruner(settings)
         storage, self._expire_cache = throttled(stored.storage)
         self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)

@@ -4,6 +4,8 @@ from rich.console import Console
 
 from nas_runner.documents import Export, Scores, Study
 from nas_runner.utils.words import counted
+from nas_runner.views.score_tables import member_table, score_tables
+from nas_runner.views.study_words import ensemble_sentences
 from nas_runner.views.words import command, number, print_table, printable
 
 
@@ -14,24 +16,40 @@ def print_retraining(console: Console, study: Study) -> None:
         rows = [[e["trial"], e["value"], e["mean"], ", ".join(map(number, e["reruns"]))] for e in rerun]
         print_table(console, ["trial", f"{retrained['metric']} in the search", "mean of reruns", "reruns"], rows)
     print_winner(console, study)
-    console.print(f"Next:\n  {command('export', study['study'], study['storage'], '-o', 'best.keras')}")
+    which = ["--trial", str(retrained["trial"])] if study["ensemble"] else []
+    console.print(f"Next:\n  {command('export', study['study'], study['storage'], '-o', 'best.keras', *which)}")
 
 
 def print_scores(console: Console, result: Scores) -> None:
-    rows = [[name, value, result["baseline"][name]] for name, value in result["scores"].items()]
-    print_table(console, [f"on {result['rows']:,} rows", "the model", f"baseline ({result['baseline_is']})"], rows)
+    for table in score_tables(result):
+        if table.title:
+            console.print(f"\n{table.title}")
+        print_table(console, table.headings, table.rows)
 
 
 def print_export(console: Console, export: Export) -> None:
-    how = f"retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else "retrained"
-    score = how if export["retrained"] else f"{export['metric']} {number(export['value'])}"
-    console.print(printable(f"Wrote {export['path']}: trial {export['trial']}, {score}."))
+    if export["retrained"]:
+        how = f"retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else "retrained"
+    else:
+        how = f"{export['metric']} {number(export['value'])} on the rows that chose it, which is optimistic"
+    what = f"trial {export['trial']}"
+    if export["ensemble"] > 1 and not export["retrained"]:
+        what = f"{export['ensemble']} models of {counted(len(export['trials']), 'trial')}"
+    console.print(printable(f"Wrote {export['path']}: {what}, {how}."))
+    if export["threshold"] is not None:
+        console.print(
+            f"Choose the second class above a probability of {number(export['threshold'])}, as `predict` does."
+        )
     classes = export["classes"]
     if isinstance(classes, tuple) and classes != tuple(range(len(classes))):
         console.print(printable(f"Its classes are numbered from 0 in this order: {list(classes)}"))
 
 
 def print_winner(console: Console, study: Study) -> None:
+    if ensemble := study["ensemble"]:
+        console.print("\n".join(ensemble_sentences(ensemble)))
+        members = member_table(ensemble)
+        print_table(console, members.headings, members.rows)
     if retrained := study["retrained"]:
         models = f"{counted(retrained['ensemble'], 'model')} of {retrained['epochs']} epochs"
         scores = ", ".join(map(number, retrained["ensemble_values"]))

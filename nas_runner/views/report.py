@@ -11,7 +11,8 @@ from markupsafe import Markup, escape
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import TrialState
 
-from nas_runner.documents import Study
+from nas_runner.defaults import AUTO
+from nas_runner.documents import Scores, Study
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
 from nas_runner.settings.settings import FROM_SCRIPT
@@ -22,7 +23,8 @@ from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
-from nas_runner.views.study_words import counts_text, failure_groups, next_commands, objective_names
+from nas_runner.views.score_tables import member_table, score_tables
+from nas_runner.views.study_words import counts_text, ensemble_sentences, failure_groups, next_commands, objective_names
 from nas_runner.views.summary import params_of
 from nas_runner.views.words import command, duration, number, parameters, printable
 
@@ -30,7 +32,8 @@ _OTHER_CURVES = 40
 _FEWEST_FOR_IMPORTANCE = 5  # different scores
 
 
-def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
+def write_report(stored: StoredStudy, study: Study, scores: Scores | None, output: Path) -> None:
+    """`scores` are the winner's on the test data if there is any, or else the best trial's on its validation rows."""
     trials, values = stored.rows(TrialRow), stored.optuna.values()
     rows = {row.trial: row for row in trials}
     environment = jinja2.Environment(
@@ -43,6 +46,9 @@ def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
         study=study,
         names=objective_names(study),
         counts=counts_text(study),
+        ensemble=ensemble_sentences(study["ensemble"]) if study["ensemble"] else [],
+        members=study["ensemble"] and member_table(study["ensemble"]),
+        score_tables=list(score_tables(scores)) if scores else [],
         verdict=VERDICTS[study["health"]["verdict"]][0],
         heading=heading,
         commands=next_commands(study),
@@ -128,4 +134,7 @@ def _repeating_command(stored: StoredStudy) -> str | None:
         if value not in (getattr(usual, name), None, FROM_SCRIPT):
             for entry in value if isinstance(value, tuple) else [value]:
                 words.append(flag(name) if entry is True else f"{flag(name)}={entry}")
-    return command("search", settings.space, str(stored.location), f"--study={stored.name}-again", *words)
+    first, *others = settings.families if settings.families and settings.space != AUTO else [settings.space]
+    if settings.space == AUTO and not settings.ensemble:
+        words.append("--no-ensemble")
+    return command("search", first, str(stored.location), *others, f"--study={stored.name}-again", *words)

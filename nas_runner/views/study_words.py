@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
-from nas_runner.documents import FailedTrial, Study, StudyHeading
-from nas_runner.views.words import command
+from nas_runner.documents import Ensemble, FailedTrial, Study, StudyHeading
+from nas_runner.utils.words import counted
+from nas_runner.views.words import command, number
 
 
 def objective_names(study: Study) -> list[str]:
@@ -14,6 +15,23 @@ def counts_text(study: Study) -> str:
     states = {state: count for state, count in study["trials"].items() if state not in ("total", "finished")}
     counts = ", ".join(f"{count} {state}" for state, count in states.items() if count)
     return f"{progress_text(study)} trials ({counts})" if counts else f"{progress_text(study)} trials"
+
+
+def ensemble_sentences(ensemble: Ensemble) -> list[str]:
+    models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
+    trials = counted(len(ensemble["members"]), "trial")
+    value, halfway = ensemble["value"], ensemble["halfway_value"]
+    sentences = [
+        f"Ensemble: {models} of {trials}, with {ensemble['metric']} {number(value)}, "
+        f"where the best single trial has {number(ensemble['best_trial_value'])}.",
+        "Both scores are optimistic, since the same rows chose the epochs and the members.",
+    ]
+    if value and halfway:
+        sentences.append(
+            f"The first half of the trials gave {number(halfway)}, so twice the time is unlikely to gain more than "
+            f"another {abs(value / halfway - 1):.1%}."
+        )
+    return sentences
 
 
 def failure_groups(failures: list[FailedTrial]) -> list[list[FailedTrial]]:
@@ -29,12 +47,14 @@ def next_commands(study: Study) -> dict[str, str]:
     """Offer the commands that make sense next, each by its purpose."""
     name, storage, trials = study["study"], study["storage"], study["trials"]
     ours, unfinished = bool(study["settings"]), trials["waiting"] or trials["finished"] < (trials["total"] or 0)
+    has_winner = ours and study["best"] and not study["ensemble"]
     offers = (
         ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
         ("see the evidence", study["health"]["findings"], ["diagnose"]),
         ("see the failures", trials["failed"], ["show"]),
-        ("settle and train the winner", ours and study["best"] and not study["retrained"], ["retrain"]),
+        ("settle and train the winner", has_winner and not study["retrained"], ["retrain"]),
         ("get the model", ours and study["best"], ["export", "-o", "best.keras"]),
+        ("search on", study["ensemble"] and not unfinished, ["resume", "--timeout", "300"]),
     )
     return {purpose: command(verb, name, storage, *options) for purpose, due, (verb, *options) in offers if due}
 

@@ -17,8 +17,9 @@ from nas_runner.documents import (
     StudyHeading,
     TestScores,
 )
+from nas_runner.ensemble import ensemble_of
 from nas_runner.protocol import PHASES, Ending
-from nas_runner.settings.settings import FROM_SCRIPT
+from nas_runner.settings.settings import FROM_SCRIPT, WITHOUT_FLAGS
 from nas_runner.store.ranking import pareto_front, ranked
 from nas_runner.store.rows import RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
@@ -46,6 +47,10 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     front = pareto_front(values, study.directions) if len(study.directions) > 1 else []
     failed = [number for number, state in study.optuna.states().items() if state == TrialState.FAIL]
     trainers = Counter((row.trainer, row.trainer_reason) for row in rows.values() if row.trainer)
+    ensemble = ensemble_of(study)
+    warnings = _warnings(study, heading["trials"]["finished"], [values[number] for number in order])
+    if ensemble and all(rows[member["trial"]].ending == Ending.TIME_UP for member in ensemble["members"]):
+        warnings.append("The time was up before any member had finished training. Resume with a longer --timeout.")
     return {
         **heading,
         "best": None if best is None else scored(best),
@@ -55,9 +60,10 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "classes": manifest and manifest.classes,
         "top": [scored(number) for number in order[:_TOP]],
         "pareto_front": [scored(number) for number in front],
+        "ensemble": ensemble,
         "retrained": cast(Retrained | None, study.result_for_best("retrained", best)),
         "test": cast(TestScores | None, study.result_for_best("test", best)),
-        "warnings": _warnings(study, heading["trials"]["finished"], [values[number] for number in order]),
+        "warnings": warnings,
         "failures": [_failed(study, rows.get(number, TrialRow(number))) for number in failed],
         "trainers": [
             {"trainer": name, "trainer_reason": why, "trials": count} for (name, why), count in trainers.most_common()
@@ -118,7 +124,7 @@ def _picked(fields: Document, document: type) -> Document:
 
 
 def _as_flags(settings: Document) -> Document:
-    flags = {name: value for name, value in settings.items() if name != "default_epochs"}
+    flags = {name: value for name, value in settings.items() if name not in WITHOUT_FLAGS}
     return {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items()}
 
 
@@ -126,6 +132,8 @@ def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> l
     warnings, tied = [], sum(own == values[0] for own in values)
     if not values and study.optuna.state_counts()[TrialState.COMPLETE]:
         warnings.append("No trial has finite values and meets its constraints, so there is no best one.")
+    if study.key and study.settings.ensemble:  # which has no single winner, and gains from trials that differ
+        return warnings
     if tied > 1:
         warnings.append(
             f"{tied} trials tie for the best score, so the winner among them is arbitrary. "

@@ -29,7 +29,9 @@ def look_at_models(task: ScalingTask, space: SpaceAdapter, supervisor: Superviso
     for _ in range(_MOST_MODELS):
         began = time.perf_counter()
         try:
-            model = space.sample_model(ProxyTrial(supervisor, 0), manifest.spec(manifest.rows.get("train"), 1))
+            model = space.sample_model(
+                ProxyTrial(supervisor, 0), manifest.spec(task.folder, manifest.rows.get("train"), 1)
+            )
         except Exception as error:  # the search will meet such parameters too, and report them
             print(one_line(error))
         else:

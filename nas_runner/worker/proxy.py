@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from optuna.distributions import BaseDistribution
@@ -12,6 +12,7 @@ from optuna.trial import BaseTrial, FrozenTrial, TrialState
 from nas_runner.protocol import Call, Report
 from nas_runner.worker.connection import SupervisorConnection
 
+T = TypeVar("T")
 _STUDY_ATTRIBUTES = (
     *("study_name", "direction", "directions", "user_attrs", "trials"),
     *("best_params", "best_value", "best_trial", "best_trials"),
@@ -19,9 +20,14 @@ _STUDY_ATTRIBUTES = (
 
 
 class ProxyTrial(BaseTrial):
-    def __init__(self, supervisor: SupervisorConnection, number: int) -> None:
+    def __init__(self, supervisor: SupervisorConnection, number: int, prefix: str = "") -> None:
         self._supervisor = supervisor
         self._number = number
+        self._prefix = prefix
+
+    def with_prefix(self, prefix: str) -> "ProxyTrial":
+        """Give the same trial for one of several spaces, which sees only its own parameters."""
+        return ProxyTrial(self._supervisor, self._number, prefix)
 
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
@@ -74,11 +80,11 @@ class ProxyTrial(BaseTrial):
 
     @property
     def params(self) -> dict[str, object]:
-        return dict(self._supervisor.ask(Call("params")))
+        return self._own(self._supervisor.ask(Call("params")))
 
     @property
     def distributions(self) -> dict[str, BaseDistribution]:
-        return dict(self._supervisor.ask(Call("distributions")))
+        return self._own(self._supervisor.ask(Call("distributions")))
 
     @property
     def user_attrs(self) -> dict[str, object]:
@@ -93,7 +99,13 @@ class ProxyTrial(BaseTrial):
         started: datetime.datetime | None = self._supervisor.ask(Call("datetime_start"))
         return started
 
+    def _own(self, by_name: dict[str, T]) -> dict[str, T]:
+        prefix = self._prefix
+        return {name.removeprefix(prefix): value for name, value in by_name.items() if name.startswith(prefix)}
+
     def _call(self, method: str, /, **arguments: object) -> Any:
+        if self._prefix and method.startswith("suggest_"):
+            arguments["name"] = f"{self._prefix}{arguments['name']}"
         # Through JSON, since unpickling a user's object would import their code into the supervisor.
         call = Call(method, json.loads(json.dumps(arguments, default=_as_json)))
         with self._supervisor.aside("sampler"):

@@ -13,6 +13,7 @@ from nas_runner.data.splits import window_rows
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.protocol import ExportTask, Predictor, PredictTask, Progress, SpaceSource
+from nas_runner.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
@@ -34,7 +35,7 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     for start in range(0, len(rows), _BATCH):
         chosen = window_rows(rows[start : start + _BATCH], task.window)
         batch = keras.tree.map_structure(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
-        outputs.append(_weighted_mean(task.predictor, [model.predict_on_batch(batch) for model in models]))
+        outputs.append(_combined(task.predictor, [model.predict_on_batch(batch) for model in models]))
         supervisor.send(Progress())
     np.save(task.output, np.concatenate(outputs))
 
@@ -54,14 +55,27 @@ def _assemble(predictor: Predictor) -> keras.Model:
         x = inputs = map_leaves(lambda shape: keras.Input(shape, dtype=dtype), data.input_shape)
     for number, model in enumerate(models):
         model.name = f"model_{number}"
-    output = _weighted_mean(predictor, [model(x) for model in models])
+    output = _combined(predictor, [model(x) for model in models])
     if data and isinstance(data.targets, Target) and data.targets.scale:
         output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
     return keras.Model(inputs, output)
 
 
+def _combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+    """Average the members' outputs, and calibrate that. Arrays serve as well as tensors."""
+    mean = _weighted_mean(predictor, outputs)
+    if predictor.temperature == 1:
+        return mean
+
+    def tempered(probabilities: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.ops.log(keras.ops.clip(probabilities, LEAST_PROBABILITY, 1)) / predictor.temperature
+
+    if mean.shape[-1] == 1:
+        return keras.ops.sigmoid(tempered(mean) - tempered(1 - mean))
+    return keras.ops.softmax(tempered(mean))
+
+
 def _weighted_mean(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
-    """Average the members' outputs. Arrays serve as well as tensors."""
     total = sum(member.weight for member in predictor.members)
 
     def mean(*each: keras.KerasTensor) -> keras.KerasTensor:
@@ -87,5 +101,5 @@ def _load(path: Path, space: SpaceSource | None) -> keras.Model:
                 f"{path} cannot be loaded safely by stock Keras ({one_line(error)}). A model with Lambda or custom "
                 "layers must be loaded from Python, with its code."
             ) from None
-    names = vars(load_space(space).module)
+    names = {name: value for module in load_space(space).modules for name, value in vars(module).items()}
     return load({name: value for name, value in names.items() if inspect.isclass(value) or inspect.isfunction(value)})

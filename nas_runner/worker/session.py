@@ -14,7 +14,6 @@ from nas_runner.protocol import (
     Finished,
     Measures,
     Objective,
-    SpaceKind,
     Training,
     TrialTask,
     WorthKeeping,
@@ -24,16 +23,16 @@ from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
-from nas_runner.worker.fit.feeds import Feed, first_inputs
+from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
 from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.fit.predictions import WantedMetrics
 from nas_runner.worker.fit.recorder import FitRun, Recorder
 from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.latency import latency_ms, one_sample
 from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
 from nas_runner.worker.measure.sensors import Sensors
-from nas_runner.worker.pipelines.sources import Source
 from nas_runner.worker.proxy import ProxyTrial
 
 _DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
@@ -76,15 +75,16 @@ class Session:
         model: keras.Model,
         trainer: Trainer,
         options: FitOptions,
-        pipeline: Source | None,
+        feeds: Feeds,
         objective: Objective | None,
         *,
         initial_epoch: int = 0,
         target_scale: float | None = None,
         may_lack_objective: bool = False,
+        stop_at: float | None = None,
     ) -> Recorder:
         """Train a model. Each call has a checkpoint of its own, and the trial's epochs are numbered on through them."""
-        task, supervisor = self.task, self.supervisor
+        task, supervisor, pipeline = self.task, self.supervisor, feeds.pipeline
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
         fit_run = FitRun(
             objective,
@@ -93,6 +93,8 @@ class Session:
             is_first=self._fit_runs == 0,
             metrics_in=lambda logs: self.with_sum(metrics_in(logs, target_scale)),
             may_lack_objective=may_lack_objective,
+            wanted_metrics=WantedMetrics(task.metrics if objective else (), feeds.validation, options.validation_steps),
+            stop_at=stop_at,
         )
         self._fit_runs += 1
         checkpoint = Checkpoint.read(path, model)
@@ -124,7 +126,7 @@ class Session:
         metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
         for name in self.task.metrics:
             value = metrics.get(name, math.nan)
-            if math.isnan(value) or (math.isinf(value) and self.task.space.kind is SpaceKind.NATIVE):
+            if math.isnan(value) or (math.isinf(value) and self.task.space.kind.is_native):
                 raise TrialEnded(Ending.DIVERGED, f"it has no finite {name}")
         best = replace(best, metrics=metrics, value=metrics[self.task.metrics[0]] if self.task.metrics else best.value)
         self.supervisor.enter("saving")

@@ -19,6 +19,7 @@ class Reader(ABC):
 
     name: str  # as the list of known formats gives it
     suffixes: tuple[str, ...] = ()
+    holds: str | None = None  # table, series or images, if the format tells
 
     def knows_name(self, path: Path) -> bool:
         """Say, without reading it, whether this could be a file to train on."""

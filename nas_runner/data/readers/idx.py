@@ -23,6 +23,7 @@ _TRAIN, _TEST = "train", "t10k|test"
 
 class Idx(Reader):
     name = "IDX"
+    holds = "images"
 
     def knows_name(self, path: Path) -> bool:
         return self.recognises(path, None)

@@ -27,6 +27,7 @@ _SPLITS = {
 
 class Images(Reader):
     name = "a folder of images"
+    holds = "images"
 
     def knows_name(self, path: Path) -> bool:
         return path.is_dir()

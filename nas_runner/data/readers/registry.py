@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.nested import Array
 from nas_runner.data.readers import idx, images, npy, npz, ts, ucr
 from nas_runner.data.readers.base import Reader, extent_of
 from nas_runner.data.readers.tables import delimited, parquet, workbook
@@ -28,7 +29,7 @@ READERS: list[Reader] = [
     ucr.Ucr(),
     delimited.Delimited(),
 ]
-_ABOUT_TABLES = ("target", "drop", "na_value", "type", "group", "window", "horizon")
+_ABOUT_TABLES = ("target", "drop", "na_value", "type", "weight", "group", "window", "horizon")
 
 
 def check_readable(path: Path, option: str = "--data") -> None:
@@ -51,6 +52,28 @@ def read_file(path: Path, options: DataOptions, notes: list[str]) -> Dataset:
             kind = dataset.layout.kind
             raise UsageError(f"{flag(name)} is for tables, but {path.name} is read as {kind}. Leave it out.")
     return dataset
+
+
+def kind_of_data(path: Path, options: DataOptions) -> str:
+    """Say whether a file holds a table, series or images. Only arrays must be read for that."""
+    with _os_errors(path):
+        reader = _reader_for(path, None)
+    if reader.holds:
+        return "series" if options.window else reader.holds
+    layout = read_file(path, options, []).layout
+    shape = layout.shape if layout else ()
+    if len(shape) < 2:
+        return "table"
+    return "series" if len(shape) == 2 and shape[0] != shape[1] else "images"
+
+
+def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
+    """Read some columns of a table as they are written, with a value for each row that `predict` answers."""
+    with _os_errors(path):
+        reader = _reader_for(path, layout)
+        if not isinstance(reader, TableReader):
+            raise UsageError(f"--keep copies a table's column, but {path} is no table. Leave it out.")
+        return reader.cells(path, layout, names)
 
 
 def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:

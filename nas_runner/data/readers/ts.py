@@ -15,6 +15,7 @@ from nas_runner.utils.text_files import read_lines
 
 class Ts(Reader):
     name = ".ts"
+    holds = "series"
     suffixes = (".ts",)
 
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:

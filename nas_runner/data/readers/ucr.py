@@ -23,6 +23,7 @@ _NAME = re.compile(r".*_(train|test)", re.IGNORECASE)
 
 class Ucr(Reader):
     name = "UCR text"
+    holds = "series"
     suffixes = Delimited.suffixes
 
     def recognises(self, path: Path, like: Layout | None) -> bool:

@@ -48,6 +48,11 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             periods=tuple(periods),
         )
 
+    @property
+    def levels(self) -> list[int]:
+        """For each value that `encode` gives, how many it can be; 0 for a quantity."""
+        return [0] * (bool(self.scale) + 2 * len(self.periods)) + [2] * self.marks_missing
+
     def unscaled(self) -> Self:
         return msgspec.structs.replace(self, mean=0.0, scale=1.0) if self.scale else self
 

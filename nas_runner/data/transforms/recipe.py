@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from nas_runner.data.dataset import Layout
+from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.transforms.categories import Categories
+from nas_runner.data.transforms.categories import MOST_WITHOUT_EMBEDDING, Categories, NumberedCategories
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.scaling import Scaling
 from nas_runner.utils.stored import Document
@@ -15,7 +15,7 @@ from nas_runner.utils.stored import Document
 if TYPE_CHECKING:
     from keras import KerasTensor
 
-ColumnTransform = Numbers | Categories
+ColumnTransform = Numbers | Categories | NumberedCategories
 _BY_KIND = {kind: transform for transform in get_args(ColumnTransform) for kind in transform.serves}
 
 
@@ -94,7 +94,7 @@ class Recipe:
         }
         blocks, places, start = [], {}, 0
         for transform in get_args(ColumnTransform):
-            if features := [each for each in self.features if isinstance(each, transform)]:
+            if features := [each for each in self.features if type(each) is transform]:
                 stacked = keras.ops.stack([inputs[each.column] for each in features], axis=-1)
                 block, own_places = transform.layers(features, stacked)
                 for each, own in zip(features, own_places, strict=True):
@@ -106,11 +106,20 @@ class Recipe:
         return {names[column]: tensor for column, tensor in inputs.items()}, encoded
 
 
-def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool) -> Recipe:
+def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, embeds: bool = False) -> Recipe:
     if isinstance(x, dict):
-        features = [_BY_KIND[column.kind].fit(column, x[column.name][rows], layout) for column in layout.columns]
+        features = [_fit_column(column, x[column.name][rows], layout, embeds) for column in layout.columns]
         return Recipe(layout, tuple(features if scale else (feature.unscaled() for feature in features)))
     is_series = layout.kind == "series"
     if not scale:
         return Recipe(layout, scaling=Scaling([0.0], [1.0]) if is_series else None)  # which makes padding 0
     return Recipe(layout, scaling=Scaling.fit(np.asarray(x), rows, is_series=is_series))
+
+
+def _fit_column(column: Column, values: Array, layout: Layout, embeds: bool) -> ColumnTransform:
+    if embeds and column.kind == "category":
+        numbered = NumberedCategories.fit(column, values, layout)
+        if len(numbered.vocabulary) > MOST_WITHOUT_EMBEDDING:
+            return numbered
+    fitted: ColumnTransform = _BY_KIND[column.kind].fit(column, values, layout)
+    return fitted

@@ -11,7 +11,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from nas_runner.tuning.samplers.combinations import count_untried, count_values, value_at
-from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper
+from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper, is_enqueued
 from nas_runner.utils.seeds import derive_seed
 
 _TRIES_FOR_EACH_DISTANCE = 30
@@ -27,7 +27,7 @@ class NoRepeats(Wrapper):
     def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: Space) -> Params:
         params = super().sample_relative(study, trial, search_space)
         space = {name: search_space[name] for name in params}
-        if params and _is_finite(space) and not _is_enqueued(trial):
+        if params and _is_finite(space) and not is_enqueued(trial):
             params = self._nearest_untried(params, space, self._others(study, trial), trial.number)
         self._promised[trial.number] = (params, space)
         return params
@@ -37,7 +37,7 @@ class NoRepeats(Wrapper):
     ) -> object:
         value = super().sample_independent(study, trial, param_name, param_distribution)
         own = self._with_promise(trial)
-        if _is_enqueued(trial) or not _is_finite(own.distributions | {param_name: param_distribution}):
+        if is_enqueued(trial) or not _is_finite(own.distributions | {param_name: param_distribution}):
             return value
         others = self._others(study, trial)
         if count_untried(others, own.params | {param_name: value}):
@@ -92,7 +92,3 @@ def is_used_up(trials: Sequence[FrozenTrial]) -> bool:
 
 def _is_finite(space: Space) -> bool:
     return all(count_values(distribution) < math.inf for distribution in space.values())
-
-
-def _is_enqueued(trial: FrozenTrial) -> bool:
-    return "fixed_params" in trial.system_attrs

@@ -11,6 +11,10 @@ Params = dict[str, object]
 Space = dict[str, BaseDistribution]
 
 
+def is_enqueued(trial: FrozenTrial) -> bool:
+    return "fixed_params" in trial.system_attrs
+
+
 class Wrapper(BaseSampler):
     def __init__(self, inner: BaseSampler, seed: int) -> None:
         self._inner, self._seed = inner, seed

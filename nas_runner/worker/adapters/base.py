@@ -45,6 +45,11 @@ class SpaceAdapter(ABC):
         return None
 
     @property
+    def modules(self) -> list[ModuleType]:
+        """Those that may define its models' custom layers."""
+        return [self.module]
+
+    @property
     def brings_its_data(self) -> bool:
         """Whether it has data without the runner calling its `load_data`."""
         return False

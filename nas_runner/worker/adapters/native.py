@@ -2,6 +2,7 @@
 
 import inspect
 import statistics
+import time
 from dataclasses import replace
 
 import keras
@@ -9,6 +10,7 @@ import keras
 from nas_runner.compat.keras_hooks import number_metrics_afresh
 from nas_runner.data.container import Spec
 from nas_runner.data.manifest import Manifest, partition_folder
+from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Best, Ending, Finished
 from nas_runner.worker.adapters.base import SpaceAdapter
@@ -20,6 +22,7 @@ from nas_runner.worker.fit.kept_trace import KeptTrace, State
 from nas_runner.worker.fit.metrics import no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
+from nas_runner.worker.members import FoldKeeper
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.session import Session, check_model
 from nas_runner.worker.user_functions import accepts, function_in
@@ -40,26 +43,32 @@ class NativeSpace(SpaceAdapter):
         return replace(result, keeps_trace=self._kept is not None)
 
     def _run_folds(self, session: Session) -> Finished:
-        first, *others = session.task.partitions * self._executions
-        model, recorder = self._train(session, first)
+        task = session.task
+        first, *others = task.partitions * self._executions
+        keeper = FoldKeeper(task.members) if task.members else None
+        model, recorder = self._train(session, first, keeper, len(others))
         bests, first_state = [recorder.required_best()], State(model) if others else None
-        fold = recorder
-        for partition in others if recorder.ending.has_result else []:
-            if fold.ending is not Ending.TIME_UP:
-                _, fold = self._train(session, partition)
+        fold, ending = recorder, recorder.ending
+        for done, partition in enumerate(others if ending.has_result else [], start=1):
+            if keeper or fold.ending is not Ending.TIME_UP:
+                _, fold = self._train(session, partition, keeper, len(others) - done)
             if fold.ending is Ending.TIME_UP:
-                return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
+                if not keeper:
+                    return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
+                ending = Ending.TIME_UP
             bests.append(fold.required_best())
+        if keeper and ending.has_result:
+            keeper.finish()
         if first_state:
             first_state.restore()
         model.set_weights(recorder.best_weights)
         names = [name for name in bests[0].metrics if all(name in best.metrics for best in bests)]
         metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in names}
-        mean = Best(bests[0].epoch, metrics[session.task.objective.metric], metrics)
-        return session.finish(model, recorder.ending, mean)
+        mean = Best(bests[0].epoch, metrics[task.objective.metric], metrics)
+        return session.finish(model, ending, mean)
 
     def sample_model(self, trial: ProxyTrial, spec: Spec) -> keras.Model | None:
-        return self._build(trial, spec)
+        return self.build(trial, spec)
 
     def _load(self) -> None:
         self._import_file()
@@ -68,10 +77,10 @@ class NativeSpace(SpaceAdapter):
                 f"{self.source.path} has no function build(trial, spec). Add one that returns a compiled keras.Model."
             )
 
-    def _build(self, trial: ProxyTrial, spec: Spec) -> keras.Model:
+    def build(self, trial: ProxyTrial, spec: Spec) -> keras.Model:
         return self._call("build", trial, spec)
 
-    def _fit_options(self, trial: ProxyTrial, spec: Spec) -> dict[str, object]:
+    def fit_options(self, trial: ProxyTrial, spec: Spec) -> dict[str, object]:
         options = self._call("fit_options", trial, spec) if function_in(self.module, "fit_options") else {}
         if not isinstance(options, dict):
             raise UsageError(f"fit_options() must return a dict of Model.fit's keyword arguments, not {options!r}.")
@@ -84,7 +93,9 @@ class NativeSpace(SpaceAdapter):
                 return function(*arguments)
         raise UsageError(f"{name}{inspect.signature(function)} must take (trial) or (trial, spec).")
 
-    def _train(self, session: Session, partition: int) -> tuple[keras.Model, Recorder]:
+    def _train(
+        self, session: Session, partition: int, keeper: FoldKeeper | None, folds_after: int
+    ) -> tuple[keras.Model, Recorder]:
         task, supervisor, trial = session.task, session.supervisor, session.trial
         folder = partition_folder(task.data, partition)
         manifest = Manifest.read(folder)
@@ -94,14 +105,16 @@ class NativeSpace(SpaceAdapter):
         rows = manifest.rows.get("train")
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
-        spec = manifest.spec(rows, task.epochs)
+        spec = manifest.spec(folder, rows, task.epochs)
         if session.epochs_done:
             number_metrics_afresh()
         if self._kept:
             self._kept.start.restore()  # since the space may use some of its layers again
-        model = self._build(trial, spec)
+        model = self.build(trial, spec)
         check_model(model)
-        options = checked_options(self._fit_options(trial, spec), task.epochs, task.epochs_are_default)
+        options = checked_options(self.fit_options(trial, spec), task.epochs, task.epochs_are_default)
+        if task.balances_classes:
+            options = replace(options, class_weight=_balancing_weights(manifest))
         supervisor.enter("data", "open data")
         feeds = open_feeds(folder, manifest, self.module, options, trial, task.seed)
         if task.all_data:
@@ -109,12 +122,23 @@ class NativeSpace(SpaceAdapter):
         if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
             # Now, since a first epoch may take long. Only a callback could still log it.
             raise UsageError(no_validation_data(task.objective.metric))
+        if feeds.validation is None and keeper:
+            raise UsageError("--ensemble chooses its members on validation data. Return some from load_data().")
         session.admit(model, feeds.train)
         supervisor.enter("trace")
         with session.sensors.span():
             model, trainer = self._trainer_for(model, feeds, options, session)
-        scale = manifest.target_scale
-        return model, session.train(model, trainer, options, feeds.pipeline, task.objective, target_scale=scale)
+        now = time.time()
+        # The folds share the time that is left, since a trial that lacks one is of no use to an ensemble.
+        stop_at = now + (task.deadline - now) / (folds_after + 1) if keeper and task.deadline else None
+        recorder = session.train(
+            model, trainer, options, feeds, task.objective, target_scale=manifest.target_scale, stop_at=stop_at
+        )
+        if keeper and recorder.ending.has_result and recorder.best:
+            supervisor.enter("saving")
+            model.set_weights(recorder.best_weights)
+            keeper.add(model, spec, feeds.validation, options.validation_steps)
+        return model, recorder
 
     def _trainer_for(
         self, model: keras.Model, feeds: Feeds, options: FitOptions, session: Session
@@ -129,3 +153,9 @@ class NativeSpace(SpaceAdapter):
             fresh.trainer = trainer
         self._kept = fresh
         return model, trainer
+
+
+def _balancing_weights(manifest: Manifest) -> dict[int, float]:
+    assert isinstance(manifest.targets, Target)
+    shares = {number: share for number, share in enumerate(manifest.targets.usual or []) if share}
+    return {number: 1 / (len(shares) * share) for number, share in shares.items()}

@@ -94,12 +94,13 @@ class OwnFit:
             found = self._compile(model, feeds, options) if feeds else "the data is not plain arrays"
         trainer: Trainer = _KerasFit(model, arguments, options, found) if isinstance(found, str) else found
         pipeline = Source("fit", x, True, False, True) if isinstance(x, tf.data.Dataset) else None
+        validation = arguments.get("validation_data")
         self.model, first = model, arguments.get("initial_epoch", 0)
         recorder = session.train(
             model,
             trainer,
             options,
-            pipeline,
+            feeds or Feeds(x, validation if isinstance(validation, tf.data.Dataset) else None, pipeline),
             self._objective,
             initial_epoch=first,
             target_scale=self._data.target_scale if self._data else None,

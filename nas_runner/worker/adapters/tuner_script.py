@@ -44,6 +44,11 @@ class TunerScript(NativeSpace):
         session.summed = {objective.name: 1 if objective.direction == "min" else -1 for objective in objectives}
         if not self._trains_by_itself and session.task.data.exists():
             return super().run_trial(session)
+        if session.task.members or session.task.balances_classes:
+            raise UsageError(
+                "--ensemble and --class-weight need a script that leaves its data and its fit to nas-runner. "
+                "Leave them out, or give it --data and no fit of its own."
+            )
         hp, built, reported = self._hyperparameters(session.trial), list[keras.Model](), list[dict[str, float]]()
         manifest = Manifest.read(partition_folder(session.task.data, session.task.partitions[0]))
         positional, keywords = self._fit_arguments(session, manifest)
@@ -109,11 +114,11 @@ class TunerScript(NativeSpace):
         if not getattr(self._hypermodel, "tunable", True):
             raise UsageError("A HyperModel with tunable=False is not supported: it has nothing to search.")
 
-    def _build(self, trial: ProxyTrial, spec: Spec) -> keras.Model:
+    def build(self, trial: ProxyTrial, spec: Spec) -> keras.Model:
         return self._build_with(self._hyperparameters(trial), trial)
 
-    def _fit_options(self, trial: ProxyTrial, spec: Spec) -> dict[str, object]:
-        return super()._fit_options(trial, spec) if function_in(self.module, "fit_options") else self._search_options()
+    def fit_options(self, trial: ProxyTrial, spec: Spec) -> dict[str, object]:
+        return super().fit_options(trial, spec) if function_in(self.module, "fit_options") else self._search_options()
 
     def _build_with(self, hp: Hyperparameters, trial: ProxyTrial) -> keras.Model:
         model, tuner = getattr(self._hypermodel, "build", self._hypermodel)(hp), self._calls.tuner

@@ -4,11 +4,9 @@ import time
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from nas_runner.data.nested import Array
 from nas_runner.worker.fit.base import Logs, StepObserver
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, keras_ready
 from nas_runner.worker.fit.options import FitOptions
 
 
@@ -59,7 +57,7 @@ class _Batches(keras.utils.PyDataset):
     def __getitem__(self, step: int) -> tuple[object, ...]:
         size = self._feed.batch_size
         rows = self._order[step * size : (step + 1) * size]
-        return self._feed.batch(rows, lambda array, rows: _keras_ready(array[rows]))
+        return self._feed.batch(rows, lambda array, rows: keras_ready(array[rows]))
 
 
 class StepTimer(keras.callbacks.Callback):
@@ -81,7 +79,3 @@ class StepTimer(keras.callbacks.Callback):
 
     def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self._observer.on_validation_steps()
-
-
-def _keras_ready(array: Array) -> object:
-    return tf.constant(array) if array.dtype.kind in "US" else np.asarray(array)

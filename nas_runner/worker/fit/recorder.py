@@ -21,7 +21,6 @@ from nas_runner.protocol import (
     Objective,
     Progress,
     Report,
-    SpaceKind,
     TrialTask,
 )
 from nas_runner.worker.connection import SupervisorConnection
@@ -41,6 +40,7 @@ _CHECKPOINT_SHARE = 0.02
 _MOST_REPORTS = 25
 _PROGRESS_SECONDS = 1.0
 _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
+_LONG_EPOCH_SECONDS = 2.0
 _PROFILED_SECONDS = 4.0
 _LEAST_SECONDS_KEPT = 1.0  # a script may call `fit` hundreds of times, for an epoch each
 
@@ -54,7 +54,9 @@ class FitRun:
     offset: int  # from this run's epoch numbers to the trial's
     is_first: bool
     metrics_in: Callable[[Logs], dict[str, float]]
+    wanted_metrics: keras.callbacks.Callback
     may_lack_objective: bool = False  # a script's own code may work it out afterwards
+    stop_at: float | None = None  # by `time.time`: in place of the task's deadline, and in the middle of a long epoch
 
 
 class Recorder(keras.callbacks.Callback):
@@ -85,7 +87,7 @@ class Recorder(keras.callbacks.Callback):
     def callbacks(self) -> list[keras.callbacks.Callback]:
         """List all the callbacks. Users' stand between ours, so that their time is counted and their logs are seen."""
         opening = keras.callbacks.LambdaCallback(on_epoch_begin=self._begin_epoch)
-        return [opening, *self._with_state, self]
+        return [opening, self._fit_run.wanted_metrics, *self._with_state, self]
 
     def required_best(self) -> Best:
         if self.best is None:
@@ -100,6 +102,7 @@ class Recorder(keras.callbacks.Callback):
     def _begin_epoch(self, epoch: int, logs: Logs | None = None) -> None:
         self.epoch = epoch
         self._clock = EpochClock(self._sensors)
+        self._epoch_began, self._is_cut_short = time.time(), False
         self._stepping_since: float | None = None
         self._validated_weights: list[tf.Tensor] | None = None
 
@@ -109,6 +112,8 @@ class Recorder(keras.callbacks.Callback):
         self._clock.add_steps(seconds)
         if self._task.profiled:
             self._keep_short()
+        if self._is_past_its_stop() and time.time() - self._epoch_began > _LONG_EPOCH_SECONDS:
+            self.model.stop_training = self._is_cut_short = True
         self._require_finite(logs, "loss")
         self._show_progress()
         self._clock.leave_out(self._sensors.read_if_due(self._fit_run.offset + self.epoch))
@@ -173,7 +178,7 @@ class Recorder(keras.callbacks.Callback):
 
     def _is_worth_keeping_finished(self) -> bool:
         """Say whether more training may follow in this trial, a kill during which must not undo this one."""
-        if self._task.space.kind is SpaceKind.NATIVE:
+        if self._task.space.kind.is_native:
             return len(self._task.partitions) > 1
         return time.perf_counter() - self._began_at > _LEAST_SECONDS_KEPT
 
@@ -189,7 +194,9 @@ class Recorder(keras.callbacks.Callback):
     def _reason_to_stop(self, epoch: int, epoch_seconds: float) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs
         ending = None
-        if done == epochs:
+        if self._is_cut_short or (done < epochs and self.best and self._is_past_its_stop()):
+            ending = Ending.TIME_UP
+        elif done == epochs:
             ending = Ending.COMPLETED
         elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
             ending = Ending.EARLY_STOPPED
@@ -203,6 +210,9 @@ class Recorder(keras.callbacks.Callback):
             if not ending and self._is_pruned(done):
                 return Ending.PRUNED
         return ending
+
+    def _is_past_its_stop(self) -> bool:
+        return self._fit_run.stop_at is not None and time.time() >= self._fit_run.stop_at
 
     def _is_pruned(self, epochs_done: int) -> bool:
         task = self._task

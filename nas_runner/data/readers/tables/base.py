@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.nested import Array
 from nas_runner.data.readers.base import Reader
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.options.table import DataOptions
@@ -17,6 +18,7 @@ class TableReader(Reader):
     # A file's first bytes tell its format among these, since names are often wrong.
     suffixes: tuple[str, ...] = (*_TEXT_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".parquet", ".pq")
     first_bytes: tuple[bytes, ...] = (b"",)
+    holds = "table"
 
     @abstractmethod
     def table(self, path: Path, known: Collection[str], notes: list[str]) -> Table:
@@ -33,7 +35,7 @@ class TableReader(Reader):
         from nas_runner.data.readers.tables.columns import infer_layout
         from nas_runner.data.readers.tables.table_samples import table_samples
 
-        known = [name for name in (options.target, options.group) if name]
+        known = [name for name in (options.target, options.group, options.weight) if name]
         with _sparing_memory():
             table = self.table(path, known, notes).without_empty_rows()
             layout, values = infer_layout(table, options, notes)
@@ -50,6 +52,12 @@ class TableReader(Reader):
             table = self.table(path, layout.names, notes).without_empty_rows()
             values = values_like(table, layout, notes, labelled=labelled)
         return table_samples(table, values, layout, notes, labelled=labelled)
+
+    def cells(self, path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
+        from nas_runner.data.readers.tables.later_file import cells_as_written
+
+        with _sparing_memory():
+            return cells_as_written(self.table(path, layout.names, []), layout, names)
 
 
 @contextmanager

@@ -29,11 +29,14 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     dropped = {table.column_for("--drop", name): "--drop" for name in _listed(options.drop, table)}
     group = options.group and table.column_for("--group", options.group)
     dropped |= {group: "it names the groups"} if group else {}
+    weight = options.weight and table.column_for("--weight", options.weight)
+    dropped |= {weight: "it holds the weights"} if weight else {}
     target = _target(table, options, dropped, notes)
-    columns = _read(table, [name for name in table.columns if name not in dropped], options, notes)
+    columns = _read(table, [name for name in table.columns if name not in dropped or name == weight], options, notes)
     na_values = options.na_value or _sentinels(columns, notes)
     gaps = [] if options.na_value else [*map(float, na_values)]
     columns = {name: _finished(column, values, gaps) for name, (column, values) in columns.items()}
+    weights = columns.pop(weight) if weight else None
     if columns[target][0].kind in ("date", "time"):
         raise UsageError(
             f"The target '{target}' holds dates or times. Choose another with --target, or, if they are lengths of "
@@ -60,11 +63,14 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         names=tuple(table.columns),
         clock=clock,
         group=group,
+        weight=weights[0] if weights else None,
         na_values=na_values,
         window=options.window,
         horizon=options.horizon or 0,
     )
     values_by_name = {name: values for name, (_, values) in columns.items()}
+    if weights:
+        values_by_name[weights[0].name] = weights[1]
     return layout, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
 
 
@@ -110,7 +116,7 @@ def _target(table: Table, options: DataOptions, dropped: dict[str, str], notes: 
     if options.target is not None:
         target = table.column_for("--target", options.target)
         if target in dropped:
-            raise UsageError(f"'{target}' is the target, so it cannot be given to --drop or --group too.")
+            raise UsageError(f"'{target}' is the target, so it cannot be given to --drop, --group or --weight too.")
         return target
     names = [name for name in table.columns if name not in dropped] or list(table.columns)
     named = next((name for wanted in _TARGET_NAMES for name in names if folded(name) == wanted), None)

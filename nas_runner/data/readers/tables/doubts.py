@@ -17,6 +17,8 @@ Typed = dict[str, tuple[Column, Array]]
 FEWEST_ROWS_TO_JUDGE = 20
 _MOST_OF_A_KIND = 3
 _MOST_COLUMNS_SUMMED = 12
+_FEWEST_ROWS_COMPARED, _ROWS_COMPARED = 100, 2000
+_SHARE_OF_CHANCE = 0.03
 _MOSTLY_DIGITS = re.compile(r"\W{0,2}([A-Z]{1,3} )?\W?\d[\d\W]*[^\d\s]{0,8}")
 
 
@@ -36,7 +38,7 @@ def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, s
     for found in (
         _lone_extremes(table, numbers, total),
         _rounded_away(numbers),
-        _copies_of_target(columns, target, dropped),
+        _giveaways(columns, target, dropped),
         _numbers_read_as_text(columns, dropped),
         _codes_in_two_cases(columns, dropped),
         _formulas(table, dropped),
@@ -98,12 +100,32 @@ def _rounded_away(numbers: dict[str, Array]) -> Iterator[str]:
             )
 
 
-def _copies_of_target(columns: Typed, target: str, dropped: dict[str, str]) -> Iterator[str]:
+def _giveaways(columns: Typed, target: str, dropped: dict[str, str]) -> Iterator[str]:
     y = columns[target][1]
+    if len(y) < FEWEST_ROWS_TO_JUDGE:
+        return
+    labelled = np.flatnonzero(y != "" if y.dtype == object else ~np.isnan(y))
+    sample = np.random.default_rng(0).permutation(labelled)[:_ROWS_COMPARED]
+    ranks = np.unique(y[sample], return_inverse=True)[1]
+    is_quantity = y.dtype != object and ranks.max(initial=0) >= FEW_CATEGORIES
     for name, (_, values) in columns.items():
-        comparable = name != target and name not in dropped and values.dtype == y.dtype
-        if comparable and len(y) >= FEWEST_ROWS_TO_JUDGE and ((values == y) | (y != y)).all():
+        if name == target or name in dropped:
+            continue
+        if values.dtype == y.dtype and ((values == y) | (y != y)).all():
             yield f"'{name}' equals the target in every row, so the model need only copy it. Pass --drop {name}."
+        elif len(sample) >= _FEWEST_ROWS_COMPARED and _gives_away(ranks[np.argsort(values[sample])], is_quantity):
+            yield (
+                f"'{name}' alone tells the target almost exactly. If it is made from the target, or is known only "
+                f"afterwards, the scores will be too good: pass --drop {name}."
+            )
+
+
+def _gives_away(ranks: Array, is_quantity: bool) -> bool:
+    """Say whether the target, in the order of a column, hardly changes from one row to the next."""
+    steps, by_chance = (np.abs(np.diff(each)) for each in (ranks, np.random.default_rng(0).permutation(ranks)))
+    if is_quantity:
+        return bool(steps.mean() < _SHARE_OF_CHANCE * by_chance.mean())
+    return bool(np.count_nonzero(steps) - ranks.max() + 1 < _SHARE_OF_CHANCE * np.count_nonzero(by_chance))
 
 
 def _numbers_read_as_text(columns: Typed, dropped: dict[str, str]) -> Iterator[str]:

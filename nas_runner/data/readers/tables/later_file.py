@@ -27,6 +27,8 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     optional = [*layout.clock] if labelled or layout.window else []
     if layout.group:
         optional.append(Column(layout.group, "category"))
+    if layout.weight and labelled:
+        optional.append(layout.weight)
     cells = {
         column.name: (Cells(table, name, layout.na_values), column)
         for column in (*optional, *needed)
@@ -47,6 +49,18 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     if table.places is not None and not labelled:
         notes.append(f"{table.path.name} has empty rows, whose predictions are empty too.")
     return {name: values for name, (_, values) in read.items()}
+
+
+def cells_as_written(table: Table, layout: Layout, names: list[str]) -> dict[str, Array]:
+    table = _named(table, layout)
+    found = [table.column_for("--keep", name) for name in names]
+    return {name: _as_text(table.columns[name].to_numpy()) for name in found}
+
+
+def _as_text(cells: Array) -> Array:
+    if cells.dtype.kind != "f":
+        return cells
+    return np.array(["" if np.isnan(cell) else np.format_float_positional(cell, trim="-") for cell in cells], object)
 
 
 def _doubt(cells: Cells, column: Column, values: Array) -> str | None:

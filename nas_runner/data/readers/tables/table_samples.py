@@ -31,8 +31,27 @@ def table_samples(
         None if y is None else y[rows],
         groups=None if groups is None else groups[rows],
         order=order if table.places is None else table.places[order],
+        weights=_weights(table, values, layout, order) if labelled else None,
     )
     return _windowed(samples, layout, table, notes) if layout.window else samples
+
+
+def _weights(table: Table, values: dict[str, Array], layout: Layout, rows: Array) -> Array | None:
+    """Give weights with a mean of 1, so that their unit changes neither the loss nor the steps."""
+    if layout.weight is None or layout.weight.name not in values:
+        return None
+    name, weights = layout.weight.name, values[layout.weight.name][rows]
+    if layout.weight.kind not in ("number", "duration"):
+        raise UsageError(f"--weight '{name}' is read as a {layout.weight.kind}. Give a column of numbers.")
+    is_bad = ~(np.isfinite(weights) & (weights >= 0))
+    if is_bad.any():
+        raise UsageError(
+            f"{table.path}, line {table.lines[rows][is_bad.argmax()]} has no weight of 0 or more in '{name}'. "
+            "Give each row one."
+        )
+    if not weights.any():
+        raise UsageError(f"Every weight in '{name}' of {table.path} is 0. Give some rows a higher one.")
+    return np.asarray(weights / weights.mean(), np.float32)
 
 
 def _labels(table: Table, y: Array, name: str) -> Array:
@@ -84,4 +103,5 @@ def _windowed(samples: Samples, layout: Layout, table: Table, notes: list[str]) 
     _note_unlabelled(len(ends) - len(usable), len(usable), layout, table, notes)
     y = np.full_like(samples.y, samples.y[usable[0] + ahead])  # rows that end no window are never drawn
     y[usable] = samples.y[usable + ahead]
-    return replace(samples, y=y, usable=usable)
+    weights = None if samples.weights is None else np.roll(samples.weights, -ahead)  # that of the target's row
+    return replace(samples, y=y, usable=usable, weights=weights)

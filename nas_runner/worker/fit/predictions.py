@@ -1,0 +1,83 @@
+"""Predict the validation rows: for a metric that the model does not log, and for an ensemble."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import keras
+import numpy as np
+
+from nas_runner.data.nested import Array
+from nas_runner.errors import UsageError
+from nas_runner.scoring.held_out import HeldOut
+from nas_runner.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
+from nas_runner.worker.fit.base import Logs
+from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
+
+
+class WantedMetrics(keras.callbacks.Callback):
+    """Adds the study's metrics to each epoch's logs, where the model does not log them and they are known here."""
+
+    def __init__(self, names: Sequence[str], validation: Feed, steps: int | None) -> None:
+        super().__init__()
+        self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *OF_VALUES) if f"val_{name}" in names]
+        self._validation, self._steps = validation, steps
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        missing = [name for name in self._names if f"val_{name}" not in logs]
+        if not missing or "val_loss" not in logs or self._validation is None:
+            return
+        truth, outputs, weights = predict_feed(self.model, self._validation, self._steps, f"--metric val_{missing[0]}")
+        for name in missing:
+            held_out = as_held_out(truth, outputs, weights, f"--metric val_{name}", has_classes=name not in OF_VALUES)
+            logs[f"val_{name}"] = held_out.score(name)
+            if (threshold := held_out.threshold(name)) is not None:
+                logs.setdefault("threshold", threshold)
+
+
+def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str) -> tuple[Array, Array, Array]:
+    """Give a feed's targets, the model's outputs and the rows' weights. Logits become probabilities."""
+    parts = []
+    for batch in islice(_batches(feed), steps):
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+        outputs = model.predict_on_batch(x)
+        if not isinstance(outputs, np.ndarray) or isinstance(y, dict | list | tuple):
+            raise UsageError(f"{purpose} needs a model with one output. Leave it out.")
+        outputs = np.asarray(activation_for(model, outputs.shape[-1])(outputs.astype(np.float32)))
+        parts.append((np.asarray(y), outputs, np.ones(len(outputs)) if weights is None else np.asarray(weights)))
+    truth, outputs, weights = map(np.concatenate, zip(*parts, strict=True))
+    return truth, outputs, weights.reshape(len(weights), -1).mean(axis=1)
+
+
+def activation_for(model: keras.Model, outputs: int) -> Callable[[Array], Array]:
+    """Give what turns a model's outputs into probabilities, if it is trained on logits."""
+    if not any(getattr(loss, "from_logits", False) for loss in keras.tree.flatten(model.loss)):
+        return lambda outputs: outputs
+    return lambda logits: keras.ops.sigmoid(logits) if outputs == 1 else keras.ops.softmax(logits)
+
+
+def as_held_out(truth: Array, outputs: Array, weights: Array, purpose: str, *, has_classes: bool) -> HeldOut:
+    truth, outputs = (array.reshape(len(array), -1) for array in (truth, outputs))
+    if not has_classes:
+        if truth.shape != outputs.shape:
+            raise UsageError(f"{purpose} is for a regression, but this model gives classes. Choose another.")
+        return HeldOut(truth, outputs, weights)
+    outputs = class_probabilities(outputs)
+    if truth.shape == outputs.shape and (truth.sum(axis=1) == 1).all():
+        truth = truth.argmax(axis=1)
+    if truth.size != len(truth) or not np.isin(truth, np.arange(outputs.shape[1])).all():
+        raise UsageError(f"{purpose} needs one class for each row, which this target lacks. Choose another.")
+    if outputs.min() < -1e-3 or np.abs(outputs.sum(axis=1) - 1).max() > 0.05:
+        raise UsageError(
+            f"{purpose} needs probabilities, which the model does not give. End it with spec.activation, or compile "
+            "it with a Keras loss that has from_logits=True."
+        )
+    return HeldOut(truth.ravel().astype(int), outputs, weights)
+
+
+def _batches(feed: Feed) -> Iterator[object]:
+    if isinstance(feed, ArrayFeed):
+        order = feed.order(0)
+        for start in range(0, len(order), feed.batch_size):
+            yield feed.batch(order[start : start + feed.batch_size], lambda array, rows: keras_ready(array[rows]))
+    else:
+        yield from feed

@@ -1,0 +1,43 @@
+"""Keep what an ensemble needs of a trial: each fold's model, and its predictions for the rows that it held out."""
+
+import keras
+import numpy as np
+
+from nas_runner.data.container import Spec
+from nas_runner.data.nested import map_leaves
+from nas_runner.protocol import Ending, MemberFiles
+from nas_runner.scoring.held_out import HeldOut
+from nas_runner.utils.files import atomic_write
+from nas_runner.worker.exceptions import TrialEnded
+from nas_runner.worker.fit.feeds import Feed
+from nas_runner.worker.fit.predictions import activation_for, as_held_out, predict_feed
+
+_PURPOSE = "--ensemble"
+
+
+class FoldKeeper:
+    def __init__(self, files: MemberFiles) -> None:
+        self._files, self._folds = files, list[HeldOut]()
+
+    def add(self, model: keras.Model, spec: Spec, validation: Feed, steps: int | None) -> None:
+        """Keep a fold's model, which has the weights of its best epoch."""
+        predicted = predict_feed(model, validation, steps, _PURPOSE)
+        held_out = as_held_out(*predicted, _PURPOSE, has_classes=spec.task != "regression")
+        if not np.isfinite(held_out.outputs).all():
+            raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
+        with atomic_write(self._files.model(len(self._folds))) as draft:
+            _for_prediction(model, spec).save(draft)
+        self._folds.append(held_out)
+
+    def finish(self) -> None:
+        HeldOut.joined(self._folds).write(self._files.held_out)
+
+
+def _for_prediction(model: keras.Model, spec: Spec) -> keras.Model:
+    """Give the same layers without the optimizer, which is twice their size, and with probabilities for logits."""
+    if isinstance(model, keras.Function):
+        inputs, outputs = model.input, keras.tree.flatten(model.output)[0]
+    else:
+        inputs = map_leaves(keras.Input, spec.input_shape)
+        outputs = model(inputs)
+    return keras.Model(inputs, activation_for(model, outputs.shape[-1])(outputs))

@@ -1,0 +1,89 @@
+"""Dense networks for tables, after RealMLP (Holzmüller et al., 2024).
+
+Numbers are scaled robustly, clipped smoothly and given periodic embeddings, and each input learns its own scale.
+"""
+
+import keras
+import numpy as np
+import optuna
+from keras import layers, ops
+
+import nas_runner
+
+TRAITS = {
+    "scale": "all",
+    "onednn": False,
+    "embeds": True,
+    "family_for": "table",
+    "portfolio": [
+        {"width": 256, "depth": 3, "frequency": 0.3, "dropout": 0.1, "learning_rate": 0.003, "weight_decay": 0.1},
+    ],
+}
+MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
+SCALE_SPEED = 20  # the scales learn this many times as fast as other weights
+
+
+def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
+    width = trial.suggest_int("width", 128, 256, step=64)
+    depth = trial.suggest_int("depth", 2, 3)
+    frequency = trial.suggest_float("frequency", 0.05, 2.0, log=True)
+    dropout = trial.suggest_float("dropout", 0.0, 0.3)
+    rate = trial.suggest_float("learning_rate", 1e-3, 1e-2, log=True)
+    decay = trial.suggest_float("weight_decay", 0.02, 0.5, log=True)
+
+    inputs = keras.Input(spec.input_shape)
+    flat = layers.Flatten()(inputs)
+    levels = np.resize(spec.levels or 0, flat.shape[1])
+    numbers, flags, categories = (np.flatnonzero(kind).tolist() for kind in (levels == 0, levels == 2, levels > 2))
+    parts = [ops.take(flat, flags, axis=1)] if flags else []
+    parts += [layers.Embedding(int(levels[place]), 8)(flat[:, place]) for place in categories]
+    if numbers:
+        sample = spec.sample(10_000)[0].reshape(-1, len(levels))[:, numbers]
+        clipped = scaled_and_clipped(ops.take(flat, numbers, axis=1), sample)
+        parts += [clipped, periodic(clipped, frequency)] if len(numbers) <= MOST_EMBEDDED else [clipped]
+    x = ops.concatenate(parts, axis=1)
+    start = keras.initializers.Constant(1 / SCALE_SPEED)
+    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start, name="scales")(x) * SCALE_SPEED
+    for _ in range(depth):
+        x = layers.Dropout(dropout)(layers.Dense(width, "silu", kernel_initializer="lecun_normal")(x))
+    model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
+
+    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
+    optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.95)
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+    return model
+
+
+def scaled_and_clipped(x: keras.KerasTensor, sample: np.ndarray) -> keras.KerasTensor:
+    """Scale by the median and the quartiles, which outliers do not move, and bend what is beyond 3."""
+    lowest, low, median, high, highest = np.quantile(sample, [0, 0.25, 0.5, 0.75, 1], axis=0)
+    spread = np.where(high > low, high - low, np.where(highest > lowest, (highest - lowest) / 2, 1))
+    # In weights, not constants, so that one trace serves all the folds.
+    scaling = layers.BatchNormalization(epsilon=1e-12, center=False, scale=False, trainable=False)
+    x = scaling(x)
+    scaling.set_weights([median, spread**2])
+    return 3 * ops.tanh(x / 3)
+
+
+def periodic(x: keras.KerasTensor, frequency: float) -> keras.KerasTensor:
+    """Give each number three learned mixtures of waves."""
+    count = x.shape[1]
+    angles = layers.EinsumDense(
+        "bf,fw->bfw",
+        (count, 12),
+        bias_axes="fw",
+        kernel_initializer=keras.initializers.RandomNormal(stddev=2 * np.pi * frequency),
+        bias_initializer=keras.initializers.RandomUniform(-np.pi, np.pi),
+    )(x)
+    mixing = keras.initializers.RandomUniform(-0.3, 0.3)
+    return layers.Flatten()(layers.EinsumDense("bfw,fwm->bfm", (count, 3), kernel_initializer=mixing)(ops.cos(angles)))
+
+
+def batch_size(spec: nas_runner.Spec) -> int:
+    return 256 if spec.rows > 2000 else 128
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    stop = keras.callbacks.EarlyStopping(patience=max(10, spec.epochs // 3))
+    return {"batch_size": batch_size(spec), "validation_batch_size": 1024, "callbacks": [stop]}

@@ -1,0 +1,91 @@
+"""Networks for tables that are many members in one, after TabM (Gorishniy et al., 2025).
+
+The members share their hidden layers. Each has its own scale for every input, and its own head.
+"""
+
+import keras
+import numpy as np
+import optuna
+from keras import layers, ops
+
+import nas_runner
+
+TRAITS = {
+    "scale": "all",
+    "onednn": False,
+    "embeds": True,
+    "family_for": "table",
+    "portfolio": [
+        {"members": 4, "width": 128, "depth": 2, "bins": 16, "dropout": 0.1, "learning_rate": 0.005},
+    ],
+}
+MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
+
+
+def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
+    members = trial.suggest_int("members", 2, 6)
+    width = trial.suggest_int("width", 96, 160, step=32)
+    depth = trial.suggest_int("depth", 2, 3)
+    bins = trial.suggest_int("bins", 4, 48, log=True)
+    dropout = trial.suggest_float("dropout", 0.0, 0.3)
+    rate = trial.suggest_float("learning_rate", 2e-3, 1.5e-2, log=True)
+
+    inputs = keras.Input(spec.input_shape)
+    flat = layers.Flatten()(inputs)
+    levels = np.resize(spec.levels or 0, flat.shape[1])
+    numbers, flags, categories = (np.flatnonzero(kind).tolist() for kind in (levels == 0, levels == 2, levels > 2))
+    parts = [ops.take(flat, flags, axis=1)] if flags else []
+    parts += [layers.Embedding(int(levels[place]), 8)(flat[:, place]) for place in categories]
+    if numbers:
+        sample = spec.sample(10_000)[0].reshape(-1, len(levels))[:, numbers]
+        parts.append(piecewise_linear(ops.take(flat, numbers, axis=1), sample, bins))
+    x = ops.concatenate(parts, axis=1)
+    start = keras.initializers.RandomNormal(stddev=1)
+    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start)(x)
+    for _ in range(depth):
+        x = layers.Dropout(dropout)(layers.Dense(width, "relu")(x))
+    each = layers.EinsumDense("bmw,mwo->bmo", (members, spec.outputs), bias_axes="mo")(x)
+    model = keras.Model(inputs, layers.Activation(spec.activation)(mean_of_members(each, spec.task)))
+
+    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
+    model.compile(keras.optimizers.AdamW(rate, 0.03, beta_2=0.95), spec.loss, metrics=spec.metrics)
+    return model
+
+
+def piecewise_linear(x: keras.KerasTensor, sample: np.ndarray, bins: int) -> keras.KerasTensor:
+    """Say how far each number is through each of its quantile bins, and embed that in a few values."""
+    count = x.shape[1]
+    edges = np.quantile(sample, np.linspace(0, 1, bins + 1), axis=0).T
+    middles, widths = (edges[:, 1:] + edges[:, :-1]) / 2, np.diff(edges)
+    # In weights, not constants, so that one trace serves all the folds. An empty bin gives 0.
+    scaling = layers.BatchNormalization(epsilon=1e-12, center=False, scale=False, trainable=False)
+    shares = ops.clip(scaling(ops.repeat(x, bins, axis=1)), -0.5, 0.5)
+    scaling.set_weights([middles.ravel(), np.where(widths > 0, widths**2, 1e30).ravel()])
+    size = 4 if count <= MOST_EMBEDDED else 1
+    # Equal weights give a number's rank, which is a good start.
+    start = keras.initializers.RandomNormal(2 / bins, 1 / bins)
+    embed = layers.EinsumDense("bfq,fqe->bfe", (count, size), kernel_initializer=start)
+    return layers.Flatten()(embed(layers.Reshape((count, bins))(shares)))
+
+
+def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
+    """Average the members, and train each as if it were alone.
+
+    The mean of their own losses is the loss of their mean plus a term for how much they disagree. That term does not
+    depend on the target, so a stock layer can add it to the loss.
+    """
+    curve = {"regression": ops.square, "binary": ops.softplus}.get(task, lambda z: ops.logsumexp(z, -1, keepdims=True))
+    mean = ops.mean(each, axis=1)
+    disagreement = ops.mean(ops.mean(curve(each), axis=1) - curve(mean), axis=1, keepdims=True)
+    # Its size is the same in training, and it is 0 in validation, whose loss is then the ensemble's own.
+    in_training = layers.Dropout(0.5)(disagreement) - disagreement
+    return mean + 0 * layers.ActivityRegularization(l1=1.0)(in_training)
+
+
+def batch_size(spec: nas_runner.Spec) -> int:
+    return 256 if spec.rows > 2000 else 128
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    stop = keras.callbacks.EarlyStopping(patience=max(10, spec.epochs // 3))
+    return {"batch_size": batch_size(spec), "validation_batch_size": 1024, "callbacks": [stop]}
