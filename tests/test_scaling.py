@@ -89,7 +89,8 @@ RESCALES = "keras.layers.Rescaling(0.001)"
 def test_the_decision_is_printed_and_can_be_overridden(capsys, first, traits, flag, scaled, words):
     Path("d.csv").write_text("a,y\n" + "".join(f"{100 + n}.5,{50 + n / 7}\n" for n in range(60)))
     write_space(SPACE.format(first=first), traits)
-    nas_runner.search("space.py", data="d.csv", scale=flag, trials=1, epochs=1)
+    # Without its Rescaling, a model would diverge on these inputs.
+    nas_runner.search("space.py", data="d.csv", scale=flag, trials=1, epochs=1, enqueue="a=1")
     x, y = (np.load(next(Path("studies").glob(f"*/data/train.{name}.npy"))) for name in "xy")
     assert (abs(x.mean()) < 0.01, abs(y.mean()) < 0.01) == scaled
     assert words in " ".join(capsys.readouterr().err.split())

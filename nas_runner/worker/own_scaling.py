@@ -1,11 +1,9 @@
 """Tell from a built model whether it needs its inputs or its target as the data file has them."""
 
-import time
-
 import keras
 import numpy as np
 
-from nas_runner.compat.keras_hooks import calls_of
+from nas_runner.compat.keras_hooks import calls_of, layers_within
 from nas_runner.data.manifest import Manifest
 from nas_runner.protocol import OwnScaling, Redraw, ScalingTask
 from nas_runner.worker.adapters.base import SpaceAdapter
@@ -14,7 +12,7 @@ from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.proxy import ProxyTrial
 
 _MOST_MODELS = 5
-_ENOUGH_SECONDS = 0.3
+_ENOUGH_LAYERS = 100  # in all, since large models are slow to build. A time would decide otherwise on each machine
 _TAKE_CODES = (keras.layers.Embedding, keras.layers.IntegerLookup, keras.layers.CategoryEncoding, keras.layers.Hashing)
 # These mean something else, or nothing, once a target is shifted below zero.
 _NEED_REAL_VALUES = (
@@ -24,10 +22,9 @@ _NEED_REAL_VALUES = (
 
 
 def look_at_models(task: ScalingTask, space: SpaceAdapter, supervisor: SupervisorConnection) -> None:
-    manifest, seconds = Manifest.read(task.folder), 0.0
+    manifest, layers = Manifest.read(task.folder), 0
     assert manifest is not None
     for _ in range(_MOST_MODELS):
-        began = time.perf_counter()
         try:
             model = space.sample_model(
                 ProxyTrial(supervisor, 0), manifest.spec(task.folder, manifest.rows.get("train"), 1)
@@ -37,8 +34,8 @@ def look_at_models(task: ScalingTask, space: SpaceAdapter, supervisor: Superviso
         else:
             if isinstance(model, keras.Model):
                 supervisor.send(OwnScaling(_about_inputs(model), _about_target(model)))
-                seconds += time.perf_counter() - began
-        if seconds > _ENOUGH_SECONDS:
+                layers += len(layers_within(model))
+        if layers > _ENOUGH_LAYERS:
             return
         supervisor.ask(Redraw())
 
