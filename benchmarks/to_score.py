@@ -73,11 +73,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds benchmark-tables/ and timeseries/")
     parser.add_argument("--results", type=Path, help="keep each run in this JSON file, and skip those that are in it")
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--peer-only", action="store_true")
     arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
-    for seed in range(5):
+    for seed in range(arguments.seeds):
         for space, file in SETS.items():
             run, data = results.setdefault(f"{space} {seed}", {}), (arguments.data / file).absolute()
             if "loss" not in run:

@@ -14,6 +14,7 @@ from nas_runner.protocol import (
     Epoch,
     Finished,
     Flush,
+    PredictTask,
     Report,
     Started,
     Training,
@@ -34,6 +35,8 @@ def warm_up(_):
 def run(job, channel):
     task, supervisor = job.task, SupervisorConnection(channel, {})
     supervisor.send(Started())
+    if isinstance(task, PredictTask):
+        return Finished(Ending.ERROR, "a scripted model predicts nothing")
     try:
         result = _run_trial(task, supervisor) if isinstance(task, TrialTask) else Finished(Ending.COMPLETED)
     except BaseException as error:

@@ -61,7 +61,7 @@ def test_a_bad_space(text, words):
 
 def test_a_metric_that_the_model_does_not_log(tiny_npz):
     write_space(DENSE, BUILD)
-    assert_refused("'val_auc' is not logged.*val_accuracy", data=tiny_npz, metric="val_auc")
+    assert_refused("'val_recall' is not logged.*val_accuracy", data=tiny_npz, metric="val_recall")
 
 
 def test_an_unknown_fit_option(tiny_npz):
