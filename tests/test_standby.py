@@ -45,7 +45,7 @@ def test_the_import_is_paid_again_only_if_the_environment_changes_or_the_standby
     assert fourth["place"][1] == "another"
 
 
-def test_the_standby_ends_with_its_caller(tiny_npz):
+def test_the_standby_outlasts_an_import_of_scikit_learn_and_ends_with_its_caller(tiny_npz):
     write_script("import psutil\nyield psutil.Process().parent().ppid()")
     program = """
 import nas_runner
@@ -53,8 +53,10 @@ from nas_runner import defaults
 defaults.PROGRAM = "scripted_program"
 for study in "as":
     nas_runner.search("space.py", study=study, data="tiny.npz", trials=1)
+    import sklearn
 """
-    subprocess.run([sys.executable, "-c", program], env=cli_environment(), check=True)
-    standby = int(nas_runner.show("s")["best"]["value"])
-    assert standby != os.getpid()
+    environment = {name: value for name, value in cli_environment().items() if not name.startswith("KMP_")}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    caller, standby = (int(nas_runner.show(study)["best"]["value"]) for study in "as")
+    assert standby != caller
     wait_until(lambda: not is_alive(standby))

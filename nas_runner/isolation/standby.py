@@ -14,6 +14,9 @@ from pathlib import Path
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.template import FORK, REQUEST_BYTES
 
+# Importing it sets these in any process, and a search on the sample data imports it.
+_SET_BY_SCIKIT_LEARN = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK")
+
 
 @dataclass(frozen=True)
 class _Standby:
@@ -59,4 +62,5 @@ def _conditions() -> object:
     """List what a new interpreter would inherit, and read as it imports."""
     cores = os.sched_getaffinity(0) if sys.platform == "linux" else None
     import_path = [Path(entry).absolute() for entry in sys.path if entry]
-    return os.getpid(), os.getuid(), dict(os.environ), import_path, cores
+    variables = {name: value for name, value in os.environ.items() if name not in _SET_BY_SCIKIT_LEARN}
+    return os.getpid(), os.getuid(), variables, import_path, cores
