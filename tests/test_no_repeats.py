@@ -49,6 +49,12 @@ def test_a_search_ends_when_its_space_is_used_up_and_goes_on_once_that_is_edited
     assert len(set(configurations(trials_of()))) == 20
 
 
+def test_more_trials_are_not_advised_for_a_space_that_is_used_up(scripted):
+    body = 'yield trial.suggest_int("x", 1, 3)'
+    assert "give it more --trials" in scripted(body, trials=2)["warnings"][0]
+    assert scripted(body, trials=5)["warnings"] == []
+
+
 def test_enqueued_repeats_other_samplers_and_a_space_with_no_choice_are_obeyed(scripted):
     body = 'yield trial.suggest_int("x", 0, 1) + trial.suggest_int("y", 0, 1)'
     scripted(body, trials=3, enqueue=[{"x": 0, "y": 0}, {"x": 0, "y": 0, "again": 1}])

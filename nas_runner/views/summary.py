@@ -141,7 +141,7 @@ def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> l
         )
     sampler = study.settings.sampler if study.key else FROM_SCRIPT
     random_trials = 0 if sampler == FROM_SCRIPT else sampler_kind(sampler).random_trials
-    if 0 < finished <= random_trials:
+    if 0 < finished <= random_trials and study.result("used_up") != {"trials": finished}:
         warnings.append(
             f"{sampler.upper()} draws its first {random_trials} trials at random, so it has not begun: "
             "give it more --trials."
