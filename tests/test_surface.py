@@ -27,6 +27,7 @@ from nas_runner.protocol import MEASURES
 from nas_runner.settings.settings import WITHOUT_FLAGS, Settings
 from nas_runner.store.frames import evidence_frames
 
+GAINED_A_DEFAULT = {("python", "search 0 space"): "search 0 space=None"}
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")
 NOT_PROMISED = ("numbers", "data")
 LIKE_THE_BEST = ("top", "pareto_front")
@@ -46,8 +47,8 @@ PIPELINE = """
 def assert_pinned(kind, found):
     lines = (TESTS / "surface.txt").read_text().splitlines()
     pinned = {line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")}
-    optional = {line.partition("=")[0] for line in found}  # an argument may gain a default
-    assert sorted(pinned - set(found) - optional) == [], "these were public, and must keep working"
+    promised = {GAINED_A_DEFAULT.get((kind, line), line) for line in pinned}
+    assert sorted(promised - set(found)) == [], "these were public, and must keep working"
     assert sorted(set(found) - pinned) == [], "add these to surface.txt and the reference, or make them private"
 
 
