@@ -5,6 +5,7 @@ import math
 import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -109,10 +110,14 @@ class _Choice:
         loss = "log_loss" if next(iter(self.candidates.values())).has_classes else "rmse"
         return loss if self._metric == "loss" else self._metric
 
-    def _value(self, outputs: HeldOut) -> float | None:
+    @cached_property
+    def _unit(self) -> float:
+        """What brings an error back into the target's own units."""
         manifest = self.study.manifest
-        unit = manifest.target_scale if manifest and self._shown_metric in ("mae", "rmse") else None
-        value = outputs.score(self._metric) * (unit or 1)
+        return (manifest.target_scale if manifest and self._shown_metric in ("mae", "rmse") else None) or 1.0
+
+    def _value(self, outputs: HeldOut) -> float | None:
+        value = outputs.score(self._metric) * self._unit
         return value if math.isfinite(value) else None
 
     def _weights(self, candidates: dict[int, HeldOut]) -> dict[int, float]:
@@ -121,7 +126,11 @@ class _Choice:
         sign = -1 if metric in (*metrics.OF_RANKS, "r2") else 1
         return greedy_weights(candidates, lambda own: sign * own.score(metric), lambda some: self._room(some) > 0)
 
+    @cached_property
+    def _limits(self) -> dict[str, float]:
+        return self.study.settings.limits | {"models": _MOST_MODELS}
+
     def _room(self, trials: Collection[int]) -> int:
         """Count how many models of each of these trials fit the limits together."""
-        limits = self.study.settings.limits | {"models": _MOST_MODELS}
-        return min(int(most // sum(self.sizes[number][name] for number in trials)) for name, most in limits.items())
+        limits = self._limits.items()
+        return min(int(most // sum(self.sizes[number][name] for number in trials)) for name, most in limits)

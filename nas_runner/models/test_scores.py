@@ -31,8 +31,9 @@ def score_test_data(study: StoredStudy) -> None:
 
 def validation_scores(study: StoredStudy) -> Scores | None:
     """Score the best trial's model on the rows that it held out; None if its model or its data is not at hand."""
+    order = study.ranked()
     try:
-        return _score(study, select_trial(study, study.ranked()[0]), "validation") if study.ranked() else None
+        return _score(study, select_trial(study, order[0]), "validation") if order else None
     except (UsageError, SearchError):
         return None
 

@@ -85,7 +85,6 @@ def _heading(study: StoredStudy) -> StudyHeading:
     by_number = study.optuna.states() if infeasible else {}
     feasible = states - Counter(by_number[number] for number in infeasible if number in by_number)
     finished = sum(count for state, count in states.items() if state.is_finished())
-    is_used_up = study.result("used_up") == {"trials": finished}
     names = settings.metric if settings else [None] * len(study.directions)
     return {
         "study": study.name,
@@ -94,7 +93,7 @@ def _heading(study: StoredStudy) -> StudyHeading:
         "direction": study.directions[0],
         "objectives": [{"metric": name, "direction": way} for name, way in zip(names, study.directions, strict=True)],
         "trials": {
-            "total": finished if is_used_up else settings.trials if settings else None,
+            "total": finished if _is_used_up(study, finished) else settings.trials if settings else None,
             "finished": finished,
             "complete": feasible[TrialState.COMPLETE],
             "pruned": feasible[TrialState.PRUNED],
@@ -104,6 +103,10 @@ def _heading(study: StoredStudy) -> StudyHeading:
             "waiting": states[TrialState.WAITING],
         },
     }
+
+
+def _is_used_up(study: StoredStudy, finished: int) -> bool:
+    return study.result("used_up") == {"trials": finished}
 
 
 def _scored(study: StoredStudy, row: TrialRow, values: list[float], model_kept: bool) -> ScoredTrial:
@@ -141,7 +144,7 @@ def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> l
         )
     sampler = study.settings.sampler if study.key else FROM_SCRIPT
     random_trials = 0 if sampler == FROM_SCRIPT else sampler_kind(sampler).random_trials
-    if 0 < finished <= random_trials and study.result("used_up") != {"trials": finished}:
+    if 0 < finished <= random_trials and not _is_used_up(study, finished):
         warnings.append(
             f"{sampler.upper()} draws its first {random_trials} trials at random, so it has not begun: "
             "give it more --trials."

@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper
+from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper, nearest_allowed
 from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.utils.seeds import derive_seed
 
@@ -134,9 +134,7 @@ def _value_at(distribution: BaseDistribution, share: float) -> object:
     assert isinstance(distribution, IntDistribution | FloatDistribution)
     low, high = _ends(distribution)
     value = math.exp(low + share * (high - low)) if distribution.log else low + share * (high - low)
-    if distribution.step:
-        value = distribution.low + round((value - distribution.low) / distribution.step) * distribution.step
-    return min(distribution.high, max(distribution.low, value))
+    return nearest_allowed(value, distribution)
 
 
 def _share_of(distribution: BaseDistribution, value: object) -> float:

@@ -8,7 +8,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from nas_runner import documents
-from nas_runner.tuning.samplers.wrapper import Space, Wrapper, is_enqueued
+from nas_runner.tuning.samplers.wrapper import Space, Wrapper, is_enqueued, nearest_allowed
 
 
 class Starts(Wrapper):
@@ -35,7 +35,7 @@ class Starts(Wrapper):
         if isinstance(wanted, CategoricalDistribution) and name in start and value in wanted.choices:
             return value
         if isinstance(wanted, IntDistribution | FloatDistribution) and isinstance(value, int | float):
-            return _nearest(value, wanted)
+            return nearest_allowed(value, wanted)
         return super().sample_independent(study, trial, param_name, param_distribution)
 
     def _start_for(self, study: optuna.Study, trial: FrozenTrial) -> documents.Params:
@@ -48,9 +48,3 @@ class Starts(Wrapper):
             return self._starts[place]
         self._plain_from = trial.number
         return {}
-
-
-def _nearest(value: float, wanted: IntDistribution | FloatDistribution) -> float:
-    if wanted.step:
-        value = wanted.low + round((value - wanted.low) / wanted.step) * wanted.step
-    return min(wanted.high, max(wanted.low, value))
