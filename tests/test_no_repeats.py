@@ -1,5 +1,6 @@
 """The default sampler tries no configuration twice, and a configuration that is refused costs no trace."""
 
+import random
 from pathlib import Path
 
 import optuna
@@ -35,6 +36,29 @@ def test_every_combination_is_drawn_once_whatever_the_workers(seed, workers, siz
             trial.suggest_float("rate", 0.1, 0.4, step=0.1)
         trial = running.pop(0)
         study.tell(trial, trial.params["rate"])
+    assert len(set(configurations(study.trials))) == len(study.trials) == 4 * (size + 1)
+
+
+@given(st.integers(0, 9999), st.integers(2, 3), st.integers(2, 4))
+def test_trials_that_draw_at_the_same_time_take_different_combinations(seed, workers, size):
+    study = optuna.create_study(sampler=NoRepeats(sampler_kind("tpe").make(seed, lambda study: study), seed))
+
+    def steps(trial):
+        yield
+        if trial.suggest_categorical("deep", [False, True]):
+            yield
+            trial.suggest_int("depth", 1, size)
+        yield
+        rate = trial.suggest_float("rate", 0.1, 0.4, step=0.1)
+        yield
+        study.tell(trial, rate)
+
+    running, chance = [], random.Random(seed)
+    while running or not is_used_up(study.trials):
+        while len(running) < workers and not is_used_up(study.trials):
+            running.append(steps(study.ask()))
+        if next(one := chance.choice(running), "ended") == "ended":
+            running.remove(one)
     assert len(set(configurations(study.trials))) == len(study.trials) == 4 * (size + 1)
 
 

@@ -1,13 +1,14 @@
-"""Count the combinations of a define-by-run space that no trial has, as far as the trials reveal the space."""
+"""Find the combinations of a define-by-run space that no trial has, as far as the trials reveal the space."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, repeat
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from nas_runner.tuning.samplers.wrapper import Params
+from nas_runner.tuning.samplers.wrapper import Params, Space
 
 
 def count_values(distribution: BaseDistribution) -> float:
@@ -26,32 +27,33 @@ def value_at(distribution: BaseDistribution, index: int) -> object:
     return min(distribution.high, round(distribution.low + index * (distribution.step or 0), 15))
 
 
-def count_untried(trials: Sequence[FrozenTrial], chosen: Params, enough: int = 1) -> float:
+def count_untried(trials: Sequence[FrozenTrial], chosen: Params, enough: int = 1) -> int:
     """Count, up to `enough`, the untried combinations that begin with `chosen`. An unseen branch counts as one."""
+    return sum(1 for _ in islice(untried(trials, chosen), enough))
+
+
+def untried(trials: Sequence[FrozenTrial], chosen: Params) -> Iterator[tuple[Params, Space]]:
+    """Give each way to go on from `chosen` that no trial took, with the distributions of its further parameters."""
     alike = [t for t in trials if all(_same(t.params.get(name, math.nan), value) for name, value in chosen.items())]
-    return _count(alike, set(chosen), enough)
+    return _untried(alike, chosen, {})
 
 
-def _count(trials: Sequence[FrozenTrial], settled: set[str], enough: int) -> float:
+def _untried(trials: Sequence[FrozenTrial], chosen: Params, space: Space) -> Iterator[tuple[Params, Space]]:
     if not trials:
-        return 1
-    following = (pair for t in reversed(trials) for pair in t.distributions.items() if pair[0] not in settled)
+        yield chosen, space
+    following = (pair for t in reversed(trials) for pair in t.distributions.items() if pair[0] not in chosen)
     name, distribution = next(following, (None, None))
     if name is None or distribution is None:
-        return 0
-    size, branches = count_values(distribution), defaultdict(list)
-    if size >= len(trials) + enough:
-        return enough
+        return
+    size, branches, space = count_values(distribution), defaultdict(list), space | {name: distribution}
+    if size == math.inf:
+        yield from repeat((chosen, space))
     for trial in trials:
-        index = _index(distribution, trial.params[name]) if name in trial.params else None
-        if index is not None:
+        if name in trial.params and (index := _index(distribution, trial.params[name])) is not None:
             branches[index].append(trial)
-    found = size - len(branches)
-    for branch in branches.values():
-        if found >= enough:
-            break
-        found += _count(branch, settled | {name}, enough)
-    return found
+    unseen = (index for index in range(int(size)) if index not in branches)
+    for index in chain(unseen, branches):
+        yield from _untried(branches.get(index, []), chosen | {name: value_at(distribution, index)}, space)
 
 
 def _index(distribution: BaseDistribution, value: object) -> int | None:
