@@ -15,20 +15,22 @@ TRAITS = {
     "onednn": False,
     "embeds": True,
     "family_for": "table",
-    "portfolio": [
-        {"width": 256, "depth": 3, "frequency": 0.3, "dropout": 0.1, "learning_rate": 0.003, "weight_decay": 0.1},
+    "portfolio": [  # learned from twelve public tables
+        {"width": 192, "depth": 3, "frequency": 0.25, "dropout": 0.1, "learning_rate": 0.017, "weight_decay": 0.29},
+        {"width": 128, "depth": 2, "frequency": 0.097, "dropout": 0.2, "learning_rate": 0.013, "weight_decay": 0.034},
+        {"width": 128, "depth": 2, "frequency": 0.74, "dropout": 0.05, "learning_rate": 0.0067, "weight_decay": 0.029},
     ],
 }
 MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
-SCALE_SPEED = 20  # the scales learn this many times as fast as other weights
+SCALE_SPEED = 6  # the scales learn this many times as fast as other weights
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     width = trial.suggest_int("width", 128, 256, step=64)
     depth = trial.suggest_int("depth", 2, 3)
-    frequency = trial.suggest_float("frequency", 0.05, 2.0, log=True)
-    dropout = trial.suggest_float("dropout", 0.0, 0.3)
-    rate = trial.suggest_float("learning_rate", 1e-3, 1e-2, log=True)
+    frequency = trial.suggest_float("frequency", 0.05, 1.5, log=True)
+    dropout = trial.suggest_float("dropout", 0.0, 0.2, step=0.05)
+    rate = trial.suggest_float("learning_rate", 4e-3, 2e-2, log=True)
     decay = trial.suggest_float("weight_decay", 0.02, 0.5, log=True)
 
     inputs = keras.Input(spec.input_shape)
@@ -43,15 +45,12 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         parts += [clipped, periodic(clipped, frequency)] if len(numbers) <= MOST_EMBEDDED else [clipped]
     x = ops.concatenate(parts, axis=1)
     start = keras.initializers.Constant(1 / SCALE_SPEED)
-    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start, name="scales")(x) * SCALE_SPEED
-    for _ in range(depth):
-        x = layers.Dropout(dropout)(layers.Dense(width, "silu", kernel_initializer="lecun_normal")(x))
-    model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
-
-    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
-    optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.95)
-    optimizer.exclude_from_weight_decay(var_names=["bias"])
-    model.compile(optimizer, spec.loss, metrics=spec.metrics)
+    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start)(x) * SCALE_SPEED
+    for place in range(depth):
+        x = layers.Dense(width, "silu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
+        x = layers.Dropout(dropout)(x)
+    model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation, name="head")(x))
+    model.compile(optimizer(rate, decay, spec), spec.loss, metrics=spec.metrics)
     return model
 
 
@@ -78,6 +77,28 @@ def periodic(x: keras.KerasTensor, frequency: float) -> keras.KerasTensor:
     )(x)
     mixing = keras.initializers.RandomUniform(-0.3, 0.3)
     return layers.Flatten()(layers.EinsumDense("bfw,fwm->bfm", (count, 3), kernel_initializer=mixing)(ops.cos(angles)))
+
+
+def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
+    """Muon for the hidden layers, which learns more in a step than AdamW, and AdamW for the rest."""
+    steps = spec.epochs * -(-spec.rows // batch_size(spec))
+    rising = steps // 8
+    schedule = keras.optimizers.schedules.CosineDecay(
+        rate / 10, steps - rising, warmup_target=rate, warmup_steps=rising
+    )
+    # Its step costs as much as a layer has inputs, so it leaves out the first layer of a wide table.
+    others = ["einsum", "head", *["hidden_0"] * (spec.input_shape[-1] > MOST_EMBEDDED)]
+    muon = keras.optimizers.Muon(
+        schedule,
+        adam_beta_2=0.95,
+        adam_weight_decay=decay,
+        weight_decay=decay,
+        exclude_layers=others,
+        momentum=0.9,
+        ns_steps=3,
+    )
+    muon.exclude_from_weight_decay(var_names=["bias"])
+    return muon
 
 
 def batch_size(spec: nas_runner.Spec) -> int:

@@ -15,20 +15,48 @@ TRAITS = {
     "onednn": False,
     "embeds": True,
     "family_for": "table",
-    "portfolio": [
-        {"members": 4, "width": 128, "depth": 2, "bins": 16, "dropout": 0.1, "learning_rate": 0.005},
+    "portfolio": [  # learned from twelve public tables
+        {
+            "members": 5,
+            "width": 96,
+            "depth": 3,
+            "bins": 20,
+            "dropout": 0.0,
+            "learning_rate": 0.011,
+            "weight_decay": 0.35,
+        },
+        {
+            "members": 4,
+            "width": 160,
+            "depth": 2,
+            "bins": 18,
+            "dropout": 0.05,
+            "learning_rate": 0.018,
+            "weight_decay": 0.061,
+        },
+        {
+            "members": 3,
+            "width": 128,
+            "depth": 2,
+            "bins": 11,
+            "dropout": 0.05,
+            "learning_rate": 0.016,
+            "weight_decay": 0.028,
+        },
     ],
 }
 MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
+SCALE_SPEED = 3  # the scales learn this many times as fast as other weights
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
-    members = trial.suggest_int("members", 2, 6)
+    members = trial.suggest_int("members", 3, 5)
     width = trial.suggest_int("width", 96, 160, step=32)
     depth = trial.suggest_int("depth", 2, 3)
-    bins = trial.suggest_int("bins", 4, 48, log=True)
-    dropout = trial.suggest_float("dropout", 0.0, 0.3)
-    rate = trial.suggest_float("learning_rate", 2e-3, 1.5e-2, log=True)
+    bins = trial.suggest_int("bins", 8, 48, log=True)
+    dropout = trial.suggest_float("dropout", 0.0, 0.2, step=0.05)
+    rate = trial.suggest_float("learning_rate", 4e-3, 2e-2, log=True)
+    decay = trial.suggest_float("weight_decay", 0.02, 0.5, log=True)
 
     inputs = keras.Input(spec.input_shape)
     flat = layers.Flatten()(inputs)
@@ -38,17 +66,17 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     parts += [layers.Embedding(int(levels[place]), 8)(flat[:, place]) for place in categories]
     if numbers:
         sample = spec.sample(10_000)[0].reshape(-1, len(levels))[:, numbers]
-        parts.append(piecewise_linear(ops.take(flat, numbers, axis=1), sample, bins))
+        plain = ops.take(flat, numbers, axis=1)
+        parts += [3 * ops.tanh(plain / 3), piecewise_linear(plain, sample, bins)]
     x = ops.concatenate(parts, axis=1)
-    start = keras.initializers.RandomNormal(stddev=1)
-    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start)(x)
-    for _ in range(depth):
-        x = layers.Dropout(dropout)(layers.Dense(width, "relu")(x))
+    start = keras.initializers.RandomNormal(stddev=1 / SCALE_SPEED)
+    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start)(x) * SCALE_SPEED
+    for place in range(depth):
+        x = layers.Dense(width, "relu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
+        x = layers.Dropout(dropout)(x)
     each = layers.EinsumDense("bmw,mwo->bmo", (members, spec.outputs), bias_axes="mo")(x)
     model = keras.Model(inputs, layers.Activation(spec.activation)(mean_of_members(each, spec.task)))
-
-    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // batch_size(spec)))
-    model.compile(keras.optimizers.AdamW(rate, 0.03, beta_2=0.95), spec.loss, metrics=spec.metrics)
+    model.compile(optimizer(rate, decay, spec), spec.loss, metrics=spec.metrics)
     return model
 
 
@@ -80,6 +108,28 @@ def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
     # Its size is the same in training, and it is 0 in validation, whose loss is then the ensemble's own.
     in_training = layers.Dropout(0.5)(disagreement) - disagreement
     return mean + 0 * layers.ActivityRegularization(l1=1.0)(in_training)
+
+
+def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
+    """Muon for the hidden layers, which learns more in a step than AdamW, and AdamW for the rest."""
+    steps = spec.epochs * -(-spec.rows // batch_size(spec))
+    rising = steps // 8
+    schedule = keras.optimizers.schedules.CosineDecay(
+        rate / 10, steps - rising, warmup_target=rate, warmup_steps=rising
+    )
+    # Its step costs as much as a layer has inputs, so it leaves out the first layer of a wide table.
+    others = ["einsum", *["hidden_0"] * (spec.input_shape[-1] > MOST_EMBEDDED)]
+    muon = keras.optimizers.Muon(
+        schedule,
+        adam_beta_2=0.95,
+        adam_weight_decay=decay,
+        weight_decay=decay,
+        exclude_layers=others,
+        momentum=0.9,
+        ns_steps=3,
+    )
+    muon.exclude_from_weight_decay(var_names=["bias"])
+    return muon
 
 
 def batch_size(spec: nas_runner.Spec) -> int:

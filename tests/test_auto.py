@@ -16,6 +16,7 @@ from nas_runner.data.readers.registry import read_file
 from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.table import DataOptions
 from nas_runner.settings.auto import with_auto_defaults
+from nas_runner.settings.epochs import table_epochs
 
 NARROW = """
     TRAITS = {"scale": "all", "portfolio": [{"units": 3}, {"units": 2}]}
@@ -166,3 +167,22 @@ def test_a_warm_start_carries_over_between_a_space_and_a_list_that_has_it(tiny_n
         nas_runner.search("wide.py", study="again", warm_start="narrow+wide", **options)["best"]["params"]["units"]
         == 33
     )
+
+
+def test_a_slower_machine_gets_fewer_epochs_for_a_table():
+    write_table("t.csv", rows=1500)
+    manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [])
+    quick, slow = (table_epochs(manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
+    assert quick == table_epochs(manifest, 20, None) > 20
+    assert slow == pytest.approx(quick / 2, abs=1)
+
+
+@pytest.mark.parametrize("family", ["realmlp", "tabm"])
+def test_a_portfolio_sets_each_parameter_of_its_family_within_its_range(family):
+    write_table("t.csv")
+    manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [], embeds=True)
+    module, trial = importlib.import_module(f"search_spaces.{family}"), optuna.create_study().ask()
+    module.build(trial, manifest.spec(Path("data"), manifest.rows["train"], 1))
+    for params in module.TRAITS["portfolio"]:
+        optuna.trial.create_trial(params=params, distributions=trial.distributions, value=0)  # which checks them
+        assert params.keys() == trial.params.keys()

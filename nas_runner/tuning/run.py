@@ -124,19 +124,20 @@ def _store(
             raise DataChanged("another runner has other data")
         if manifest and manifest.folds:
             settings = replace(settings, folds=manifest.folds)
-        epochs = latest.settings.default_epochs or _epochs_for(settings, manifest, space, workers)
-        settings = replace(settings, default_epochs=epochs)
         origin.probe_seconds = latest.origin.probe_seconds or run_probe(_PROBE_SECONDS, None).round_seconds
+        epochs = latest.settings.default_epochs or _epochs_for(settings, manifest, space, workers, origin.probe_seconds)
+        settings = replace(settings, default_epochs=epochs)
         stored.update(settings, origin)
     if manifest:
         stored.set_result("data", manifest.as_dict())
     return settings
 
 
-def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile, workers: int) -> int:
+def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile, workers: int, probe: float) -> int:
     shares = workers / (settings.folds or 1)
     if space.traits.family_for == "table" and manifest and "train" in manifest.rows:
-        return table_epochs(manifest, (settings.timeout or AUTO_SECONDS) * shares)
+        # With no time limit the machine's speed must not count, or a seeded search would not be repeatable.
+        return table_epochs(manifest, (settings.timeout or AUTO_SECONDS) * shares, settings.timeout and probe)
     return default_epochs(manifest, settings.timeout and settings.timeout * shares)
 
 
