@@ -28,8 +28,8 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     ]
     if value and halfway:
         sentences.append(
-            f"The first half of the trials gave {number(halfway)}, so twice the time is unlikely to gain more than "
-            f"another {abs(value / halfway - 1):.1%}."
+            f"The first half of the trials gave {number(halfway)}, so doubling their number gained "
+            f"{abs(value / halfway - 1):.1%}. That is a rough guide to what twice the time would add."
         )
     return sentences
 
