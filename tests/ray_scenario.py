@@ -18,7 +18,7 @@ def main():
 
     add_node(cluster := Cluster(), "head", _system_config={"health_check_period_ms": 500})
     flags = ["--study", "s", "--data", "tiny.npz", "--trials", 3, "--epochs", 5, "--ray", cluster.address]
-    search = start_cli("search", "space.py", *flags, stdout=None, stderr=None)
+    search = start_cli("search", "space.py", *flags, "--ensemble", "--validation-split", 0.2, stdout=None, stderr=None)
     wait_until(lambda: search.poll() is not None or Path("head-busy").exists())
     doomed = add_node(cluster, "doomed")
     wait_until(lambda: search.poll() is not None or Path("doomed-busy").exists())

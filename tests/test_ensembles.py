@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,6 +113,16 @@ def test_the_whole_ensemble_keeps_to_a_limit():
     assert study["best"]["parameters"] == 31
     assert 2 <= nas_runner.export("s", "m.keras")["ensemble"] <= 3
     assert keras.saving.load_model("m.keras").count_params() <= 3 * 31
+
+
+def test_the_latencies_of_an_ensembles_models_are_summed_for_its_limit():
+    study = search(max_latency_ms=1000, folds=4, trials=1)
+    assert len(study["ensemble"]["members"][0]["folds"]) == 4
+    # A model that really takes 400 ms would take minutes to train.
+    with closing(sqlite3.connect("studies/studies.db")) as database, database:
+        database.execute("UPDATE nas_trials SET measures = json_set(measures, '$.latency_ms', 400)")
+        database.execute("DELETE FROM nas_results WHERE name = 'ensemble'")
+    assert nas_runner.export("s", "m.keras")["ensemble"] == 2
 
 
 def test_only_the_best_trials_and_the_last_members_keep_their_files(monkeypatch):

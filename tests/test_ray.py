@@ -77,6 +77,8 @@ def test_a_node_joins_and_is_lost_and_its_trial_goes_on_elsewhere(tiny_npz):
     assert not any(Path(trial.user_attrs["folder"]).is_relative_to(Path.cwd()) for trial in trials_of())
     assert nas_runner.timings("s").epoch.tolist() == list(range(5)) * 3
     assert nas_runner.timings("s", by="reading").probe_seconds.notna().all()
+    assert sorted(nas_runner.show("s")["ensemble"]["candidates"]) == [0, 1, 2]
+    nas_runner.export("s", "single.keras", trial=nas_runner.show("s")["best"]["trial"])
     nas_runner.export("s", "best.keras")
     assert keras.saving.load_model("best.keras").output_shape == (None, 1)
 
