@@ -36,6 +36,7 @@ from nas_runner.tuning.starts import StartList, settle_starts
 from nas_runner.tuning.study_writer import StudyWriter
 from nas_runner.tuning.time_budget import TimeBudget
 
+_MOST_CLOSING_SECONDS = 4.0
 _PROBE_SECONDS = 0.03
 _log = logging.getLogger("nas_runner")
 
@@ -87,7 +88,9 @@ def run_study(
         settle_starts(stored, space.traits.portfolio if settings.sampler == "tpe" else (), request.warm_start)
         deadline = budget = None
         if settings.timeout:
-            deadline = request.began + settings.timeout + (seconds["data"] if settings.ensemble else 0)
+            # Data that is slow to read also makes the last fold slow to save, so some of that time is kept back.
+            for_reading = seconds["data"] - min(_MOST_CLOSING_SECONDS, seconds["data"] / 2)
+            deadline = request.began + settings.timeout + (for_reading if settings.ensemble else 0)
             budget = TimeBudget(deadline, settings.timeout, len(slots), settings.folds or 1)
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         in_force = replace(settings, isolation=mode, workers=len(slots))
