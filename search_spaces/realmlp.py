@@ -80,7 +80,7 @@ def periodic(x: keras.KerasTensor, frequency: float) -> keras.KerasTensor:
 
 
 def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
-    """Muon for the hidden layers, which learns more in a step than AdamW, and AdamW for the rest."""
+    """Use Muon for the hidden layers and AdamW for the rest, at a rate that rises and then decays."""
     steps = spec.epochs * -(-spec.rows // batch_size(spec))
     rising = steps // 8
     schedule = keras.optimizers.schedules.CosineDecay(
