@@ -64,6 +64,32 @@ class ColumnImportance(TypedDict):
     error_rise: float
 
 
+class StepScores(TypedDict):
+    step: int
+    scores: Metrics
+    baseline: Metrics
+
+
+class TargetScores(TypedDict):
+    target: str
+    scores: Metrics
+    baseline: Metrics
+
+
+class QuantileScores(TypedDict):
+    quantile: float
+    share_below: float
+
+
+class Example(TypedDict):
+    target: str
+    window: int
+    past: list[float]
+    truth: list[float | None]
+    forecast: list[float]
+    quantiles: list[list[float]]
+
+
 class Scores(TypedDict):
     rows: int
     scores: Metrics
@@ -74,6 +100,13 @@ class Scores(TypedDict):
     confusion: NotRequired[list[list[int]]]
     residuals: NotRequired[Metrics]
     importance: NotRequired[list[ColumnImportance]]
+    other_baselines: NotRequired[dict[str, Metrics]]
+    verdict: NotRequired[str]
+    by_step: NotRequired[list[StepScores]]
+    by_target: NotRequired[list[TargetScores]]
+    quantiles: NotRequired[list[QuantileScores]]
+    coverage: NotRequired[float]
+    examples: NotRequired[list[Example]]
 
 
 class TestScores(Scores):
@@ -115,6 +148,14 @@ class Ensemble(TypedDict):
     temperature: float
     threshold: float | None
     candidates: list[int]
+
+
+class Baseline(TypedDict):
+    name: str
+    metric: str
+    value: float
+    is_beaten: bool
+    verdict: str
 
 
 class BestValue(TypedDict):
@@ -203,6 +244,7 @@ class Study(StudyHeading):
     top: list[ScoredTrial]
     pareto_front: list[ScoredTrial]
     ensemble: Ensemble | None
+    baseline: Baseline | None
     retrained: Retrained | None
     test: TestScores | None
     warnings: list[str]

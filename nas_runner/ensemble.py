@@ -12,7 +12,7 @@ import numpy as np
 
 from nas_runner.documents import Ensemble
 from nas_runner.scoring import metrics
-from nas_runner.scoring.blending import blended, greedy_weights
+from nas_runner.scoring.blending import blended, greedy_weights, spread_out
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
@@ -36,7 +36,7 @@ def ensemble_of(study: StoredStudy) -> Ensemble | None:
     folds = {number: len(kept[number]) - 1 for number in candidates}
     rows = {row.trial: row for row in study.rows(TrialRow, ["architecture"], trial=set(candidates))}
     sizes = {number: {"models": 1.0, **(row.measures or {})} for number, row in rows.items()}
-    return _Choice(study, candidates, min(folds.values()), sizes).ensemble(trials)
+    return _Choice(study, candidates, folds, sizes).ensemble(trials)
 
 
 def store_ensemble(study: StoredStudy) -> None:
@@ -46,6 +46,13 @@ def store_ensemble(study: StoredStudy) -> None:
 
 def last_members(study: StoredStudy) -> list[int]:
     return [member["trial"] for member in (study.result("ensemble") or {}).get("members", [])]
+
+
+def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
+    """Score held-out predictions by a metric as an ensemble shows it, with errors in the target's own units."""
+    is_loss = metric == "log_loss" or (metric == "rmse" and study.settings.metric[0] != "val_rmse")
+    unit = study.manifest.target_scale if study.manifest and metric in ("mae", "rmse") else None
+    return outputs.score("loss" if is_loss else metric) * (unit or 1.0)
 
 
 def _read(study: StoredStudy, trials: list[int]) -> dict[int, HeldOut]:
@@ -69,7 +76,7 @@ def _read(study: StoredStudy, trials: list[int]) -> dict[int, HeldOut]:
 class _Choice:
     study: StoredStudy
     candidates: dict[int, HeldOut]  # the best first
-    folds: int
+    folds: dict[int, int]  # how many models each trial has kept
     sizes: dict[int, dict[str, float]]  # of one of each trial's models
 
     def ensemble(self, trials: list[int]) -> Ensemble:
@@ -77,7 +84,7 @@ class _Choice:
         outputs, temperature = blended(self.candidates, weights)
         early = {number: self.candidates[number] for number in sorted(self.candidates)[: len(self.candidates) // 2]}
         # Where a limit leaves no room for all the folds, the members take different ones.
-        room = range(min(self.folds, self._room(weights)))
+        room = self._room(weights)
         return {
             "metric": self._shown_metric,
             "value": self._value(outputs),
@@ -89,7 +96,7 @@ class _Choice:
                     "trial": number,
                     "weight": weight,
                     "value": self._value(self.candidates[number]),
-                    "folds": sorted((place + step) % self.folds for step in room),
+                    "folds": sorted({(place + step) % self.folds[number] for step in range(room)}),
                 }
                 for place, (number, weight) in enumerate(weights.items())
             ],
@@ -110,21 +117,19 @@ class _Choice:
         loss = "log_loss" if next(iter(self.candidates.values())).has_classes else "rmse"
         return loss if self._metric == "loss" else self._metric
 
-    @cached_property
-    def _unit(self) -> float:
-        """What brings an error back into the target's own units."""
-        manifest = self.study.manifest
-        return (manifest.target_scale if manifest and self._shown_metric in ("mae", "rmse") else None) or 1.0
-
     def _value(self, outputs: HeldOut) -> float | None:
-        value = outputs.score(self._metric) * self._unit
+        value = value_of(self.study, outputs, self._shown_metric)
         return value if math.isfinite(value) else None
 
     def _weights(self, candidates: dict[int, HeldOut]) -> dict[int, float]:
         # Counts of right answers move in steps, and choosing by them would fit the held-out rows' luck.
         metric = "loss" if self._metric in metrics.OF_CHOICES else self._metric
         sign = -1 if metric in (*metrics.OF_RANKS, "r2") else 1
-        return greedy_weights(candidates, lambda own: sign * own.score(metric), lambda some: self._room(some) > 0)
+        weights = greedy_weights(candidates, lambda own: sign * own.score(metric), self._fits)
+        return spread_out(weights, candidates, self._fits)
+
+    def _fits(self, trials: Collection[int]) -> bool:
+        return self._room(trials) > 0
 
     @cached_property
     def _limits(self) -> dict[str, float]:
@@ -132,5 +137,11 @@ class _Choice:
 
     def _room(self, trials: Collection[int]) -> int:
         """Count how many models of each of these trials fit the limits together."""
-        limits = self._limits.items()
-        return min(int(most // sum(self.sizes[number][name] for number in trials)) for name, most in limits)
+
+        def is_within(count: int) -> bool:
+            return all(
+                sum(min(count, self.folds[number]) * self.sizes[number][name] for number in trials) <= most
+                for name, most in self._limits.items()
+            )
+
+        return sum(map(is_within, range(1, max(self.folds.values()) + 1)))

@@ -10,12 +10,14 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.documents import Params
 from nas_runner.options.table import DataOptions
+from nas_runner.scoring.intervals import Intervals
 from nas_runner.telemetry.sensors import SensorValues
 from nas_runner.utils.stored import Document
 
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
+RIDGE = "ridge"  # the trainer whose one epoch is all that a trial needs
 FAMILY = "family"  # the parameter that chooses among a list of spaces
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
 
@@ -191,6 +193,7 @@ class Predictor:
     space: SpaceSource | None = None  # defines their custom layers. Without it, they load in Keras's safe mode
     data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
     temperature: float = 1.0  # by which the logarithms of its probabilities are divided
+    intervals: Intervals | None = None  # for a forecast's quantiles
 
     @property
     def is_its_first_model(self) -> bool:

@@ -8,7 +8,7 @@ from keras import layers
 
 import nas_runner
 
-TRAITS = {"scale": "all", "onednn": False, "family_for": "series"}
+TRAITS = {"scale": "all", "onednn": False, "family_for": "windows"}
 MOMENTUM = 0.9  # with Keras's 0.99, BatchNorm needs hundreds of steps before validation scores mean anything
 MOST_STEPS = 200  # a longer series is shortened by a strided convolution, so that a trial stays affordable
 

@@ -6,7 +6,7 @@ from keras import layers
 
 import nas_runner
 
-TRAITS = {"scale": "all", "onednn": False, "family_for": "series"}
+TRAITS = {"scale": "all", "onednn": False, "family_for": "windows"}
 # Recurrent layers are slow on long sequences and forget their start, so a convolution shortens them first.
 MOST_STEPS = 64
 

@@ -57,13 +57,15 @@ def export(study: str, output: PathLike, *, storage: str = STORAGE, trial: int |
 
 
 @public
-def predict(model: PathLike, data: PathLike, *, keep: Several[str] | None = None) -> "pd.DataFrame":
-    """Give a prediction for each row of a file, in your own labels, with each class's probability."""
+def predict(
+    model: PathLike, data: PathLike, *, keep: Several[str] | None = None, backtest: bool = False
+) -> "pd.DataFrame":
+    """Give a prediction for each row of a file, with each class's probability, or forecast the rows that follow it."""
     from nas_runner.models import predict
     from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=False):
-        return predict.predict(Path(model).expanduser(), Path(data).expanduser(), [*(keep or [])])
+        return predict.predict(Path(model).expanduser(), Path(data).expanduser(), [*(keep or [])], backtest=backtest)
 
 
 @public

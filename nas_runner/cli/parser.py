@@ -15,7 +15,18 @@ from nas_runner.options.table import FILES, OPTIONS, option_for
 from nas_runner.views.words import printable
 
 # Whoever repeats one of these wants both values. With any other flag, the second is meant to override the first.
-_NO_SECOND_VALUE = (*FILES, "target", "group", "weight", "window", "horizon", "warm_start", "log", "column")
+_NO_SECOND_VALUE = (
+    *FILES,
+    "group",
+    "weight",
+    "window",
+    "horizon",
+    "forecast",
+    "quantiles",
+    "warm_start",
+    "log",
+    "column",
+)
 _GROUPS = list(dict.fromkeys([None, *(declared.group for declared in OPTIONS.values())]))
 
 

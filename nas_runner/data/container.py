@@ -50,6 +50,8 @@ class Spec:
             category, and 0 for a quantity. None for other data.
         sample: A function that gives `(x, y)`: a copy of at most so many of the rows that this model trains on.
             None for a pipeline.
+        forecast: For a forecast, `(steps, targets)`. The targets are the first channels of the input, and the model
+            gives `steps * targets` values in one axis, step after step. None for other data.
     """
 
     input_shape: LikeTheData
@@ -63,3 +65,4 @@ class Spec:
     epochs: int = 1
     levels: tuple[int, ...] | None = None
     sample: Callable[[int], tuple[LikeTheData, LikeTheData]] | None = None
+    forecast: tuple[int, int] | None = None

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array, Nested
+from nas_runner.data.spacing import Spacing
 from nas_runner.data.splits import Split, checked_split
 
 Shape = tuple[int | None, ...]  # of one sample
@@ -22,13 +25,23 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Forecast:
+    """What is predicted of the rows that follow a window."""
+
+    steps: int
+    targets: tuple[str, ...]  # which are the first inputs too
+    quantiles: tuple[float, ...] = ()
+    spacing: Spacing | None = None  # None if the rows have no times
+
+
+@dataclass(frozen=True)
 class Layout:
     """What was understood of the training file, so that later files are read in the same way."""
 
     kind: str  # table, series, images or arrays; unknown if a script loaded the data itself
     shape: tuple[int, ...] = ()  # of one sample. The rest is about tables
     columns: tuple[Column, ...] = ()  # the inputs
-    target: Column | None = None
+    target: Column | None = None  # of a forecast, the first
     names: tuple[str, ...] = ()  # all the file's columns, by which one with no header is read
     clock: tuple[Column, ...] = ()  # whose sum orders the rows
     group: str | None = None
@@ -37,6 +50,13 @@ class Layout:
     window: int | None = None
     horizon: int = 0
     extent: Extent | None = None  # of data that is no table
+    forecast: Forecast | None = None
+    season: int | None = None  # the rows after which a log repeats itself, if a window holds as many
+
+    @property
+    def offsets(self) -> Array:
+        """How many rows after a window's last each predicted one lies."""
+        return np.arange(1, self.forecast.steps + 1) if self.forecast else np.array([self.horizon])
 
 
 @dataclass(frozen=True)
@@ -47,8 +67,10 @@ class Samples:
     y: Array | None
     usable: Array | None = None  # with a window, the rows at which one ends
     groups: Array | None = None
-    order: Array | None = None  # the file's row behind each of these, if they were sorted or thinned
+    order: Array | None = None  # the file's row behind each of these, if they were sorted or thinned; -1 in a gap
     weights: Array | None = None
+    times: Array | None = None  # of a log's rows, in days
+    history: Array | None = None  # if later rows are predicted, the target's last known value at each row
 
 
 @dataclass(frozen=True)
@@ -69,7 +91,9 @@ class Dataset:
     sources: Sequence[Path] = ()  # whose change a resumed study should notice
     splits: dict[str, Split[Array] | Stream] = field(default_factory=dict)  # train, and perhaps validation and test
     usable: dict[str, Array] = field(default_factory=dict)  # by split: see `Samples`
+    histories: dict[str, Array] = field(default_factory=dict)  # likewise
     groups: Array | None = None  # of the train split
+    times: Array | None = None  # likewise
 
     def add(self, name: str, samples: Samples) -> "Dataset":
         assert samples.y is not None
@@ -78,6 +102,8 @@ class Dataset:
         self.splits[name] = split if is_table else checked_split(split, name)
         if samples.usable is not None:
             self.usable[name] = samples.usable
+        if samples.history is not None:
+            self.histories[name] = samples.history
         if name == "train":
-            self.groups = samples.groups
+            self.groups, self.times = samples.groups, samples.times
         return self

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 
@@ -28,6 +29,8 @@ def doubts_about(dataset: Dataset, targets: Nested[Target], part: Partition | No
     for name in ("validation", "test"):
         split = dataset.splits.get(name)
         if isinstance(split, Split):
+            if dataset.layout and dataset.layout.forecast:  # whose first inputs may well be training rows
+                split = split.map(itemgetter(dataset.usable[name] + 1))
             doubts.append(_seen_in_training(name, split, train))
     if part and recipe and isinstance(train.x, dict):
         doubts.append(_unlike_training(recipe, train.x, part.validation))

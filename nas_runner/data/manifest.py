@@ -12,11 +12,11 @@ from typing import TypeVar, cast
 import numpy as np
 
 from nas_runner.data.container import Spec
-from nas_runner.data.dataset import Shape
+from nas_runner.data.dataset import Forecast, Shape
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.mapped import large_file_behind, map_npy
 from nas_runner.data.nested import Array, Nested, map_leaves
-from nas_runner.data.splits import Split, window_rows
+from nas_runner.data.splits import Split, target_rows, window_rows
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.utils.stored import Document, from_stored, to_stored
@@ -39,10 +39,20 @@ class Manifest:
     recipe: Recipe | None = None  # if the data came from a file
     partitions: int = 1  # each but the first has a folder of its own: see `partition_folder`
     folds: int | None = None  # if the partitions are folds
+    histories: dict[str, str] = field(default_factory=dict)  # files of the target's last known value at each row
+    fold_order: str | None = None  # a file: where the rows that each fold holds out are, in train and then validation
 
     @property
     def window(self) -> int | None:
         return self.recipe.layout.window if self.recipe else None
+
+    @property
+    def forecast(self) -> Forecast | None:
+        return self.recipe.layout.forecast if self.recipe else None
+
+    @property
+    def steps_ahead(self) -> int | None:
+        return self.forecast.steps if self.forecast else None
 
     @property
     def classes(self) -> object:
@@ -50,14 +60,15 @@ class Manifest:
 
     @property
     def target_scale(self) -> float | None:
-        """What the target was divided by, if it was. Only a file's is, and a file has one."""
-        return self.targets.scale if isinstance(self.targets, Target) else None
+        """What the target was divided by, if there is one such number. Several targets each have their own."""
+        scale = self.targets.scale if isinstance(self.targets, Target) else None
+        return None if isinstance(scale, list) else scale
 
     @property
     def scale(self) -> str:
         """What was standardised, in the words of the trait `scale`."""
         if self.recipe and self.recipe.changes_inputs:
-            return "all" if self.target_scale else "inputs"
+            return "all" if self.target_scale or self.forecast else "inputs"
         return "target" if self.target_scale else "none"
 
     @property
@@ -67,8 +78,9 @@ class Manifest:
 
     def spec(self, folder: Path, rows: int | None, epochs: int) -> Spec:
         names = ("task", "outputs", "activation", "loss", "metrics", "classes")
-        fields = {name: self._of_each_target(name) for name in names}
+        fields: Document = {name: self._of_each_target(name) for name in names}
         sample = partial(self._sample, folder) if isinstance(self.splits.get("train"), Split) else None
+        fields["forecast"] = self.forecast and (self.forecast.steps, len(self.forecast.targets))
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
 
     def as_dict(self) -> Document:
@@ -98,7 +110,8 @@ class Manifest:
         try:
             manifest = cls.from_dict(json.loads((folder / _MANIFEST).read_text()))
             names = {name for files in manifest.splits.values() if isinstance(files, Split) for name in files.leaves}
-            for name in (*names, *manifest.subsets.values()):
+            others = (*manifest.subsets.values(), *manifest.histories.values(), manifest.fold_order)
+            for name in (*names, *filter(None, others)):
                 np.load(folder / name, mmap_mode="r")
         except (OSError, ValueError, EOFError, KeyError, TypeError):
             return None
@@ -153,13 +166,27 @@ class Manifest:
         np.save(folder / f"{name}.rows.npy", rows)
         self.rows[name], self.subsets[name] = len(rows), f"{name}.rows.npy"
 
+    def add_history(self, folder: Path, name: str, history: Array) -> None:
+        self.histories[name] = f"{name}.history.npy"
+        np.save(folder / self.histories[name], history)
+
+    def rows_of(self, folder: Path, split: str) -> Array | None:
+        """Give the rows of its arrays that belong to a split; None if all do."""
+        return np.load(folder / self.subsets[split]) if split in self.subsets else None
+
+    def truth_of(self, folder: Path, split: str) -> Array:
+        """Give a split's targets as they are stored, with a row for each sample. It has one output."""
+        y, rows = np.load(folder / str(cast(Split[str], self.splits[split]).y)), self.rows_of(folder, split)
+        return np.asarray(y if rows is None else y[target_rows(rows, self.steps_ahead)])
+
     def _sample(self, folder: Path, most: int) -> tuple[Nested[Array], Nested[Array]]:
         split, count = map_arrays(folder, cast(Split[str], self.splits["train"])), self.rows["train"]
         rows = np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
         if "train" in self.subsets:
             rows = np.load(folder / self.subsets["train"])[rows]
         x = map_leaves(lambda array: array[window_rows(rows, self.window)], split.x)
-        return x, map_leaves(lambda array: array[rows], split.y)
+        y = map_leaves(lambda array: array[target_rows(rows, self.steps_ahead)], split.y)
+        return x, np.reshape(np.asarray(y), (len(rows), -1)) if self.forecast else y
 
     def _of_each_target(self, name: str) -> object:
         return map_leaves(lambda target: getattr(target, name), self.targets)

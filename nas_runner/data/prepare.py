@@ -1,6 +1,7 @@
 """Turn a dataset into the arrays that trials map: number the classes, hold out rows, scale, and write."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.doubts import doubts_about
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs, named_leaves
-from nas_runner.data.partitions import Partition, partitions, with_chosen_split
+from nas_runner.data.partitions import Partition, partitions, thinned, times_without_clock, with_chosen_split
 from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target
-from nas_runner.data.transforms.recipe import fit_recipe
+from nas_runner.data.transforms.numbers import Numbers
+from nas_runner.data.transforms.recipe import Recipe, fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
@@ -66,6 +68,8 @@ def prepare(
                     *doubts,
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
+                if options.folds and options.how_to_split == "stratified":
+                    _write_fold_order(manifest, own_folder, [part for part in parts if part])
             manifest.write(own_folder)
     return manifest
 
@@ -79,11 +83,16 @@ def summarise(manifest: Manifest) -> str:
     ]
     targets = named_leaves(manifest.targets, "y")
     tasks = [(f"{name} " if len(targets) > 1 else "") + _task_words(target) for name, target in targets.items()]
+    if manifest.forecast:
+        steps, names = manifest.forecast.steps, manifest.forecast.targets
+        tasks = [f"a forecast of {counted(steps, 'step')} of {counted(len(names), 'target')}"]
     return f"{', '.join(sizes)}; input {manifest.input_shape}; {'; '.join(tasks)}."
 
 
 def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
     train, rows = dataset.splits["train"], dataset.usable.get("train", slice(None))
+    if forecast := dataset.layout and dataset.layout.forecast:
+        return Target("regression", forecast.steps * len(forecast.targets), "mse")
 
     def infer(y: Array) -> Target:
         target = infer_target(y[rows], task, renumber=dataset.layout is not None, whole_set=isinstance(train, Split))
@@ -141,7 +150,10 @@ def _partitions(
         notes.append(f"Each trial is scored on {options.folds} folds ({words}).")
     else:
         notes.append(f"No validation data was given, so {options.validation_split:.0%} is held out ({words}).")
-    return [*partitions(rows, strata, None if dataset.groups is None else dataset.groups[rows], options)]
+    times = dataset.times if options.forecast else None
+    if options.forecast and times is None:
+        times = times_without_clock(train.rows, dataset.groups)
+    return [*partitions(rows, strata, None if dataset.groups is None else dataset.groups[rows], options, times)]
 
 
 def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: str, embeds: bool) -> Manifest:
@@ -150,6 +162,11 @@ def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: s
     if isinstance(train, Stream):
         return Manifest(train.input_shape, targets)
     rows = dataset.usable.get("train", np.arange(train.rows)) if rows is None else rows
+    if layout and layout.forecast and layout.window:
+        inputs = _rows_in_windows(rows, layout.window, train.rows)
+        recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds)
+        width = sum(len(feature.levels) for feature in recipe.features)
+        return Manifest((layout.window, width), _scaled_as_its_inputs(targets, recipe), recipe=recipe)
     scale_target = layout is not None and scale in ("all", "target")
     fitted = map_pairs(lambda target, y: target.fitted(y[rows], scale=scale_target), targets, train.y)
     if layout is None:
@@ -157,6 +174,25 @@ def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: s
     recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"), embeds=embeds)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     return Manifest((layout.window, *shape) if layout.window else shape, fitted, recipe=recipe)
+
+
+def _rows_in_windows(ends: Array, window: int, count: int) -> Array:
+    opened = np.bincount(ends - window + 1, minlength=count + 1) - np.bincount(ends + 1, minlength=count + 1)
+    return np.flatnonzero(opened.cumsum())
+
+
+def _scaled_as_its_inputs(target: Nested[Target], recipe: Recipe) -> Target:
+    """Give a forecast's targets the scaling of their earlier values, so that a model can go on from those."""
+    assert isinstance(target, Target) and recipe.layout.forecast
+    own = [each for each in recipe.features[: len(recipe.layout.forecast.targets)] if isinstance(each, Numbers)]
+    scales = [each.scale or 1.0 for each in own]
+    return replace(target, usual=[each.mean for each in own], scale=scales if len(own) > 1 else scales[0])
+
+
+def _write_fold_order(manifest: Manifest, folder: Path, folds: list[Partition]) -> None:
+    place_of_row = np.argsort(np.concatenate(folds[0]))
+    manifest.fold_order = "fold_order.npy"
+    np.save(folder / manifest.fold_order, place_of_row[np.concatenate([fold.validation for fold in folds])])
 
 
 def _sample_shape(x: Array) -> Shape:
@@ -171,13 +207,25 @@ def _write(
         manifest.splits[name] = split.function
         return
     x = manifest.recipe.encode(split.x) if manifest.recipe else split.x
-    split = Split(x, map_pairs(Target.encode, manifest.targets, split.y), split.weights)
+    history, target = dataset.histories.get(name), manifest.targets
+    # A missing target of a forecast is filled in for training, but a test counts only real values.
+    y = history if manifest.forecast and history is not None and name != "test" else split.y
+    split = Split(x, map_pairs(Target.encode, target, y), split.weights)
     if name == "train" and part:
-        manifest.add_held_out(folder, split, *part, float_type)
+        manifest.add_held_out(folder, split, part.train, _to_score(manifest, "validation", part.validation), float_type)
     else:
         manifest.add_arrays(folder, name, split, None, float_type)
-        if name in dataset.usable:
-            manifest.add_subset(folder, name, dataset.usable[name])
+        if (usable := dataset.usable.get(name)) is not None:
+            manifest.add_subset(folder, name, usable if name == "train" else _to_score(manifest, name, usable))
+    if history is not None and isinstance(target, Target) and (part or name != "train"):
+        scored = "validation" if name == "train" else name
+        manifest.add_history(folder, scored, target.numbers_of(history) if target.classes else history)
+
+
+def _to_score(manifest: Manifest, name: str, rows: Array) -> Array:
+    if manifest.forecast is None or not isinstance(manifest.targets, Target):
+        return rows
+    return thinned(rows, manifest.targets.outputs, name)
 
 
 def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
@@ -188,6 +236,8 @@ def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
         remarks.append(f"Inputs are {how}; the exported model does that itself.")
     if manifest.target_scale:
         remarks.append("The target is standardised, so the loss is not in its units; mae and mse are.")
+    elif manifest.forecast:
+        remarks.append("Each target is standardised, so that all count alike. The search's errors are in those units.")
     rows = manifest.rows.get("validation", 0) * (options.folds or 1)
     if 0 < rows < _TINY_VALIDATION_ROWS:
         remarks.append(

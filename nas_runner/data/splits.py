@@ -69,6 +69,11 @@ def window_rows(ends: Array, window: int | None) -> Array:
     return ends if window is None else ends[:, None] + np.arange(1 - window, 1)
 
 
+def target_rows(ends: Array, steps: int | None) -> Array:
+    """Give the rows that hold each sample's targets: its own, or for a forecast those that follow it."""
+    return ends if steps is None else ends[:, None] + np.arange(1, steps + 1)
+
+
 def _labelled(split: Split[Array]) -> dict[str, Array]:
     return {k: v for field, part in split._asdict().items() for k, v in named_leaves(part, field).items()}
 

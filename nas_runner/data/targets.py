@@ -1,5 +1,6 @@
 """Work out from `y` what kind of problem this is, and number its classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +25,7 @@ class Target:
     classes: tuple[int | float | str, ...] | None = None
     renumbered: bool = False
     usual: list[float] | None = None  # of the training rows: each class's share, or the mean
-    scale: float | None = None  # if set, the model learns (y - usual) / scale
+    scale: float | list[float] | None = None  # if set, the model learns (y - usual) / scale
     threshold: float | None = None  # if set, the second of two classes is chosen above this probability
 
     @property
@@ -61,7 +62,7 @@ class Target:
 
     def encode(self, y: Array) -> Array:
         if self.scale:
-            return np.asarray((y - np.array(self.usual)) / self.scale)
+            return np.asarray((y - np.array(self.usual)) / np.array(self.scale))
         if not self.renumbered:
             return y.astype(np.uint8) if y.dtype == bool else y
         classes = np.array(self.classes)
@@ -75,6 +76,20 @@ class Target:
                 "train data. Move some of its rows there, or drop them."
             )
         return np.searchsorted(classes, y).astype(np.int32)
+
+    def decode(self, values: Array) -> Array:
+        """Bring quantities back into their own units."""
+        return values * np.array(self.scale) + np.array(self.usual) if self.scale else values
+
+    def numbers_of(self, labels: Array) -> Array:
+        """Give each label's class number, or -1 if it is none of the classes."""
+        classes: Sequence[object] = self.classes or ()
+        keys = plain_labels(labels).ravel()
+        if keys.dtype.kind == "U" or isinstance(classes[0], str):
+            classes = [*map(str, classes)]
+            keys = spelled_as(keys.astype(str), [*map(str, classes)])
+        numbers = {label: number for number, label in enumerate(classes)}
+        return np.array([numbers.get(key, -1) for key in keys.tolist()])
 
     def strata(self, encoded: Array) -> Array | None:
         """Give each row's class number, if each row has one class."""

@@ -23,7 +23,9 @@ def card_text(origin: ModelOrigin, manifest: Manifest | None) -> str:
         "format": FORMAT,
         "inputs": recipe.input_names if recipe else {},
         "target": recipe.layout.target.name if recipe and recipe.layout.target else None,
-        "data": manifest and replace(manifest, splits={}, subsets={}, sources=[], notes=[]).as_dict(),
+        **({"targets": manifest.forecast.targets} if manifest and manifest.forecast else {}),
+        "data": manifest
+        and replace(manifest, splits={}, subsets={}, histories={}, fold_order=None, sources=[], notes=[]).as_dict(),
     }
     return strict_json(card, indent=1)
 

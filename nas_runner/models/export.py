@@ -13,6 +13,7 @@ from nas_runner.models.card import card_text
 from nas_runner.models.formats import keras_file
 from nas_runner.models.jobs import run_job
 from nas_runner.models.selection import select
+from nas_runner.models.test_scores import intervals_of
 from nas_runner.protocol import ExportTask
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
@@ -25,7 +26,7 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> Export:
     if output.suffix not in by_suffix or output.is_dir():
         raise UsageError(f"The model's file name must end in {' or '.join(by_suffix)}, but is {output}.")
     chosen, file_format = select(study, trial), by_suffix[output.suffix]
-    predictor, ensemble = chosen.predictor, chosen.ensemble
+    predictor, ensemble = replace(chosen.predictor, intervals=intervals_of(study, chosen)), chosen.ensemble
     origin: ModelOrigin = {
         "study": study.name,
         "trial": chosen.trial,

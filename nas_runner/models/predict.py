@@ -11,16 +11,19 @@ import pandas as pd
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
+from nas_runner.data.partitions import thinned
 from nas_runner.data.readers.images import image_files
 from nas_runner.data.readers.registry import read_cells, read_like
+from nas_runner.data.splits import target_rows
 from nas_runner.data.targets import Target, plain_labels
-from nas_runner.data.text import spelled_as
 from nas_runner.documents import Scores
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Slot
 from nas_runner.models.card import read_card
+from nas_runner.models.forecasts import forecast_frame, last_windows
 from nas_runner.models.importance import Shuffles
 from nas_runner.models.jobs import outputs_of
+from nas_runner.models.log_scores import score_log
 from nas_runner.models.scores import has_one_label, score
 from nas_runner.protocol import Member, Predictor
 from nas_runner.scoring.metrics import chosen_classes, class_probabilities
@@ -30,10 +33,17 @@ _SEVERAL = "A file cannot feed a model with several inputs or outputs. Load the 
 _log = logging.getLogger("nas_runner")
 
 
-def predict(model: Path, data: Path, keep: list[str]) -> pd.DataFrame:
+def predict(model: Path, data: Path, keep: list[str], *, backtest: bool = False) -> pd.DataFrame:
     """Give a row for each of the file's, in its order. One that is empty, or ends no whole window, stays empty."""
     manifest = read_card(model)
+    if backtest and not (manifest and manifest.forecast):
+        raise UsageError(
+            f"--backtest is for a model that was searched with --forecast, which {model} is not. Leave it out."
+        )
     samples = _read(model, manifest, data, labelled=False)
+    if manifest and manifest.forecast:
+        samples = samples if backtest else replace(samples, usable=last_windows(samples))
+        return forecast_frame(_layout(manifest), samples, _run(model, manifest, samples), data, keep, backtest=backtest)
     kept = read_cells(data, _layout(manifest) if manifest else Layout("unknown"), keep) if keep else {}
     frame = _as_frame(_target(manifest) if manifest else None, _run(model, manifest, samples))
     if samples.order is not None:
@@ -57,12 +67,18 @@ def evaluate(model: Path, data: Path) -> Scores:
         )
     samples, target = _read(model, manifest, data, labelled=True), _target(manifest)
     assert samples.y is not None
-    y = samples.y if samples.usable is None else samples.y[samples.usable]
+    y, ends = samples.y, samples.usable
+    if ends is not None:
+        ends = thinned(ends, target.outputs, "test") if manifest.forecast else ends
+        y, samples = y[target_rows(ends, manifest.steps_ahead)], replace(samples, usable=ends)
     shuffles = Shuffles.plan(manifest, len(y))
     if shuffles and isinstance(samples.x, dict):
         samples = replace(samples, x=shuffles.after_columns(samples.x))
     outputs = _run(model, manifest, samples)
     truth = _truth(target, y, outputs)
+    if samples.history is not None and ends is not None:
+        history = target.numbers_of(samples.history) if target.classes else samples.history
+        return score_log(_layout(manifest), target, truth, outputs, history, ends)
     scores = score(target, truth, outputs[: len(y)])
     if shuffles:
         scores["importance"] = shuffles.importance(target, truth, outputs)
@@ -117,9 +133,7 @@ def _truth(target: Target, y: Array, outputs: Array) -> Array:
         return y
     if y.size > len(y):
         return np.asarray(y.argmax(axis=1))
-    numbers = {str(label): number for number, label in enumerate(target.classes or ())}
-    labels = spelled_as(plain_labels(y).ravel().astype(str), numbers).tolist()
-    truth = np.array([numbers.get(label, -1) for label in labels])
+    truth, labels = target.numbers_of(y), plain_labels(y).ravel()
     if (truth < 0).all():
         raise UsageError(
             f"The file's labels, such as '{labels[0]}', are not the model's: {target.classes}. Write them alike."

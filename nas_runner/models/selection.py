@@ -72,7 +72,7 @@ def _select_ensemble(study: StoredStudy, ensemble: Ensemble) -> Selection:
                     f"The ensemble's model {path} is gone or damaged. Delete {files.held_out} to leave that trial "
                     "out, or export one network with --trial."
                 )
-            members.append(Member(path, entry["weight"]))
+            members.append(Member(path, entry["weight"] / len(entry["folds"])))
     predictor = Predictor(members, data=study.manifest, temperature=ensemble["temperature"])
     return Selection(predictor, ensemble["members"][0]["trial"], ensemble["threshold"], ensemble=ensemble)
 

@@ -1,11 +1,13 @@
-"""Score a study's winner on its test data, or on its validation data."""
+"""Score a study's winner on its test data or on its validation data, and fit a forecast's quantiles to the latter."""
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from nas_runner.data.manifest import Manifest
+from nas_runner.data.nested import Array, Nested
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.documents import Scores
@@ -14,8 +16,10 @@ from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.slots import side_slot
 from nas_runner.models.importance import Shuffles
 from nas_runner.models.jobs import outputs_of
+from nas_runner.models.log_scores import score_log
 from nas_runner.models.scores import has_one_label, score
 from nas_runner.models.selection import Selection, select, select_trial
+from nas_runner.scoring.intervals import Intervals, spreads_of
 from nas_runner.store.study import StoredStudy
 
 _log = logging.getLogger("nas_runner")
@@ -55,17 +59,52 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
         return None
     if not isinstance(manifest.targets, Target):
         raise UsageError("The model has several outputs.")
-    target, paths = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name)
-    rows = np.load(folder / manifest.subsets[split]) if split in manifest.subsets else None
-    y = np.load(str(paths.y))[slice(None) if rows is None else rows]
+    target, path = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name).x
+    y, rows = manifest.truth_of(folder, split), manifest.rows_of(folder, split)
     shuffles = Shuffles.plan(manifest, len(y))
-    x = shuffles.after_encoded(np.load(str(paths.x))) if shuffles else paths.x
-    predictor = replace(chosen.predictor, space=find_space(study).source)
-    outputs = outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
-    if target.scale:
-        y, outputs = (values * target.scale + np.array(target.usual) for values in (y, outputs))
+    x = shuffles.after_encoded(np.load(str(path))) if shuffles else path
+    outputs = _outputs(study, chosen, x, rows, manifest)
+    if manifest.forecast:
+        outputs = outputs.reshape(y.shape)
+    if intervals := intervals_of(study, chosen):
+        lines = np.moveaxis(intervals.around(outputs, _spreads(manifest, folder, split)), -1, 0)
+        outputs = np.stack([*map(target.decode, lines)], axis=-1)
+    else:
+        outputs = target.decode(outputs)
+    y = target.decode(y)
     truth = np.asarray(target.strata(y), int) if has_one_label(target, outputs) else y
+    if manifest.recipe and split in manifest.histories and rows is not None:
+        history = np.load(folder / manifest.histories[split])
+        return score_log(manifest.recipe.layout, target, truth, outputs, history, rows)
     scores = score(target, truth, outputs[: len(y)])
     if shuffles:
         scores["importance"] = shuffles.importance(target, truth, outputs)
     return scores
+
+
+def intervals_of(study: StoredStudy, chosen: Selection) -> Intervals | None:
+    """Work out the quantiles that a study asks for, from these models' errors on the validation rows."""
+    if not study.settings.quantiles:
+        return None
+    folder = study.folder.data
+    manifest = Manifest.read(folder)
+    files = manifest.splits.get("validation") if manifest else None
+    if not manifest or not isinstance(files, Split):
+        raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
+    truth = manifest.truth_of(folder, "validation")
+    outputs = _outputs(study, chosen, folder / str(files.x), manifest.rows_of(folder, "validation"), manifest)
+    errors = truth - outputs.reshape(truth.shape)
+    return Intervals.fit(errors, _spreads(manifest, folder, "validation"), study.settings.quantiles)
+
+
+def _outputs(
+    study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
+) -> Array:
+    predictor = replace(chosen.predictor, space=find_space(study).source)
+    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
+
+
+def _spreads(manifest: Manifest, folder: Path, split: str) -> Array:
+    files, ends = manifest.splits[split], manifest.rows_of(folder, split)
+    assert isinstance(files, Split) and ends is not None and manifest.forecast and manifest.window
+    return spreads_of(np.load(folder / str(files.x))[:, : len(manifest.forecast.targets)], ends, manifest.window)

@@ -111,11 +111,29 @@ def _column_types(value: object) -> list[str] | None:
     return [f"{name}={kind}" for name, kind in types.items()] or None
 
 
+def _columns(value: object) -> object:
+    """Keep one column as plain text, which is how a study's settings show it."""
+    names = [COLUMN.check(entry) for entry in _as_list(value)]
+    return names[0] if len(names) == 1 else names or None
+
+
+def _shares(value: object) -> list[float] | None:
+    try:
+        shares = sorted({float(part) for entry in _as_list(value) for part in str(entry).split(",")})
+    except ValueError:
+        shares = [math.nan]
+    if not all(0 < share < 1 for share in shares):
+        raise ValueError(f"must be shares between 0 and 1, such as 0.1,0.9, but is {value!r}.")
+    return shares or None
+
+
 def _configurations(value: object) -> object:
     return [params for entry in _as_list(value) for params in enqueued_params(entry)] or None
 
 
 NAME, PATH, COLUMN = text("NAME"), text("PATH"), text("COLUMN")
+COLUMNS = Kind(_columns, "COLUMN", list[str])
+SHARES = Kind(_shares, "SHARES")
 SECONDS = positive("SECONDS")
 SWITCH = Kind(bool, "", bool)
 SIZE = Kind(_bytes, "SIZE")

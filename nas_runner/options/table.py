@@ -25,8 +25,12 @@ class DataOptions:
     data: str | None = option(
         PATH, "A table, time series, arrays or a folder of images.", default="the space's load_data()"
     )
-    target: str | None = option(
-        COLUMN, "A table's column to predict.", default="target, label, class or the last", fixed=True, needs="data"
+    target: str | tuple[str, ...] | None = option(
+        kinds.COLUMNS,
+        "A table's column to predict. Only a forecast can have several.",
+        default="target, label, class or the last",
+        fixed=True,
+        needs="data",
     )
     task: str | None = option(one_of(*TASKS), "The kind of problem.", DATA, default="from the target", fixed=True)
     test_data: str | None = option(PATH, "Scored at the end, by the winner only.", DATA, needs="data")
@@ -49,8 +53,24 @@ class DataOptions:
         COLUMN, "Each row counts in the loss as much as this says.", DATA, fixed=True, needs="data"
     )
     class_weight: str | None = option(one_of("balanced"), "Let each class count alike in training.", DATA, fixed=True)
+    forecast: int | None = option(
+        whole(1, "ROWS"), "Predict the targets in this many rows that follow a window.", DATA, fixed=True, needs="data"
+    )
+    quantiles: tuple[float, ...] = option(
+        kinds.SHARES,
+        "Give a forecast these quantiles too, such as 0.1,0.9.",
+        DATA,
+        value=(),
+        fixed=True,
+        needs="forecast",
+    )
     window: int | None = option(
-        whole(1, "ROWS"), "Learn from this many rows of a log at a time.", DATA, fixed=True, needs="data"
+        whole(1, "ROWS"),
+        "Learn from this many rows of a log at a time.",
+        DATA,
+        default="none, but a forecast's follows from the data",
+        fixed=True,
+        needs="data",
     )
     horizon: int | None = option(
         whole(0, "ROWS"), "Predict this far past a window's last row.", DATA, default="0", fixed=True, needs="window"
@@ -68,7 +88,11 @@ class DataOptions:
         one_of("stratified", "time", "group"), "Which rows to hold out.", VALIDATION, default="stratified", fixed=True
     )
     group: str | None = option(
-        COLUMN, "Rows with the same value here stay on one side.", VALIDATION, fixed=True, needs="data"
+        COLUMN,
+        "Rows with one value here stay on one side, or are one series to forecast.",
+        VALIDATION,
+        fixed=True,
+        needs="data",
     )
     folds: int | None = option(whole(2, "K"), "Score each trial by cross-validation.", VALIDATION, fixed=True)
     seed: int = option(
@@ -80,7 +104,17 @@ class DataOptions:
     chooses_split: bool = False  # no flag: the data's size decides on `folds` and `validation_split`
 
     @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
+
+    @property
+    def is_log(self) -> bool:
+        return bool(self.window or self.forecast)
+
+    @property
     def how_to_split(self) -> str:
+        if self.forecast:
+            return self.split or "time"
         return self.split or ("group" if self.group else "time" if self.window else "stratified")
 
 
@@ -140,7 +174,7 @@ class RetrainOptions:
     workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
 
 
-_SPACES = "conv1d, conv2d, mlp, realmlp, rnn or tabm"
+_SPACES = "conv1d, conv2d, forecaster, inception, linear, mlp, realmlp, rnn, rocket or tabm"
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
 _ROWS = Option(PATH, "A file like the one that was searched on.")
 
@@ -185,6 +219,7 @@ OPTIONS: dict[str, Option] = {
     "predict.data": _ROWS,
     "predict.output": Option(PATH, "Where to write the predictions.", default="standard output"),
     "predict.keep": Option(several(COLUMN, distinct=True), "Copy this column, such as an id, to the predictions."),
+    "predict.backtest": Option(SWITCH, "Forecast from every row that ends a full window, not only from the last."),
     "evaluate.data": _ROWS,
     "optimize.study": Option(UNCHECKED, "An `optuna.Study`, whose sampler and pruner are used."),
     "optimize.objective": Option(UNCHECKED, "A function that takes a trial, and returns its value or values."),

@@ -10,6 +10,8 @@ from nas_runner.data.nested import Array
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
 
+ENOUGH_ROWS = 500  # to trust the greedy choice alone
+_STRICTNESS, _LEAST_WEIGHT = 3, 0.02
 _ROUNDS = 20
 _TEMPERATURES = np.geomspace(0.5, 2, 29)
 
@@ -37,6 +39,34 @@ def greedy_weights(
         if not best or errors[winner] < least - 1e-12:
             best, least = counts.copy(), errors[winner]
     return {trial: count / best.total() for trial, count in best.most_common()}
+
+
+def spread_out(
+    weights: dict[int, float], candidates: dict[int, HeldOut], fits: Callable[[Collection[int]], bool]
+) -> dict[int, float]:
+    """Share weight out among all the good candidates, the more so the fewer rows there are.
+
+    On few rows the greedy choice follows their luck. The shares here fall smoothly with each one's own error.
+    """
+    rows = len(next(iter(candidates.values())).truth)
+    doubt = 1 - rows / ENOUGH_ROWS
+    if doubt <= 0:
+        return weights
+    merits = {trial: _squared_error(own) ** -_STRICTNESS for trial, own in candidates.items()}
+    total = sum(merits.values())
+    mixed = {trial: doubt * merit / total + (1 - doubt) * weights.get(trial, 0) for trial, merit in merits.items()}
+    kept: dict[int, float] = {}
+    for trial in sorted(mixed, key=lambda trial: -mixed[trial]):
+        if mixed[trial] >= _LEAST_WEIGHT and fits({*kept, trial}):
+            kept[trial] = mixed[trial]
+    return {trial: weight / sum(kept.values()) for trial, weight in kept.items()} or weights
+
+
+def _squared_error(own: HeldOut) -> float:
+    """Add one row's worth of error, so that no candidate counts as perfect."""
+    truth = np.eye(own.outputs.shape[1])[own.truth] if own.has_classes else own.truth
+    one_row = 2 * float(truth.var(axis=0).sum()) / len(truth)
+    return float(np.average(((own.outputs - truth) ** 2).sum(axis=1), weights=own.weights)) + one_row + 1e-12
 
 
 def blended(candidates: dict[int, HeldOut], weights: dict[int, float]) -> tuple[HeldOut, float]:

@@ -10,22 +10,27 @@ _FEWEST, _MOST = 3, 300
 _TRIALS_WANTED = 20  # in a --timeout
 _SAMPLE_SECONDS, _VALUE_SECONDS, _MOST_VALUES = 60e-6, 0.6e-6, 2000  # a rough cost of training on one sample
 
-# Under an ensemble, a few well-trained networks beat many hasty ones.
-_TABLE_TRIALS_WANTED, _MOST_TABLE_EPOCHS = 4, 200
-_TABLE_EPOCH_SECONDS, _TABLE_ROW_SECONDS, _TABLE_VALUE_SECONDS = 8e-3, 25e-6, 0.5e-6
-_PROBE_ROUND_SECONDS = 0.2e-3  # of the machine on which these costs were measured
+_PROBE_ROUND_SECONDS = 0.2e-3  # of the machine on which the families' costs were measured
 
 
-def table_epochs(manifest: Manifest, worker_seconds: float, probe_seconds: float | None) -> int:
-    """Choose the epochs of the families for tables, which gain from as many as the time allows.
+def family_epochs(kind: str | None, manifest: Manifest, worker_seconds: float, probe: float | None) -> int | None:
+    """Choose the epochs of the families that gain from as many as the time allows; None for other spaces.
 
-    A slower machine gets fewer, since a schedule of learning rates that is cut short ends far from its best.
+    Under an ensemble, a few well-trained networks beat many hasty ones. A slower machine gets fewer epochs, since a
+    schedule of learning rates that is cut short ends far from its best.
     """
     rows, values = manifest.rows["train"], _values_a_sample(manifest)
-    epoch_seconds = _TABLE_EPOCH_SECONDS + rows * (_TABLE_ROW_SECONDS + values * _TABLE_VALUE_SECONDS)
-    if probe_seconds:
-        epoch_seconds *= probe_seconds / _PROBE_ROUND_SECONDS
-    return min(_MOST_TABLE_EPOCHS, math.ceil(worker_seconds / _TABLE_TRIALS_WANTED / epoch_seconds))
+    if kind == "table":
+        trials, most, epoch_seconds = 4, 200, 8e-3 + rows * (25e-6 + values * 0.5e-6)
+    elif kind == "series":  # whose epoch has at least 320 samples, and whose networks shorten a long series
+        trials, most, epoch_seconds = 4, 100, max(320, rows) * (150e-6 + min(128, values) * 1e-6 + values * 0.2e-6)
+    elif kind == "forecast":  # whose epoch has at most 100 steps
+        trials, most, epoch_seconds = 12, 30, 1.5
+    else:
+        return None
+    if probe:
+        epoch_seconds *= probe / _PROBE_ROUND_SECONDS
+    return min(most, math.ceil(worker_seconds / trials / epoch_seconds))
 
 
 def default_epochs(manifest: Manifest | None, worker_seconds: float | None) -> int:

@@ -19,6 +19,7 @@ HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
 _DEFAULT_WARMUP_STEPS = 150
+_NOT_FOR_A_FORECAST = ("horizon", "task", "weight", "class_weight")
 _OPTIONS = options_of(SearchOptions)
 
 
@@ -95,6 +96,9 @@ class Settings(SearchOptions):
         return [(name, old, new) for name, old, new in values if old != new]
 
     def check_combination(self) -> None:
+        for name in _NOT_FOR_A_FORECAST if self.forecast else ():
+            if getattr(self, name) not in (None, "regression"):
+                raise UsageError(f"{flag(name)} cannot go with --forecast. Leave one of them out.")
         for name, declared in _OPTIONS.items():
             if declared.needs and getattr(self, name) and not getattr(self, declared.needs):
                 raise UsageError(f"{flag(name)} goes with {flag(declared.needs)}. Add that, or leave it out.")
@@ -105,7 +109,7 @@ class Settings(SearchOptions):
             )
         if self.split == "group" and not self.group:
             raise UsageError("--split group needs the column that names the groups: add --group COLUMN.")
-        if self.split == "stratified" and (self.window or self.group):
+        if self.split == "stratified" and (self.is_log or self.group):
             raise UsageError(
                 "--split stratified would put overlapping windows, or one group, on both sides. Leave it out."
             )
@@ -114,4 +118,4 @@ class Settings(SearchOptions):
 def _shown(value: object) -> str:
     if value is None or isinstance(value, bool):
         return {None: "unset", False: "off", True: "on"}[value]
-    return ", ".join(value) if isinstance(value, tuple) else str(value)
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)

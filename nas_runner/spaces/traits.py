@@ -3,7 +3,6 @@
 import ast
 import re
 from dataclasses import dataclass, fields
-from itertools import zip_longest
 from typing import Literal
 
 import msgspec
@@ -21,7 +20,9 @@ class Traits:
     scale: Literal["all", "inputs", "target", "none"] | None  # what to standardise in a file; None: ask a built model
     onednn: bool  # it makes image convolutions 2.5 times as fast, and small 1-D ones slower
     embeds: bool = False  # a column of many categories comes as one number for an embedding, and not one-hot
-    family_for: Literal["table", "series", "images"] | None = None  # the data for which `auto` takes it
+    family_for: Literal["table", "series", "windows", "forecast", "images"] | None = (
+        None  # the data for which `auto` takes it
+    )
     portfolio: tuple[Params, ...] = ()  # what to try first
 
 
@@ -35,12 +36,14 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         ]
         for name, own in families.items()
     ]
+    # Each portfolio is spread evenly, so that a short one of dear models does not hold up a long one of cheap ones.
+    turns = [(place / len(own), params) for own in portfolios for place, params in enumerate(own)]
     return Traits(
         scale=each[0].scale if len({own.scale for own in each}) == 1 else None,
         onednn=any(own.onednn for own in each),
         embeds=all(own.embeds for own in each),
         family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
-        portfolio=tuple(params for turn in zip_longest(*portfolios) for params in turn if params),
+        portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),
     )
 
 

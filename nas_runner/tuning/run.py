@@ -18,7 +18,7 @@ from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.slots import slots_for
 from nas_runner.protocol import Ending
 from nas_runner.settings.auto import AUTO_SECONDS
-from nas_runner.settings.epochs import default_epochs, table_epochs
+from nas_runner.settings.epochs import default_epochs, family_epochs
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
@@ -138,10 +138,12 @@ def _store(
 
 def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile, workers: int, probe: float) -> int:
     shares = workers / (settings.folds or 1)
-    if space.traits.family_for == "table" and manifest and "train" in manifest.rows:
+    epochs = None
+    if manifest and "train" in manifest.rows:
         # With no time limit the machine's speed must not count, or a seeded search would not be repeatable.
-        return table_epochs(manifest, (settings.timeout or AUTO_SECONDS) * shares, settings.timeout and probe)
-    return default_epochs(manifest, settings.timeout and settings.timeout * shares)
+        seconds = (settings.timeout or AUTO_SECONDS) * shares
+        epochs = family_epochs(space.traits.family_for, manifest, seconds, settings.timeout and probe)
+    return epochs or default_epochs(manifest, settings.timeout and settings.timeout * shares)
 
 
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:

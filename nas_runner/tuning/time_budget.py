@@ -4,6 +4,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
+from nas_runner.protocol import RIDGE
 from nas_runner.store.rows import TrialRow
 
 _TRIALS_WANTED = 20  # a trial may always take this share of all the workers' time
@@ -35,7 +36,10 @@ class TimeBudget:
             return
         # Waiting for the import and filling the cache do not come again.
         again = [row.phase_seconds.get(phase, 0.0) for phase in ("build", "trace", "saving", "sampler", "telemetry")]
-        cost = self._costs[row.trial] = _Cost(sum(again), row.epoch_seconds, row.epochs)
+        cost = _Cost(sum(again), row.epoch_seconds, row.epochs)
+        if row.trainer == RIDGE:  # which takes no longer where other trials have more epochs
+            cost = _Cost(sum(again) + row.epochs * row.epoch_seconds, 0.0, 0)
+        self._costs[row.trial] = cost
         self._full_epochs = max(self._full_epochs, row.epochs)
         if in_this_run:
             share = (self._folds - 1 + _TELLING_SHARE) / self._folds  # a trial has no score without its last fold

@@ -30,10 +30,10 @@ def pace_figure(
     work = [(row.measures or {}).get("flops") for row in timed]
     size = ("FLOPs", work) if all(work) else ("parameters", [row.parameters for row in timed])
     data = [
-        _points(numbers, [row.epoch_seconds for row in timed], "seconds an epoch", BLUE, showlegend=False),
-        _points(numbers, size[1], size[0], PURPLE, yaxis="y2", showlegend=False),
+        points(numbers, [row.epoch_seconds for row in timed], "seconds an epoch", BLUE, showlegend=False),
+        points(numbers, size[1], size[0], PURPLE, yaxis="y2", showlegend=False),
         *(
-            _points(list(levels), list(levels.values()), name, colour, yaxis="y3", mode="lines+markers")
+            points(list(levels), list(levels.values()), name, colour, yaxis="y3", mode="lines+markers")
             for (name, colour), levels in zip(_FIXED_WORK.values(), fixed, strict=True)
         ),
     ]
@@ -79,7 +79,7 @@ def pace_figure(
             for place, (x, name, colour) in enumerate(sorted(labelled))
         ],
     }
-    return _figure(data, layout)
+    return figure_of(data, layout)
 
 
 def phase_figure(seconds: dict[str, float]) -> Figure | None:
@@ -90,15 +90,15 @@ def phase_figure(seconds: dict[str, float]) -> Figure | None:
         "textposition": "auto",
         "marker": {"color": BLUE},
     }
-    return _figure([bars | labels], {"xaxis": {"title": {"text": "seconds, over all trials"}}}) if total else None
+    return figure_of([bars | labels], {"xaxis": {"title": {"text": "seconds, over all trials"}}}) if total else None
 
 
 def memory_figure(trials: list[TrialRow]) -> Figure | None:
     known = [row for row in trials if row.peak_memory_mb]
     numbers = [row.trial for row in known]
-    data = [_points(numbers, [row.peak_memory_mb for row in known], "peak MB", BLUE)]
+    data = [points(numbers, [row.peak_memory_mb for row in known], "peak MB", BLUE)]
     axes = {"xaxis": _trial_axis(numbers), "yaxis": {"title": {"text": "peak memory (MB)"}, "rangemode": "tozero"}}
-    return _figure(data, axes) if known else None
+    return figure_of(data, axes) if known else None
 
 
 def gpu_figure(readings: list[ReadingRow]) -> Figure | None:
@@ -110,33 +110,33 @@ def gpu_figure(readings: list[ReadingRow]) -> Figure | None:
     for place, (key, title) in enumerate({"utilisation": "share busy", "memory_mb": "MB", "clock_mhz": "MHz"}.items()):
         values = [max(_value(gpu, key) for gpu in gpus) for gpus in by_trial.values()]
         suffix = str(place + 1) if place else ""
-        data.append(_points(list(by_trial), values, title, GREEN, yaxis=f"y{suffix}"))
+        data.append(points(list(by_trial), values, title, GREEN, yaxis=f"y{suffix}"))
         layout[f"yaxis{suffix}"] = {
             "title": {"text": title},
             "rangemode": "tozero",
             "domain": [0.7 - 0.35 * place, 1 - 0.35 * place],
         }
-    return _figure(data, layout) if by_trial else None
+    return figure_of(data, layout) if by_trial else None
 
 
 def curves_figure(epochs: list[EpochRow], metric: str, leaders: list[int]) -> Figure | None:
     data, colours = [], dict(zip(leaders, (BLUE, ORANGE, GREEN, PURPLE, RED), strict=False))
     for trial, rows in itertools.groupby(epochs, lambda row: row.trial):
-        points = [(row.epoch + 1, row.metrics[metric]) for row in rows if row.metrics.get(metric) is not None]
-        if points:
-            x, y = zip(*points[:: math.ceil(len(points) / _CURVE_POINTS)], strict=True)
+        curve = [(row.epoch + 1, row.metrics[metric]) for row in rows if row.metrics.get(metric) is not None]
+        if curve:
+            x, y = zip(*curve[:: math.ceil(len(curve) / _CURVE_POINTS)], strict=True)
             style = {
                 "mode": "lines" if x[1:] else "markers",
                 "showlegend": trial in colours,
                 "opacity": 1 if trial in colours else 0.3,
             }
-            data.append(_points(x, y, f"trial {trial}", colours.get(trial, GREY), **style))
+            data.append(points(x, y, f"trial {trial}", colours.get(trial, GREY), **style))
     data.sort(key=lambda trace: trace["showlegend"])
     axes = {
         "xaxis": {"title": {"text": "epoch"}},
-        "yaxis": _axis(_text(metric), [y for trace in data for y in trace["y"]]),
+        "yaxis": _axis(escaped(metric), [y for trace in data for y in trace["y"]]),
     }
-    return _figure(data, axes) if data else None
+    return figure_of(data, axes) if data else None
 
 
 def history_figure(
@@ -145,20 +145,20 @@ def history_figure(
     numbers, scores = list(values), [own[0] for own in values.values()]
     so_far = list(itertools.accumulate(scores, max if direction == "maximize" else min))
     data = [
-        _points(numbers, scores, "a complete trial", BLUE, text=_hover(numbers, params)),
-        _points(numbers, so_far, "the best so far", ORANGE, mode="lines") | {"line": {"color": ORANGE, "shape": "hv"}},
+        points(numbers, scores, "a complete trial", BLUE, text=_hover(numbers, params)),
+        points(numbers, so_far, "the best so far", ORANGE, mode="lines") | {"line": {"color": ORANGE, "shape": "hv"}},
     ]
-    return _figure(data, {"xaxis": _trial_axis(numbers), "yaxis": _axis(_text(metric), scores)}) if values else None
+    return figure_of(data, {"xaxis": _trial_axis(numbers), "yaxis": _axis(escaped(metric), scores)}) if values else None
 
 
 def importance_figure(importances: dict[str, float]) -> Figure | None:
     names = list(importances)[:15][::-1]
-    bars = {"type": "bar", "orientation": "h", "y": [_text(name[:30]) for name in names], "marker": {"color": BLUE}}
+    bars = {"type": "bar", "orientation": "h", "y": [escaped(name[:30]) for name in names], "marker": {"color": BLUE}}
     layout = {
         "xaxis": {"title": {"text": "share of the effect on the score"}, "tickformat": ".0%"},
         "yaxis": {"type": "category"},
     }
-    return _figure([bars | {"x": [importances[name] for name in names]}], layout) if names else None
+    return figure_of([bars | {"x": [importances[name] for name in names]}], layout) if names else None
 
 
 def pareto_figure(
@@ -166,14 +166,14 @@ def pareto_figure(
 ) -> Figure | None:
     def trace(numbers: list[int], name: str, colour: str, **more: object) -> Figure:
         x, y = ([values[number][index] for number in numbers] for index in (1, 0))
-        return _points(x, y, name, colour, text=_hover(numbers, params), **more)
+        return points(x, y, name, colour, text=_hover(numbers, params), **more)
 
     data = [
         trace([number for number in values if number not in front], "beaten on both", GREY),
         trace(sorted(front, key=lambda number: values[number][1]), "the Pareto front", ORANGE, mode="lines+markers"),
     ]
-    x, y = (_axis(_text(names[index]), [own[index] for own in values.values()]) for index in (1, 0))
-    return _figure(data, {"xaxis": x, "yaxis": y}) if values else None
+    x, y = (_axis(escaped(names[index]), [own[index] for own in values.values()]) for index in (1, 0))
+    return figure_of(data, {"xaxis": x, "yaxis": y}) if values else None
 
 
 _FIXED_WORK = {
@@ -205,16 +205,16 @@ def _value(sensors: Mapping[str, object], name: str) -> float:
     return cast(float, sensors.get(name, 0))
 
 
-def _text(users: str) -> str:
+def escaped(users: str) -> str:
     """Escape a user's text, since plotly.js takes some HTML, links among it."""
     return html.escape(users, quote=False)
 
 
 def _hover(numbers: Sequence[int], params: dict[int, Params]) -> list[str]:
-    return [_text(f"trial {number}: {parameters(params.get(number) or {})}"[:120]) for number in numbers]
+    return [escaped(f"trial {number}: {parameters(params.get(number) or {})}"[:120]) for number in numbers]
 
 
-def _points(x: Sequence[float], y: Sequence[float | None], name: str, colour: str, **more: object) -> Figure:
+def points(x: Sequence[float], y: Sequence[float | None], name: str, colour: str, **more: object) -> Figure:
     style = {"marker": {"color": colour, "size": 7 if len(x) < 100 else 4}, "line": {"color": colour, "width": 1.5}}
     short = [value and float(f"{value:.4g}") for value in y]
     return {"type": "scatter", "mode": "markers", "name": name, "x": list(x), "y": short} | style | more
@@ -230,7 +230,7 @@ def _trial_axis(numbers: Sequence[int]) -> Figure:
     return {"title": {"text": "trial"}, "zeroline": False} | ({"dtick": 1} if max(numbers, default=0) < 12 else {})
 
 
-def _figure(data: list[Figure], layout: Figure) -> Figure:
+def figure_of(data: list[Figure], layout: Figure) -> Figure:
     legend = {"orientation": "h", "y": 0, "yref": "container", "yanchor": "bottom"}
     return {
         "data": data,

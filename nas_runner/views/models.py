@@ -4,9 +4,12 @@ from rich.console import Console
 
 from nas_runner.documents import Export, Scores, Study
 from nas_runner.utils.words import counted
+from nas_runner.views.forecasts import in_characters
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import ensemble_sentences
 from nas_runner.views.words import command, number, print_table, printable
+
+_EXAMPLES_DRAWN = 2
 
 
 def print_retraining(console: Console, study: Study) -> None:
@@ -25,6 +28,10 @@ def print_scores(console: Console, result: Scores) -> None:
         if table.title:
             console.print(f"\n{table.title}")
         print_table(console, table.headings, table.rows)
+    for example in result.get("examples", [])[:_EXAMPLES_DRAWN]:
+        console.print(f"\n{in_characters(example)}")
+    if "verdict" in result:
+        console.print(f"\n{result['verdict']}")
 
 
 def print_export(console: Console, export: Export) -> None:
@@ -50,6 +57,8 @@ def print_winner(console: Console, study: Study) -> None:
         console.print("\n".join(ensemble_sentences(ensemble)))
         members = member_table(ensemble)
         print_table(console, members.headings, members.rows)
+    if baseline := study["baseline"]:
+        console.print(f"On the validation rows: {baseline['verdict']}")
     if retrained := study["retrained"]:
         models = f"{counted(retrained['ensemble'], 'model')} of {retrained['epochs']} epochs"
         scores = ", ".join(map(number, retrained["ensemble_values"]))

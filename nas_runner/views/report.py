@@ -23,6 +23,7 @@ from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
 from nas_runner.views.diagnosis import VERDICTS, heading
+from nas_runner.views.forecasts import example_title, forecast_figures
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import counts_text, ensemble_sentences, failure_groups, next_commands, objective_names
 from nas_runner.views.summary import params_of
@@ -42,6 +43,7 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
     environment.filters |= {"number": number, "duration": duration, "parameters": parameters, "printable": printable}
     environment.filters["prose"] = _with_code
     environment.policies["json.dumps_function"] = lambda document, **_: strict_json(document)
+    drawn = _figures(stored, study, trials, values) | (forecast_figures(scores) if scores else {})
     page = environment.get_template("report.html").render(
         study=study,
         names=objective_names(study),
@@ -52,7 +54,9 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
         verdict=VERDICTS[study["health"]["verdict"]][0],
         heading=heading,
         commands=next_commands(study),
-        figures={name: figure for name, figure in _figures(stored, study, trials, values).items() if figure},
+        scores_verdict=scores and scores.get("verdict"),
+        examples=[*map(example_title, scores.get("examples", []))] if scores else [],
+        figures={name: figure for name, figure in drawn.items() if figure},
         architecture=stored.trial_row(study["best"]["trial"]).architecture if study["best"] else None,
         failures=failure_groups(study["failures"]),
         trials=[
@@ -132,6 +136,7 @@ def _repeating_command(stored: StoredStudy) -> str | None:
     for name in options_of(SearchOptions):
         value = getattr(settings, name)
         if value not in (getattr(usual, name), None, FROM_SCRIPT):
+            value = ",".join(map(str, value)) if name == "quantiles" else value
             for entry in value if isinstance(value, tuple) else [value]:
                 words.append(flag(name) if entry is True else f"{flag(name)}={entry}")
     first, *others = settings.families if settings.families and settings.space != AUTO else [settings.space]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nas_runner.documents import Ensemble, Scores
 from nas_runner.views.words import number
 
-_MOST_CLASSES, _MOST_CONFUSED, _MOST_COLUMNS = 30, 12, 10
+_MOST_CLASSES, _MOST_CONFUSED, _MOST_COLUMNS, _MOST_STEPS = 30, 12, 10, 8
 
 
 class ScoreTable(NamedTuple):
@@ -16,10 +16,13 @@ class ScoreTable(NamedTuple):
 
 
 def score_tables(result: Scores) -> Iterator[ScoreTable]:
-    headings = [f"on {result['rows']:,} rows", "the model", f"baseline ({result['baseline_is']})"]
-    yield ScoreTable(
-        "", headings, [[name, value, result["baseline"][name]] for name, value in result["scores"].items()]
-    )
+    others = result.get("other_baselines", {})
+    unit = "windows" if "by_step" in result else "rows"
+    headings = [f"on {result['rows']:,} {unit}", "the model", f"baseline ({result['baseline_is']})", *others]
+    columns = [result["scores"], result["baseline"], *others.values()]
+    yield ScoreTable("", headings, [[name, *(own.get(name) for own in columns)] for name in result["scores"]])
+    if "by_step" in result:
+        yield from _forecast_tables(result)
     classes = result.get("by_class", [])
     if classes:
         title = "Each class" if len(classes) <= _MOST_CLASSES else f"The first {_MOST_CLASSES} classes"
@@ -37,6 +40,35 @@ def score_tables(result: Scores) -> Iterator[ScoreTable]:
         yield ScoreTable(
             title, ["column", "rise"], [[e["column"], e["error_rise"]] for e in importance[:_MOST_COLUMNS]]
         )
+
+
+def step_metric(result: Scores) -> str:
+    return "scaled_mse" if len(result["by_target"]) > 1 else "rmse"
+
+
+def _forecast_tables(result: Scores) -> Iterator[ScoreTable]:
+    steps, metric, targets = result["by_step"], step_metric(result), result["by_target"]
+    shown = [
+        steps[place]
+        for place in sorted({len(steps) * part // _MOST_STEPS for part in range(_MOST_STEPS)} | {len(steps) - 1})
+    ]
+    rows: list[list[object]] = [[own["step"], own["scores"][metric], own["baseline"][metric]] for own in shown]
+    yield ScoreTable(f"The {metric} by step:", ["step", "the model", "baseline"], rows)
+    if len(targets) > 1:
+        rows = [
+            [own["target"], own["scores"]["mae"], own["scores"]["rmse"], own["baseline"]["rmse"]] for own in targets
+        ]
+        title = "Each target" if len(rows) <= _MOST_CLASSES else f"The first {_MOST_CLASSES} targets"
+        yield ScoreTable(
+            f"{title}, in its own units:", ["target", "mae", "rmse", "baseline's rmse"], rows[:_MOST_CLASSES]
+        )
+    if quantiles := result.get("quantiles"):
+        title = "The quantiles"
+        if "coverage" in result:
+            wanted = quantiles[-1]["quantile"] - quantiles[0]["quantile"]
+            title = f"The {wanted:.0%} interval holds {result['coverage']:.1%} of the values"
+        rows = [[own["quantile"], own["share_below"]] for own in quantiles]
+        yield ScoreTable(f"{title}:", ["quantile", "share of the values below it"], rows)
 
 
 def member_table(ensemble: Ensemble) -> ScoreTable:

@@ -5,6 +5,7 @@ from typing import cast
 
 from optuna.trial import TrialState
 
+from nas_runner.baselines import baseline_of
 from nas_runner.documents import (
     Diagnosis,
     FailedTrial,
@@ -61,6 +62,7 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "top": [scored(number) for number in order[:_TOP]],
         "pareto_front": [scored(number) for number in front],
         "ensemble": ensemble,
+        "baseline": None if best is None else baseline_of(study, ensemble, scored(best)["metrics"] or {}),
         "retrained": cast(Retrained | None, study.result_for_best("retrained", best)),
         "test": cast(TestScores | None, study.result_for_best("test", best)),
         "warnings": warnings,

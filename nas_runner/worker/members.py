@@ -9,8 +9,7 @@ from nas_runner.protocol import Ending, MemberFiles
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.utils.files import atomic_write
 from nas_runner.worker.exceptions import TrialEnded
-from nas_runner.worker.fit.feeds import Feed
-from nas_runner.worker.fit.predictions import activation_for, as_held_out, predict_feed
+from nas_runner.worker.fit.predictions import Predict, activation_for, as_held_out
 
 _PURPOSE = "--ensemble"
 
@@ -19,10 +18,9 @@ class FoldKeeper:
     def __init__(self, files: MemberFiles) -> None:
         self._files, self._folds = files, list[HeldOut]()
 
-    def add(self, model: keras.Model, spec: Spec, validation: Feed, steps: int | None) -> None:
+    def add(self, model: keras.Model, spec: Spec, predict: Predict) -> None:
         """Keep a fold's model, which has the weights of its best epoch."""
-        predicted = predict_feed(model, validation, steps, _PURPOSE)
-        held_out = as_held_out(*predicted, _PURPOSE, has_classes=spec.task != "regression")
+        held_out = as_held_out(*predict(_PURPOSE), _PURPOSE, has_classes=spec.task != "regression")
         if not np.isfinite(held_out.outputs).all():
             raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
         with atomic_write(self._files.model(len(self._folds))) as draft:

@@ -13,12 +13,14 @@ from nas_runner.data.splits import window_rows
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.protocol import ExportTask, Predictor, PredictTask, Progress, SpaceSource
+from nas_runner.scoring.intervals import Intervals
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
 
-_BATCH = 256
+# A model may widen each input value a thousandfold, so long samples come in smaller batches.
+_BATCH, _SMALLEST_BATCH, _VALUES_A_BATCH = 256, 32, 50_000
 
 
 def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
@@ -31,9 +33,10 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     models = _load_members(task.predictor)
     x = keras.tree.map_structure(lambda part: np.load(part, mmap_mode="r") if isinstance(part, Path) else part, task.x)
     rows = np.load(task.rows) if task.rows else np.arange(len(keras.tree.flatten(x)[0]))
-    outputs = []
-    for start in range(0, len(rows), _BATCH):
-        chosen = window_rows(rows[start : start + _BATCH], task.window)
+    values = (task.window or 1) * sum(array[:1].size for array in keras.tree.flatten(x))
+    outputs, size = [], min(_BATCH, max(_SMALLEST_BATCH, _VALUES_A_BATCH // values))
+    for start in range(0, len(rows), size):
+        chosen = window_rows(rows[start : start + size], task.window)
         batch = keras.tree.map_structure(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
         outputs.append(_combined(task.predictor, [model.predict_on_batch(batch) for model in models]))
         supervisor.send(Progress())
@@ -56,9 +59,24 @@ def _assemble(predictor: Predictor) -> keras.Model:
     for number, model in enumerate(models):
         model.name = f"model_{number}"
     output = _combined(predictor, [model(x) for model in models])
+    if data and data.forecast:
+        output = keras.layers.Reshape((data.forecast.steps, len(data.forecast.targets)))(output)
+    if predictor.intervals:
+        output = _around(output, x, predictor.intervals)
     if data and isinstance(data.targets, Target) and data.targets.scale:
         output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
-    return keras.Model(inputs, output)
+    return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if predictor.intervals else output)
+
+
+def _around(forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals) -> keras.KerasTensor:
+    """Do what `Intervals.around` does, but leave the targets in the last axis, along which they are rescaled."""
+    spreads = keras.ops.std(x[:, :, : len(intervals.floor)], axis=1)
+    spreads = keras.layers.Rescaling(1.0, intervals.floor.tolist())(spreads)
+    offsets = intervals.offsets.transpose(2, 0, 1)
+    widths = keras.layers.EinsumDense("bt,qst->bqst", offsets.shape, trainable=False, name="intervals")
+    output = keras.ops.expand_dims(forecast, 1) + widths(spreads)
+    widths.set_weights([offsets])
+    return output
 
 
 def _combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:

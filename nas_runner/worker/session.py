@@ -3,6 +3,7 @@
 import math
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import keras
 
@@ -27,8 +28,9 @@ from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
 from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.fit.predictions import WantedMetrics
+from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed
 from nas_runner.worker.fit.recorder import FitRun, Recorder
+from nas_runner.worker.fit.ridge import RidgeTrainer
 from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.latency import latency_ms, one_sample
 from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
@@ -86,6 +88,7 @@ class Session:
         """Train a model. Each call has a checkpoint of its own, and the trial's epochs are numbered on through them."""
         task, supervisor, pipeline = self.task, self.supervisor, feeds.pipeline
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
+        predict = None if feeds.validation is None else validation_predictions(model, trainer, feeds, options)
         fit_run = FitRun(
             objective,
             path,
@@ -93,7 +96,7 @@ class Session:
             is_first=self._fit_runs == 0,
             metrics_in=lambda logs: self.with_sum(metrics_in(logs, target_scale)),
             may_lack_objective=may_lack_objective,
-            wanted_metrics=WantedMetrics(task.metrics if objective else (), feeds.validation, options.validation_steps),
+            wanted_metrics=WantedMetrics(task.metrics if objective else (), predict),
             stop_at=stop_at,
         )
         self._fit_runs += 1
@@ -164,6 +167,12 @@ class Session:
                 raise
             return f"the model could not be saved: {one_line(error)}"
         return None
+
+
+def validation_predictions(model: keras.Model, trainer: Trainer, feeds: Feeds, options: FitOptions) -> Predict:
+    if isinstance(trainer, RidgeTrainer):  # whose model may have been trained on those rows
+        return trainer.predicted
+    return partial(predict_feed, model, feeds.validation, options.validation_steps)
 
 
 def check_model(model: object) -> None:

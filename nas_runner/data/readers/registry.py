@@ -29,7 +29,7 @@ READERS: list[Reader] = [
     ucr.Ucr(),
     delimited.Delimited(),
 ]
-_ABOUT_TABLES = ("target", "drop", "na_value", "type", "weight", "group", "window", "horizon")
+_ABOUT_TABLES = ("target", "drop", "na_value", "type", "weight", "group", "window", "horizon", "forecast")
 
 
 def check_readable(path: Path, option: str = "--data") -> None:
@@ -55,11 +55,13 @@ def read_file(path: Path, options: DataOptions, notes: list[str]) -> Dataset:
 
 
 def kind_of_data(path: Path, options: DataOptions) -> str:
-    """Say whether a file holds a table, series or images. Only arrays must be read for that."""
+    """Say which families suit a file, in the words of the trait `family_for`. Only arrays must be read for that."""
     with _os_errors(path):
         reader = _reader_for(path, None)
+    if options.is_log:
+        return "forecast" if options.forecast else "windows"
     if reader.holds:
-        return "series" if options.window else reader.holds
+        return reader.holds
     layout = read_file(path, options, []).layout
     shape = layout.shape if layout else ()
     if len(shape) < 2:

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 import keras
+import numpy as np
 
 from nas_runner.compat.keras_hooks import number_metrics_afresh
 from nas_runner.data.container import Spec
@@ -22,9 +23,10 @@ from nas_runner.worker.fit.kept_trace import KeptTrace, State
 from nas_runner.worker.fit.metrics import no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
+from nas_runner.worker.fit.ridge import RidgeTrainer
 from nas_runner.worker.members import FoldKeeper
 from nas_runner.worker.proxy import ProxyTrial
-from nas_runner.worker.session import Session, check_model
+from nas_runner.worker.session import Session, check_model, validation_predictions
 from nas_runner.worker.user_functions import accepts, function_in
 
 
@@ -46,12 +48,13 @@ class NativeSpace(SpaceAdapter):
         task = session.task
         first, *others = task.partitions * self._executions
         keeper = FoldKeeper(task.members) if task.members else None
-        model, recorder = self._train(session, first, keeper, len(others))
+        model, recorder, covers_all_folds = self._train(session, first, keeper, len(others))
+        others = [] if covers_all_folds else others
         bests, first_state = [recorder.required_best()], State(model) if others else None
         fold, ending = recorder, recorder.ending
         for done, partition in enumerate(others if ending.has_result else [], start=1):
             if keeper or fold.ending is not Ending.TIME_UP:
-                _, fold = self._train(session, partition, keeper, len(others) - done)
+                _, fold, _ = self._train(session, partition, keeper, len(others) - done)
             if fold.ending is Ending.TIME_UP:
                 if not keeper:
                     return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
@@ -95,7 +98,8 @@ class NativeSpace(SpaceAdapter):
 
     def _train(
         self, session: Session, partition: int, keeper: FoldKeeper | None, folds_after: int
-    ) -> tuple[keras.Model, Recorder]:
+    ) -> tuple[keras.Model, Recorder, bool]:
+        """Train on one fold. Say too whether the score stands for all folds, as a ridge head's can."""
         task, supervisor, trial = session.task, session.supervisor, session.trial
         folder = partition_folder(task.data, partition)
         manifest = Manifest.read(folder)
@@ -112,11 +116,19 @@ class NativeSpace(SpaceAdapter):
             self._kept.start.restore()  # since the space may use some of its layers again
         model = self.build(trial, spec)
         check_model(model)
+        _check_forecast(model, spec)
         options = checked_options(self.fit_options(trial, spec), task.epochs, task.epochs_are_default)
         if task.balances_classes:
             options = replace(options, class_weight=_balancing_weights(manifest))
         supervisor.enter("data", "open data")
-        feeds = open_feeds(folder, manifest, self.module, options, trial, task.seed)
+        feeds = open_feeds(
+            folder,
+            manifest,
+            self.module,
+            replace(options, class_weight=None) if options.ridge else options,
+            trial,
+            task.seed,
+        )
         if task.all_data:
             feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None)
         if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
@@ -126,19 +138,27 @@ class NativeSpace(SpaceAdapter):
             raise UsageError("--ensemble chooses its members on validation data. Return some from load_data().")
         session.admit(model, feeds.train)
         supervisor.enter("trace")
+        order_file = manifest.fold_order if options.ridge and len(task.partitions) > 1 else None
+        trainer: Trainer
         with session.sensors.span():
-            model, trainer = self._trainer_for(model, feeds, options, session)
+            if options.ridge:
+                fold_order = np.load(folder / order_file) if order_file else None
+                trainer = RidgeTrainer(model, feeds, spec, options.class_weight, fold_order)
+            else:
+                model, trainer = self._trainer_for(model, feeds, options, session)
         now = time.time()
         # The folds share the time that is left, since a trial that lacks one is of no use to an ensemble.
-        stop_at = now + (task.deadline - now) / (folds_after + 1) if keeper and task.deadline else None
+        stop_at = (
+            now + (task.deadline - now) / (folds_after + 1) if keeper and task.deadline and not options.ridge else None
+        )
         recorder = session.train(
             model, trainer, options, feeds, task.objective, target_scale=manifest.target_scale, stop_at=stop_at
         )
         if keeper and recorder.ending.has_result and recorder.best:
             supervisor.enter("saving")
             model.set_weights(recorder.best_weights)
-            keeper.add(model, spec, feeds.validation, options.validation_steps)
-        return model, recorder
+            keeper.add(model, spec, validation_predictions(model, trainer, feeds, options))
+        return model, recorder, order_file is not None
 
     def _trainer_for(
         self, model: keras.Model, feeds: Feeds, options: FitOptions, session: Session
@@ -153,6 +173,15 @@ class NativeSpace(SpaceAdapter):
             fresh.trainer = trainer
         self._kept = fresh
         return model, trainer
+
+
+def _check_forecast(model: keras.Model, spec: Spec) -> None:
+    shape = getattr(model, "output_shape", None) if spec.forecast else None
+    if shape not in (None, (None, spec.outputs)):
+        raise UsageError(
+            f"A forecast must be spec.outputs ({spec.outputs}) values in one axis, but the model gives {shape}. "
+            "End it with Dense(spec.outputs), or with Flatten() after the axes (steps, targets)."
+        )
 
 
 def _balancing_weights(manifest: Manifest) -> dict[int, float]:

@@ -171,7 +171,8 @@ def _no_collections() -> Iterator[None]:
 
 
 def _layout(feed: ArrayFeed) -> object:
-    return feed.batch_size, feed.window, feed.split.map(lambda array: (array.shape[1:], array.dtype))
+    arrays = feed.split.map(lambda array: (array.shape[1:], array.dtype))
+    return feed.batch_size, feed.window, feed.steps_ahead, arrays
 
 
 def plain_logs(logs: Logs) -> Logs:

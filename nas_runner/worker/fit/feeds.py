@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
-from nas_runner.data.splits import Split, window_rows
+from nas_runner.data.splits import Split, target_rows, window_rows
 from nas_runner.errors import UsageError
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.pipelines.caching import arrays_behind, open_split
@@ -32,6 +32,7 @@ class ArrayFeed:
     subset: Array | None = None  # the rows of `split` that belong to it, if not all
     window: int | None = None  # a sample's inputs are this many rows, up to its own
     files: Split[str] | None = None  # the paths of those that `split` maps
+    steps_ahead: int | None = None  # a sample's targets are those of this many rows after its own
 
     @property
     def stored_rows(self) -> int:
@@ -58,7 +59,13 @@ class ArrayFeed:
         """Gather a batch. `take` gives some rows of an array, or of the tensor that stands for it in `split`."""
         split = split or self.split
         x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
+        if self.steps_ahead:
+            y = take(split.y, target_rows(rows, self.steps_ahead))
+            return x, _as_rows(y)
         return split._replace(x=[]).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+
+    def in_stored_order(self) -> "ArrayFeed":
+        return replace(self, seed=None, fixed_steps=None)
 
     def joined(self, other: "ArrayFeed") -> "ArrayFeed":
         """Make one feed of this one's rows and the other's."""
@@ -102,9 +109,9 @@ def open_feeds(
             split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
         else:
             split, files = map_arrays(folder, stored), stored.map(lambda name: str(folder / name))
-        subset = np.load(folder / manifest.subsets[name]) if name in manifest.subsets else None
+        subset = manifest.rows_of(folder, name)
         split = weighted(split, options.class_weight if name == "train" else None)
-        feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.window, files)
+        feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.window, files, manifest.steps_ahead)
         return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
     train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
@@ -125,6 +132,12 @@ def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: 
             f"Return {option} from fit_options(), or take the repetition out."
         )
     return source
+
+
+def _as_rows(steps: tf.Tensor) -> object:
+    """Lay each sample's steps side by side, so that any model that ends in a `Dense` layer can forecast."""
+    shape = (-1, math.prod(steps.shape[1:]))
+    return steps.reshape(shape) if isinstance(steps, np.ndarray) else tf.reshape(steps, shape)
 
 
 def first_inputs(feed: Feed) -> Nested[tf.Tensor]:

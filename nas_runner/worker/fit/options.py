@@ -29,6 +29,7 @@ class FitOptions:
     validation_steps: int | None = None
     validation_batch_size: int | None = None
     validation_freq: int | list[int] = 1
+    ridge: bool = False  # solve the last layer in closed form
 
     def validates_after(self, epoch: int) -> bool:
         every = self.validation_freq
@@ -48,6 +49,8 @@ def checked_options(given: Arguments, epochs: int, epochs_are_default: bool) -> 
             )
     if not epochs_are_default or "epochs" not in options:
         options["epochs"] = epochs
+    if options.get("ridge"):
+        options |= {"epochs": 1, "validation_freq": 1}
     for name in ("epochs", "batch_size", "steps_per_epoch", "validation_steps", "validation_batch_size"):
         if name in options:
             if options[name] != int(options[name]) or options[name] < 1:

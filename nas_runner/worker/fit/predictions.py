@@ -13,20 +13,23 @@ from nas_runner.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_pr
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
 
+Predicted = tuple[Array, Array, Array]  # targets, outputs and weights
+Predict = Callable[[str], Predicted]  # gives those of the validation rows, for a purpose that an error names
+
 
 class WantedMetrics(keras.callbacks.Callback):
     """Adds the study's metrics to each epoch's logs, where the model does not log them and they are known here."""
 
-    def __init__(self, names: Sequence[str], validation: Feed, steps: int | None) -> None:
+    def __init__(self, names: Sequence[str], predict: Predict | None) -> None:
         super().__init__()
         self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *OF_VALUES) if f"val_{name}" in names]
-        self._validation, self._steps = validation, steps
+        self._predict = predict
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         missing = [name for name in self._names if f"val_{name}" not in logs]
-        if not missing or "val_loss" not in logs or self._validation is None:
+        if not missing or "val_loss" not in logs or self._predict is None:
             return
-        truth, outputs, weights = predict_feed(self.model, self._validation, self._steps, f"--metric val_{missing[0]}")
+        truth, outputs, weights = self._predict(f"--metric val_{missing[0]}")
         for name in missing:
             held_out = as_held_out(truth, outputs, weights, f"--metric val_{name}", has_classes=name not in OF_VALUES)
             logs[f"val_{name}"] = held_out.score(name)
@@ -34,10 +37,10 @@ class WantedMetrics(keras.callbacks.Callback):
                 logs.setdefault("threshold", threshold)
 
 
-def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str) -> tuple[Array, Array, Array]:
+def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str) -> Predicted:
     """Give a feed's targets, the model's outputs and the rows' weights. Logits become probabilities."""
     parts = []
-    for batch in islice(_batches(feed), steps):
+    for batch in islice(batches_of(feed), steps):
         x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
         outputs = model.predict_on_batch(x)
         if not isinstance(outputs, np.ndarray) or isinstance(y, dict | list | tuple):
@@ -74,7 +77,7 @@ def as_held_out(truth: Array, outputs: Array, weights: Array, purpose: str, *, h
     return HeldOut(truth.ravel().astype(int), outputs, weights)
 
 
-def _batches(feed: Feed) -> Iterator[object]:
+def batches_of(feed: Feed) -> Iterator[object]:
     if isinstance(feed, ArrayFeed):
         order = feed.order(0)
         for start in range(0, len(order), feed.batch_size):

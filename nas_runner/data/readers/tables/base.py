@@ -33,12 +33,15 @@ class TableReader(Reader):
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
         # Only now, since these import pandas.
         from nas_runner.data.readers.tables.columns import infer_layout
-        from nas_runner.data.readers.tables.table_samples import table_samples
+        from nas_runner.data.readers.tables.forecasts import with_rhythm
+        from nas_runner.data.readers.tables.table_samples import log_rows, table_samples
 
-        known = [name for name in (options.target, options.group, options.weight) if name]
+        known = [name for name in (*options.targets, options.group, options.weight) if name]
         with _sparing_memory():
             table = self.table(path, known, notes).without_empty_rows()
             layout, values = infer_layout(table, options, notes)
+        if layout.forecast or layout.horizon:
+            layout = with_rhythm(layout, log_rows(table, values, layout), notes)
         assert layout.target is not None
         is_quantity = layout.target.kind == "duration" or (layout.target.declared and layout.target.kind == "number")
         dataset = Dataset(layout, "regression" if is_quantity else None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.dataset import Column, Layout
+from nas_runner.data.dataset import Column, Forecast, Layout
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
@@ -31,7 +31,8 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     dropped |= {group: "it names the groups"} if group else {}
     weight = options.weight and table.column_for("--weight", options.weight)
     dropped |= {weight: "it holds the weights"} if weight else {}
-    target = _target(table, options, dropped, notes)
+    targets = _targets(table, options, dropped, notes)
+    target = targets[0]
     columns = _read(table, [name for name in table.columns if name not in dropped or name == weight], options, notes)
     na_values = options.na_value or _sentinels(columns, notes)
     gaps = [] if options.na_value else [*map(float, na_values)]
@@ -42,20 +43,24 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
             f"The target '{target}' holds dates or times. Choose another with --target, or, if they are lengths of "
             f"time, pass --type {target}=duration."
         )
-    if options.target is None and not table.has_header:
+    if options.forecast:
+        _require_quantities(columns, targets)
+    elif options.target is None and not table.has_header:
         _refuse_class_first(table, columns)
     clock = _clock(table, columns, target, options, notes)
     for name, (column, values) in columns.items():
-        if name != target and (reason := _uselessness(column, values)):
+        if name not in targets and (reason := _uselessness(column, values)):
             dropped[name] = reason
-    inputs = [column for name, (column, _) in columns.items() if name not in dropped and name != target]
+    inputs = [column for name, (column, _) in columns.items() if name not in dropped and name not in targets]
+    if options.forecast:
+        inputs = [*(columns[name][0] for name in targets), *inputs]
     if options.horizon:
         inputs.append(columns[target][0])
         notes.append(f"Earlier values of '{target}' are an input too, since --horizon looks ahead.")
     if not inputs:
         raise _nothing_to_learn_from(table, target, dropped)
-    notes += _describe(table, inputs, dropped, target)
-    notes += [f"Warning: {doubt}" for doubt in doubts_about(table, columns, target, dropped)]
+    notes += _describe(table, inputs, dropped, first_few(targets))
+    notes += [f"Warning: {doubt}" for doubt in doubts_about(table, columns, target, dropped, options)]
     layout = Layout(
         "table",
         columns=tuple(inputs),
@@ -67,6 +72,7 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         na_values=na_values,
         window=options.window,
         horizon=options.horizon or 0,
+        forecast=Forecast(options.forecast, tuple(targets), options.quantiles) if options.forecast else None,
     )
     values_by_name = {name: values for name, (_, values) in columns.items()}
     if weights:
@@ -112,16 +118,28 @@ def _listed(names: tuple[str, ...], table: Table) -> list[str]:
     return [part for name in names for part in ([name] if table.find(name) else name.split(","))]
 
 
-def _target(table: Table, options: DataOptions, dropped: dict[str, str], notes: list[str]) -> str:
-    if options.target is not None:
-        target = table.column_for("--target", options.target)
+def _targets(table: Table, options: DataOptions, dropped: dict[str, str], notes: list[str]) -> list[str]:
+    given = [table.column_for("--target", name) for name in _listed(options.targets, table)]
+    if len(set(given)) > 1 and not options.forecast:
+        raise UsageError("Several targets go with --forecast. Add that, or give one --target.")
+    for target in given:
         if target in dropped:
             raise UsageError(f"'{target}' is the target, so it cannot be given to --drop, --group or --weight too.")
-        return target
+    if given:
+        return list(dict.fromkeys(given))
     names = [name for name in table.columns if name not in dropped] or list(table.columns)
     named = next((name for wanted in _TARGET_NAMES for name in names if folded(name) == wanted), None)
     notes.append(f"No --target was given, so it is {f'the column {named!r}' if named else 'the last column'}.")
-    return named or names[-1]
+    return [named or names[-1]]
+
+
+def _require_quantities(columns: Typed, targets: list[str]) -> None:
+    for name in targets:
+        if (kind := columns[name][0].kind) not in ("number", "duration"):
+            raise UsageError(
+                f"--forecast predicts numbers, but '{name}' is read as a {kind}. Choose another --target, or predict "
+                "a later row's class with --window and --horizon."
+            )
 
 
 def _refuse_class_first(table: Table, columns: Typed) -> None:
@@ -164,7 +182,7 @@ def _clock(table: Table, columns: Typed, target: str, options: DataOptions, note
     if len(parts) == 2 and np.nanmax(parts[0][1] % 1) > 0:
         parts.pop()  # the date has its own time of day
     names = " and ".join(f"'{column.name}'" for column, _ in parts)
-    if options.how_to_split == "time" or options.window is not None:
+    if options.how_to_split == "time" or options.is_log:
         notes.append(f"Rows are put in the order of {names}." if parts else _without_clock(columns, target, options))
         return tuple(column for column, _ in parts)
     steps = np.diff(sum(values for _, values in parts)) if parts else np.empty(0)

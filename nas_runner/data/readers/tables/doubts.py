@@ -11,6 +11,7 @@ from nas_runner.data.dataset import Column
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import FEW_CATEGORIES
 from nas_runner.data.readers.tables.table import Table
+from nas_runner.options.table import DataOptions
 
 Typed = dict[str, tuple[Column, Array]]
 
@@ -22,7 +23,7 @@ _SHARE_OF_CHANCE = 0.03
 _MOSTLY_DIGITS = re.compile(r"\W{0,2}([A-Z]{1,3} )?\W?\d[\d\W]*[^\d\s]{0,8}")
 
 
-def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, str]) -> list[str]:
+def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, str], options: DataOptions) -> list[str]:
     numbers = {
         name: values
         for name, (column, values) in columns.items()
@@ -38,7 +39,7 @@ def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, s
     for found in (
         _lone_extremes(table, numbers, total),
         _rounded_away(numbers),
-        _giveaways(columns, target, dropped),
+        () if options.forecast else _giveaways(columns, target, dropped),  # no row tells its own future
         _numbers_read_as_text(columns, dropped),
         _codes_in_two_cases(columns, dropped),
         _formulas(table, dropped),

@@ -19,6 +19,8 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     assert layout.target is not None
     table = _named(table, layout)
     needed = [*layout.columns, layout.target] if labelled else layout.columns
+    if layout.forecast:  # which goes on from the last time of each series
+        needed = [*layout.columns, *layout.clock]
     if absent := [repr(column.name) for column in needed if table.find(column.name) is None]:
         raise UsageError(
             f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {first_few(absent)}. "
@@ -41,12 +43,13 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     notes += [f"Warning: {doubt}" for doubt in doubts[:_MOST_WARNINGS]]
     if len(doubts) > _MOST_WARNINGS:
         notes.append(f"Warning: {counted(len(doubts) - _MOST_WARNINGS, 'more column')} differ as much from training's.")
-    if table.left_out and not labelled:
+    is_row_by_row = not labelled and not layout.forecast
+    if table.left_out and is_row_by_row:
         notes.append(
             f"Warning: {table.path.name} has lines that are blank, or are taken as units, totals or remarks, and so "
             f"get no prediction: {first_few([*map(str, table.left_out)])}."
         )
-    if table.places is not None and not labelled:
+    if table.places is not None and is_row_by_row:
         notes.append(f"{table.path.name} has empty rows, whose predictions are empty too.")
     return {name: values for name, (_, values) in read.items()}
 

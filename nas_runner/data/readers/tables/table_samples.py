@@ -6,6 +6,7 @@ import numpy as np
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables.forecasts import forecast_samples
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 
@@ -15,25 +16,41 @@ _LONGEST_LABEL = 500  # characters
 def table_samples(
     table: Table, values: dict[str, Array], layout: Layout, notes: list[str], *, labelled: bool
 ) -> Samples:
+    if layout.forecast:
+        return forecast_samples(log_rows(table, values, layout), layout, table, notes, labelled=labelled)
     assert layout.target is not None
+    y = _labels(table, values[layout.target.name], layout.target.name) if labelled else None
+    samples = _in_order(table, values, layout, y, notes)
+    return _windowed(samples, layout, table, notes) if layout.window else samples
+
+
+def log_rows(table: Table, values: dict[str, Array], layout: Layout) -> Samples:
+    """Give all the rows of a log in order, with a column of `y` for each target."""
+    assert layout.target is not None
+    names = layout.forecast.targets if layout.forecast else [layout.target.name]
+    return _in_order(table, values, layout, np.column_stack([values[name] for name in names]), [])
+
+
+def _in_order(table: Table, values: dict[str, Array], layout: Layout, y: Array | None, notes: list[str]) -> Samples:
+    is_log = bool(layout.window or layout.forecast)
     groups = values.get(layout.group) if layout.group else None
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
-    clock = [values[column.name] for column in layout.clock if column.name in values and (labelled or layout.window)]
-    order = _order(table, clock, groups if layout.window else None)
-    y = _labels(table, values[layout.target.name], layout.target.name) if labelled else None
-    if y is not None and not layout.window:
+    clock = [values[column.name] for column in layout.clock if column.name in values and (y is not None or is_log)]
+    times = np.sum(clock, axis=0) if clock else None
+    order = _order(table, times, groups if is_log else None)
+    if y is not None and not is_log:
         order = order[~_is_missing(y[order])]
         _note_unlabelled(len(y) - len(order), len(order), layout, table, notes)
     rows = slice(None) if np.array_equal(order, np.arange(len(table.lines))) else order  # which spares a copy
-    samples = Samples(
+    return Samples(
         {column.name: values[column.name][rows] for column in layout.columns},
         None if y is None else y[rows],
         groups=None if groups is None else groups[rows],
         order=order if table.places is None else table.places[order],
-        weights=_weights(table, values, layout, order) if labelled else None,
+        weights=None if y is None else _weights(table, values, layout, order),
+        times=None if times is None else times[rows],
     )
-    return _windowed(samples, layout, table, notes) if layout.window else samples
 
 
 def _weights(table: Table, values: dict[str, Array], layout: Layout, rows: Array) -> Array | None:
@@ -66,8 +83,8 @@ def _labels(table: Table, y: Array, name: str) -> Array:
     return y.astype(str)
 
 
-def _order(table: Table, clock: list[Array], groups: Array | None) -> Array:
-    moments = np.sum(clock, axis=0) if clock else np.zeros(len(table.lines))
+def _order(table: Table, times: Array | None, groups: Array | None) -> Array:
+    moments = np.zeros(len(table.lines)) if times is None else times
     if np.isnan(moments).any():
         line = table.lines[np.isnan(moments).argmax()]
         raise UsageError(f"{table.path}, line {line} has no date or time, so it cannot be put in order. Give it one.")
@@ -104,4 +121,5 @@ def _windowed(samples: Samples, layout: Layout, table: Table, notes: list[str]) 
     y = np.full_like(samples.y, samples.y[usable[0] + ahead])  # rows that end no window are never drawn
     y[usable] = samples.y[usable + ahead]
     weights = None if samples.weights is None else np.roll(samples.weights, -ahead)  # that of the target's row
-    return replace(samples, y=y, usable=usable, weights=weights)
+    last_known = np.maximum.accumulate(np.where(_is_missing(samples.y), 0, np.arange(rows)))
+    return replace(samples, y=y, usable=usable, weights=weights, history=samples.y[last_known] if ahead else None)

@@ -1,0 +1,82 @@
+"""How far apart in time a log's rows are, and how many of them make a season. Times are days since 1970."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nas_runner.data.nested import Array
+from nas_runner.utils.words import counted
+
+_MONTH = 365.2425 / 12
+_MILLISECONDS_A_DAY = 86_400_000
+_UNITS = {"month": _MONTH, "week": 7, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86_400}
+_LEAST_CORRELATION = 0.3  # at which changes count as repeating themselves
+_MOST_ROWS_CORRELATED = 5000
+
+
+@dataclass(frozen=True)
+class Spacing:
+    days: float
+    skips_weekends: bool = False
+
+    @classmethod
+    def of(cls, times: Array, series: Array) -> Self | None:
+        """Find the usual step between the sorted rows of one series. None if no two have different times."""
+        steps = np.diff(times)[np.diff(series) == 0]
+        steps = np.sort(steps[steps > 0])
+        if not len(steps):
+            return None
+        days = max(1, round(float(steps[(len(steps) - 1) // 2]) * _MILLISECONDS_A_DAY)) / _MILLISECONDS_A_DAY
+        months = round(days / _MONTH)
+        # Months differ in length, but rows that are always four weeks apart are no months.
+        if months and abs(days - months * _MONTH) < 2.5 and np.isclose(steps, days).mean() < 0.9:
+            return cls(months * _MONTH)
+        return cls(days, bool(days == 1 and np.ptp(times) > 14 and np.is_busday(_dates(times)).all()))
+
+    @property
+    def months(self) -> int | None:
+        count = round(self.days / _MONTH)
+        return count if self.days == count * _MONTH else None
+
+    @property
+    def season(self) -> int | None:
+        """The rows of a day, a week or a year: whichever is the shortest that holds several."""
+        if self.skips_weekends:
+            return 5
+        for period in (1, 7, 12 * _MONTH):
+            rows = period / self.days
+            if rows > 1.5 and abs(rows - round(rows)) < 0.2:
+                return round(rows)
+        return None
+
+    def steps_between(self, start: float, times: Array) -> Array:
+        """Count the steps from `start` to each time, rounded, since clocks are not exact."""
+        if self.skips_weekends:
+            return np.busday_count(_dates(np.array(start)), _dates(times))
+        return np.asarray(np.round((times - start) / self.days), int)
+
+    def __str__(self) -> str:
+        if self.skips_weekends:
+            return "1 weekday"
+        for name, days in _UNITS.items():
+            if round(self.days / days, 6) % 1 == 0 and self.days > days / 2:
+                return counted(round(self.days / days), name)
+        return f"{self.days * 86_400:.6g} seconds"
+
+
+def season_in(values: Array, most: int) -> int | None:
+    """Find after how many rows, up to `most`, the changes of a column repeat themselves; None if they do not."""
+    changes = np.nan_to_num(np.diff(values[:_MOST_ROWS_CORRELATED]))
+    lags = np.arange(1, min(most, len(changes) // 3) + 1)
+    if len(lags) < 2 or not changes.std():
+        return None
+    changes = (changes - changes.mean()) / changes.std()
+    correlations = np.array([changes[lag:] @ changes[:-lag] for lag in lags]) / len(changes)
+    # A smooth curve is most like itself a row later, so look only beyond the first lag at which it is unlike.
+    candidates = np.where(np.maximum.accumulate(correlations < 0), correlations, 0)
+    return int(lags[candidates.argmax()]) if candidates.max() > _LEAST_CORRELATION else None
+
+
+def _dates(times: Array) -> Array:
+    return np.floor(times).astype(int).astype("datetime64[D]")

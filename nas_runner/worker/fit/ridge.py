@@ -1,0 +1,124 @@
+"""Solve a model's last layer in closed form, where all that comes before it is frozen."""
+
+import time
+from typing import cast
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.data.container import Spec
+from nas_runner.data.nested import Array
+from nas_runner.errors import UsageError
+from nas_runner.protocol import RIDGE
+from nas_runner.scoring.ridge import solve_ridge
+from nas_runner.worker.fit.base import Logs, StepObserver
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of
+
+_OPTION = "'ridge' in fit_options()"
+
+
+class RidgeTrainer:
+    """Runs the frozen layers once on each row, and counts that and the solving as one epoch.
+
+    With `fold_order`, the validation rows are trained on too, and each of those rows is scored as if left out.
+    So `feeds` come without the weights of the classes, which count in training but in no score.
+    """
+
+    name = RIDGE
+    reason: str | None = None
+    is_traced = False
+
+    def __init__(
+        self,
+        model: keras.Model,
+        feeds: Feeds,
+        spec: Spec,
+        class_weight: dict[int, float] | None,
+        fold_order: Array | None,
+    ) -> None:
+        if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
+            raise UsageError(f"{_OPTION} needs arrays, but the data is a pipeline. Pass --cache, or leave it out.")
+        if not isinstance(spec.task, str) or not (spec.task == "regression" or spec.classes):
+            raise UsageError(f"{_OPTION} needs one output, with one class or quantities for a row. Leave it out.")
+        self._model, self._feeds, self._spec, self._fold_order = model, feeds, spec, fold_order
+        self._head, self._class_weight = _head_of(model), class_weight
+        self._front = tf.function(keras.Model(model.input, self._head.input), autograph=False, reduce_retracing=True)
+        self._validated: Predicted | None = None
+
+    def predicted(self, purpose: str) -> Predicted:
+        assert self._validated is not None
+        truth, outputs, weights = self._validated
+        return truth, np.asarray(activation_for(self._model, outputs.shape[-1])(outputs)), weights
+
+    def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
+        hooks = keras.callbacks.CallbackList(callbacks, model=self._model, verbose=0, epochs=1)
+        self._model.stop_training = False
+        hooks.on_train_begin()
+        hooks.on_epoch_begin(0)
+        logs = self._solve(observer)
+        if first_epoch == 0:  # or else the epoch is on record, and only its predictions were lost
+            hooks.on_epoch_end(0, logs)
+        hooks.on_train_end(logs)
+
+    def _solve(self, observer: StepObserver) -> Logs:
+        feeds, head = self._feeds, self._head
+        train = self._behind_front(feeds.train, observer)
+        validation = feeds.validation and self._behind_front(feeds.validation, observer)
+        if validation and self._fold_order is not None:
+            train = cast(Predicted, tuple(map(np.concatenate, zip(train, validation, strict=True))))
+        y, features, weights = train
+        if not np.isfinite(features).all():
+            return {"loss": np.nan, "val_loss": np.nan}
+        has_classes, targets = self._spec.task != "regression", y.reshape(len(y), -1)
+        if has_classes and targets.shape[1] == 1:
+            targets = np.eye(len(self._spec.classes))[targets[:, 0].astype(int)]
+        if has_classes and self._class_weight:
+            shares = targets @ [self._class_weight.get(number, 1) for number in range(targets.shape[1])]
+        else:
+            shares = np.ones(len(y))
+        solution = solve_ridge(features, targets, np.maximum(weights * shares, 1e-9), has_classes=has_classes)
+        kernel, bias, left_out = solution.kernel, solution.bias, solution.left_out
+        if has_classes and head.units == 1:  # a sigmoid takes the difference of the two logits
+            kernel, bias, left_out = (np.diff(each) for each in (kernel, bias, left_out))
+        head.set_weights([kernel, bias])
+        logs = self._scores(y, np.asarray(head(features)), weights)
+        if not validation:
+            return logs
+        if self._fold_order is None:
+            self._validated = validation[0], np.asarray(head(validation[1])), validation[2]
+        else:
+            rows = self._fold_order
+            outputs = np.asarray(head.activation(left_out[rows].astype(np.float32)))
+            self._validated = y[rows], outputs, weights[rows]
+        return logs | {f"val_{name}": value for name, value in self._scores(*self._validated).items()}
+
+    def _behind_front(self, feed: ArrayFeed, observer: StepObserver) -> Predicted:
+        """Give a feed's targets, features and weights, in the order in which they are stored."""
+        parts = []
+        for batch in batches_of(feed.in_stored_order()):
+            began = time.perf_counter()
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+            features = self._front(x).numpy()
+            parts.append((y, features, np.ones(len(y)) if weights is None else np.reshape(weights, len(y))))
+            observer.on_steps(np.array([time.perf_counter() - began]), {})
+        y, features, weights = map(np.concatenate, zip(*parts, strict=True))
+        return y, features, weights
+
+    def _scores(self, y: Array, outputs: Array, weights: Array) -> Logs:
+        model, tensors = self._model, [tf.constant(each) for each in (y, outputs, weights.astype(np.float32))]
+        model.reset_metrics()
+        logs = {**model.compute_metrics(None, *tensors), "loss": model.compute_loss(None, *tensors)}
+        return {name: np.asarray(value) for name, value in logs.items()}
+
+
+def _head_of(model: keras.Model) -> keras.layers.Dense:
+    head = model.layers[-1] if isinstance(model, keras.Function | keras.Sequential) else None
+    is_dense = isinstance(head, keras.layers.Dense) and head.use_bias and len(head.input.shape) == 2
+    if head is None or not is_dense or [*map(id, model.trainable_weights)] != [*map(id, head.weights)]:
+        raise UsageError(
+            f"{_OPTION} needs a model that ends in a Dense layer with a bias, and has no other trainable weights. "
+            "Set trainable=False on the other layers, or leave the option out."
+        )
+    return head
