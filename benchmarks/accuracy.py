@@ -2,7 +2,7 @@
 
 import argparse
 import json
-import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -41,14 +41,17 @@ def scores_of(space, train, test, seconds, *flags):
 
 def series(folder, names):
     published, rows = pd.read_csv(folder / "published.csv", index_col=0), []
+    peers = ["minirocket", "inceptiontime", "h_inceptiontime", "hc2"]
     for name in names or published.index:
         train, test = (min((folder / name).glob(f"*_{split}.*")) for split in ("TRAIN", "TEST"))
-        trials, result = scores_of("conv1d", train, test, (420, 180))
-        rows.append([name, trials, result["scores"]["accuracy"], *published.loc[name, ["resnet", "inceptiontime"]]])
-    rows.append(["mean", "", *(statistics.fmean(row[column] for row in rows) for column in (2, 3, 4))])
-    return ["set", "trials", "accuracy", "ResNet", "InceptionTime"], [
-        [*r[:2], *(f"{v:.3f}" for v in r[2:])] for r in rows
-    ]
+        trials, result = scores_of("auto", train, test, (60, 0))
+        rows.append([name, trials, result["scores"]["accuracy"], *published.loc[name, peers]])
+        print(*rows[-1], file=sys.stderr)
+    whole = [row for row in rows if published.loc[row[0]].notna().all()]
+    if whole:
+        rows.append([f"mean of the {len(whole)} with all figures", "", *np.mean([row[2:] for row in whole], axis=0)])
+    headings = ["set", "trials", "`auto`", "MiniRocket", "InceptionTime", "H-InceptionTime", "HIVE-COTE 2"]
+    return headings, [[*row[:2], *(f"{value:.3f}".replace("nan", "") for value in row[2:])] for row in rows]
 
 
 def tables(folder, names):

@@ -16,7 +16,7 @@ from nas_runner.data.readers.registry import read_file
 from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.table import DataOptions
 from nas_runner.settings.auto import with_auto_defaults
-from nas_runner.settings.epochs import table_epochs
+from nas_runner.settings.epochs import family_epochs
 
 NARROW = """
     TRAITS = {"scale": "all", "portfolio": [{"units": 3}, {"units": 2}]}
@@ -82,7 +82,9 @@ def test_auto_picks_its_families_by_the_data():
         np.savez(name, x=np.ones((20, *shape)), y=np.arange(20) % 2)
     cases = {
         ("realmlp", "tabm"): [{"data": "t.csv"}, {"data": "flat.npz"}],
-        ("conv1d", "rnn"): [{"data": "a_TRAIN.tsv"}, {"data": "series.npz"}, {"data": "t.csv", "window": 4}],
+        ("inception", "rocket"): [{"data": "a_TRAIN.tsv"}, {"data": "series.npz"}],
+        ("conv1d", "rnn"): [{"data": "t.csv", "window": 4}],
+        ("forecaster", "linear"): [{"data": "t.csv", "forecast": 4}],
         ("conv2d",): [{"data": "images.npz"}],
     }
     for families, options in cases.items():
@@ -172,8 +174,8 @@ def test_a_warm_start_carries_over_between_a_space_and_a_list_that_has_it(tiny_n
 def test_a_slower_machine_gets_fewer_epochs_for_a_table():
     write_table("t.csv", rows=1500)
     manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [])
-    quick, slow = (table_epochs(manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
-    assert quick == table_epochs(manifest, 20, None) > 20
+    quick, slow = (family_epochs("table", manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
+    assert quick == family_epochs("table", manifest, 20, None) > 20
     assert slow == pytest.approx(quick / 2, abs=1)
 
 

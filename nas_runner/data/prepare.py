@@ -240,9 +240,10 @@ def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
         remarks.append("Each target is standardised, so that all count alike. The search's errors are in those units.")
     rows = manifest.rows.get("validation", 0) * (options.folds or 1)
     if 0 < rows < _TINY_VALIDATION_ROWS:
+        cures = ["Use --folds 5."] * (not options.folds)
+        cures += ["Take the scores as rough." if options.ensemble else "`nas-runner retrain` settles the winner."]
         remarks.append(
-            f"Warning: {rows} validation rows are too few to tell good trials from lucky ones. "
-            "Use --folds 5, or settle the winner with `nas-runner retrain`."
+            f"Warning: {rows} validation rows are too few to tell good trials from lucky ones. {' '.join(cures)}"
         )
     return remarks
 

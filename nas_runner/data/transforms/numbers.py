@@ -74,7 +74,8 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
         from keras import layers, ops
 
         missing = ops.cast(ops.isnan(values), "float32")
-        filled = ops.nan_to_num(values, nan=0.0) + layers.Rescaling([each.fill for each in features])(missing)
+        # Not by adding: for one window of one column, Keras makes that a BiasAdd, which TensorFlow optimises wrongly.
+        filled = ops.nan_to_num(values, nan=0.0) - layers.Rescaling([-each.fill for each in features])(missing)
         centred = layers.Rescaling(1.0, [-each.mean for each in features])(filled)
         blocks = [layers.Rescaling([1 / (each.scale or 1) for each in features])(centred), missing]
         sine_block = {}
