@@ -8,7 +8,8 @@ from nas_runner.data.targets import Target
 from nas_runner.documents import Baseline, Ensemble, Metrics
 from nas_runner.ensemble import value_of
 from nas_runner.scoring.held_out import HeldOut
-from nas_runner.scoring.naive import beats, error_in, naive_forecasts, verdict
+from nas_runner.scoring.metrics import error_in
+from nas_runner.scoring.naive import beats, naive_forecasts, verdict
 from nas_runner.store.study import StoredStudy
 
 

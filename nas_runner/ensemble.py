@@ -124,8 +124,7 @@ class _Choice:
     def _weights(self, candidates: dict[int, HeldOut]) -> dict[int, float]:
         # Counts of right answers move in steps, and choosing by them would fit the held-out rows' luck.
         metric = "loss" if self._metric in metrics.OF_CHOICES else self._metric
-        sign = -1 if metric in (*metrics.OF_RANKS, "r2") else 1
-        weights = greedy_weights(candidates, lambda own: sign * own.score(metric), self._fits)
+        weights = greedy_weights(candidates, lambda own: metrics.error_in(metric, own.score(metric)), self._fits)
         return spread_out(weights, candidates, self._fits)
 
     def _fits(self, trials: Collection[int]) -> bool:

@@ -53,6 +53,9 @@ def write_what_a_reader_has(text):
     rows = "".join(f"{30 + n}.5,{['Dream', 'Biscoe'][n % 2]},{'abc'[n % 3]}\n" for n in range(30))
     for name in ("penguins.csv", "new.csv", "held-out.csv"):
         Path(name).write_text("bill_length_mm,island,species\n" + rows)
+    days = "".join(f"{np.datetime64('2024-01-01') + n},{n % 7}.5,{n % 5}.5\n" for n in range(200))
+    for name in ("load.csv", "later.csv"):
+        Path(name).write_text("date,north,south\n" + days)
     Path("fit.log").write_text("".join(f"Epoch {n}/5\n9/9 - 3s - loss: 1\n" for n in range(1, 6)))
     series = "".join(",".join(map(str, random.random(12))) + f":{n % 2}\n" for n in range(20))
     Path("GunPoint_TRAIN.ts").write_text("@classLabel true 0 1\n@data\n" + series)

@@ -14,7 +14,7 @@ import pytest
 from helpers import DENSE, cli, start_cli, wait_until, write_space
 
 import nas_runner
-from nas_runner.scoring.blending import blended, greedy_weights
+from nas_runner.scoring.blending import ENOUGH_ROWS, blended, greedy_weights, spread_out
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.tuning import retention
 
@@ -47,6 +47,19 @@ def test_members_that_err_apart_are_joined_and_a_useless_one_is_left_out():
     assert greedy_weights(candidates, HeldOut.loss, lambda trials: len(trials) < 2) == {0: 1.0}
 
 
+def test_on_few_rows_a_lucky_candidate_does_not_take_all_the_weight():
+    def weights(rows, fits=lambda _: True):
+        truth, *errors = np.random.default_rng(0).normal(size=(4, rows, 1))
+        outputs = (truth + 0.3 * errors[0], truth + 0.33 * errors[1], errors[2])
+        candidates = {n: HeldOut(truth, own, np.ones(rows)) for n, own in enumerate(outputs)}
+        return spread_out({0: 1.0}, candidates, fits)
+
+    assert weights(20) == pytest.approx({0: 0.5, 1: 0.5}, abs=0.2)
+    assert weights(20)[1] > weights(400)[1]
+    assert weights(ENOUGH_ROWS) == {0: 1.0}
+    assert len(weights(20, lambda trials: len(trials) < 2)) == 1
+
+
 def test_an_overconfident_ensemble_is_calibrated():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, 20_000)
@@ -60,7 +73,7 @@ def test_stock_keras_gives_the_calibrated_mean_of_the_members(kind):
     new = write_table("new.csv", 1, kind)
     study = search(kind, test_data="new.csv")
     ensemble, folder = study["ensemble"], Path(study["folder"])
-    assert ensemble["value"] <= ensemble["best_trial_value"]
+    assert ensemble["value"] <= max(member["value"] for member in ensemble["members"])
     assert sum(member["weight"] for member in ensemble["members"]) == pytest.approx(1)
     if kind != "regression":
         assert ensemble["best_trial_value"] == pytest.approx(study["best"]["value"], rel=0.02)
@@ -131,7 +144,7 @@ def test_only_the_best_trials_and_the_last_members_keep_their_files(monkeypatch)
     study = nas_runner.resume("s", trials=5)
     kept = {int(path.name.split(".")[0]) for path in Path(study["folder"], "members").iterdir()}
     assert kept == {0, *(trial["trial"] for trial in study["top"][:2])} == set(study["ensemble"]["candidates"])
-    assert study["ensemble"]["value"] <= first["ensemble"]["best_trial_value"]
+    assert study["ensemble"]["best_trial_value"] <= first["ensemble"]["best_trial_value"]
 
 
 def test_a_killed_search_has_an_ensemble_and_resumes_to_that_of_an_unbroken_one():

@@ -117,8 +117,14 @@ def json_surface():
         "space.py", study="e", data="train.csv", metric="val_f1", ensemble=True, folds=2, trials=1, epochs=1
     )
     nas_runner.export("e", "ensemble.keras")
+    Path("log.csv").write_text("load\n" + "".join(f"{n % 6}.5\n" for n in range(99)))
+    forecast = nas_runner.search("linear", data="log.csv", forecast=2, quantiles="0.1,0.9", trials=1, epochs=1)
+    nas_runner.export("linear", "forecast.keras")
+    of_forecast = nas_runner.evaluate("forecast.keras", "log.csv") | {"other_baselines": {}}
     documents = {
-        "show": study | {"ensemble": nas_runner.show("e")["ensemble"]},
+        "show": study | {"ensemble": nas_runner.show("e")["ensemble"], "baseline": forecast["baseline"]},
+        "evaluate-forecast": of_forecast,
+        "predict-backtest": dict.fromkeys(nas_runner.predict("forecast.keras", "log.csv", backtest=True)),
         "settings": study["settings"],
         "list": nas_runner.list_studies(),
         "diagnose": nas_runner.diagnose(log="times.txt") | {"replay": nas_runner.diagnose("s", replay=True)["replay"]},

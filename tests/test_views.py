@@ -120,6 +120,18 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
     assert detail["objective_names"] == ["val_loss"]
 
 
+def test_the_report_draws_forecasts_over_the_truth_and_keeps_a_targets_name_as_text(browser):
+    Path("log.csv").write_text(f"{HOSTILE},other\n" + "".join(f"{n % 6 + n % 5 / 9},{n % 7}.5\n" for n in range(200)))
+    nas_runner.search("linear", data="log.csv", target=HOSTILE, forecast=4, quantiles="0.1,0.9", trials=1, epochs=1)
+    with opened(browser, report_of("linear"), viewport={"width": 375, "height": 700}) as page:
+        page.wait_for_selector("#forecast-3 .trace")
+        assert [page.locator(f"#{chart} .scatterlayer .trace").count() for chart in ("steps", "forecast-0")] == [2, 4]
+        assert all(words in page.inner_text("#scores") for words in (HOSTILE, "The 80% interval", "guessing the last"))
+        assert page.locator("img, [href*=invalid], svg a").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert "--quantiles=0.1,0.9" in shlex.split(page.inner_text("#repeat pre"))
+
+
 def test_empty_failed_and_running_studies_render(browser, scripted):
     from optuna_dashboard import get_note
 

@@ -23,7 +23,7 @@ def card_text(origin: ModelOrigin, manifest: Manifest | None) -> str:
         "format": FORMAT,
         "inputs": recipe.input_names if recipe else {},
         "target": recipe.layout.target.name if recipe and recipe.layout.target else None,
-        **({"targets": manifest.forecast.targets} if manifest and manifest.forecast else {}),
+        "targets": manifest.forecast.targets if manifest and manifest.forecast else None,
         "data": manifest
         and replace(manifest, splits={}, subsets={}, histories={}, fold_order=None, sources=[], notes=[]).as_dict(),
     }

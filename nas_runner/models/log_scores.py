@@ -7,7 +7,8 @@ from nas_runner.data.nested import Array
 from nas_runner.data.targets import Target
 from nas_runner.documents import Example, Metrics, Scores
 from nas_runner.models.scores import score
-from nas_runner.scoring.naive import error_in, naive_forecasts, verdict
+from nas_runner.scoring.metrics import error_in
+from nas_runner.scoring.naive import naive_forecasts, verdict
 
 _MOST_EXAMPLES = 4
 

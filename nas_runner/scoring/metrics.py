@@ -46,6 +46,11 @@ def measure(name: str, truth: Array, outputs: Array, threshold: float | None = N
     return float(f1[2] if outputs.shape[1] == 2 else f1[rows + picks > 0].mean())
 
 
+def error_in(metric: str, value: float) -> float:
+    """Turn a metric of which more is better into what it lacks of 1."""
+    return 1 - value if metric in (*OF_CHOICES, *OF_RANKS, "r2") else value
+
+
 def log_losses(truth: Array, probabilities: Array) -> Array:
     given = np.where(truth >= 0, probabilities[np.arange(len(truth)), truth], 0)
     return np.asarray(-np.log(np.clip(given, LEAST_PROBABILITY, 1), dtype=float))

@@ -5,6 +5,7 @@ import numpy as np
 from nas_runner.data.dataset import Layout
 from nas_runner.data.nested import Array
 from nas_runner.data.targets import Target
+from nas_runner.scoring.metrics import error_in
 
 _CLEAR_GAIN = 0.03  # of the error
 
@@ -24,10 +25,6 @@ def naive_forecasts(layout: Layout, target: Target, history: Array, ends: Array)
     found = {name: np.where(np.isnan(values), usual, values) for name, values in found.items()}
     found["always the training mean"] = np.broadcast_to(usual, found["the last value"].shape)
     return {name: values.reshape(len(ends), -1) for name, values in found.items()}
-
-
-def error_in(metric: str, value: float) -> float:
-    return 1 - value if metric in ("accuracy", "r2") else value
 
 
 def beats(metric: str, ours: float, theirs: float) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from nas_runner.documents import Ensemble, FailedTrial, Study, StudyHeading
+from nas_runner.scoring.metrics import error_in
 from nas_runner.utils.words import counted
 from nas_runner.views.words import command, number
 
@@ -20,13 +21,21 @@ def counts_text(study: Study) -> str:
 def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")
-    value, halfway = ensemble["value"], ensemble["halfway_value"]
+    metric, value, halfway = ensemble["metric"], ensemble["value"], ensemble["halfway_value"]
     sentences = [
         f"Ensemble: {models} of {trials}, with {ensemble['metric']} {number(value)}, "
         f"where the best single trial has {number(ensemble['best_trial_value'])}.",
         "Both scores are optimistic, since the same rows chose the epochs and the members.",
     ]
-    if value and halfway:
+    if (
+        value
+        and ensemble["best_trial_value"]
+        and error_in(metric, value) > error_in(metric, ensemble["best_trial_value"])
+    ):
+        sentences.append(
+            "The best trial is partly lucky on these rows, so the ensemble is the safer choice for new ones."
+        )
+    elif value and halfway and error_in(metric, value) <= error_in(metric, halfway):
         sentences.append(
             f"The first half of the trials gave {number(halfway)}, so doubling their number gained "
             f"{abs(value / halfway - 1):.1%}. That is a rough guide to what twice the time would add."
