@@ -11,7 +11,6 @@ import nas_runner
 
 TRAITS = {
     "scale": "all",
-    "onednn": False,
     "family_for": "forecast",
     "portfolio": [
         {

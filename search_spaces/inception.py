@@ -74,10 +74,14 @@ def batch_size(spec: nas_runner.Spec) -> int:
 
 
 def steps_per_epoch(spec: nas_runner.Spec) -> int:
-    """Make an epoch at least 20 steps, so that a small set is not validated after each of them."""
+    """Make an epoch at least 20 steps, so that on a small set the work between epochs does not take over."""
     return max(20, spec.rows // batch_size(spec))
 
 
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
-    steps = spec.rows and steps_per_epoch(spec)
-    return {"batch_size": batch_size(spec), "steps_per_epoch": steps, "validation_batch_size": 256}
+    options = {"batch_size": batch_size(spec), "validation_batch_size": 256}
+    if spec.rows:
+        options["steps_per_epoch"] = steps_per_epoch(spec)
+    if spec.rows and spec.rows < 1000:  # a few validation rows would pick an early epoch that suits them by chance
+        options["validation_freq"] = list(range(spec.epochs * 3 // 4, spec.epochs + 1))
+    return options

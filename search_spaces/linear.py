@@ -12,7 +12,6 @@ import nas_runner
 
 TRAITS = {
     "scale": "all",
-    "onednn": False,
     "family_for": "forecast",
     "portfolio": [
         {"reach": 1.0, "level": "last", "split_trend": False, "penalty": 0.1, "learning_rate": 3e-4},

@@ -6,7 +6,7 @@ from keras import layers
 
 import nas_runner
 
-TRAITS = {"scale": "all", "onednn": False}
+TRAITS = {"scale": "all"}
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:

@@ -12,7 +12,6 @@ import nas_runner
 
 TRAITS = {
     "scale": "all",
-    "onednn": False,
     "embeds": True,
     "family_for": "table",
     "portfolio": [  # learned from twelve public tables

@@ -74,6 +74,18 @@ def test_rows_that_are_held_out_in_one_piece_are_not_trained_on(split):
     assert nas_runner.retrain("space", seeds=1)["retrained"]["epochs"] == 1
 
 
+def test_numpy_gets_no_more_threads_than_the_trial_has_cores(tiny_npz):
+    build = """
+        def build(trial, spec):
+            import threadpoolctl, tensorflow as tf
+            pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+            trial.set_user_attr("spare", max(pools) - tf.config.threading.get_intra_op_parallelism_threads())
+            return dense(spec)
+    """
+    nas_runner.search(write_space(DENSE, build), study="s", data=tiny_npz, trials=2, workers=2, epochs=1)
+    assert [trial.user_attrs["spare"] for trial in trials_of()] == [0, 0]
+
+
 def test_a_model_with_other_trainable_layers_is_refused(tiny_npz):
     with pytest.raises(nas_runner.UsageError, match="has no other trainable weights"):
         nas_runner.search(write_space(DENSE, FROZEN.format(trainable=True)), data=tiny_npz, trials=1)
@@ -105,6 +117,13 @@ def test_auto_joins_one_ridge_for_all_rows_with_a_network_for_each_fold(has_clas
     scores = nas_runner.evaluate("m.keras", "a_TEST.ts")["scores"]
     assert scores == pytest.approx(study["test"]["scores"], rel=0.01)
     assert scores["accuracy" if has_classes else "r2"] > 0.85
+
+
+def test_a_network_that_validates_only_late_is_still_scored_when_its_time_is_up():
+    write_series("a_TRAIN.ts", 0)
+    study = nas_runner.search("inception", data="a_TRAIN.ts", ensemble=True, trials=1, epochs=10**5, folds=2, timeout=8)
+    assert study["best"]["ending"] == "time-up"
+    assert nas_runner.timings("inception").val_loss.count() == 2
 
 
 @pytest.mark.parametrize("family", ["rocket", "inception"])

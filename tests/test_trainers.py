@@ -37,6 +37,9 @@ class Steps:
     def on_validation_steps(self):
         pass
 
+    def is_out_of_time(self):
+        return False
+
 
 def classifier(*middle, kind=keras.Model, optimizer="adam", **options):
     x = inputs = keras.Input((6, 3))

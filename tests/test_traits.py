@@ -19,13 +19,13 @@ def space_with(code, neighbour=""):
 @pytest.mark.parametrize(
     ("code", "neighbour", "scale", "onednn"),
     [
-        ("# try Layer Normalization, or Conv2D", '"""An Embedding."""', None, False),
-        ("def f():\n    'Rescaling, Conv2D'", "# keras.applications", None, False),
+        ("# try Layer Normalization, or Conv2D", '"""An Embedding."""', None, None),
+        ("def f():\n    'Rescaling, Conv2D'", "# keras.applications", None, None),
         ("x = layers.Embedding", "from keras.layers import Conv2D", None, True),
         ("TRAITS = {'scale': 'target', 'onednn': False}\nx = Embedding, Conv2D", "", "target", False),
         ("TRAITS: dict = {'onednn': True}", "", None, True),
-        ("TRAITS = {'height': 1}", "", None, False),
-        ("TRAITS = ['height', 'weight']", "", None, False),
+        ("TRAITS = {'height': 1}", "", None, None),
+        ("TRAITS = ['height', 'weight']", "", None, None),
     ],
 )
 def test_traits_are_declared_or_guessed_from_code_but_not_from_comments(code, neighbour, scale, onednn):
@@ -43,9 +43,15 @@ def test_each_bundled_space_declares_its_traits():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "given", "added"), [(True, None, {"TF_ENABLE_ONEDNN_OPTS": "1"}), (True, "0", {}), (False, None, {})]
+    ("wanted", "given", "added"),
+    [
+        (True, None, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        (True, "0", {}),
+        (False, None, {"TF_ENABLE_ONEDNN_OPTS": "0"}),
+        (None, None, {}),
+    ],
 )
-def test_onednn_is_turned_on_by_its_trait_unless_the_user_has_chosen(monkeypatch, wanted, given, added):
+def test_onednn_is_turned_on_or_off_by_its_trait_unless_the_user_has_chosen(monkeypatch, wanted, given, added):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
     if given is None:

@@ -11,7 +11,7 @@ from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
 
 ENOUGH_ROWS = 500  # to trust the greedy choice alone
-_STRICTNESS, _LEAST_WEIGHT = 3, 0.02
+_STRICTNESS, _LEAST_WEIGHT = 2, 0.02
 _ROUNDS = 20
 _TEMPERATURES = np.geomspace(0.5, 2, 29)
 

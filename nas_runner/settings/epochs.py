@@ -23,7 +23,7 @@ def family_epochs(kind: str | None, manifest: Manifest, worker_seconds: float, p
     if kind == "table":
         trials, most, epoch_seconds = 4, 200, 8e-3 + rows * (25e-6 + values * 0.5e-6)
     elif kind == "series":  # whose epoch has at least 320 samples, and whose networks shorten a long series
-        trials, most, epoch_seconds = 4, 100, max(320, rows) * (150e-6 + min(128, values) * 1e-6 + values * 0.2e-6)
+        trials, most, epoch_seconds = 5, 100, max(320, rows) * (150e-6 + min(128, values) * 1.5e-6 + values * 4e-7)
     elif kind == "forecast":  # whose epoch has at most 100 steps
         trials, most, epoch_seconds = 12, 30, 1.5
     else:

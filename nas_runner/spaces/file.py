@@ -96,8 +96,9 @@ class SpaceFile:
 
     def program(self, directory: Path, log: Path) -> Program:
         """Describe the process that runs this space's jobs. oneDNN must be chosen before TensorFlow is imported."""
-        onednn = self.traits.onednn and platform.machine() == "x86_64" and _ONEDNN not in os.environ
-        return Program(defaults.PROGRAM, self.source, directory, log, {_ONEDNN: "1"} if onednn else {})
+        onednn = self.traits.onednn if platform.machine() == "x86_64" and _ONEDNN not in os.environ else None
+        environment = {} if onednn is None else {_ONEDNN: str(int(onednn))}
+        return Program(defaults.PROGRAM, self.source, directory, log, environment)
 
     def digest(self) -> str:
         """Hash the code, so that comments and layout do not count."""

@@ -18,7 +18,7 @@ _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
 @dataclass(frozen=True)
 class Traits:
     scale: Literal["all", "inputs", "target", "none"] | None  # what to standardise in a file; None: ask a built model
-    onednn: bool  # it makes image convolutions 2.5 times as fast, and small 1-D ones slower
+    onednn: bool | None  # it makes image convolutions 2.5 times as fast, and small 1-D ones half as fast
     embeds: bool = False  # a column of many categories comes as one number for an embedding, and not one-hot
     family_for: Literal["table", "series", "windows", "forecast", "images"] | None = (
         None  # the data for which `auto` takes it
@@ -29,6 +29,7 @@ class Traits:
 def shared_traits(families: dict[str, Traits]) -> Traits:
     """Give the traits of several spaces that are searched as one. Their portfolios take turns."""
     each = list(families.values())
+    onednn = {own.onednn for own in each}
     portfolios = [
         [
             {FAMILY: name, **{f"{name}.{key}": value for key, value in params.items()}}
@@ -40,7 +41,7 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
     turns = [(place / len(own), params) for own in portfolios for place, params in enumerate(own)]
     return Traits(
         scale=each[0].scale if len({own.scale for own in each}) == 1 else None,
-        onednn=any(own.onednn for own in each),
+        onednn=True if True in onednn else False if onednn == {False} else None,
         embeds=all(own.embeds for own in each),
         family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
         portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),
@@ -50,7 +51,7 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
 def traits_of(tree: ast.Module, neighbours: dict[str, bytes], name: str) -> Traits:
     """Read the traits that a file declares, and guess `onednn`, which is only about speed, from its code."""
     code = "\n".join([code_of(ast.unparse(tree)), *map(code_of, neighbours.values())])
-    guessed = {"scale": None, "onednn": bool(_IMAGE_LAYERS.search(code))}
+    guessed = {"scale": None, "onednn": bool(_IMAGE_LAYERS.search(code)) or None}
     known = [field.name for field in fields(Traits)]
     declared = _declared(tree)
     # A file that knows nothing of traits may use the name for something else.

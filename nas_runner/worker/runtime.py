@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import keras
 import tensorflow as tf
+from threadpoolctl import threadpool_limits
 
 from nas_runner.protocol import Ending
 from nas_runner.worker.exceptions import TrialEnded
@@ -14,6 +15,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 def limit_threads(threads: int) -> None:
     """Set TensorFlow's threads. Call this before the space is imported, since the runtime fixes them as it starts."""
+    # NumPy's threads would otherwise fight over the cores that the job is pinned to, and take ten times as long.
+    threadpool_limits(threads, "blas")
     with suppress(RuntimeError):  # it has started
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))

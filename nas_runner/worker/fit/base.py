@@ -15,6 +15,9 @@ class StepObserver(Protocol):
 
     def on_validation_steps(self) -> None: ...
 
+    def is_out_of_time(self) -> bool:
+        """If so, this epoch may be the last, and is validated whatever `validation_freq` says."""
+
 
 class Trainer(Protocol):
     name: str

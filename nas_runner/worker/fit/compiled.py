@@ -96,7 +96,7 @@ class CompiledTrainer:
                 if model.stop_training:
                     break
             logs = self._final(logs)
-            if self._feeds.validation and self._options.validates_after(epoch):
+            if self._feeds.validation and (self._options.validates_after(epoch) or observer.is_out_of_time()):
                 logs |= self._validate(hooks, observer)
             hooks.on_epoch_end(epoch, logs)
             if model.stop_training:

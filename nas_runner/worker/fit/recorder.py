@@ -134,6 +134,9 @@ class Recorder(keras.callbacks.Callback):
             self.model.stop_evaluating = True
         self._show_progress()
 
+    def is_out_of_time(self) -> bool:
+        return time.time() >= (self._fit_run.stop_at or self._task.deadline or math.inf)
+
     def on_test_begin(self, logs: Logs | None = None) -> None:
         self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()

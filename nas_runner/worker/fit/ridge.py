@@ -13,7 +13,7 @@ from nas_runner.errors import UsageError
 from nas_runner.protocol import RIDGE
 from nas_runner.scoring.ridge import solve_ridge
 from nas_runner.worker.fit.base import Logs, StepObserver
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, first_inputs
 from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of
 
 _OPTION = "'ridge' in fit_options()"
@@ -28,7 +28,7 @@ class RidgeTrainer:
 
     name = RIDGE
     reason: str | None = None
-    is_traced = False
+    is_traced = True
 
     def __init__(
         self,
@@ -44,7 +44,12 @@ class RidgeTrainer:
             raise UsageError(f"{_OPTION} needs one output, with one class or quantities for a row. Leave it out.")
         self._model, self._feeds, self._spec, self._fold_order = model, feeds, spec, fold_order
         self._head, self._class_weight = _head_of(model), class_weight
-        self._front = tf.function(keras.Model(model.input, self._head.input), autograph=False, reduce_retracing=True)
+        # One trace, which leaves the batch's size open.
+        shapes = keras.tree.map_structure(
+            lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), first_inputs(feeds.train)
+        )
+        self._front = tf.function(keras.Model(model.input, self._head.input), [shapes], autograph=False)
+        self._front(first_inputs(feeds.train))
         self._validated: Predicted | None = None
 
     def predicted(self, purpose: str) -> Predicted:
