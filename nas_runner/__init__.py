@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from nas_runner.api.searching import new, optimize, resume, search
     from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
     from nas_runner.data.container import Data, Spec
+    from nas_runner.tuning.samplers.evolution import EvolutionSampler
+    from nas_runner.worker.blocks import cell, input_choice, layer_choice, repeat
 
 # Imported on first use, so that the command line is ready for Ctrl-C before anything slow is imported.
 _MODULES = {
@@ -22,6 +24,8 @@ _MODULES = {
     "api.searching": ("new", "optimize", "resume", "search"),
     "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings"),
     "data.container": ("Data", "Spec"),
+    "tuning.samplers.evolution": ("EvolutionSampler",),
+    "worker.blocks": ("cell", "input_choice", "layer_choice", "repeat"),
 }
 
 
@@ -53,21 +57,26 @@ def __dir__() -> list[str]:
 
 __all__ = [
     "Data",
+    "EvolutionSampler",
     "SearchError",
     "Spec",
     "UsageError",
     "cache",
     "cached",
+    "cell",
     "dashboard",
     "delete",
     "diagnose",
     "evaluate",
     "export",
+    "input_choice",
+    "layer_choice",
     "list_studies",
     "new",
     "optimize",
     "predict",
     "profile",
+    "repeat",
     "report",
     "resume",
     "retrain",

@@ -1,6 +1,6 @@
 """What the supervisor and a trial's process say to each other. Plain values only."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +17,7 @@ from nas_runner.utils.stored import Document
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
+SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another has had
 RIDGE = "ridge"  # the trainer whose one epoch is all that a trial needs
 FAMILY = "family"  # the parameter that chooses among a list of spaces
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
@@ -28,6 +29,7 @@ class Ending(StrEnum):
     TIME_UP = "time-up"
     PRUNED = "pruned"
     INFEASIBLE = "infeasible"
+    DUPLICATE = "duplicate"
     ERROR = "error"
     INVALID = "invalid-architecture"
     DIVERGED = "diverged"
@@ -47,7 +49,8 @@ class Ending(StrEnum):
 
     @property
     def is_failure(self) -> bool:
-        return not self.has_result and self not in (Ending.PRUNED, Ending.INFEASIBLE, Ending.ENDED_ELSEWHERE)
+        blameless = (Ending.PRUNED, Ending.INFEASIBLE, Ending.DUPLICATE, Ending.ENDED_ELSEWHERE)
+        return not self.has_result and self not in blameless
 
 
 class SpaceKind(StrEnum):
@@ -205,11 +208,11 @@ class Predictor:
 
 @dataclass(frozen=True)
 class ExportTask:
-    """Assemble a predictor into one Keras model, and call `save` with that and `output`."""
+    """Write a predictor in the format that the suffix of `output` names."""
 
     predictor: Predictor
-    save: Callable[..., None]
     output: Path
+    trained: Path | None = None  # one of its models as it was saved in training, with its optimizer
 
 
 @dataclass(frozen=True)
@@ -432,6 +435,13 @@ class WorthKeeping:
     """Ask whether a model with this result would be among the best few."""
 
     best: Best
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Ask for the number of another trial that has this architecture. If there is none, it becomes this trial's."""
+
+    architecture: str
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import nas_runner
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
 from nas_runner.options.table import DataOptions
-from nas_runner.scoring.intervals import Intervals
+from nas_runner.scoring.intervals import Errors, Intervals
 
 FLAT = """
     def build(trial, spec):
@@ -122,15 +122,18 @@ def test_a_horizon_is_compared_with_the_last_value_and_the_last_season(target):
         nas_runner.predict("m.keras", "log.csv", backtest=True)
 
 
-@pytest.mark.parametrize("windows", [15, 2000])
-def test_intervals_hold_their_share_when_a_series_grows_livelier(windows):
+@pytest.mark.parametrize(("windows", "in_training"), [(15, 1), (2000, 1), (2000, 0.2)])
+def test_intervals_hold_their_share_when_a_series_grows_livelier_or_a_model_overfits(windows, in_training):
     random = np.random.default_rng(0)
 
     def errors_and_spreads(count, size):
         spreads = size * random.uniform(1, 3, (count, 2))
         return random.normal(size=(count, 40, 2)) * spreads[:, None] * np.linspace(1, 2, 40)[:, None], spreads
 
-    intervals = Intervals.fit(*errors_and_spreads(windows, 1), (0.1, 0.9))
+    errors, spreads = errors_and_spreads(windows, 1)
+    intervals = Intervals.fit(
+        Errors(*errors_and_spreads(windows, 1)), Errors(errors * in_training, spreads), (0.1, 0.9)
+    )
     errors, spreads = errors_and_spreads(2000, 2)
     forecast, low, high = np.moveaxis(intervals.around(0 * errors, spreads), -1, 0)
     assert not forecast.any()

@@ -87,7 +87,10 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
         for chart in ("phases", "memory", "history", "curves", "importance", "pareto"):
             assert page.locator(f"#{chart} .trace").count()
         assert HOSTILE in page.inner_text("#failures")
-        assert page.locator("img, [href*=invalid], svg a").count() == 0
+        assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0
+        assert page.locator("#pictures img").count() >= 3
+        assert page.evaluate("[...document.images].every(picture => picture.naturalWidth > 100)")
+        assert page.locator("#pareto image").count() == page.locator("#pictures :text('on the front')").count()
         assert "Dense" in page.inner_text("#architecture")
         page.click("#trials th:has-text('val_loss')")
         order = page.locator("#trials tbody td:first-child").all_inner_texts()
@@ -127,7 +130,7 @@ def test_the_report_draws_forecasts_over_the_truth_and_keeps_a_targets_name_as_t
         page.wait_for_selector("#forecast-3 .trace")
         assert [page.locator(f"#{chart} .scatterlayer .trace").count() for chart in ("steps", "forecast-0")] == [2, 4]
         assert all(words in page.inner_text("#scores") for words in (HOSTILE, "The 80% interval", "guessing the last"))
-        assert page.locator("img, [href*=invalid], svg a").count() == 0
+        assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert "--quantiles=0.1,0.9" in shlex.split(page.inner_text("#repeat pre"))
 

@@ -23,6 +23,8 @@ FAULTS = {
     "50 MB leak": Case("memory-growth", "leak", isolation="clear-session", trials_after_onset=10),
     "competing processes": Case("host-contention", outside="compete"),
     "stop and continue": Case("host-throttling", outside="stop", size=1.6),
+    "stop and continue, with graphs": Case("host-throttling", outside="stop", size=1.6, models="graphs"),
+    "leftover threads, with graphs": Case("process-degradation", "threads", models="graphs", isolation="clear-session"),
     "stalled steps": Case("unexplained", "stalls", trials_after_onset=4, lasting=False),
     "retracing": Case("retracing", "retracing", trials_after_onset=4),
     "steal": Case("host-throttling", outside="stop", fake="steal", size=6, trials_after_onset=4),
@@ -33,6 +35,7 @@ FAULTS = {
 }
 CONTROLS = {
     "models growing tenfold": Case(None, models="growing", isolation=None),
+    "no two wirings alike": Case(None, models="graphs", isolation=None),
     "heavy pruning": Case(None, models="pruned", isolation=None, trials_after_onset=14),
     "mixed batch sizes": Case(None, models="batches", isolation=None),
     "one worker idle at the end": Case(None, models="long-last", isolation=None, trials_after_onset=4),

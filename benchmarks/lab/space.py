@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+import nas_runner
 from benchmarks.lab import cases
 
 NAME, SEED = os.environ["CASE"], int(os.environ["SEED"])
@@ -34,6 +35,9 @@ def build(trial, spec):
     x = inputs = keras.Input(spec.input_shape)
     for _ in range(2):
         x = keras.layers.Dense(units or trial.suggest_int("units", 24, 96), "relu")(x)
+    if CASE.models == "graphs":
+        operations = {"none": None, "skip": keras.layers.Identity(), "dense": keras.layers.Dense(48, "relu")}
+        x = nas_runner.cell(trial, "edge", x, operations, nodes=5)
     model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(Hooks()(x)))
     rate = trial.suggest_float("rate", 1e-4, 0.3, log=True)
     model.compile(keras.optimizers.SGD(rate), spec.loss)

@@ -20,7 +20,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Job, Program, Slot
 from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Call, Ending, Finished, Flush, IsLeading, WorthKeeping
+from nas_runner.protocol import Call, Claim, Ending, Finished, Flush, IsLeading, WorthKeeping
 from nas_runner.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.telemetry.machine import library_versions
@@ -134,7 +134,7 @@ class Relay(threading.Thread):
                     draft.write_bytes(message.content)
             else:
                 self._channels[key].send(message)
-        if any(isinstance(message, Call | Flush | IsLeading | WorthKeeping) for _, message in news):
+        if any(isinstance(message, Call | Claim | Flush | IsLeading | WorthKeeping) for _, message in news):
             wait([channel.socket for channel in self._channels.values()], _ANSWER_SECONDS)
 
     def _fail_all(self) -> None:

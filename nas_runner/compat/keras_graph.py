@@ -23,7 +23,11 @@ def _probe() -> bool:
     return calls_plainly and callable(get_keras_mask) and all(hasattr(Functional, name) for name in names)
 
 
-MODEL_GRAPH = Patch("model-graph", _probe, "A frozen front runs in every epoch, and each fold and seed is traced anew.")
+MODEL_GRAPH = Patch(
+    "model-graph",
+    _probe,
+    "A frozen front runs in every epoch, each fold and seed is traced anew, and no code or picture is made.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +103,27 @@ class Graph:
 def graph_of(model: keras.Model) -> Graph | None:
     """Give a model's graph, or None if it has code of its own in place of one."""
     return Graph(model) if MODEL_GRAPH.is_on() and _functional_of(model) is not None else None
+
+
+def structures_of(model: keras.Operation) -> tuple[Any, Any] | None:
+    """Give a functional model's inputs and outputs, laid out as it was given them; None for anything else."""
+    functional = _functional_of(model) if MODEL_GRAPH.is_on() else None
+    return None if functional is None else (functional._inputs_struct, functional._outputs_struct)
+
+
+def calls_of(model: keras.Model) -> list[tuple[Any, tuple[object, ...], dict[str, object], list[keras.KerasTensor]]]:
+    """List a functional model's own calls, branch after branch: each operation, its arguments and its outputs."""
+    nodes = [node for own in model._nodes_by_depth.values() for node in own if not node.is_input]
+    makers = {id(tensor): node for node in nodes for tensor in node.outputs}
+    ordered: dict[Any, None] = {}
+    pending = [makers[id(tensor)] for tensor in reversed(model.outputs) if id(tensor) in makers]
+    while pending:
+        sources = (makers.get(id(tensor)) for tensor in pending[-1].input_tensors)
+        if source := next((node for node in sources if node and node not in ordered), None):
+            pending.append(source)
+        else:
+            ordered[pending.pop()] = None
+    return [(node.operation, node.arguments.args, node.arguments.kwargs, node.outputs) for node in ordered]
 
 
 @contextmanager

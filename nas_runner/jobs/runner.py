@@ -17,7 +17,7 @@ from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
+from nas_runner.protocol import Call, Claim, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
 from nas_runner.store.folder import log_tail
 
 Observer = Callable[[object, RunningJob], None]  # sees each message, and None at each tick
@@ -46,6 +46,8 @@ class PendingJob:
     def answer(self, message: object) -> Reply | None:
         if isinstance(message, Call):
             return Reply() if message.name == "study.stop" else answer_call(self.trial, message)
+        if isinstance(message, Claim):  # outside a search, a repeat is what was asked for
+            return Reply()
         if isinstance(message, Redraw):
             self.seed += 1
             vars(self).pop("trial", None)

@@ -1,14 +1,15 @@
-"""Score a study's winner on its test data or on its validation data, and fit a forecast's quantiles to the latter."""
+"""Score a study's winner on its test data or on its validation data, and fit a forecast's quantiles."""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.splits import Split
+from nas_runner.data.splits import Split, target_rows
 from nas_runner.data.targets import Target
 from nas_runner.documents import Scores
 from nas_runner.errors import SearchError, UsageError
@@ -19,7 +20,7 @@ from nas_runner.models.jobs import outputs_of
 from nas_runner.models.log_scores import score_log
 from nas_runner.models.scores import has_one_label, score
 from nas_runner.models.selection import Selection, select, select_trial
-from nas_runner.scoring.intervals import Intervals, spreads_of
+from nas_runner.scoring.intervals import Errors, Intervals, spreads_of
 from nas_runner.store.study import StoredStudy
 
 _log = logging.getLogger("nas_runner")
@@ -67,7 +68,7 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
     if manifest.forecast:
         outputs = outputs.reshape(y.shape)
     if intervals := intervals_of(study, chosen):
-        lines = np.moveaxis(intervals.around(outputs, _spreads(manifest, folder, split)), -1, 0)
+        lines = np.moveaxis(intervals.around(outputs, _spreads(manifest, path, rows)), -1, 0)
         outputs = np.stack([*map(target.decode, lines)], axis=-1)
     else:
         outputs = target.decode(outputs)
@@ -83,18 +84,22 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
 
 
 def intervals_of(study: StoredStudy, chosen: Selection) -> Intervals | None:
-    """Work out the quantiles that a study asks for, from these models' errors on the validation rows."""
+    """Work out the quantiles that a study asks for, from these models' errors on windows that it has at hand."""
     if not study.settings.quantiles:
         return None
     folder = study.folder.data
     manifest = Manifest.read(folder)
-    files = manifest.splits.get("validation") if manifest else None
-    if not manifest or not isinstance(files, Split):
+    if manifest is None:
         raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
-    truth = manifest.truth_of(folder, "validation")
-    outputs = _outputs(study, chosen, folder / str(files.x), manifest.rows_of(folder, "validation"), manifest)
-    errors = truth - outputs.reshape(truth.shape)
-    return Intervals.fit(errors, _spreads(manifest, folder, "validation"), study.settings.quantiles)
+
+    def errors_in(split: str) -> Errors:
+        files, ends = cast(Split[str], manifest.splits[split]), np.load(folder / manifest.subsets[split])
+        ends = np.unique(ends[np.linspace(0, len(ends) - 1, manifest.rows["validation"]).astype(int)])
+        truth = np.load(folder / str(files.y))[target_rows(ends, manifest.steps_ahead)]
+        outputs = _outputs(study, chosen, folder / str(files.x), ends, manifest)
+        return Errors(truth - outputs.reshape(truth.shape), _spreads(manifest, folder / str(files.x), ends))
+
+    return Intervals.fit(errors_in("validation"), errors_in("train"), study.settings.quantiles)
 
 
 def _outputs(
@@ -104,7 +109,6 @@ def _outputs(
     return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
 
 
-def _spreads(manifest: Manifest, folder: Path, split: str) -> Array:
-    files, ends = manifest.splits[split], manifest.rows_of(folder, split)
-    assert isinstance(files, Split) and ends is not None and manifest.forecast and manifest.window
-    return spreads_of(np.load(folder / str(files.x))[:, : len(manifest.forecast.targets)], ends, manifest.window)
+def _spreads(manifest: Manifest, x: Nested[Path], ends: Array | None) -> Array:
+    assert ends is not None and manifest.forecast and manifest.window
+    return spreads_of(np.load(str(x))[:, : len(manifest.forecast.targets)], ends, manifest.window)

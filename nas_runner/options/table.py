@@ -10,7 +10,7 @@ from nas_runner.options import kinds
 from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, UNCHECKED, one_of, several, text, whole
 from nas_runner.options.option import Option, option, options_of
 
-SAMPLERS = ("tpe", "random", "qmc", "brute-force")  # each is a file in tuning/samplers/
+SAMPLERS = ("tpe", "random", "evolution", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
 FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
@@ -134,7 +134,9 @@ class SearchOptions(DataOptions):
     direction: tuple[str, ...] = option(
         several(one_of("minimize", "maximize")), "If the metric's name does not tell.", SEARCH, value=(), fixed=True
     )
-    sampler: str = option(one_of(*SAMPLERS), "How to choose each trial's parameters.", SEARCH, value="tpe")
+    sampler: str = option(
+        one_of(*SAMPLERS), "How to choose each trial's parameters.", SEARCH, value="tpe", default="the space's, or tpe"
+    )
     pruner: str = option(
         one_of("median", "successive-halving", "hyperband", "none"), "How to end poor trials.", SEARCH, value="median"
     )
@@ -174,7 +176,7 @@ class RetrainOptions:
     workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
 
 
-_SPACES = "conv1d, conv2d, forecaster, inception, linear, mlp, realmlp, rnn, rocket or tabm"
+_SPACES = "cell, conv1d, conv2d, forecaster, inception, linear, mlp, realmlp, rnn, rocket or tabm"
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
 _ROWS = Option(PATH, "A file like the one that was searched on.")
 
@@ -214,7 +216,10 @@ OPTIONS: dict[str, Option] = {
     "profile.study": _STUDY_NAME,
     "profile.trial": Option(whole(0), "Replay this trial of the study."),
     "profile.seed": Option(whole(0), "Draw other parameters."),
-    "export.output": Option(PATH, "Where to write the model. Its suffix chooses the format: .keras."),
+    "export.output": Option(
+        PATH,
+        "Where to write the model. It ends in .keras for the trained model, .py for its code or .svg for its picture.",
+    ),
     "export.trial": Option(whole(0), "Export this kept trial, in place of the winner."),
     "predict.data": _ROWS,
     "predict.output": Option(PATH, "Where to write the predictions.", default="standard output"),

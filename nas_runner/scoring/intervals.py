@@ -1,10 +1,10 @@
-"""Quantiles around any model's forecasts, from its errors on the validation rows.
+"""Quantiles around any model's forecasts, from its errors on earlier windows.
 
 An error counts relative to the spread of its own window, so that intervals widen where a series is lively.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from nas_runner.data.nested import Array
 
 _FLOOR_SHARE = 0.1  # of the usual spread, so that a flat window still gets an interval
 _FEWEST_ERRORS = 200  # behind a quantile
+_LEAST_TRAINING_ERROR = 0.7  # of validation's: with less, the model has learned its training windows by heart
+
+
+class Errors(NamedTuple):
+    values: Array  # by window, step and target
+    spreads: Array  # by window and target
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,14 @@ class Intervals:
     offsets: Array  # from the forecast, in spreads, by step, target and quantile. The first is 0: the forecast itself
 
     @classmethod
-    def fit(cls, errors: Array, spreads: Array, quantiles: tuple[float, ...]) -> Self:
-        """`errors` are by window, step and target, and `spreads` by window and target."""
-        floor = _FLOOR_SHARE * spreads.mean(axis=0) + 1e-6
-        relative = errors / (spreads + floor)[:, None]
-        near = _FEWEST_ERRORS // len(errors) // 2  # with few windows, neighbouring steps are pooled
-        pooled = [relative[:, max(0, step - near) : step + near + 1] for step in range(errors.shape[1])]
+    def fit(cls, validation: Errors, training: Errors, quantiles: tuple[float, ...]) -> Self:
+        """The training windows count too, since one validation period may be unusually calm or wild."""
+        floor = _FLOOR_SHARE * validation.spreads.mean(axis=0) + 1e-6
+        relative, earlier = (own.values / (own.spreads + floor)[:, None] for own in (validation, training))
+        if np.median(np.abs(earlier)) >= _LEAST_TRAINING_ERROR * np.median(np.abs(relative)):
+            relative = np.concatenate([relative, earlier])
+        near = _FEWEST_ERRORS // len(relative) // 2  # with few windows, neighbouring steps are pooled
+        pooled = [relative[:, max(0, step - near) : step + near + 1] for step in range(relative.shape[1])]
         offsets = np.array([np.quantile(own, quantiles, axis=(0, 1), method="weibull").T for own in pooled])
         return cls(floor, np.pad(offsets, [(0, 0), (0, 0), (1, 0)]))
 

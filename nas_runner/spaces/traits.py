@@ -24,6 +24,7 @@ class Traits:
         None  # the data for which `auto` takes it
     )
     portfolio: tuple[Params, ...] = ()  # what to try first
+    sampler: Literal["tpe", "evolution"] = "tpe"  # unless --sampler says otherwise
 
 
 def shared_traits(families: dict[str, Traits]) -> Traits:
@@ -44,6 +45,7 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         onednn=True if True in onednn else False if onednn == {False} else None,
         embeds=all(own.embeds for own in each),
         family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
+        sampler="evolution" if all(own.sampler == "evolution" for own in each) else "tpe",
         portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),
     )
 

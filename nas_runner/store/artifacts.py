@@ -6,15 +6,24 @@ from pathlib import Path
 
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import remove
+from nas_runner.utils.model_notes import PICTURE, read_note
 
-_KINDS = {"log": ("txt", "text/plain"), "summary": ("txt", "text/plain"), "model": ("keras", "application/zip")}
+_KINDS = {
+    "log": ("txt", "text/plain"),
+    "summary": ("txt", "text/plain"),
+    "model": ("keras", "application/zip"),
+    "picture": ("svg", "image/svg+xml"),
+}
 
 
 def offer_artifacts(stored: StoredStudy, trial: int, architecture: str | None) -> None:
     folder = stored.folder
     files = {"log": folder.log(trial), "summary": folder.log(f"{trial}.summary"), "model": folder.model(trial)}
+    files["picture"] = folder.picture(trial)
     if architecture:
         files["summary"].write_text(architecture, "utf-8", "replace")
+    if picture := read_note(folder.model(trial), PICTURE):
+        files["picture"].write_text(picture, "utf-8")
     stored.location.artifacts.mkdir(exist_ok=True)
     for kind, (suffix, mimetype) in _KINDS.items():
         link = _link(stored, trial, kind)

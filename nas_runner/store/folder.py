@@ -43,6 +43,10 @@ class StudyFolder:
     def model(self, trial: int) -> Path:
         return self.path / "models" / f"{trial}.keras"
 
+    def picture(self, trial: int) -> Path:
+        """It outlives the model, if that is dropped for a better one."""
+        return self.logs / f"{trial}.svg"
+
     def member(self, trial: int) -> MemberFiles:
         return MemberFiles(self.members, trial)
 

@@ -127,7 +127,7 @@ class Launch(ExitStack):
 
     def _new_settings(self, space: SpaceFile) -> Settings:
         overrides = with_script(self._overrides, self._script, space) if self._script else self._overrides
-        settings = Settings.new(with_auto_defaults(overrides))
+        settings = Settings.new({"sampler": space.traits.sampler} | with_auto_defaults(overrides))
         has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)
         return settings

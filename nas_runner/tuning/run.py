@@ -85,7 +85,9 @@ def run_study(
             isolation.wait_until_ready()
         slots = isolation.slots() or slots_for(settings, gpus, isolation)
         settings = _store(database, stored, settings, origin, space, len(slots))
-        settle_starts(stored, space.traits.portfolio if settings.sampler == "tpe" else (), request.warm_start)
+        settle_starts(
+            stored, space.traits.portfolio if settings.sampler in ("tpe", "evolution") else (), request.warm_start
+        )
         deadline = budget = None
         if settings.timeout:
             # Data that is slow to read also makes the last fold slow to save, so some of that time is kept back.

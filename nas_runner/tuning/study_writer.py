@@ -18,7 +18,7 @@ from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.trial_calls import answer_call
-from nas_runner.protocol import Call, Ending, Finished, Reply
+from nas_runner.protocol import SAME_AS, Call, Ending, Finished, Reply
 from nas_runner.settings.settings import Settings
 from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.folder import cap_log, log_tail
@@ -35,6 +35,7 @@ from nas_runner.tuning.starts import stored_starts
 from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.tuning.trial_record import TrialRecord
 
+_ARCHITECTURE = "architecture_hash"
 _log = logging.getLogger("nas_runner")
 
 
@@ -154,6 +155,15 @@ class StudyWriter:
         reports = self.stored.stored_trial(self.retention.top[0][0]).intermediate_values
         earlier = [reported for step, reported in sorted(reports.items()) if step <= epoch]
         return bool(earlier) and self._settings.objective.improves(value, earlier[-1])
+
+    def twin_of(self, record: TrialRecord, architecture: str) -> int | None:
+        """Find the other trial that has this architecture, or else mark it as this one's."""
+        with self.stored.turn(), self._own_trial():
+            self._expire_cache()
+            trials = (trial for trial in self._study.get_trials(False) if trial.number != record.number)
+            twin = next((own.number for own in trials if own.user_attrs.get(_ARCHITECTURE) == architecture), None)
+            record.trial.set_user_attr(*((_ARCHITECTURE, architecture) if twin is None else (SAME_AS, twin)))
+        return twin
 
     def call(self, record: TrialRecord, call: Call) -> Reply:
         if call.name == "study.stop":

@@ -12,7 +12,18 @@ from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import Call, CrowdedOut, Ending, Finished, Flush, IsLeading, Reply, Training, WorthKeeping
+from nas_runner.protocol import (
+    Call,
+    Claim,
+    CrowdedOut,
+    Ending,
+    Finished,
+    Flush,
+    IsLeading,
+    Reply,
+    Training,
+    WorthKeeping,
+)
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import ReadingMeter
@@ -146,6 +157,8 @@ class Supervisor:
         match message:
             case Call():
                 channel.send(writer.call(record, message))
+            case Claim(architecture):
+                channel.send(Reply(writer.twin_of(record, architecture)))
             case Flush():
                 writer.flush([record])
                 channel.send(Reply())

@@ -16,6 +16,7 @@ from nas_runner.store.rows import ReadingRow, RemedyRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.json_text import strict_json
+from nas_runner.views.architectures import choices_figure, front_figure
 from nas_runner.views.diagnosis import VERDICTS, heading
 from nas_runner.views.figures import Figure, pace_figure
 
@@ -37,14 +38,16 @@ class DashboardFeed(Listener):
             health = verdict([finding.as_dict() for finding in status.findings], enough_evidence=True, notes=[])
             for row in self._stored.rows(RemedyRow):
                 health["remedies"].append({"trial": row.trial, "action": row.action, "cause": row.finding["cause"]})
-            publish(self._stored, health)
+            publish(self._stored, health, is_final=False)
             self._due_at = time.monotonic() + max(_LEAST_SECONDS, (time.monotonic() - began) / _SHARE_OF_TIME)
 
 
-def publish(stored: StoredStudy, health: Diagnosis) -> None:
+def publish(stored: StoredStudy, health: Diagnosis, *, is_final: bool = True) -> None:
     try:
         with stored.turn():  # Optuna fails if two runners add the same attribute at once
             _publish(stored, health)
+            if is_final:  # since the dashboard reads these large figures again at each refresh
+                _publish_architectures(stored)
     except (LeaseLost, *STORAGE_ERRORS):
         raise
     except Exception as error:  # a figure is not worth a study
@@ -71,6 +74,25 @@ def _publish(stored: StoredStudy, health: Diagnosis) -> None:
         figure["layout"] |= {"title": {"text": "Epoch time, model size and fixed work"}, "height": 450}
         figure["layout"]["margin"] |= {"t": 60, "l": 80}
         save_plotly_graph_object(study, _Drawn(figure), graph_object_id="nas-runner-pace")
+
+
+def _publish_architectures(stored: StoredStudy) -> None:
+    from optuna_dashboard import save_plotly_graph_object
+
+    study = optuna.load_study(study_name=stored.name, storage=stored.storage)
+    trials, values = stored.rows(TrialRow, ["architecture", "metrics", "phase_seconds"]), stored.optuna.values()
+    for name, title, figure in (
+        (
+            "front",
+            "Trade-offs, with the models on the front",
+            front_figure(stored, trials, values, [*stored.settings.metric]),
+        ),
+        ("choices", "Which choices mattered", choices_figure(stored, values)),
+    ):
+        if figure:
+            figure["layout"]["title"] = {"text": title}
+            figure["layout"]["margin"] |= {"t": 60, "l": 120}
+            save_plotly_graph_object(study, _Drawn(figure), graph_object_id=f"nas-runner-{name}")
 
 
 @dataclass

@@ -162,7 +162,7 @@ def importance_figure(importances: dict[str, float]) -> Figure | None:
 
 
 def pareto_figure(
-    values: dict[int, list[float]], front: list[int], names: list[str], params: dict[int, Params]
+    values: Mapping[int, Sequence[float]], front: list[int], names: list[str], params: dict[int, Params]
 ) -> Figure | None:
     def trace(numbers: list[int], name: str, colour: str, **more: object) -> Figure:
         x, y = ([values[number][index] for number in numbers] for index in (1, 0))

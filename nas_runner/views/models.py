@@ -35,6 +35,9 @@ def print_scores(console: Console, result: Scores) -> None:
 
 
 def print_export(console: Console, export: Export) -> None:
+    if export["path"].endswith(".svg"):
+        console.print(printable(f"Wrote {export['path']}: the network of trial {export['trial']}."))
+        return
     if export["retrained"]:
         how = f"retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else "retrained"
     else:
@@ -43,6 +46,8 @@ def print_export(console: Console, export: Export) -> None:
     if export["ensemble"] > 1 and not export["retrained"]:
         what = f"{export['ensemble']} models of {counted(len(export['trials']), 'trial')}"
     console.print(printable(f"Wrote {export['path']}: {what}, {how}."))
+    if export["path"].endswith(".py"):
+        console.print("Its build_model() gives the model untrained. Export a .keras file for the weights.")
     if export["threshold"] is not None:
         console.print(
             f"Choose the second class above a probability of {number(export['threshold'])}, as `predict` does."

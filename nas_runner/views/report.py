@@ -1,14 +1,11 @@
 """Write a study as one HTML page that needs no network."""
 
 import re
-import warnings
 from importlib import resources
 from pathlib import Path
 
 import jinja2
-import optuna
 from markupsafe import Markup, escape
-from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import TrialState
 
 from nas_runner.defaults import AUTO
@@ -16,12 +13,13 @@ from nas_runner.documents import Scores, Study
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
 from nas_runner.settings.settings import FROM_SCRIPT
-from nas_runner.store.ranking import Values, pareto_front
+from nas_runner.store.ranking import Values
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
+from nas_runner.views.architectures import choices_figure, front_figure, pictures_of, trade_offs
 from nas_runner.views.diagnosis import VERDICTS, heading
 from nas_runner.views.forecasts import example_title, forecast_figures
 from nas_runner.views.score_tables import member_table, score_tables
@@ -29,8 +27,7 @@ from nas_runner.views.study_words import counts_text, ensemble_sentences, failur
 from nas_runner.views.summary import params_of
 from nas_runner.views.words import command, duration, number, parameters, printable
 
-_OTHER_CURVES = 40
-_FEWEST_FOR_IMPORTANCE = 5  # different scores
+_OTHER_CURVES, _LEADERS_DRAWN = 40, 3
 
 
 def write_report(stored: StoredStudy, study: Study, scores: Scores | None, output: Path) -> None:
@@ -43,6 +40,12 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
     environment.filters |= {"number": number, "duration": duration, "parameters": parameters, "printable": printable}
     environment.filters["prose"] = _with_code
     environment.policies["json.dumps_function"] = lambda document, **_: strict_json(document)
+    pairs, front, names = trade_offs(stored, trials, values, objective_names(study))
+    leaders = list(dict.fromkeys([*(entry["trial"] for entry in study["top"][:_LEADERS_DRAWN]), *front]))
+    pictures = [
+        (number, dict(zip(names, pairs.get(number, values[number]), strict=False)), number in front, picture)
+        for number, picture in (pictures_of(stored, leaders) if stored.key else {}).items()
+    ]
     drawn = _figures(stored, study, trials, values) | (forecast_figures(scores) if scores else {})
     page = environment.get_template("report.html").render(
         study=study,
@@ -58,6 +61,7 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
         examples=[*map(example_title, scores.get("examples", []))] if scores else [],
         figures={name: figure for name, figure in drawn.items() if figure},
         architecture=stored.trial_row(study["best"]["trial"]).architecture if study["best"] else None,
+        pictures=pictures,
         failures=failure_groups(study["failures"]),
         trials=[
             _table_row(stored, rows.get(number, TrialRow(number)), state, values)
@@ -84,11 +88,6 @@ def _figures(
     shown = {*leaders, *(row.trial for row in trials[:: 1 + len(trials) // _OTHER_CURVES])}
     epochs = stored.rows(EpochRow, ["step_seconds"], trial=shown)
     logged = {name for row in epochs for name in row.metrics}
-    pairs, directions = values, stored.directions
-    if not names[1:]:  # then the score is set against the size
-        sizes = {row.trial: row.parameters for row in trials if row.parameters}
-        pairs = {n: [*own, sizes[n]] for n, own in values.items() if n in sizes}
-        directions = [*directions, "minimize"]
     return {
         "pace": figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
         "phases": figures.phase_figure(study["phase_seconds"]),
@@ -97,25 +96,10 @@ def _figures(
         "curves": figures.curves_figure(
             epochs, next((n for n in (*names, "val_loss") if n in logged), "loss"), leaders
         ),
-        "history": figures.history_figure(values, names[0], directions[0], params),
-        "importance": figures.importance_figure(
-            _importances(stored) if len({own[0] for own in values.values()}) >= _FEWEST_FOR_IMPORTANCE else {}
-        ),
-        "pareto": figures.pareto_figure(pairs, pareto_front(pairs, directions), [*names, "parameters"], params),
+        "history": figures.history_figure(values, names[0], stored.directions[0], params),
+        "importance": choices_figure(stored, values),
+        "pareto": front_figure(stored, trials, values, names),
     }
-
-
-def _importances(stored: StoredStudy) -> dict[str, float]:
-    study = optuna.load_study(study_name=stored.name, storage=stored.storage)
-    sign = -1 if stored.directions[0] == "maximize" else 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return get_param_importances(
-                study, evaluator=PedAnovaImportanceEvaluator(), target=lambda trial: sign * trial.values[0]
-            )
-        except (ValueError, RuntimeError, AssertionError, ZeroDivisionError):  # as for a space that was edited
-            return {}
 
 
 def _table_row(stored: StoredStudy, row: TrialRow, state: TrialState, values: Values) -> dict[str, object]:

@@ -71,7 +71,7 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
     from nas_runner.compat.script_searches import SCRIPT_SEARCH
     from nas_runner.compat.tf_iterators import close_iterators_promptly
     from nas_runner.compat.tf_runtime import RUNTIME_STATE
-    from nas_runner.worker import load_data, own_scaling, runtime, serving, trial
+    from nas_runner.worker import exporting, load_data, own_scaling, runtime, serving, trial
     from nas_runner.worker.adapters.registry import load_space
     from nas_runner.worker.pipelines import caching
 
@@ -92,7 +92,7 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
         case ScalingTask():
             own_scaling.look_at_models(task, load_space(task.space), supervisor)
         case ExportTask():
-            serving.export(task, supervisor)
+            exporting.export(task, supervisor)
         case PredictTask():
             serving.predict(task, supervisor)
         case GpuTask():

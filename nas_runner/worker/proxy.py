@@ -24,10 +24,16 @@ class ProxyTrial(BaseTrial):
         self._supervisor = supervisor
         self._number = number
         self._prefix = prefix
+        self.wiring: set[str] = set()  # the parameters that building blocks drew, which the model's graph shows in full
 
     def with_prefix(self, prefix: str) -> "ProxyTrial":
         """Give the same trial for one of several spaces, which sees only its own parameters."""
-        return ProxyTrial(self._supervisor, self._number, prefix)
+        own = ProxyTrial(self._supervisor, self._number, prefix)
+        own.wiring = self.wiring
+        return own
+
+    def note_wiring(self, name: str) -> None:
+        self.wiring.add(f"{self._prefix}{name}")
 
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False

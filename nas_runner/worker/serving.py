@@ -1,5 +1,6 @@
 """Run a predictor, or assemble it into one model of stock Keras layers."""
 
+import builtins
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from nas_runner.data.nested import Nested, map_leaves
 from nas_runner.data.splits import window_rows
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.protocol import ExportTask, Predictor, PredictTask, Progress, SpaceSource
+from nas_runner.protocol import Predictor, PredictTask, Progress, SpaceSource
 from nas_runner.scoring.intervals import Intervals
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.worker.adapters.registry import load_space
@@ -21,11 +22,6 @@ from nas_runner.worker.exceptions import one_line
 
 # A model may widen each input value a thousandfold, so long samples come in smaller batches.
 _BATCH, _SMALLEST_BATCH, _VALUES_A_BATCH = 256, 32, 50_000
-
-
-def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
-    supervisor.enter("saving")
-    task.save(_assemble(task.predictor), task.output)
 
 
 def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
@@ -43,7 +39,7 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     np.save(task.output, np.concatenate(outputs))
 
 
-def _assemble(predictor: Predictor) -> keras.Model:
+def assemble(predictor: Predictor) -> keras.Model:
     """Put the preprocessing in front of the members, and the target's own units behind their mean."""
     models, data = _load_members(predictor), predictor.data
     known = getattr(models[0], "inputs", None) or []
@@ -104,10 +100,10 @@ def _weighted_mean(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -
 
 
 def _load_members(predictor: Predictor) -> list[keras.Model]:
-    return [_load(member.model, predictor.space) for member in predictor.members]
+    return [load_member(member.model, predictor.space) for member in predictor.members]
 
 
-def _load(path: Path, space: SpaceSource | None) -> keras.Model:
+def load_member(path: Path, space: SpaceSource | None) -> keras.Model:
     def load(custom: dict[str, object]) -> keras.Model:
         return keras.saving.load_model(path, custom, compile=False, safe_mode=space is None)
 
@@ -119,5 +115,11 @@ def _load(path: Path, space: SpaceSource | None) -> keras.Model:
                 f"{path} cannot be loaded safely by stock Keras ({one_line(error)}). A model with Lambda or custom "
                 "layers must be loaded from Python, with its code."
             ) from None
+    return load(own_definitions(space))
+
+
+def own_definitions(space: SpaceSource) -> dict[str, object]:
     names = {name: value for module in load_space(space).modules for name, value in vars(module).items()}
-    return load({name: value for name, value in names.items() if inspect.isclass(value) or inspect.isfunction(value)})
+    # Keras loads a lambda without its module's names, so this job lends them to it as builtins.
+    vars(builtins).update(names | vars(builtins))
+    return {name: value for name, value in names.items() if inspect.isclass(value) or inspect.isfunction(value)}

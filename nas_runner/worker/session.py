@@ -7,10 +7,12 @@ from functools import partial
 
 import keras
 
+from nas_runner.compat.keras_graph import structures_of
 from nas_runner.protocol import (
     MEASURES,
     SUMMED_OBJECTIVE,
     Best,
+    Claim,
     Ending,
     Finished,
     Measures,
@@ -20,12 +22,14 @@ from nas_runner.protocol import (
     WorthKeeping,
 )
 from nas_runner.utils.files import atomic_write, is_disk_full
+from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, add_notes
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
 from nas_runner.worker.fit.front import Fronts
+from nas_runner.worker.fit.likeness import digest
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed
@@ -35,6 +39,8 @@ from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.latency import latency_ms, one_sample
 from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
 from nas_runner.worker.measure.sensors import Sensors
+from nas_runner.worker.measure.wiring import function_digest
+from nas_runner.worker.picture import picture_of
 from nas_runner.worker.proxy import ProxyTrial
 
 _DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
@@ -50,6 +56,7 @@ class Session:
         self._fit_runs = 0
         self._measures: dict[str, float] = {}
         self._sample: object = None
+        self._notes: dict[str, str] = {}  # for the saved model
 
     def with_sum(self, metrics: dict[str, float]) -> dict[str, float]:
         if not self.summed or not self.summed.keys() <= metrics.keys():
@@ -62,6 +69,7 @@ class Session:
             model(first_inputs(feed))
         if self._fit_runs and not self.task.space.kind.is_objective:
             return  # another fold of the same model
+        self._require_new(model)
         self._sample = one_sample(model, feed)
         self.supervisor.send(describe_model(model))
         self._record(size_of(model), architecture_of(model))
@@ -87,6 +95,7 @@ class Session:
     ) -> Recorder:
         """Train a model. Each call has a checkpoint of its own, and the trial's epochs are numbered on through them."""
         task, supervisor, pipeline = self.task, self.supervisor, feeds.pipeline
+        self._notes[BATCH_SIZE] = str(options.batch_size)
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
         predict = None if feeds.validation is None else validation_predictions(model, trainer, feeds, options)
         fit_run = FitRun(
@@ -138,6 +147,16 @@ class Session:
             reason = self._save(model)
         return Finished(ending, reason, best=best)
 
+    def _require_new(self, model: keras.Model) -> None:
+        """End a trial whose wiring differs from another's only in ways that change nothing."""
+        # An objective may go on to other models and parameters.
+        is_wired = self.trial.wiring and not self.task.space.kind.is_objective
+        if is_wired and (function := function_digest(model)):
+            others = sorted((name, value) for name, value in self.trial.params.items() if name not in self.trial.wiring)
+            code = [own.text for own in self.task.space.families or [self.task.space]]
+            if (twin := self.supervisor.ask(Claim(digest((function, others, code))))) is not None:
+                raise TrialEnded(Ending.DUPLICATE, f"it is the same architecture as trial {twin}")
+
     def _latency(self, model: keras.Model) -> dict[str, float]:
         with self.supervisor.aside("telemetry"):
             try:
@@ -162,6 +181,7 @@ class Session:
         try:
             with atomic_write(self.task.model) as draft:
                 model.save(draft)
+                add_notes(draft, self._notes | ({PICTURE: picture_of(model)} if structures_of(model) else {}))
         except Exception as error:
             if is_disk_full(error):
                 raise

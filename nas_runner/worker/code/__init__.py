@@ -1,0 +1,1 @@
+"""Write a model as Python code that needs only Keras."""

@@ -1,0 +1,156 @@
+"""Write layers, optimizers and their arguments as Python expressions, with no argument that has its default."""
+
+import ast
+import copy
+import inspect
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from types import FunctionType
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nas_runner.errors import UsageError
+from nas_runner.protocol import SpaceSource
+from nas_runner.spaces.code import bound_names, reached_from
+
+_BY_PLACE = ("units", "filters", "kernel_size", "pool_size", "rate", "target_shape", "layer", "function")
+_DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign
+_MODULES = ["layers", "initializers", "regularizers", "constraints", "losses", "metrics", "activations", "ops"]
+_MODULES += ["optimizers", "optimizers.schedules"]
+_REFUSALS = (TypeError, ValueError, KeyError)
+
+
+class Expressions:
+    """Remembers which of the space's own definitions and which modules its expressions need."""
+
+    def __init__(self, space: SpaceSource | None, custom: Mapping[str, object]) -> None:
+        self.imports = {"import keras"}
+        self.variables: dict[int, str] = {}  # for tensors, and for layers that have a name in the code; by their ids
+        sources = (space.families or [space]) if space else []
+        self._trees = {str(source.path): ast.parse(source.text) for source in sources}
+        self._custom, self._own_names = dict(custom), set[tuple[str, str]]()
+
+    def of(self, value: Any) -> str:
+        if id(value) in self.variables:
+            return self.variables[id(value)]
+        if isinstance(value, np.ndarray | tf.Tensor):
+            self.imports.add("import numpy as np")
+            return f"np.array({self.of(np.asarray(value).tolist())}, {str(np.asarray(value).dtype)!r})"
+        if isinstance(value, np.generic):
+            return self.of(value.item())
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float({str(value)!r})"
+        if isinstance(value, dict):
+            if value.get("class_name") == "__lambda__" and "code" in value["config"]:  # as a Lambda layer writes it
+                return self.of(keras.layers.Lambda.from_config({"function": value}, safe_mode=False).function)
+            if {"class_name", "config"} <= value.keys():
+                return self.of(keras.saving.deserialize_keras_object(value, self._custom, safe_mode=False))
+            return "{" + ", ".join(f"{self.of(key)}: {self.of(entry)}" for key, entry in value.items()) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self.of, value))}]"
+        if isinstance(value, tuple):
+            return f"({', '.join(map(self.of, value))}{',' * (len(value) == 1)})"
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, keras.DTypePolicy):
+            return repr(value.name)
+        return self._object(value) if hasattr(value, "get_config") else repr(value)
+
+    def call(self, function: str, positional: Sequence[object], keywords: Mapping[str, object]) -> str:
+        arguments = [*map(self.of, positional), *(f"{name}={self.of(value)}" for name, value in keywords.items())]
+        return f"{function}({', '.join(arguments)})"
+
+    def index(self, key: object) -> str:
+        if isinstance(key, tuple):
+            return ", ".join(map(self.index, key))
+        if isinstance(key, slice):
+            parts = ["" if part is None else self.of(part) for part in (key.start, key.stop, key.step)]
+            return ":".join(parts).removesuffix(":")
+        return "..." if key is ... else self.of(key)
+
+    def own_code(self) -> list[str]:
+        """Copy the definitions that are needed from the space's file, with all that they use of it."""
+        copied: dict[str, None] = {}
+        for file, tree in self._trees.items():
+            definitions: list[ast.stmt] = [statement for statement in tree.body if isinstance(statement, _DEFINITIONS)]
+            names = [name for own, name in self._own_names if own == file]
+            needed = [statement for name in names for statement in reached_from(ast.Module(definitions, []), name)]
+            copied |= {ast.unparse(statement): None for statement in definitions if statement in needed}
+        return list(copied)
+
+    def _object(self, value: Any) -> str:
+        kind, arguments = type(value), _telling_arguments(value)
+        first = list(inspect.signature(kind.__init__).parameters)[1:]
+        positional = []
+        while first and first[0] in _BY_PLACE and first[0] in arguments:
+            positional.append(arguments.pop(first.pop(0)))
+        return self.call(self._name_of(kind), positional, arguments)
+
+    def _name_of(self, definition: Any) -> str:
+        for module in _MODULES:
+            if definition in [getattr(attrgetter(module)(keras), definition.__name__, None)]:
+                self.imports |= {"from keras import layers"} if module == "layers" else set()
+                return f"keras.{module}.{definition.__name__}".replace("keras.layers", "layers")
+        for file, tree in self._trees.items():
+            is_here = self._custom.get(definition.__name__) is definition
+            if is_here and any(definition.__name__ in bound_names(statement) for statement in tree.body):
+                self._own_names.add((file, definition.__name__))
+                return str(definition.__name__)
+        if definition.__qualname__ != definition.__name__:
+            raise UsageError(f"{definition.__qualname__} cannot be written as code. Define it at the top of its file.")
+        self.imports.add(f"from {definition.__module__} import {definition.__name__}")
+        return str(definition.__name__)
+
+    def _function(self, function: FunctionType) -> str:
+        if function.__name__ != "<lambda>":
+            return self._name_of(function)
+        code = function.__code__
+        for file, tree in self._trees.items():
+            found = [n for n in ast.walk(tree) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno]
+            if len(found) == 1 and code.co_filename.rpartition("/")[2] == file.rpartition("/")[2]:
+                self._own_names |= {(file, name) for name in code.co_names}
+                # What it encloses or has as defaults becomes plain values.
+                given = dict(
+                    zip(code.co_freevars, (own.cell_contents for own in function.__closure__ or ()), strict=True)
+                )
+                names = list(code.co_varnames[: code.co_argcount])
+                given = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)) | given
+                arguments = [*(n for n in names if n not in given), *(f"{n}={self.of(v)}" for n, v in given.items())]
+                return f"lambda {', '.join(arguments)}: {ast.unparse(found[0].body)}"
+        raise UsageError(
+            "A lambda of the model cannot be found in the space. Make it a function at the top of that file."
+        )
+
+
+def _telling_arguments(value: Any) -> dict[str, Any]:
+    """Leave out each setting that comes out the same without it, and a name that Keras made up."""
+    kind, config = type(value), dict(value.get_config())
+    made_up = re.sub(r"(?<!^)(?=[A-Z][a-z])", "_?", kind.__name__) + r"(_\d+)*"
+    if re.fullmatch(made_up, str(config.get("name")), re.IGNORECASE):
+        del config["name"]
+    parameters = inspect.signature(kind.__init__).parameters.values()
+    required = {each.name for each in parameters if each.default is inspect.Parameter.empty}
+    with suppress(*_REFUSALS):
+        plain = _made(kind, {name: entry for name, entry in config.items() if name in required})
+        return {name: entry for name, entry in config.items() if name in required or _differs(entry, plain.get(name))}
+    for name in [
+        name for name in config if name not in required
+    ]:  # it needs more than its signature says, so try each by itself
+        with suppress(*_REFUSALS):
+            others = {key: entry for key, entry in config.items() if key != name}
+            config = config if _differs(config[name], _made(kind, others).get(name)) else others
+    return config
+
+
+def _made(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
+    return dict(kind.from_config(copy.deepcopy(config)).get_config())
+
+
+def _differs(first: object, second: object) -> bool:
+    return bool(keras.saving.serialize_keras_object(first) != keras.saving.serialize_keras_object(second))
