@@ -74,9 +74,9 @@ def tables(folder, names):
     return ["file", "trials", "score", "nas-runner", "gradient boosting", "trivial baseline"], rows
 
 
-def images(folder, _):
-    trials, result = scores_of("conv2d", folder, folder, (600, 0))
-    return ["trials", "accuracy"], [[trials, f"{result['scores']['accuracy']:.4f}"]]
+def images(folder, spaces):
+    rows = [[space, *scores_of(space, folder, folder, (600, 0))] for space in spaces or ["cell"]]
+    return ["space", "trials", "accuracy"], [[*row[:2], f"{row[2]['scores']['accuracy']:.4f}"] for row in rows]
 
 
 def split_lines(path, scratch, is_log):
@@ -107,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["series", "tables", "images"])
     parser.add_argument("path", type=Path)
-    parser.add_argument("names", nargs="*", help="only these sets or files")
+    parser.add_argument("names", nargs="*", help="only these sets or files; for images, the spaces")
     arguments = parser.parse_args()
     table = {"series": series, "tables": tables, "images": images}[arguments.kind](arguments.path, arguments.names)
     print_machine()

@@ -61,7 +61,14 @@ def row_for(folder, name, steps, seconds):
     theirs = peers(((frame[targets] - training.mean()) / training.std(ddof=0)).to_numpy(), ends, steps)
     said = "beats" if study["baseline"]["is_beaten"] else "does not beat"
     errors, covered = (f"{error:.4f}" for error in (ours, *theirs)), ((low <= truth) & (truth <= high)).mean()
-    return [name, steps, study["trials"]["finished"], *errors, f"{covered:.1%}", f"{said} {study['baseline']['name']}"]
+    return [
+        name,
+        steps,
+        study["trials"]["finished"],
+        *errors,
+        f"{covered:.1%}",
+        f"{said} {study['baseline']['name'].removeprefix('always ')}",
+    ]
 
 
 def main():

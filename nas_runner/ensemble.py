@@ -125,7 +125,7 @@ class _Choice:
         # Counts of right answers move in steps, and choosing by them would fit the held-out rows' luck.
         metric = "loss" if self._metric in metrics.OF_CHOICES else self._metric
         weights = greedy_weights(candidates, lambda own: metrics.error_in(metric, own.score(metric)), self._fits)
-        return spread_out(weights, candidates, self._fits)
+        return spread_out(weights, candidates, self._fits, is_forecast=bool(self.study.settings.forecast))
 
     def _fits(self, trials: Collection[int]) -> bool:
         return self._room(trials) > 0

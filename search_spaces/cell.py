@@ -12,8 +12,16 @@ TRAITS = {
     "scale": "all",
     "onednn": True,
     "sampler": "evolution",
-    "portfolio": [],
-}
+    "fewest_epochs": 5,
+    "portfolio": [  # a residual cell of one convolution, and a wider network whose cell is empty
+        {"width": 16, "stem": "conv3", "stages": 2, "downsampling": "max", "depth": 1, "head": "positions",
+         "dropout": 0.2, "learning_rate": 0.01, "edge_0_1": "conv3", "edge_1_3": "skip", "edge_0_3": "skip",
+         "edge_0_2": "none", "edge_1_2": "none", "edge_2_3": "none"},
+        {"width": 24, "stem": "conv3", "stages": 2, "downsampling": "max", "depth": 1, "head": "positions",
+         "dropout": 0.4, "learning_rate": 0.01, "edge_0_1": "none", "edge_1_3": "none", "edge_0_3": "skip",
+         "edge_0_2": "none", "edge_1_2": "none", "edge_2_3": "none"},
+    ],
+}  # fmt: skip
 MOST_POSITIONS = {1: 128, 2: 32}  # along an axis: the stem shortens a larger input, so that a trial stays affordable
 
 
@@ -57,14 +65,19 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     stride = math.ceil(max(size or 1 for size in x.shape[1:-1]) / MOST_POSITIONS[axes])
     stems = {f"conv{size}": lambda x, size=size: convolved(x, size * stride, width, stride) for size in (3, 5)}
     x = nas_runner.repeat(trial, "stages", nas_runner.layer_choice(trial, "stem", x, stems), stage, 1, 3)
-    heads = {"mean": global_pool(), "positions": lambda x: layers.Flatten()(mean_pool(2, padding="same")(x))}
+    to_eight = mean_pool(math.ceil(max(size or 1 for size in x.shape[1:-1]) / 8), padding="same")
+    heads = {"mean": global_pool(), "positions": lambda x: layers.Flatten()(to_eight(x))}
     x = nas_runner.layer_choice(trial, "head", x, {"mean": heads["mean"]} if None in shape else heads)
     x = layers.Dropout(trial.suggest_float("dropout", 0.0, 0.4, step=0.2))(x)
     model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
 
     rate = trial.suggest_categorical("learning_rate", [0.003, 0.01])
     if spec.rows:
-        rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * math.ceil(spec.rows / batch_size(spec)))
+        steps = spec.epochs * math.ceil(spec.rows / batch_size(spec))
+        rising = steps // 8
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / 10, steps - rising, warmup_target=rate, warmup_steps=rising
+        )
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05, beta_2=0.99), spec.loss, metrics=spec.metrics)
     return model
 

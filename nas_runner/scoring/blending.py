@@ -11,7 +11,7 @@ from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
 
 ENOUGH_ROWS = 500  # to trust the greedy choice alone
-_STRICTNESS, _LEAST_WEIGHT = 2, 0.02
+_LEAST_WEIGHT = 0.02
 _ROUNDS = 20
 _TEMPERATURES = np.geomspace(0.5, 2, 29)
 
@@ -42,17 +42,23 @@ def greedy_weights(
 
 
 def spread_out(
-    weights: dict[int, float], candidates: dict[int, HeldOut], fits: Callable[[Collection[int]], bool]
+    weights: dict[int, float],
+    candidates: dict[int, HeldOut],
+    fits: Callable[[Collection[int]], bool],
+    *,
+    is_forecast: bool = False,
 ) -> dict[int, float]:
     """Share weight out among all the good candidates, the more so the fewer rows there are.
 
     On few rows the greedy choice follows their luck. The shares here fall smoothly with each one's own error.
     """
     rows = len(next(iter(candidates.values())).truth)
-    doubt = 1 - rows / ENOUGH_ROWS
+    # A forecast's windows overlap, so they tell of only one period. Its candidates differ by a few percent at most.
+    doubt, strictness = (0.5, 30) if is_forecast else (1 - rows / ENOUGH_ROWS, 2)
     if doubt <= 0:
         return weights
-    merits = {trial: _squared_error(own) ** -_STRICTNESS for trial, own in candidates.items()}
+    errors = {trial: _squared_error(own) for trial, own in candidates.items()}
+    merits = {trial: (min(errors.values()) / error) ** strictness for trial, error in errors.items()}
     total = sum(merits.values())
     mixed = {trial: doubt * merit / total + (1 - doubt) * weights.get(trial, 0) for trial, merit in merits.items()}
     kept: dict[int, float] = {}

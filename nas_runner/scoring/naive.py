@@ -34,6 +34,7 @@ def beats(metric: str, ours: float, theirs: float) -> bool:
 
 def verdict(metric: str, ours: float, theirs: float, name: str) -> str:
     figures = f"its {metric} is {ours:.4g}, against {theirs:.4g}"
+    name = name.removeprefix("always ")
     if beats(metric, ours, theirs):
         return f"The model beats guessing {name}: {figures}."
     clearly = " by a clear margin" * (error_in(metric, ours) < error_in(metric, theirs))

@@ -25,6 +25,7 @@ class Traits:
     )
     portfolio: tuple[Params, ...] = ()  # what to try first
     sampler: Literal["tpe", "evolution"] = "tpe"  # unless --sampler says otherwise
+    fewest_epochs: int = 1  # that a trial gets, unless --epochs says otherwise
 
 
 def shared_traits(families: dict[str, Traits]) -> Traits:
@@ -46,6 +47,7 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         embeds=all(own.embeds for own in each),
         family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
         sampler="evolution" if all(own.sampler == "evolution" for own in each) else "tpe",
+        fewest_epochs=max(own.fewest_epochs for own in each),
         portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),
     )
 

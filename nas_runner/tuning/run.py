@@ -145,7 +145,8 @@ def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile,
         # With no time limit the machine's speed must not count, or a seeded search would not be repeatable.
         seconds = (settings.timeout or AUTO_SECONDS) * shares
         epochs = family_epochs(space.traits.family_for, manifest, seconds, settings.timeout and probe)
-    return epochs or default_epochs(manifest, settings.timeout and settings.timeout * shares)
+    epochs = epochs or default_epochs(manifest, settings.timeout and settings.timeout * shares)
+    return max(epochs, space.traits.fewest_epochs)
 
 
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:
