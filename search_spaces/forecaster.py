@@ -13,48 +13,16 @@ TRAITS = {
     "scale": "all",
     "family_for": "forecast",
     "portfolio": [
-        {
-            "body": "recurrent",
-            "reach": 1.0,
-            "patches": 20,
-            "width": 48,
-            "dropout": 0.1,
-            "level": "last",
-            "other_columns": False,
-            "learning_rate": 0.004,
-        },
-        {
-            "body": "attention",
-            "reach": 1.0,
-            "patches": 20,
-            "width": 16,
-            "dropout": 0.3,
-            "level": "last",
-            "other_columns": False,
-            "learning_rate": 0.002,
-        },
-        {
-            "body": "mixer",
-            "reach": 0.7,
-            "patches": 14,
-            "width": 16,
-            "dropout": 0.3,
-            "level": "mean",
-            "other_columns": True,
-            "learning_rate": 0.002,
-        },
-        {
-            "body": "dilated",
-            "reach": 0.7,
-            "patches": 14,
-            "width": 32,
-            "dropout": 0.3,
-            "level": "last",
-            "other_columns": True,
-            "learning_rate": 0.002,
-        },
+        {"body": "recurrent", "reach": 1.0, "patches": 20, "width": 48, "dropout": 0.1, "level": "last",
+         "other_columns": False, "learning_rate": 0.004},
+        {"body": "attention", "reach": 1.0, "patches": 20, "width": 16, "dropout": 0.3, "level": "last",
+         "other_columns": False, "learning_rate": 0.002},
+        {"body": "mixer", "reach": 0.7, "patches": 14, "width": 16, "dropout": 0.3, "level": "mean",
+         "other_columns": True, "learning_rate": 0.002},
+        {"body": "dilated", "reach": 0.7, "patches": 14, "width": 32, "dropout": 0.3, "level": "last",
+         "other_columns": True, "learning_rate": 0.002},
     ],
-}
+}  # fmt: skip
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:

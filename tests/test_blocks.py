@@ -65,6 +65,21 @@ def test_wirings_that_compute_the_same_have_one_digest(first, second, are_one):
     assert (function_digest(wired(first)) == function_digest(wired(second))) is are_one
 
 
+def test_a_layers_own_weights_and_code_are_kept_and_tell_operations_apart():
+    x, scaling = np.array([[1.0, 2, 3]], "float32"), layers.Normalization()
+    scaling.adapt(np.array([[0.0] * 3, [4] * 3]))
+    operations = {"-": None, "n": scaling, "a": layers.Lambda(lambda x: x * 2), "b": layers.Lambda(lambda x: x**2)}
+    for letter, factor in (("f", 3), ("g", 5)):
+        operations[letter] = keras.Sequential([keras.Input((3,)), layers.Dense(3, use_bias=False)])
+        operations[letter].set_weights([factor * np.eye(3)])
+        operations[letter].trainable = False
+    models = [wired(f"---{letter}--", operations) for letter in "nabfg"]
+    for model, expected in zip(models, ((x - 2) / 2, x * 2, x**2, x * 3, x * 5), strict=True):
+        assert model(x).numpy() == pytest.approx(expected)
+        assert not model.trainable_weights
+    assert len(set(map(function_digest, models)) - {None}) == 5
+
+
 def test_no_two_functions_share_a_digest():
     """Without weights, the function can be seen in the outputs."""
     operations, x = {**OPERATIONS, "t": layers.Activation("tanh")}, np.array([[0.7, -1.3, 2.9]], "float32")

@@ -73,6 +73,12 @@ def test_it_goes_on_when_a_small_space_is_used_up_or_a_range_has_changed():
     assert [trial.params["x"] >= 5 for trial in study.trials] == [False] * 12 + [True] * 3
 
 
+@pytest.mark.filterwarnings("ignore:Choices for a categorical")
+def test_a_choice_may_be_a_list():
+    study = study_of(lambda trial: sum(trial.suggest_categorical("a", [[3, 4], [1, 2], [5]])) + misses(trial), 25)
+    assert study.best_params["a"] == [1, 2]
+
+
 def test_a_search_with_it_tries_each_combination_once_with_two_workers(scripted):
     draw = "yield trial.suggest_int('a', 0, 3) + len(trial.suggest_categorical('b', ['x', 'yy', 'zzz']))"
     study = scripted(draw, sampler="evolution", trials=20, workers=2, timeout=100)

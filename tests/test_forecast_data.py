@@ -52,6 +52,7 @@ def frame_after(dataset, *, backtest=False):
         ("h", "+05:30", "1 hour", 24),
         ("D", None, "1 day", 7),
         ("B", None, "1 weekday", 5),
+        ("B", "+09:00", "1 weekday", 5),
         ("4W", None, "4 weeks", 13),
         ("MS", None, "1 month", 12),
         ("MS", "+01:00", "1 month", 12),
@@ -94,6 +95,29 @@ def test_gaps_and_repeats_are_reported_and_put_right_whatever_the_order_of_the_r
     assert np.array_equal(upside_down.splits["train"].x["load"][:60], expected[:60])
 
 
+@pytest.mark.parametrize("written", ["%Y-%m", "%Y%m%d"])
+def test_short_dates_are_dates_and_three_years_keep_a_season(written):
+    dataset, _ = read(log(pd.date_range("2021-01-01", periods=36, freq="MS").strftime(written))[::-1])
+    assert (dataset.layout.window, dataset.layout.season) == (12, 12)
+    assert frame_after(dataset)["at"].tolist() == ["2024-01-01", "2024-02-01"]
+
+
+def test_a_holiday_among_weekdays_gets_its_own_date():
+    days = pd.bdate_range("2024-01-01", periods=60)
+    dataset, _ = read(log(days.delete(20)))
+    assert dataset.times.tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+def test_a_few_stubs_do_not_shorten_the_window_and_a_missing_group_column_is_named():
+    dataset, _ = read(
+        pd.concat([log(hours(count), shop=f"s{shop}") for shop, count in enumerate((400, 2, 2, 2))]), group="shop"
+    )
+    assert dataset.layout.window == 120
+    log(hours(200)).to_csv("one.csv", index=False)
+    read_like(Path("one.csv"), dataset.layout, notes := [], labelled=False)
+    assert "has no column 'shop', so it is taken as one series" in notes[0]
+
+
 def test_a_clock_that_is_a_second_off_has_no_gaps():
     jitter = pd.to_timedelta(np.random.default_rng(0).integers(-1, 2, 100), "s")
     assert "Warning" not in read(log(pd.date_range("2024-03-01", periods=100, freq="min") + jitter))[1]
@@ -120,7 +144,8 @@ def test_without_times_the_steps_are_numbered_and_the_season_is_found_in_the_val
 @pytest.mark.parametrize(
     ("frame", "options", "words"),
     [
-        (pd.concat([log(hours())] * 2), {}, "name the column that tells them apart with `group`"),
+        (pd.concat([log(hours())] * 2), {}, "If the file holds several series, search with group=COLUMN"),
+        (log(["2020-01-01"] * 50, later=hours(50)), {}, "'at' never changes within a series"),
         (log(hours(6)), {"window": 5}, "has at most 6 rows in a series, but a window of 5 and the 2 after it need 7"),
         (log(hours(8)), {"window": 5}, "or a shorter `window` or `forecast`"),
         (log(hours(), kind=["a", "b"] * 50), {"target": "kind"}, "predicts numbers, but 'kind'"),

@@ -13,7 +13,6 @@ from helpers import DENSE, cli, trials_of, write_space
 import nas_runner
 from nas_runner.data.manifest import Manifest
 from nas_runner.isolation.base import Slot
-from nas_runner.models.formats import keras_file
 from nas_runner.models.jobs import outputs_of, run_job
 from nas_runner.protocol import ExportTask, Member, Predictor
 
@@ -199,7 +198,5 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
         members.append(Member(tmp_path / f"{factor}.keras", weight))
     np.save("x.npy", [[10.0]])
     assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot()).item() == 20
-    run_job(
-        "The export", ExportTask(Predictor(members), keras_file.FORMAT.save, tmp_path / "one.keras"), tmp_path, Slot()
-    )
+    run_job("The export", ExportTask(Predictor(members), tmp_path / "one.keras"), tmp_path, Slot())
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

@@ -7,15 +7,18 @@ import keras
 import numpy as np
 import optuna
 import pytest
-from helpers import DENSE, trials_of, write_space
+from helpers import DENSE, STORAGE, trials_of, write_space
 from sklearn.linear_model import Ridge
 
 import nas_runner
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
+from nas_runner.models.test_scores import validation_scores
 from nas_runner.options.table import DataOptions
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.ridge import solve_ridge
+from nas_runner.store.database import Database
+from nas_runner.store.location import Location
 
 FROZEN = """
     def build(trial, spec):
@@ -62,6 +65,10 @@ def test_a_left_out_row_is_not_learned_by_heart():
     assert study["best"]["value"] < 0.65
     assert (study["best"]["trainer"], study["best"]["epochs"]) == ("ridge", 1)
     assert study["ensemble"]["members"][0]["folds"] == [0]
+    with Database(Location.parse(STORAGE)) as database:  # as the report scores it
+        assert validation_scores(database.get("space"))["scores"]["auc"] == pytest.approx(
+            study["best"]["value"], abs=1e-3
+        )
 
 
 @pytest.mark.parametrize("split", [{"folds": 2, "split": "time"}, {"validation_split": 0.3}])

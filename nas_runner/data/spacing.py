@@ -19,6 +19,7 @@ _MOST_ROWS_CORRELATED = 5000
 class Spacing:
     days: float
     skips_weekends: bool = False
+    day_offset: float = 0.0  # added to a time to find its weekday, since midnight in the east is the day before in UTC
 
     @classmethod
     def of(cls, times: Array, series: Array) -> Self | None:
@@ -32,7 +33,10 @@ class Spacing:
         # Months differ in length, but rows that are always four weeks apart are no months.
         if months and abs(days - months * _MONTH) < 2.5 and np.isclose(steps, days).mean() < 0.9:
             return cls(months * _MONTH)
-        return cls(days, bool(days == 1 and np.ptp(times) > 14 and np.is_busday(_dates(times)).all()))
+        for offset in (0.0, 0.6) if days == 1 and np.ptp(times) > 14 else ():
+            if np.is_busday(_dates(times + offset)).all():
+                return cls(days, skips_weekends=True, day_offset=offset)
+        return cls(days)
 
     @property
     def months(self) -> int | None:
@@ -53,8 +57,16 @@ class Spacing:
     def steps_between(self, start: float, times: Array) -> Array:
         """Count the steps from `start` to each time, rounded, since clocks are not exact."""
         if self.skips_weekends:
-            return np.busday_count(_dates(np.array(start)), _dates(times))
+            return np.busday_count(_dates(np.array(start + self.day_offset)), _dates(times + self.day_offset))
         return np.asarray(np.round((times - start) / self.days), int)
+
+    def after(self, times: Array, steps: Array) -> Array:
+        if self.skips_weekends:
+            dates = _dates(times + self.day_offset)
+            return np.asarray(
+                times + (np.busday_offset(dates, steps, roll="backward") - dates).astype(int) * (steps > 0)
+            )
+        return np.asarray(times + steps * self.days)
 
     def __str__(self) -> str:
         if self.skips_weekends:

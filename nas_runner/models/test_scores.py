@@ -20,6 +20,8 @@ from nas_runner.models.jobs import outputs_of
 from nas_runner.models.log_scores import score_log
 from nas_runner.models.scores import has_one_label, score
 from nas_runner.models.selection import Selection, select, select_trial
+from nas_runner.protocol import RIDGE
+from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.intervals import Errors, Intervals, spreads_of
 from nas_runner.store.study import StoredStudy
 
@@ -36,11 +38,23 @@ def score_test_data(study: StoredStudy) -> None:
 
 def validation_scores(study: StoredStudy) -> Scores | None:
     """Score the best trial's model on the rows that it held out; None if its model or its data is not at hand."""
-    order = study.ranked()
+    order, manifest = study.ranked(), study.manifest
     try:
+        if order and manifest and manifest.fold_order and study.trial_row(order[0]).trainer == RIDGE:
+            return _left_out_scores(study, select_trial(study, order[0]), manifest)
         return _score(study, select_trial(study, order[0]), "validation") if order else None
     except (UsageError, SearchError):
         return None
+
+
+def _left_out_scores(study: StoredStudy, chosen: Selection, manifest: Manifest) -> Scores | None:
+    """A ridge head was fitted on all the rows, so only the predictions that it kept for an ensemble are fair."""
+    path = study.folder.member(chosen.trial).held_out
+    study.files.fetch(path)
+    if not path.exists() or not isinstance(manifest.targets, Target):
+        return None
+    kept, target = HeldOut.read(path), replace(manifest.targets, threshold=chosen.threshold)
+    return score(target, target.decode(kept.truth), target.decode(kept.outputs[:, -target.outputs :]))
 
 
 def _score_winner(study: StoredStudy) -> None:

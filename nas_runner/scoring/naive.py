@@ -38,4 +38,5 @@ def verdict(metric: str, ours: float, theirs: float, name: str) -> str:
     if beats(metric, ours, theirs):
         return f"The model beats guessing {name}: {figures}."
     clearly = " by a clear margin" * (error_in(metric, ours) < error_in(metric, theirs))
-    return f"The model does not beat guessing {name}{clearly}: {figures}. That guess is as good, and needs no model."
+    how = "better" if beats(metric, theirs, ours) else "as good"
+    return f"The model does not beat guessing {name}{clearly}: {figures}. That guess is {how}, and needs no model."

@@ -8,6 +8,7 @@ import keras
 from keras import KerasTensor, layers
 from optuna.trial import BaseTrial
 
+from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.errors import UsageError
 from nas_runner.worker.proxy import ProxyTrial
 
@@ -109,14 +110,29 @@ def _chosen(trial: BaseTrial, name: str, operations: Mapping[str, Operation]) ->
 
 
 def _applied(operation: Callable[[KerasTensor], KerasTensor], x: KerasTensor) -> KerasTensor:
-    """Use a copy of a layer, so that two edges do not share its weights."""
-    return (_copied(operation) if isinstance(operation, keras.Layer) else operation)(x)
+    """Use a copy of a layer, so that two edges do not share its weights. It starts from any that the layer has."""
+    original: Any = operation
+    if not isinstance(original, keras.Layer):
+        return operation(x)
+    copy = _copied(original)
+    y = copy(x)
+    if original.weights:
+        copy.set_weights(original.get_weights())
+        for layer in layers_within(copy):
+            getattr(layer, "finalize_state", lambda: None)()  # as a Normalization needs
+    return y
 
 
 def _copied(layer: Any) -> keras.Layer:
     if isinstance(layer, keras.Sequential):
-        return keras.Sequential([*map(_copied, layer.layers)])
-    return type(layer).from_config(layer.get_config() | {"name": None})
+        return keras.Sequential([*map(_copied, layer.layers)], trainable=layer.trainable)
+    if type(layer) is layers.Lambda:
+        return layers.Lambda(layer.function, arguments=layer.arguments)
+    try:
+        return type(layer).from_config(layer.get_config() | {"name": None})
+    except (TypeError, ValueError, NotImplementedError):
+        kind = type(layer).__name__
+        raise UsageError(f"A {kind} cannot be copied for each use. Give a function: lambda x: {kind}(…)(x).") from None
 
 
 def _joined(tensors: list[KerasTensor]) -> KerasTensor:

@@ -50,9 +50,26 @@ class EvolutionSampler(BaseSampler):
     def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: Space) -> Params:
         if not search_space:
             return {}
+        # Choices go by their text, since one may be a list, which has no hash.
+        by_text = {
+            name: {repr(choice): choice for choice in own.choices}
+            for name, own in search_space.items()
+            if isinstance(own, CategoricalDistribution)
+        }
+        space = search_space | {name: CategoricalDistribution(list(own)) for name, own in by_text.items()}
+        child = self._child(study, trial, space)
+        return {name: by_text[name][str(value)] if name in by_text else value for name, value in child.items()}
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> object:
+        sampler = RandomSampler(derive_seed(self._seed, "evolution", trial.number, param_name))
+        return sampler.sample_independent(study, trial, param_name, param_distribution)
+
+    def _child(self, study: optuna.Study, trial: FrozenTrial, search_space: Space) -> Params:
         draw = random.Random(derive_seed(self._seed, "evolution", trial.number))
         others = [each for each in study.get_trials(deepcopy=False) if each.number != trial.number and each.params]
-        configurations = [{n: value for n, value in each.params.items() if n in search_space} for each in others]
+        configurations = [_configuration(each, search_space) for each in others]
         merits = _merits(others, study.directions, draw)
         order = np.argsort(-merits, kind="stable")
         parents = [configurations[place] for place in order if _has_result(others[place])][:_PARENTS]
@@ -69,11 +86,10 @@ class EvolutionSampler(BaseSampler):
         known = [configurations[place] for place in modelled]
         return children[int(promise(search_space, known, merits[modelled], children).argmax())]
 
-    def sample_independent(
-        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> object:
-        sampler = RandomSampler(derive_seed(self._seed, "evolution", trial.number, param_name))
-        return sampler.sample_independent(study, trial, param_name, param_distribution)
+
+def _configuration(trial: FrozenTrial, space: Space) -> Params:
+    known = {name: value for name, value in trial.params.items() if name in space}
+    return {name: repr(own) if isinstance(space[name], CategoricalDistribution) else own for name, own in known.items()}
 
 
 def _has_result(trial: FrozenTrial) -> bool:

@@ -67,7 +67,9 @@ def content_of(value: object, depth: int = 0) -> object:
         return value.__name__
     if isinstance(value, FunctionType):
         enclosed = [] if is_stock(value) else [cell.cell_contents for cell in value.__closure__ or ()]
-        return value.__qualname__, value.__code__.co_firstlineno, content_of([enclosed, value.__defaults__], depth + 1)
+        code = value.__code__  # whose place tells two functions apart, even on one line
+        place = code.co_firstlineno, list(code.co_positions())[-2:]
+        return value.__qualname__, place, content_of([enclosed, value.__defaults__], depth + 1)
     if isinstance(value, keras.Initializer):
         return "initializer"  # its work is done, and shows in the weights
     if not getattr(value, "__dict__", None) and not is_stock(value):

@@ -6,7 +6,8 @@ import keras
 
 from nas_runner.compat.keras_graph import Graph, Step, graph_of
 from nas_runner.compat.keras_hooks import layers_within
-from nas_runner.worker.fit.likeness import CannotCompare, content_of, digest, settings_of
+from nas_runner.worker.fit.front_plan import is_frozen
+from nas_runner.worker.fit.likeness import CannotCompare, array_digest, content_of, digest, settings_of
 
 
 def function_digest(model: keras.Model) -> str | None:
@@ -39,7 +40,8 @@ def _settings(step: Step) -> object:
         for own in vars(part).values()
         if isinstance(own, keras.Initializer)
     ]
-    return [*map(settings_of, parts)], content_of(starts), content_of(step.constants)
+    frozen = [array_digest(weight.numpy()) for part in parts if is_frozen(part) for weight in part.weights]
+    return [*map(settings_of, parts)], content_of(starts), frozen, content_of(step.constants)
 
 
 def _hashes(graph: Graph, settings: dict[Step, str]) -> tuple[str, dict[Step, str]]:

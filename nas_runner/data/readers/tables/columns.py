@@ -1,5 +1,6 @@
 """Decide what each column of a table is, which is the target, and which are of no use."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from nas_runner.utils.words import first_few
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
 _MOST_DROPPED_SHOWN = 30
+_SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\d)")  # 2024-03 or 20240331
 
 
 def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[Layout, dict[str, Array]]:
@@ -89,6 +91,8 @@ def _read(table: Table, names: list[str], options: DataOptions, notes: list[str]
     for name in with_progress(names, "Looking at each column", "columns"):
         cells = Cells(table, name, options.na_value)
         kind, form = declared.get(name) or (cells.infer_kind(), None)
+        if options.forecast and name not in declared and all(map(_SHORT_DATE.fullmatch, cells.words())):
+            kind = "date"  # which in another table might be a code
         columns.append((cells, Column(name, kind, form, declared=name in declared)))
     return Conventions(columns, options.na_value, notes, is_training=True).read()
 
@@ -196,6 +200,8 @@ def _clock(table: Table, columns: Typed, target: str, options: DataOptions, note
 
 def _without_clock(columns: Typed, target: str, options: DataOptions) -> str:
     note = "No column of dates is read, so the rows are taken to be in the order of time, oldest first."
+    if options.forecast:
+        note += " If one holds years or other dates, pass --type COLUMN=date."
     for name, (column, values) in columns.items():
         is_counter = name != target and column.kind == "number" and len(values) >= FEWEST_ROWS_TO_JUDGE
         if is_counter and values[0] > values[-1] and (np.diff(values) <= 0).all() and len(np.unique(values)) > 2:

@@ -23,6 +23,11 @@ def with_rhythm(layout: Layout, samples: Samples, notes: list[str]) -> Layout:
     assert samples.y is not None
     series, forecast = _series_of(samples), layout.forecast
     spacing = None if samples.times is None else Spacing.of(samples.times, series)
+    if forecast and layout.clock and spacing is None:
+        name = layout.clock[0].name
+        raise UsageError(
+            f"'{name}' never changes within a series, so it cannot put the rows in order. Pass --drop '{name}'."
+        )
     season = spacing.season if spacing else None
     if season is None and samples.y.dtype.kind == "f":
         season = season_in(samples.y[:, 0], layout.window or _LONGEST_DEFAULT_WINDOW)
@@ -37,9 +42,11 @@ def with_rhythm(layout: Layout, samples: Samples, notes: list[str]) -> Layout:
 
 def _default_window(steps: int, season: int | None, series: Array) -> int:
     wanted = min(_LONGEST_DEFAULT_WINDOW, max(_SHORTEST_DEFAULT_WINDOW, 5 * steps, 14 * (season or 0)))
-    # Most of a series must be left for windows to slide over.
-    window = max(1, min(wanted, (int(np.median(np.bincount(series))) - steps) // 3))
-    return window - window % season if season and window > season else window
+    room = int(np.median(np.bincount(series)[series])) - steps  # in the series of a usual row
+    window = max(1, min(wanted, room // 3))  # since most of it must be left for windows to slide over
+    if season and season <= min(wanted, room // 2):
+        return max(season, window - window % season)
+    return window
 
 
 def forecast_samples(samples: Samples, layout: Layout, table: Table, notes: list[str], *, labelled: bool) -> Samples:
@@ -116,7 +123,7 @@ def _evenly_spaced(samples: Samples, layout: Layout, table: Table, notes: list[s
         )
     source = np.repeat(np.arange(len(counts)), counts)
     later = np.arange(len(source)) - np.repeat(counts.cumsum() - counts, counts)
-    times = times[source] + later * spacing.days
+    times = spacing.after(times[source], later)
     x = {name: values[source] for name, values in samples.x.items()}
     clock = {"date": times, "time": times % 1}
     x |= {c.name: np.where(later > 0, clock[c.kind], x[c.name]) for c in layout.clock if c.name in x}
@@ -136,10 +143,10 @@ def _report_spacing(to_next: Array, times: Array, layout: Layout, table: Table, 
     assert layout.forecast
     repeats, gaps = to_next == 0, to_next > 1
     if repeats.mean() > _MOST_REPEATS:
+        how = f"tell them apart in the column '{layout.group}'" if layout.group else "search with --group COLUMN"
         raise UsageError(
             f"{repeats.sum():,} rows of {table.path} share their time with another, the first at {first(repeats)}. "
-            "If the file holds several series, name the column that tells them apart with --group. Otherwise give "
-            f"one row for each {layout.forecast.spacing}."
+            f"If the file holds several series, {how}. Otherwise give one row for each {layout.forecast.spacing}."
         )
     if repeats.any():
         notes.append(

@@ -29,6 +29,8 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     optional = [*layout.clock] if labelled or layout.window else []
     if layout.group:
         optional.append(Column(layout.group, "category"))
+        if layout.window and table.find(layout.group) is None:
+            notes.append(f"Warning: {table.path.name} has no column '{layout.group}', so it is taken as one series.")
     if layout.weight and labelled:
         optional.append(layout.weight)
     cells = {
