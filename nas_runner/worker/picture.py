@@ -57,7 +57,7 @@ def _boxes_of(graph: Graph) -> list[_Box]:
             "\N{MULTIPLICATION SIGN}".join(str(n or "?") for n in graph.tensors[t].shape[1:]) for t in numbers
         )
 
-    makers = {number: _Box(f"Input {graph.tensors[number].name}", [], shape([number])) for number in graph.inputs}
+    makers = {number: _Box(_input_title(graph.tensors[number].name), [], shape([number])) for number in graph.inputs}
     boxes, counted = list(makers.values()), set[int]()
     uses = [*graph.outputs, *(number for step in graph.steps for number in step.inputs)]
     for step in graph.steps:
@@ -76,6 +76,10 @@ def _boxes_of(graph: Graph) -> list[_Box]:
         box.shape, box.parameters = shape(step.outputs), box.parameters + sum(math.prod(w.shape) for w in weights)
         makers.update(dict.fromkeys(step.outputs, box))
     return boxes
+
+
+def _input_title(name: str) -> str:
+    return "Input" if name.startswith(("keras_tensor", "input_layer")) else f"Input {name}"
 
 
 def _title(operation: keras.Operation) -> str:
