@@ -1,10 +1,11 @@
 """AutoKeras's image classifier on Fashion-MNIST for ten minutes: python -m benchmarks.tools.autokeras_images
 
-It has no time limit of its own. So each fit is ended when the time is up, and no trial starts after that.
+It has no time limit of its own. So it is interrupted, and its best finished trial is scored.
 """
 
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import autokeras
@@ -21,16 +22,17 @@ DEADLINE, EPOCHS = time.time() + 600, 10
 class Deadline(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
         if time.time() > DEADLINE:
-            self.model.stop_training = True
-            classifier.tuner.oracle.max_trials = 1
+            raise KeyboardInterrupt  # since KerasTuner would catch an error, and go on
 
 
 data = read_file(FASHION_MNIST, DataOptions(), [])
 train, test = data.splits["train"], read_like(FASHION_MNIST, data.layout, [], labelled=True)
 with tempfile.TemporaryDirectory() as folder:
     classifier = autokeras.ImageClassifier(directory=Path(folder), seed=0)
-    # With validation data of its own, it does not train its winner again after the search.
     x, y = np.array(train.x), np.array(train.y)
-    classifier.fit(x[:48_000], y[:48_000], EPOCHS, [Deadline()], validation_data=(x[48_000:], y[48_000:]), verbose=2)
-    chosen = classifier.predict(np.array(test.x), verbose=0).ravel().astype(float)
-    print(f"{len(classifier.tuner.oracle.trials)} trials, test accuracy {(chosen == test.y).mean():.4f}")
+    with suppress(KeyboardInterrupt):
+        classifier.fit(
+            x[:48_000], y[:48_000], EPOCHS, [Deadline()], validation_data=(x[48_000:], y[48_000:]), verbose=2
+        )
+    chosen = classifier.tuner.get_best_model().predict(np.array(test.x), verbose=0).argmax(axis=1)
+    print(f"Test accuracy {(chosen == test.y).mean():.4f}")
