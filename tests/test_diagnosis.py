@@ -26,7 +26,7 @@ from nas_runner.tuning.remedies.monitor import Monitor
 
 
 def recorded(name):
-    (path,) = (TESTS / "recordings").glob(f"{run.file_stem(name)}-*.json.gz")
+    (path,) = (TESTS / "recordings").glob(f"{run.file_stem(name)}-[0-9]*.json.gz")
     return run.evidence_in(run.load(path)), cases.onset(name, int(path.name.split(".")[0].split("-")[-1]))
 
 

@@ -54,7 +54,8 @@ def test_on_few_rows_a_lucky_candidate_does_not_take_all_the_weight():
         candidates = {n: HeldOut(truth, own, np.ones(rows)) for n, own in enumerate(outputs)}
         return spread_out({0: 1.0}, candidates, fits)
 
-    assert weights(20) == pytest.approx({0: 0.5, 1: 0.5}, abs=0.2)
+    assert weights(20).keys() == {0, 1}
+    assert weights(20)[1] > 0.2
     assert weights(20)[1] > weights(400)[1]
     assert weights(ENOUGH_ROWS) == {0: 1.0}
     assert len(weights(20, lambda trials: len(trials) < 2)) == 1

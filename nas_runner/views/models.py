@@ -4,7 +4,6 @@ from rich.console import Console
 
 from nas_runner.documents import Export, Scores, Study
 from nas_runner.utils.words import counted
-from nas_runner.views.forecasts import in_characters
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import ensemble_sentences
 from nas_runner.views.words import command, number, print_table, printable
@@ -24,6 +23,8 @@ def print_retraining(console: Console, study: Study) -> None:
 
 
 def print_scores(console: Console, result: Scores) -> None:
+    from nas_runner.views.forecasts import in_characters  # which imports NumPy, and --help should not wait for that
+
     for table in score_tables(result):
         if table.title:
             console.print(f"\n{table.title}")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from nas_runner.documents import Ensemble, FailedTrial, Study, StudyHeading
-from nas_runner.scoring.metrics import error_in
 from nas_runner.utils.words import counted
 from nas_runner.views.words import command, number
 
@@ -19,6 +18,8 @@ def counts_text(study: Study) -> str:
 
 
 def ensemble_sentences(ensemble: Ensemble) -> list[str]:
+    from nas_runner.scoring.metrics import error_in  # which imports NumPy
+
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")
     metric, value, halfway = ensemble["metric"], ensemble["value"], ensemble["halfway_value"]
