@@ -30,7 +30,8 @@ def export_model(study: StoredStudy, output: Path, trial: int | None) -> Export:
         Path(name).resolve() for name in study.settings.families or [split_entry(study.settings.space)[0]]
     ]:
         raise UsageError(f"{output} is the study's own space, which would be lost. Choose another name.")
-    predictor, ensemble = replace(chosen.predictor, intervals=intervals_of(study, chosen)), chosen.ensemble
+    intervals = None if output.suffix == ".svg" else intervals_of(study, chosen)  # a picture shows only the network
+    predictor, ensemble = replace(chosen.predictor, intervals=intervals), chosen.ensemble
     origin: ModelOrigin = {
         "study": study.name,
         "trial": chosen.trial,

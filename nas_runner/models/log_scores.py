@@ -17,10 +17,11 @@ def score_log(layout: Layout, target: Target, truth: Array, outputs: Array, hist
     """All values are in the target's own units. A forecast's `outputs` are shaped as the exported model gives them."""
     naive = naive_forecasts(layout, target, history, ends)
     if layout.forecast:
-        scores = _score_forecast(layout, target, truth, outputs, naive)
-        scores["examples"] = _examples(layout, truth, outputs, history, ends)
         metric = "scaled_mse" if len(layout.forecast.targets) > 1 else "rmse"
         baselines = {name: _errors(truth - own.reshape(truth.shape), target) for name, own in naive.items()}
+        best = min(baselines, key=lambda name: baselines[name][metric])
+        scores = _score_forecast(layout, target, truth, outputs, best, naive[best])
+        scores["examples"] = _examples(layout, truth, outputs, history, ends)
     else:
         scores, metric = score(target, truth, outputs), "accuracy" if target.classes else "rmse"
         baselines = {scores["baseline_is"]: scores["baseline"]}
@@ -33,13 +34,12 @@ def score_log(layout: Layout, target: Target, truth: Array, outputs: Array, hist
     return scores
 
 
-def _score_forecast(layout: Layout, target: Target, truth: Array, outputs: Array, naive: dict[str, Array]) -> Scores:
+def _score_forecast(layout: Layout, target: Target, truth: Array, outputs: Array, best: str, guess: Array) -> Scores:
+    """`guess` is the best forecast that needs no model, and `best` its name."""
     assert layout.forecast
     quantiles = layout.forecast.quantiles
     errors = truth - (outputs[..., 0] if quantiles else outputs)
-    squares = {name: ((truth - own.reshape(truth.shape)) / _spreads(target)) ** 2 for name, own in naive.items()}
-    best = min(squares, key=lambda name: np.nanmean(squares[name]))
-    theirs = truth - naive[best].reshape(truth.shape)
+    theirs = truth - guess.reshape(truth.shape)
     scores: Scores = {
         "rows": len(truth),
         "scores": _errors(errors, target),
