@@ -9,7 +9,7 @@ from nas_runner.cli.commands import app
 from nas_runner.options.table import option_for
 
 _TABLES = re.compile(r"(<!-- flags: .*? -->\n).*?(<!-- end of flags -->)", re.DOTALL)
-_EVERYWHERE = ("storage", "json")
+_EVERYWHERE = ("storage", "json", "config")
 
 
 def updated(page):

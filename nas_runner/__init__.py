@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from nas_runner.api.diagnosing import diagnose, profile
-    from nas_runner.api.models import evaluate, export, predict, retrain
+    from nas_runner.api.estimators import NASClassifier, NASRegressor
+    from nas_runner.api.models import best_model, evaluate, export, predict, retrain
     from nas_runner.api.searching import new, optimize, resume, search
     from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
     from nas_runner.data.container import Data, Spec
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line is ready for Ctrl-C before anything slow is imported.
 _MODULES = {
     "api.diagnosing": ("diagnose", "profile"),
-    "api.models": ("evaluate", "export", "predict", "retrain"),
+    "api.estimators": ("NASClassifier", "NASRegressor"),
+    "api.models": ("best_model", "evaluate", "export", "predict", "retrain"),
     "api.searching": ("new", "optimize", "resume", "search"),
     "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings"),
     "data.container": ("Data", "Spec"),
@@ -58,9 +60,12 @@ def __dir__() -> list[str]:
 __all__ = [
     "Data",
     "EvolutionSampler",
+    "NASClassifier",
+    "NASRegressor",
     "SearchError",
     "Spec",
     "UsageError",
+    "best_model",
     "cache",
     "cached",
     "cell",

@@ -107,6 +107,7 @@ class Scores(TypedDict):
     quantiles: NotRequired[list[QuantileScores]]
     coverage: NotRequired[float]
     examples: NotRequired[list[Example]]
+    by_output: NotRequired[dict[str, "Scores"]]
 
 
 class TestScores(Scores):
@@ -268,8 +269,23 @@ class ModelOrigin(TypedDict):
     classes: object
 
 
+class ExportCheck(TypedDict):
+    runtime: str
+    size_mb: float
+    latency_ms: float
+    rows: int
+    largest_difference: float
+    quantized: str | None
+    scores: Metrics | None
+    scores_unquantized: Metrics | None
+
+
 class Export(ModelOrigin):
     path: str
+    format: str
+    files: list[str]
+    steps: list[str]
+    check: ExportCheck | None
 
 
 class CacheEntry(TypedDict):

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from types import UnionType
 
 
 class UsageError(ValueError):
@@ -25,3 +26,9 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
+
+
+def require_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    """Check an argument that is not in the table of options."""
+    if not isinstance(value, kind):
+        raise UsageError(f"`{name}` must be {wanted}, but is a {type(value).__name__}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
+from typing import Any, Literal
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
@@ -86,6 +87,7 @@ class SpaceSource:
     kind: SpaceKind = SpaceKind.NATIVE
     entry: str | None = None  # the function or class that a script is run by
     families: tuple["SpaceSource", ...] = ()  # of a list, whose path and text are those of the one with `load_data`
+    arguments: tuple[str, ...] = ()  # its `sys.argv` after its name
 
     def moved_to(self, folder: Path) -> "SpaceSource":
         families = tuple(family.moved_to(folder) for family in self.families)
@@ -197,6 +199,8 @@ class Predictor:
     data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
     temperature: float = 1.0  # by which the logarithms of its probabilities are divided
     intervals: Intervals | None = None  # for a forecast's quantiles
+    code: Path | None = None  # defines the custom layers of an exported model, if the user trusts it
+    takes_raw: bool = False  # in predicting, it is to do all that its exported model would
 
     @property
     def is_its_first_model(self) -> bool:
@@ -213,11 +217,34 @@ class ExportTask:
     predictor: Predictor
     output: Path
     trained: Path | None = None  # one of its models as it was saved in training, with its optimizer
+    data: Path | None = None  # the study's arrays, from which rows are taken for a check
+    takes_encoded: bool = False  # leave the preprocessing out
+    quantize: Literal["all", "weights"] | None = None
+
+
+@dataclass(frozen=True)
+class CheckTask:
+    """Run an exported model in its own runtime, and send what it gives as `Ran`."""
+
+    model: Path
+    x: Nested[Array]
+
+
+@dataclass(frozen=True)
+class RestOfScriptTask:
+    """Run a script as if its own search had given these trials, so that the code after that search runs."""
+
+    space: SpaceSource
+    trials: list[Any]  # Optuna's
+    ranked: list[int]
+    models: dict[int, Path]  # by trial
+    new: set[int]  # the trials that its callbacks have yet to see
+    output: Path  # for what it prints after its search
 
 
 @dataclass(frozen=True)
 class PredictTask:
-    """Write a predictor's outputs for inputs that are ready for its members."""
+    """Write each of a predictor's outputs to an `.npz` file, in the order of its targets."""
 
     predictor: Predictor
     x: Nested[Path] | Nested[Array]  # `.npy` files, or a table's columns
@@ -301,6 +328,23 @@ class Measures:
 
 
 @dataclass(frozen=True)
+class Exported:
+    """Some rows as an exported model takes them, and what the study's own models give for those."""
+
+    x: Nested[Array]
+    outputs: list[Array]
+    is_random: bool
+    inputs: dict[str, list[int | None]] | None  # their shapes, in a format that holds no text
+    y: list[Array] | None  # the encoded truth, if the model is quantized
+
+
+@dataclass(frozen=True)
+class Ran:
+    outputs: list[Array]
+    latency_ms: float
+
+
+@dataclass(frozen=True)
 class OwnScaling:
     """Why a model needs its inputs, or its target, as the file has them; None if it does not."""
 
@@ -318,6 +362,7 @@ class Script:
     has_data: bool
     has_storage: bool = False
     has_no_limit: bool = False  # on its trials: it ends when its space is used up
+    goes_on: bool = False  # it has code after its search, or callbacks
     prepared: bytes | None = None  # the attributes and trials that it gave its study, pickled
 
 

@@ -13,7 +13,7 @@ from helpers import DENSE, cli, trials_of, write_space
 import nas_runner
 from nas_runner.data.manifest import Manifest
 from nas_runner.isolation.base import Slot
-from nas_runner.models.jobs import outputs_of, run_job
+from nas_runner.models.jobs import model_jobs, outputs_of
 from nas_runner.protocol import ExportTask, Member, Predictor
 
 BUILD = "def build(trial, spec):\n    return dense(spec, trial.suggest_int('units', 6, 12), 0.3)"
@@ -197,6 +197,7 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
         keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(factor)]).save(tmp_path / f"{factor}.keras")
         members.append(Member(tmp_path / f"{factor}.keras", weight))
     np.save("x.npy", [[10.0]])
-    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot()).item() == 20
-    run_job("The export", ExportTask(Predictor(members), tmp_path / "one.keras"), tmp_path, Slot())
+    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot())[0].item() == 20
+    with model_jobs() as jobs:
+        jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras"), Slot())
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

@@ -80,6 +80,7 @@ def choices_named_by(call):
 def word_surface():
     others = {
         "format": OPTIONS["timings.format"].kind.choices,
+        "export-format": OPTIONS["export.format"].kind.choices,
         "cause": Cause,
         "ending": STORED_ENDINGS,
         "metric": [*MEASURES, *value_names(1)],
@@ -180,7 +181,8 @@ def test_each_flag_is_an_argument_of_the_same_name_and_each_setting_a_flag():
     for name, command in COMMANDS.items():
         function = getattr(nas_runner, "list_studies" if name == "list" else name)
         shown = (p for p in command.params if not getattr(p, "hidden", False))
-        flags = {max(p.opts, key=len).lstrip("-").replace("-", "_") for p in shown} - {"json", "format"}
-        assert flags - ({"output"} if name == "predict" else set()) == inspect.signature(function).parameters.keys()
+        flags = {max(p.opts, key=len).lstrip("-").replace("-", "_") for p in shown} - {"json", "config"}
+        only_typed = {"predict": {"output"}, "timings": {"format"}}.get(name, set())
+        assert flags - only_typed == inspect.signature(function).parameters.keys() - {"callbacks"}
     stored = {field.name for field in dataclasses.fields(Settings)} - {*WITHOUT_FLAGS}
     assert stored <= inspect.signature(nas_runner.search).parameters.keys()

@@ -101,9 +101,9 @@ def test_a_fault_of_the_process_ends_only_its_trial_and_is_put_into_words(mode, 
 def test_so_does_a_fault_of_the_model(mode, tiny_npz):
     # Where a new process is cheap, the process's faults strike under TensorFlow too.
     faults = PROCESS_CAUSES | OF_THE_MODEL if mode == "fork" else OF_THE_MODEL
-    assert_each_ends_alone(
-        [DENSE, REAL], faults, isolation=mode, workers=1 + (mode != "clear-session"), trial_timeout=12
-    )
+    # TensorFlow waits 10 s for memory before it gives up.
+    workers = 1 + (mode != "clear-session")
+    assert_each_ends_alone([DENSE, REAL], faults, isolation=mode, workers=workers, trial_timeout=20)
 
 
 @pytest.mark.parametrize("mode", MODES_WITH_SLOW_REPEATS)

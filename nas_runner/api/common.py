@@ -3,14 +3,20 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from nas_runner.documents import Export, Study
 
 if TYPE_CHECKING:
     from nas_runner.store.database import Database
 
 PathLike = str | os.PathLike[str]
+StudyLike = str | Study  # its name, or what `search` returned
+ModelLike = PathLike | Study | Export
+SpaceLike = PathLike | Callable[..., object]
+DataLike = Any  # a path, a DataFrame, (x, y), a dict of arrays or a tf.data.Dataset
 T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T]
 

@@ -3,16 +3,28 @@
 import time
 from pathlib import Path
 
-from nas_runner.api.common import PathLike, Several, opened, quiet_optuna, study_name_for
+from nas_runner.api.common import (
+    DataLike,
+    PathLike,
+    Several,
+    SpaceLike,
+    StudyLike,
+    opened,
+    quiet_optuna,
+    study_name_for,
+)
 from nas_runner.defaults import STORAGE
 from nas_runner.documents import Diagnosis, Profile
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
+from nas_runner.views.diagnosis import print_diagnosis
+from nas_runner.views.notebook import shown
+from nas_runner.views.profile import print_profile
 
 
 @public
 def diagnose(
-    study: str | None = None,
+    study: StudyLike | None = None,
     *,
     storage: str = STORAGE,
     replay: bool = False,
@@ -28,7 +40,7 @@ def diagnose(
         from nas_runner.diagnosis.log import diagnose_log
         from nas_runner.timing_logs.log_files import read_log
 
-        return diagnose_log(read_log(Path(log).expanduser(), column))
+        return shown(diagnose_log(read_log(Path(log).expanduser(), column)), print_diagnosis)
     from nas_runner.health import health_of
     from nas_runner.profiling.replay import replay as replay_trials
 
@@ -37,14 +49,14 @@ def diagnose(
         health = health_of(stored)
         if replay:
             health["replay"] = replay_trials(stored, health["findings"])
-        return health
+        return shown(health, print_diagnosis)
 
 
 @public
 def profile(
-    space: PathLike,
+    space: SpaceLike,
     *,
-    data: PathLike | None = None,
+    data: DataLike = None,
     target: Several[str] | None = None,
     task: str | None = None,
     drop: Several[str] | None = None,
@@ -63,11 +75,13 @@ def profile(
 ) -> Profile:
     """Run one short trial, and show where its time goes. Nothing is stored."""
     overrides, began = overrides_among(locals() | {"trial": None}), time.time()
+    from nas_runner.jobs.given import as_files
     from nas_runner.profiling.profile import profile_space, profile_trial
     from nas_runner.views.live import live_view
 
-    with quiet_optuna(), live_view(quiet=True):
+    with quiet_optuna(), live_view(quiet=True), as_files(overrides) as overrides:
         if trial is None:
-            return profile_space(overrides, began)
+            return shown(profile_space(overrides, began), print_profile)
         with opened(storage) as database:
-            return profile_trial(database.get(study_name_for(space, study)), trial, overrides, began)
+            stored = database.get(study_name_for(space, study))
+            return shown(profile_trial(stored, trial, overrides, began), print_profile)

@@ -14,20 +14,23 @@ from nas_runner.settings.settings import FROM_SCRIPT
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.tuning.launch import Launch
-from nas_runner.tuning.listeners import Listener
-from nas_runner.tuning.optuna_bridge import Callback, StudyBridge, pickled_objective
+from nas_runner.tuning.listeners import EndedTrials, Listener
+from nas_runner.tuning.optuna_bridge import Callback, Callbacks, StudyBridge, pickled_objective
 from nas_runner.views.dashboard_feed import DashboardFeed, publish
 from nas_runner.views.live import live_view
+from nas_runner.views.notebook import shown
+from nas_runner.views.study import print_study
 from nas_runner.views.summary import summarise
+from nas_runner.views.tensorboard_feed import TensorBoardFeed, log_folder
 from nas_runner.views.words import command
 
 
-def search(name: str, storage: str, overrides: Overrides, *, quiet: bool) -> Study:
-    return _run(Launch.search, name, Location.parse(storage), overrides, quiet)
+def search(name: str, storage: str, overrides: Overrides, callbacks: Iterable[Callback], *, quiet: bool) -> Study:
+    return _run(Launch.search, name, Location.parse(storage), overrides, quiet, [Callbacks(callbacks)])
 
 
-def resume(name: str, storage: str, overrides: Overrides, *, quiet: bool) -> Study:
-    return _run(Launch.resume, name, Location.parse(storage), overrides, quiet)
+def resume(name: str, storage: str, overrides: Overrides, callbacks: Iterable[Callback], *, quiet: bool) -> Study:
+    return _run(Launch.resume, name, Location.parse(storage), overrides, quiet, [Callbacks(callbacks)])
 
 
 def optimize(
@@ -65,19 +68,24 @@ def _run(
     listeners: Iterable[Listener] = (),
     tools: CustomTools | None = None,
 ) -> Study:
+    if "tensorboard" in overrides:
+        overrides = overrides | {"tensorboard": log_folder(str(overrides["tensorboard"]))}
     try:
         with quiet_optuna(), live_view(quiet=quiet) as view:
             view.show_starting()
-            with Launch(location, name, overrides, [view, DashboardFeed(), *listeners], tools) as launch:
+            ended = EndedTrials()
+            listeners = [view, DashboardFeed(), TensorBoardFeed(), ended, *listeners]
+            with Launch(location, name, overrides, listeners, tools) as launch:
                 start(launch)
             view.stop()
-            return _conclude(name, location)
+            return _conclude(name, location, ended.numbers if launch.script_goes_on else None)
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"Go on with: {command('resume', name, str(location))}")
         raise
 
 
-def _conclude(name: str, location: Location) -> Study:
+def _conclude(name: str, location: Location, for_script: set[int] | None) -> Study:
+    """`for_script` are the trials that have just ended, if a script has code to run after its search."""
     with Database(location) as database:
         stored = database.get(name)
         store_ensemble(stored)
@@ -87,4 +95,8 @@ def _conclude(name: str, location: Location) -> Study:
             from nas_runner.models.test_scores import score_test_data
 
             score_test_data(stored)
-        return summarise(stored, health)
+        if for_script is not None:
+            from nas_runner.models.rest_of_script import run_rest_of_script
+
+            run_rest_of_script(stored, for_script)
+        return shown(summarise(stored, health), print_study)

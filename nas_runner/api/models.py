@@ -1,21 +1,29 @@
 """Go from a study to a model, and from that to predictions."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nas_runner.api.common import PathLike, Several, opened, quiet_optuna
+from nas_runner.api.common import DataLike, ModelLike, PathLike, Several, StudyLike, opened, quiet_optuna
 from nas_runner.defaults import STORAGE
 from nas_runner.documents import Export, Scores, Study
+from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
 from nas_runner.options.table import RetrainOptions
+from nas_runner.views.notebook import shown
 
 if TYPE_CHECKING:
+    import keras
     import pandas as pd
+
+    from nas_runner.models.source import Source
 
 
 @public
 def retrain(
-    study: str,
+    study: StudyLike,
     *,
     storage: str = STORAGE,
     top: int | None = None,
@@ -37,42 +45,85 @@ def retrain(
     from nas_runner.models import retrain, test_scores
     from nas_runner.utils.stored import from_stored
     from nas_runner.views.live import live_view
+    from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
 
     with opened(storage, write=True) as database, live_view(quiet=quiet):
-        stored = database.get(study)
-        with database.exclusive(study):
+        stored = database.get(str(study))
+        with database.exclusive(stored.name):
             retrain.retrain(stored, from_stored(RetrainOptions, overrides))
             test_scores.score_test_data(stored)
-        return summarise(stored, known_health(stored))
+        return shown(summarise(stored, known_health(stored)), print_study)
 
 
 @public
-def export(study: str, output: PathLike, *, storage: str = STORAGE, trial: int | None = None) -> Export:
-    """Write the ensemble, the retrained or the best model, with its preprocessing, to a file that stock Keras loads."""
+def export(
+    study: StudyLike,
+    output: PathLike,
+    *,
+    storage: str = STORAGE,
+    trial: int | None = None,
+    format: str | None = None,
+    quantize: bool = False,
+) -> Export:
+    """Write the ensemble, the retrained or the best model to a file, and check that the file gives the same answers."""
     from nas_runner.models.export import export_model
+    from nas_runner.views.live import live_view
+    from nas_runner.views.models import print_export
 
-    with opened(storage) as database:
-        return export_model(database.get(study), Path(output).expanduser(), trial)
+    with opened(storage) as database, live_view(quiet=True):
+        result = export_model(database.get(str(study)), Path(output).expanduser(), trial, format, quantize=quantize)
+    return shown(result, print_export)
+
+
+@public
+def best_model(study: StudyLike, *, storage: str = STORAGE, trial: int | None = None) -> "keras.Model":
+    """Give the Keras model that `export` would write, with its preprocessing. This imports TensorFlow."""
+    with tempfile.TemporaryDirectory() as scratch:
+        export(study, path := Path(scratch, "model.keras"), storage=storage, trial=trial)
+        from nas_runner.worker.formats.runtimes import load_whole
+
+        return load_whole(path)
 
 
 @public
 def predict(
-    model: PathLike, data: PathLike, *, keep: Several[str] | None = None, backtest: bool = False
+    model: ModelLike,
+    data: DataLike,
+    *,
+    keep: Several[str] | None = None,
+    backtest: bool = False,
+    trust_code: bool = False,
+    storage: str = STORAGE,
 ) -> "pd.DataFrame":
-    """Give a prediction for each row of a file, with each class's probability, or forecast the rows that follow it."""
+    """Give a prediction for each row of the data, with each class's probability, or forecast the rows that follow."""
     from nas_runner.models import predict
-    from nas_runner.views.live import live_view
 
-    with quiet_optuna(), live_view(quiet=False):
-        return predict.predict(Path(model).expanduser(), Path(data).expanduser(), [*(keep or [])], backtest=backtest)
+    with _source(str(model), storage, trust_code) as source:
+        return predict.predict(source, data, [*(keep or [])], backtest=backtest)
 
 
 @public
-def evaluate(model: PathLike, data: PathLike) -> Scores:
+def evaluate(model: ModelLike, data: DataLike, *, trust_code: bool = False, storage: str = STORAGE) -> Scores:
     """Score a model on labelled data, beside a trivial baseline."""
     from nas_runner.models import predict
+    from nas_runner.views.models import print_scores
+
+    with _source(str(model), storage, trust_code) as source:
+        return shown(predict.evaluate(source, data), print_scores)
+
+
+@contextmanager
+def _source(model: str, storage: str, trust_code: bool) -> Iterator["Source"]:
+    from nas_runner.models.source import is_file_name, of_file, of_study
     from nas_runner.views.live import live_view
 
-    with quiet_optuna(), live_view(quiet=False):
-        return predict.evaluate(Path(model).expanduser(), Path(data).expanduser())
+    with quiet_optuna(), live_view(quiet=False), ExitStack() as stack:
+        if is_file_name(model):
+            yield of_file(Path(model).expanduser(), trust_code=trust_code)
+            return
+        try:
+            study = stack.enter_context(opened(storage)).get(model)
+        except UsageError as error:
+            raise UsageError(f"The model {model} is no file that `export` wrote, and no study. {error}") from None
+        yield of_study(study)

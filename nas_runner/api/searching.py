@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nas_runner.api.common import PathLike, Several, study_name_for
+from nas_runner.api.common import DataLike, PathLike, Several, SpaceLike, StudyLike, study_name_for
 from nas_runner.defaults import AUTO, STORAGE
 from nas_runner.documents import Params, Study
 from nas_runner.errors import UsageError
@@ -13,18 +13,19 @@ from nas_runner.options.calls import overrides_among, public
 if TYPE_CHECKING:
     import optuna
 
+Callbacks = Iterable[Callable[["optuna.Study", "optuna.trial.FrozenTrial"], None]]
 _LONGEST_NAME = 200
 
 
 @public
 def search(
-    space: Several[PathLike] | None = None,
+    space: Several[SpaceLike] | None = None,
     *,
     study: str | None = None,
     storage: str = STORAGE,
-    data: PathLike | None = None,
-    validation_data: PathLike | None = None,
-    test_data: PathLike | None = None,
+    data: DataLike = None,
+    validation_data: DataLike = None,
+    test_data: DataLike = None,
     target: Several[str] | None = None,
     task: str | None = None,
     drop: Several[str] | None = None,
@@ -49,7 +50,7 @@ def search(
     direction: Several[str] | None = None,
     max_params: int | None = None,
     max_latency_ms: float | None = None,
-    warm_start: str | None = None,
+    warm_start: StudyLike | None = None,
     enqueue: Several[str | Params] | None = None,
     workers: int | None = None,
     isolation: str | None = None,
@@ -67,6 +68,9 @@ def search(
     memory_limit: str | int | None = None,
     keep: int | None = None,
     on_slow_host: str | None = None,
+    tensorboard: PathLike | None = None,
+    script_args: Several[str] | None = None,
+    callbacks: Callbacks | None = None,
     quiet: bool = False,
 ) -> Study:
     """Start a study, or go on with it if it exists.
@@ -81,17 +85,17 @@ def search(
     name = study_name_for(overrides.setdefault("space", AUTO), study)
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise UsageError(f"--study must be 1 to {_LONGEST_NAME} printable characters, but is {name!r}.")
-    return launching.search(name, storage, overrides, quiet=quiet)
+    return launching.search(name, storage, overrides, callbacks or [], quiet=quiet)
 
 
 @public
 def resume(
-    study: str,
+    study: StudyLike,
     *,
     storage: str = STORAGE,
     trials: int | None = None,
     enqueue: Several[str | Params] | None = None,
-    test_data: PathLike | None = None,
+    test_data: DataLike = None,
     workers: int | None = None,
     isolation: str | None = None,
     gpus: Several[str | int] | None = None,
@@ -103,6 +107,8 @@ def resume(
     memory_limit: str | int | None = None,
     keep: int | None = None,
     on_slow_host: str | None = None,
+    tensorboard: PathLike | None = None,
+    callbacks: Callbacks | None = None,
     quiet: bool = False,
 ) -> Study:
     """Go on with a study, under its stored settings.
@@ -112,7 +118,7 @@ def resume(
     overrides = overrides_among(locals())
     from nas_runner.api import launching
 
-    return launching.resume(study, storage, overrides, quiet=quiet)
+    return launching.resume(str(study), storage, overrides, callbacks or [], quiet=quiet)
 
 
 @public
@@ -122,7 +128,7 @@ def optimize(
     n_trials: int | None = None,
     timeout: float | None = None,
     *,
-    callbacks: "Iterable[Callable[[optuna.Study, optuna.trial.FrozenTrial], None]] | None" = None,
+    callbacks: Callbacks | None = None,
     n_jobs: int = -1,
     catch: object = (),
     gc_after_trial: bool = False,

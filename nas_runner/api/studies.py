@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nas_runner.api.common import PathLike, opened
+from nas_runner.api.common import PathLike, StudyLike, opened
 from nas_runner.defaults import STORAGE
 from nas_runner.documents import CacheEntry, ListedStudy, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import public
+from nas_runner.views.notebook import shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,40 +18,42 @@ if TYPE_CHECKING:
 def list_studies(*, storage: str = STORAGE) -> list[ListedStudy]:
     """List the studies, each with its counts of trials and its best value."""
     from nas_runner.store.location import Location
+    from nas_runner.views.study import print_list
     from nas_runner.views.summary import overview
 
     location = Location.parse(storage)
     if location.is_default and location.file and not location.file.exists():
         return []
     with opened(storage) as database:
-        return [overview(database.get(name)) for name in database.names()]
+        return shown([overview(database.get(name)) for name in database.names()], print_list)
 
 
 @public
-def show(study: str, *, storage: str = STORAGE) -> Study:
+def show(study: StudyLike, *, storage: str = STORAGE) -> Study:
     """Show a study's best trials, failures, health and use of time."""
     from nas_runner.health import known_health
+    from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
 
     with opened(storage) as database:
-        stored = database.get(study)
-        return summarise(stored, known_health(stored))
+        stored = database.get(str(study))
+        return shown(summarise(stored, known_health(stored)), print_study)
 
 
 @public
-def timings(study: str, *, storage: str = STORAGE, by: str = "epoch") -> "pd.DataFrame":
+def timings(study: StudyLike, *, storage: str = STORAGE, by: str = "epoch") -> "pd.DataFrame":
     """Give each epoch's seconds beside its metrics, or a row for each trial, run of steps or reading."""
     from nas_runner.health import known_health, slow_host_trials
     from nas_runner.store.frames import FRAMES
 
     with opened(storage) as database:
-        stored = database.get(study)
+        stored = database.get(str(study))
         frame = FRAMES[by](stored)
         return frame.assign(slow_host=frame.trial.isin(slow_host_trials(known_health(stored))))
 
 
 @public
-def report(study: str, output: PathLike, *, storage: str = STORAGE) -> dict[str, str]:
+def report(study: StudyLike, output: PathLike, *, storage: str = STORAGE) -> dict[str, str]:
     """Write the study as one HTML page that needs no network."""
     from nas_runner.health import known_health
     from nas_runner.models.test_scores import validation_scores
@@ -61,10 +64,10 @@ def report(study: str, output: PathLike, *, storage: str = STORAGE) -> dict[str,
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"The report's file name must end in .html, but is {output}.")
     with opened(storage) as database:
-        stored = database.get(study)
+        stored = database.get(str(study))
         summary = summarise(stored, known_health(stored, hurried=False))
         write_report(stored, summary, summary["test"] or validation_scores(stored), path)
-    return {"study": study, "path": str(path)}
+    return {"study": str(study), "path": str(path)}
 
 
 @public
@@ -96,9 +99,9 @@ def cache(action: str = "list", study: str | None = None, *, storage: str = STOR
 
 
 @public
-def delete(study: str, *, storage: str = STORAGE) -> dict[str, str]:
+def delete(study: StudyLike, *, storage: str = STORAGE) -> dict[str, str]:
     """Remove a study with its trials, timings, logs, models and copy of the data."""
-    with opened(storage) as database, database.exclusive(study):
-        if not database.delete(study):
-            database.get(study)  # for its message
-    return {"study": study}
+    with opened(storage) as database, database.exclusive(str(study)):
+        if not database.delete(str(study)):
+            database.get(str(study))  # for its message
+    return {"study": str(study)}

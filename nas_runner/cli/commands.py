@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -12,6 +12,7 @@ from rich.console import Console
 
 import nas_runner
 from nas_runner import defaults
+from nas_runner.cli.config import config_text
 from nas_runner.cli.invocation import Invocation
 from nas_runner.cli.parser import Command, Group, signature_for
 from nas_runner.documents import Study
@@ -70,10 +71,20 @@ def _printing(for_people: Callable[[Console, T], None]) -> Callable[[Invocation[
 
 
 def _search(invocation: Invocation[Study]) -> None:
-    forks = invocation.flags["isolation"] in (None, "fork") and sys.platform == "linux"
-    with head_start(defaults.PROGRAM) if forks else nullcontext():
+    is_new = "space" in invocation.flags  # a study that is resumed may have another isolation stored
+    forks = is_new and invocation.flags["isolation"] in (None, "fork") and sys.platform == "linux"
+    # What a script prints after its search is no part of the JSON document.
+    printing = redirect_stdout(sys.stderr if invocation.json else sys.stdout)
+    with head_start(defaults.PROGRAM) if forks else nullcontext(), printing:
         result = invocation.call()
     invocation.print(result, study.print_closing)
+
+
+def _show(invocation: Invocation[Study]) -> None:
+    if invocation.flags["config"] and not invocation.json:
+        print(config_text(invocation.call()), end="")
+    else:
+        invocation.print(invocation.call(), study.print_study)
 
 
 def _timings(invocation: "Invocation[pd.DataFrame]") -> None:
@@ -115,10 +126,10 @@ def _print_deleted(console: Console, document: dict[str, str]) -> None:
 
 
 _add("Search", nas_runner.search, _search)
-_add("Search", nas_runner.resume, _printing(study.print_closing))
+_add("Search", nas_runner.resume, _search)
 _add("Search", nas_runner.new, _printing(_print_path))
 _add("Look at studies", nas_runner.list_studies, _printing(study.print_list))
-_add("Look at studies", nas_runner.show, _printing(study.print_study))
+_add("Look at studies", nas_runner.show, _show, config=False)
 _add("Look at studies", nas_runner.timings, _timings, format="csv")
 _add("Look at studies", nas_runner.report, _printing(_print_path), output="report.html")
 _add("Look at studies", nas_runner.dashboard, _dashboard)

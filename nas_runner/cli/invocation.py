@@ -32,7 +32,8 @@ class Invocation(Generic[T]):
     def call(self) -> T:
         # Unwrapped, since the public function would word its errors for a Python caller.
         function: Callable[..., T] = inspect.unwrap(self.function)
-        return call_checked(function, **{name: self.flags[name] for name in inspect.signature(function).parameters})
+        names = inspect.signature(function).parameters
+        return call_checked(function, **{name: value for name, value in self.flags.items() if name in names})
 
     def print(self, document: D, for_people: Callable[[Console, D], None]) -> None:
         if self.json:

@@ -3,11 +3,13 @@
 import inspect
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from nas_runner.cli.config import read_config
 from nas_runner.errors import UsageError
 from nas_runner.options.kinds import SWITCH
 from nas_runner.options.option import flag
@@ -41,6 +43,15 @@ class _PlainHelpFlag:
 
 class Command(_PlainHelpFlag, TyperCommand):  # type: ignore[misc]
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        names = {parameter.name for parameter in self.params}
+        if "script_args" in names:
+            args = _with_script_args(args)
+        self._check_repeats(args)
+        if "config" in names and self.name != "show" and (files := _values_of(["--config"], args)):
+            ctx.default_map = read_config(Path(files[-1]), self.name or "", self.params)
+        return super().parse_args(ctx, args)
+
+    def _check_repeats(self, args: list[str]) -> None:
         """Speak up where a flag that takes one value is given two, of which Typer keeps the last."""
         for parameter in self.params:
             if isinstance(parameter, TyperOption) and not (parameter.multiple or parameter.is_flag):
@@ -51,7 +62,14 @@ class Command(_PlainHelpFlag, TyperCommand):  # type: ignore[misc]
                 if parameter.name in _NO_SECOND_VALUE:
                     raise UsageError(f"{words} Give it once.")
                 print(printable(f"Warning: {words} The last is used."), file=sys.stderr)
-        return super().parse_args(ctx, args)
+
+
+def _with_script_args(args: list[str]) -> list[str]:
+    """Hand what follows -- to the script. Where none is named before it, -- only ends the flags, as usual."""
+    place = args.index("--") if "--" in args else len(args)
+    if not any(".py" in word or word.startswith("--config") for word in args[:place]):
+        return args
+    return [*args[:place], *(f"--script-args={word}" for word in args[place + 1 :])]
 
 
 def _values_of(flags: list[str], args: list[str]) -> list[str]:
@@ -71,8 +89,9 @@ def signature_for(function: Callable[..., object], further: dict[str, object]) -
     """Describe a command to Typer. `further` has the defaults of the flags that only the command line has."""
     command = function.__name__
     defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+    defaults.pop("callbacks", None)  # which only Python can give
     hidden = {"storage"} - defaults.keys()  # so that a script can pass --storage to every command
-    defaults |= dict.fromkeys(hidden) | further | {"json": False}
+    defaults |= dict.fromkeys(hidden) | {"config": None} | further | {"json": False}
     names = sorted(defaults, key=lambda name: _place_in_help(command, name))
     return inspect.Signature([_parameter(command, name, defaults[name], hidden=name in hidden) for name in names])
 

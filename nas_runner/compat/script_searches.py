@@ -1,4 +1,4 @@
-"""Stand in for a script's own study or tuner, so that it runs only up to the line that would start its search.
+"""Stand in for a script's own study or tuner, so that it stops at its search, or takes our trials for its own.
 
 The stand-ins leave no trace: in particular, they delete nothing.
 """
@@ -37,6 +37,7 @@ class OptunaCalls:
     create_study: Arguments | None = None  # None if the study was loaded, and so the script does not say its direction
     optimize: Arguments = field(default_factory=dict)
     stack: traceback.StackSummary | None = None  # from which `optimize` was called
+    in_place_of_search: Callable[[], None] | None = None  # if it is set, the script goes on after calling this
 
 
 @dataclass
@@ -48,6 +49,14 @@ class TunerCalls:
     search_positional: tuple[object, ...] = ()
     search_keywords: Arguments = field(default_factory=dict)
     stack: traceback.StackSummary | None = None  # from which the search was begun
+    in_place_of_search: Callable[[], None] | None = None
+
+
+def _stop_or_go_on(calls: OptunaCalls | TunerCalls) -> None:
+    stand_in, calls.in_place_of_search = calls.in_place_of_search, None  # a second search stops the script
+    if stand_in is None:
+        raise _SearchBegins
+    stand_in()
 
 
 @contextmanager
@@ -68,7 +77,7 @@ def recording_optuna(calls: OptunaCalls) -> Iterator[None]:
         names = ("n_trials", "timeout", "n_jobs", "catch", "callbacks")
         calls.optimize = dict(zip(names, positional, strict=False)) | arguments
         calls.stack = traceback.extract_stack() if func else None
-        raise _SearchBegins
+        _stop_or_go_on(calls)
 
     with ExitStack() as stack, suppress(_SearchBegins):
         for owner in (optuna, optuna.study):
@@ -78,6 +87,17 @@ def recording_optuna(calls: OptunaCalls) -> Iterator[None]:
         stack.enter_context(patch.multiple(optuna.Study, optimize=optimize, ask=lambda own, *_, **__: optimize(own)))
         stack.enter_context(patch("nas_runner.optimize", optimize))
         yield
+
+
+def forget_trials(study: optuna.Study) -> None:
+    """Empty a script's study, which is in memory, but keep its attributes."""
+    earlier, empty = study._storage, optuna.storages.InMemoryStorage()
+    study_id = empty.create_new_study(study.directions, study.study_name)
+    for key, value in study.user_attrs.items():
+        empty.set_study_user_attr(study_id, key, value)
+    for key, value in earlier.get_study_system_attrs(study._study_id).items():
+        empty.set_study_system_attr(study_id, key, value)
+    study._storage, study._study_id = empty, study_id
 
 
 @contextmanager
@@ -110,7 +130,7 @@ def recording_tuner(calls: TunerCalls) -> Iterator[None]:
         calls.search_positional, calls.search_keywords, calls.stack = positional, keywords, traceback.extract_stack()
         if tuner is not calls.tuner:  # the script has made several
             calls.tuner, calls.hypermodel = tuner, tuner.hypermodel
-        raise _SearchBegins
+        _stop_or_go_on(calls)
 
     base = importlib.import_module("keras_tuner.src.engine.base_tuner").BaseTuner
     with (

@@ -1,9 +1,11 @@
 """The two types that a space's author meets. Stored objectives name this module, so it must not move."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
+
+from nas_runner.errors import require_type
 
 # Laid out as the data is: one value, or a dict or list of them. Only the space's author knows which.
 LikeTheData = Any
@@ -28,6 +30,10 @@ class Data:
     _: KW_ONLY
     task: str | None = None
     sources: Sequence[str | os.PathLike[str]] = ()
+
+    def __post_init__(self) -> None:
+        require_type("task", self.task, str | None, "text")
+        require_type("sources", self.sources, Iterable, "a list of paths")
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Stream:
 class Dataset:
     """What every source of data gives, whether that is a file, arrays in memory or `load_data`."""
 
-    layout: Layout | None  # None: the space has prepared the data itself, so it is neither scaled nor renumbered
+    layout: Layout | None  # None for `load_data`, and for several inputs or outputs: nothing is scaled or renumbered
     task: str | None = None
     sources: Sequence[Path] = ()  # whose change a resumed study should notice
     splits: dict[str, Split[Array] | Stream] = field(default_factory=dict)  # train, and perhaps validation and test

@@ -79,7 +79,7 @@ class Manifest:
     def spec(self, folder: Path, rows: int | None, epochs: int) -> Spec:
         names = ("task", "outputs", "activation", "loss", "metrics", "classes")
         fields: Document = {name: self._of_each_target(name) for name in names}
-        sample = partial(self._sample, folder) if isinstance(self.splits.get("train"), Split) else None
+        sample = partial(self.sample, folder) if isinstance(self.splits.get("train"), Split) else None
         fields["forecast"] = self.forecast and (self.forecast.steps, len(self.forecast.targets))
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
 
@@ -179,11 +179,11 @@ class Manifest:
         y, rows = np.load(folder / str(cast(Split[str], self.splits[split]).y)), self.rows_of(folder, split)
         return np.asarray(y if rows is None else y[target_rows(rows, self.steps_ahead)])
 
-    def _sample(self, folder: Path, most: int) -> tuple[Nested[Array], Nested[Array]]:
-        split, count = map_arrays(folder, cast(Split[str], self.splits["train"])), self.rows["train"]
+    def sample(self, folder: Path, most: int, name: str = "train") -> tuple[Nested[Array], Nested[Array]]:
+        split, count = map_arrays(folder, cast(Split[str], self.splits[name])), self.rows[name]
         rows = np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
-        if "train" in self.subsets:
-            rows = np.load(folder / self.subsets["train"])[rows]
+        if name in self.subsets:
+            rows = np.load(folder / self.subsets[name])[rows]
         x = map_leaves(lambda array: array[window_rows(rows, self.window)], split.x)
         y = map_leaves(lambda array: array[target_rows(rows, self.steps_ahead)], split.y)
         return x, np.reshape(np.asarray(y), (len(rows), -1)) if self.forecast else y

@@ -5,6 +5,8 @@ from pathlib import Path
 from nas_runner.data.container import Data
 from nas_runner.data.dataset import Dataset, Samples, Stream
 from nas_runner.data.readers.base import dataset_of_arrays
+from nas_runner.data.readers.named_arrays import split_in
+from nas_runner.data.readers.npz import arrays_in
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.splits import checked_split
 from nas_runner.errors import UsageError
@@ -14,9 +16,10 @@ from nas_runner.options.table import DataOptions
 def from_options(options: DataOptions, notes: list[str]) -> Dataset:
     """Read the files that the options name, or else take the sample data."""
     dataset = read_file(Path(options.data), options, notes) if options.data else _sample_data(notes)
-    assert dataset.layout is not None
     for name, path in (("validation", options.validation_data), ("test", options.test_data)):
-        if path:
+        if path and dataset.layout is None:  # it has several inputs or outputs
+            dataset.splits[name] = split_in(arrays_in(Path(path)), name)
+        elif path and dataset.layout:
             dataset.add(name, read_like(Path(path), dataset.layout, notes, labelled=True))
     return dataset
 

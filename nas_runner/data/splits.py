@@ -46,8 +46,8 @@ def checked_split(given: object, name: str) -> Split[Array]:
             "tf.data.Dataset, a PyDataset or a generator (the function itself, not its result), but is "
             f"{_sketch(given)}."
         )
-    weights = None if len(given) == 2 or given[2] is None else _as_part(given[2], f"{name} weights")
-    split = Split(_as_part(given[0], f"{name} x"), _as_part(given[1], f"{name} y"), weights)
+    weights = None if len(given) == 2 or given[2] is None else as_part(given[2], f"{name} weights")
+    split = Split(as_part(given[0], f"{name} x"), as_part(given[1], f"{name} y"), weights)
     lengths = {label: len(array) for label, array in _labelled(split).items()}
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
@@ -82,7 +82,7 @@ def _sample_shapes(split: Split[Array]) -> dict[str, tuple[int, ...]]:
     return {label: array.shape[1:] for label, array in _labelled(split._replace(weights=None)).items()}
 
 
-def _as_part(part: object, name: str) -> Nested[Array]:
+def as_part(part: object, name: str) -> Nested[Array]:
     if isinstance(part, dict):
         if not part or not all(isinstance(key, str) for key in part):
             raise UsageError(f"The {name} dict must map the names of inputs or outputs to arrays.")

@@ -15,6 +15,8 @@ MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", 
 # In a column whose short words are all among these, their case means nothing.
 _SHORT_ANSWERS = frozenset({"y", "n", "no", "ok", "t", "f", "m", "w", "j", "ja", "si", "sí", "on", "up"})
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+# These are categories as often as they are gaps, so they count as missing only among numbers and dates.
+WORDS_TOO = frozenset({"none", "-", "--"})
 
 
 def parse_number(field: str) -> float | None:
@@ -47,17 +49,17 @@ def spelled_as(words: Array, known: Iterable[str]) -> Array:
     """Spell each word as the one known word that it can stand for, such as 'no' as 'No' and '7.0' as '007'."""
     exact, alike = set(known), defaultdict(list)
     for word in exact:
-        alike[_loose_key(word)].append(word)
+        alike[loose_key(word)].append(word)
 
     @functools.cache
     def spelled(word: str) -> str:
-        candidates = [] if word in exact else alike[_loose_key(word)]
+        candidates = [] if word in exact else alike[loose_key(word)]
         return candidates[0] if len(candidates) == 1 else word
 
     return np.array([spelled(word) for word in words.ravel().tolist()], object).reshape(words.shape)
 
 
-def _loose_key(word: str) -> str | float:
+def loose_key(word: str) -> str | float:
     number = parse_number(word)
     return spelling_key(word, fold_short=True) if number is None or np.isnan(number) else number
 

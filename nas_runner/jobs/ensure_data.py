@@ -133,6 +133,10 @@ def load(
         notes: list[str] = []
         mark("load_data")
         dataset = from_options(settings, notes)
+        if space.is_bundled and dataset.layout is None:
+            raise UsageError(
+                f"{space.name} has one input and one output, but the data has several. Give a space of your own."
+            )
         mark("conversion")
         scale = origin.scale or settings.scale or space.traits.scale  # a study keeps the scaling that it began with
         manifest = prepare(dataset, target, settings, [*notes], scale=scale or "all", embeds=space.traits.embeds)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from nas_runner.data.readers.registry import check_readable, kind_of_data
 from nas_runner.defaults import AUTO
@@ -13,7 +14,7 @@ from nas_runner.options.table import FILES, DataOptions
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.bundled import bundled_spaces
-from nas_runner.spaces.file import SpaceFile, listed_spaces, name_of_list, split_entry
+from nas_runner.spaces.file import FROM_PYTHON, SpaceFile, listed_spaces, name_of_list, split_entry
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.stored import from_stored
 
@@ -42,6 +43,10 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
             )
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
+    if space.kind.is_script:  # whose arguments do not carry over, since it is run before its study is found
+        space = space.with_arguments(cast(list[str], overrides.setdefault("script_args", [])))
+    elif "script_args" in overrides:
+        raise UsageError(f"Arguments after -- are for a script, such as train.py:objective, which {space.name} is not.")
     return space, overrides | {"space": space.name, "families": [family.name for family in space.families]}
 
 
@@ -92,7 +97,7 @@ def find_space(stored: StoredStudy) -> SpaceFile:
     settings = stored.settings
     if settings.families:
         return SpaceFile.of_list(settings.space, [_find_file(stored, name) for name in settings.families])
-    return _find_file(stored, settings.space)
+    return _find_file(stored, settings.space).with_arguments(settings.script_args)
 
 
 def _find_file(stored: StoredStudy, name: str) -> SpaceFile:
@@ -104,6 +109,8 @@ def _find_file(stored: StoredStudy, name: str) -> SpaceFile:
         if path is None:
             stored.files.fetch(stored.folder.space)
             path = stored.folder.space / Path(file).name
+            if file.startswith(FROM_PYTHON):
+                return replace(SpaceFile.read(f"{path}:{entry}" if entry else str(path)), name=name)
             _log.info(f"{file} is gone, so the study's own copy is used: {path}")
         return SpaceFile.read(f"{path}:{entry}" if entry else str(path))
 

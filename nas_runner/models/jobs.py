@@ -1,37 +1,58 @@
-"""Run one job on saved models, in an interpreter of its own."""
+"""Run jobs on saved models, each in a process of its own."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from nas_runner import defaults
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job, Program, Slot
-from nas_runner.isolation.spawn import SpawnIsolation
-from nas_runner.jobs.interrupts import Interrupts
-from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.isolation.base import Isolation, Job, Program, Slot
+from nas_runner.jobs.runner import Observer, PendingJob, own_isolation, run_alone
 from nas_runner.protocol import Predictor, PredictTask
 
 
-def run_job(label: str, task: object, scratch: Path, slot: Slot) -> None:
-    job = Job(task, scratch / "log", scratch / "stack", slot)
-    with Interrupts(), SpawnIsolation(Program(defaults.PROGRAM, None, Path.cwd(), job.log)) as isolation:
-        run_alone(PendingJob(label, job), isolation).require_result()
+@dataclass(frozen=True)
+class Jobs:
+    scratch: Path
+    isolation: Isolation
+
+    @property
+    def log(self) -> Path:
+        return self.scratch / "log"
+
+    def run(self, label: str, task: object, slot: Slot, observe: Observer | None = None) -> list[object]:
+        """Give the messages that the job sent."""
+        job = Job(task, self.log, self.scratch / "stack", slot)
+        finished = run_alone(PendingJob(label, job), self.isolation, observe)
+        finished.require_result()
+        return finished.messages
+
+
+@contextmanager
+def model_jobs(directory: Path | None = None) -> Iterator[Jobs]:
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Program(defaults.PROGRAM, None, directory or Path.cwd(), Path(scratch, "template.log"))
+        with own_isolation(program) as isolation:
+            yield Jobs(Path(scratch), isolation)
 
 
 def outputs_of(
     predictor: Predictor, x: Nested[Path] | Nested[Array], rows: Array | None, window: int | None, slot: Slot
-) -> Array:
-    """Predict these rows of `x`, or all. One array is handed over as a file, which the job maps."""
-    with tempfile.TemporaryDirectory() as scratch:
+) -> list[Array]:
+    """Predict these rows of `x`, or all, and give each output. One array is handed over as a file, which is mapped."""
+    with model_jobs() as jobs:
 
         def saved(name: str, array: Array) -> Path:
-            np.save(Path(scratch, name), array)
-            return Path(scratch, name)
+            np.save(jobs.scratch / name, array)
+            return jobs.scratch / name
 
         inputs = saved("x.npy", x) if isinstance(x, np.ndarray) else x
         chosen = None if rows is None else saved("rows.npy", rows)
-        task = PredictTask(predictor, inputs, chosen, window, Path(scratch, "outputs.npy"))
-        run_job("Predicting", task, Path(scratch), slot)
-        return np.asarray(np.load(task.output))
+        task = PredictTask(predictor, inputs, chosen, window, jobs.scratch / "outputs.npz")
+        jobs.run("Predicting", task, slot)
+        with np.load(task.output) as outputs:
+            return list(outputs.values())

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from nas_runner.data.nested import Array
+from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.targets import Target
 from nas_runner.documents import ClassScores, Metrics, Scores
 from nas_runner.scoring.metrics import OF_RANKS, OF_VALUES, chosen_classes, class_probabilities, measure
@@ -35,6 +36,35 @@ def score(target: Target, truth: Array, outputs: Array) -> Scores:
         spread = {name: float(np.percentile(residuals, share)) for name, share in _PERCENTILES.items()}
         scores["residuals"] = {"mean": float(residuals.mean()), **spread}
     return scores
+
+
+def score_encoded(targets: Nested[Target], y: list[Array], outputs: list[Array]) -> Scores:
+    """Score each output against targets as a study stores them."""
+    each = []
+    for target, encoded, own in zip(leaves(targets), y, outputs, strict=True):
+        truth = target.decode(encoded)
+        each.append(score(target, np.asarray(target.strata(truth), int) if has_one_label(target, own) else truth, own))
+    return joined(targets, each)
+
+
+def joined(targets: Nested[Target], each: list[Scores]) -> Scores:
+    """Give the scores of one output as they are, and those of several under their names."""
+    if isinstance(targets, Target):
+        return each[0]
+    by_output = dict(zip(output_names(targets), each, strict=True))
+    return {
+        "rows": each[0]["rows"],
+        "scores": {f"{name}_{key}": value for name, own in by_output.items() for key, value in own["scores"].items()},
+        "baseline": {
+            f"{name}_{key}": value for name, own in by_output.items() for key, value in own["baseline"].items()
+        },
+        "baseline_is": "each output's usual value",
+        "by_output": by_output,
+    }
+
+
+def output_names(outputs: Nested[Any]) -> list[str]:
+    return [*outputs] if isinstance(outputs, dict) else [f"output_{place}" for place in range(len(leaves(outputs)))]
 
 
 def _score_classes(target: Target, truth: Array, probabilities: Array) -> Scores:

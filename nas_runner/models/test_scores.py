@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array, Nested
+from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.splits import Split, target_rows
 from nas_runner.data.targets import Target
 from nas_runner.documents import Scores
@@ -18,7 +18,7 @@ from nas_runner.jobs.slots import side_slot
 from nas_runner.models.importance import Shuffles
 from nas_runner.models.jobs import outputs_of
 from nas_runner.models.log_scores import score_log
-from nas_runner.models.scores import has_one_label, score
+from nas_runner.models.scores import has_one_label, score, score_encoded
 from nas_runner.models.selection import Selection, select, select_trial
 from nas_runner.protocol import RIDGE
 from nas_runner.scoring.held_out import HeldOut
@@ -73,7 +73,10 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
     if not manifest or not isinstance(files, Split):
         return None
     if not isinstance(manifest.targets, Target):
-        raise UsageError("The model has several outputs.")
+        paths = files.map(lambda name: folder / name)
+        rows = manifest.rows_of(folder, split)
+        truths = [np.load(str(path))[slice(None) if rows is None else rows] for path in leaves(paths.y)]
+        return score_encoded(manifest.targets, truths, _all_outputs(study, chosen, paths.x, rows, manifest))
     target, path = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name).x
     y, rows = manifest.truth_of(folder, split), manifest.rows_of(folder, split)
     shuffles = Shuffles.plan(manifest, len(y))
@@ -119,6 +122,12 @@ def intervals_of(study: StoredStudy, chosen: Selection) -> Intervals | None:
 def _outputs(
     study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
 ) -> Array:
+    return _all_outputs(study, chosen, x, rows, manifest)[0]
+
+
+def _all_outputs(
+    study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
+) -> list[Array]:
     predictor = replace(chosen.predictor, space=find_space(study).source)
     return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
 

@@ -40,15 +40,26 @@ def call_checked(function: Callable[..., T], *positional: object, **keywords: ob
     """Call a function with each argument in its stored form. An error names the flag."""
     signature = inspect.signature(function)
     arguments = signature.bind(*positional, **keywords).arguments
+    _name_results(arguments, signature)
     for name, value in arguments.items():
         if value is not None or signature.parameters[name].default is inspect.Parameter.empty:
             arguments[name] = option_for(function.__name__, name).checked(name, value)
     return function(**arguments)
 
 
+def _name_results(arguments: dict[str, object], signature: inspect.Signature) -> None:
+    """Let what `search` or `export` returned stand for its study or its file."""
+    for name in arguments.keys() & {"study", "model", "warm_start"}:
+        result = arguments[name]
+        if isinstance(result, dict) and "study" in result:
+            arguments[name] = result.get("path", result["study"]) if name == "model" else result["study"]
+            if "storage" in result and "storage" in signature.parameters:
+                arguments.setdefault("storage", result["storage"])
+
+
 def overrides_among(arguments: Mapping[str, object]) -> Overrides:
     """Pick the checked arguments that the user has set, apart from those that say where and how to report."""
-    given = {name: value for name, value in arguments.items() if name not in ("study", "storage", "quiet")}
+    given = {name: value for name, value in arguments.items() if name not in ("study", "storage", "quiet", "callbacks")}
     return {name: None if value is CLEARED else value for name, value in given.items() if value is not None}
 
 

@@ -4,8 +4,9 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from nas_runner.errors import list_choices
 from nas_runner.options.enqueue import enqueued_params
@@ -36,16 +37,33 @@ class Kind:
 
 def text(metavar: str) -> Kind:
     def check(value: object) -> str:
-        if not isinstance(value, str | os.PathLike | numbers.Number):
-            raise ValueError(f"must be text or a path, but is a {type(value).__name__}.")
+        if not isinstance(value, str | os.PathLike | numbers.Real) or isinstance(value, bool):
+            raise ValueError(f"must be text, but is a {type(value).__name__}.")
         return str(value)
+
+    return Kind(check, metavar)
+
+
+def path(metavar: str = "PATH") -> Kind:
+    return instance(metavar, "text or a path", lambda value: isinstance(value, str | os.PathLike), str)
+
+
+def instance(
+    metavar: str, wanted: str, is_right: Callable[[Any], bool], stored: Callable[[Any], object] = lambda value: value
+) -> Kind:
+    """Make a kind that only looks at a value's type."""
+
+    def check(value: object) -> object:
+        if not is_right(value):
+            raise ValueError(f"must be {wanted}, but is a {type(value).__name__}.")
+        return stored(value)
 
     return Kind(check, metavar)
 
 
 def whole(least: int, metavar: str = "N") -> Kind:
     def check(value: object) -> int:
-        if not isinstance(value, numbers.Integral) or int(value) < least:
+        if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
             raise ValueError(f"must be a whole number, {least} or more, but is {value!r}.")
         return int(value)
 
@@ -54,7 +72,7 @@ def whole(least: int, metavar: str = "N") -> Kind:
 
 def positive(metavar: str, wanted: str = "a time above 0", below: float = math.inf) -> Kind:
     def check(value: object) -> float:
-        if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
+        if not isinstance(value, numbers.Real) or isinstance(value, bool) or not 0 < float(value) < below:
             raise ValueError(f"must be {wanted}, but is {value!r}.")
         return float(value)
 
@@ -84,7 +102,44 @@ def several(kind: Kind, *, distinct: bool = False) -> Kind:
 
 
 def _as_list(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    is_column = getattr(value, "ndim", 0) == 1  # such as a DataFrame's `columns`
+    return [*cast(Iterable[object], value)] if isinstance(value, list | tuple) or is_column else [value]
+
+
+def _is_data(value: object) -> bool:
+    is_table_or_pipeline = any(hasattr(value, name) for name in ("to_pandas", "element_spec", "validation"))
+    is_array = getattr(value, "ndim", 0) > 0 and hasattr(value, "__array__")
+    return isinstance(value, str | os.PathLike | tuple | list | Mapping) or is_table_or_pipeline or is_array
+
+
+def _path_as_text(value: object) -> object:
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
+def _is_switch(value: Any) -> bool:
+    return (isinstance(value, numbers.Integral) or type(value).__name__ == "bool") and value in (0, 1)
+
+
+def _is_optuna_study(value: object) -> bool:
+    import optuna
+
+    return isinstance(value, optuna.Study)
+
+
+def _callbacks(value: object) -> object:
+    found = [*value] if isinstance(value, Iterable) else [value]
+    if not all(map(callable, found)):
+        raise ValueError(f"must be a list of functions that take a study and a trial, but is {value!r}.")
+    return found
+
+
+def _is_exceptions(value: object) -> bool:
+    entries = value if isinstance(value, Iterable) else [value]
+    return all(isinstance(entry, type) and issubclass(entry, BaseException) for entry in entries)
+
+
+def _address(value: object) -> object:
+    return CLEARED if str(NAME.check(value)).lower() == "none" else str(value)
 
 
 def _bytes(size: object) -> int:
@@ -131,14 +186,25 @@ def _configurations(value: object) -> object:
     return [params for entry in _as_list(value) for params in enqueued_params(entry)] or None
 
 
-NAME, PATH, COLUMN = text("NAME"), text("PATH"), text("COLUMN")
+NAME, PATH, COLUMN = text("NAME"), path(), text("COLUMN")
+DATA = instance("PATH", "a path, a DataFrame, (x, y), a dict of arrays or a tf.data.Dataset", _is_data, _path_as_text)
+SPACE = instance(
+    "SPACE",
+    "a name, a path or a function",
+    lambda value: isinstance(value, str | os.PathLike) or (callable(value) and not hasattr(value, "layers")),
+    _path_as_text,
+)
 COLUMNS = Kind(_columns, "COLUMN", list[str])
 SHARES = Kind(_shares, "SHARES")
 SECONDS = positive("SECONDS")
-SWITCH = Kind(bool, "", bool)
+SWITCH = replace(instance("", "True or False", _is_switch, bool), typed_as=bool)
 SIZE = Kind(_bytes, "SIZE")
 TYPES = Kind(_column_types, "COLUMN=KIND", list[str])
 PARAMS = Kind(_configurations, "PARAMS", list[str])
-LIST = Kind(lambda value: ",".join(map(str, _as_list(value))) or None, "LIST")
-ADDRESS = Kind(lambda value: CLEARED if str(value).lower() == "none" else str(value), "ADDRESS")
-UNCHECKED = Kind(lambda value: value, "")
+LIST = Kind(lambda value: ",".join(str(NAME.check(entry)) for entry in _as_list(value)) or None, "LIST")
+ADDRESS = Kind(_address, "ADDRESS")
+FUNCTION = instance("", "a function", callable)
+CALLBACKS = Kind(_callbacks, "")
+OPTUNA_STUDY = instance("", "an optuna.Study", _is_optuna_study)
+EXCEPTIONS = instance("", "classes of exceptions", _is_exceptions)
+WORDS = Kind(lambda value: [NAME.check(entry) for entry in _as_list(value)], "ARGUMENT", list[str])

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from nas_runner.defaults import STORAGE, TRIALS
 from nas_runner.options import kinds
-from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, UNCHECKED, one_of, several, text, whole
+from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, one_of, path, several, text, whole
 from nas_runner.options.option import Option, option, options_of
 
 SAMPLERS = ("tpe", "random", "evolution", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
+FORMATS = ("keras", "onnx", "litert", "saved-model", "code", "picture")  # each is in models/formats.py
 FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
@@ -23,7 +24,7 @@ class DataOptions:
     """The options that say what a study's data is, and how to read and split it."""
 
     data: str | None = option(
-        PATH, "A table, time series, arrays or a folder of images.", default="the space's load_data()"
+        kinds.DATA, "A table, time series, arrays or a folder of images.", default="the space's load_data()"
     )
     target: str | tuple[str, ...] | None = option(
         kinds.COLUMNS,
@@ -33,7 +34,7 @@ class DataOptions:
         needs="data",
     )
     task: str | None = option(one_of(*TASKS), "The kind of problem.", DATA, default="from the target", fixed=True)
-    test_data: str | None = option(PATH, "Scored at the end, by the winner only.", DATA, needs="data")
+    test_data: str | None = option(kinds.DATA, "Scored at the end, by the winner only.", DATA, needs="data")
     drop: tuple[str, ...] = option(several(COLUMN), "Leave this column out.", DATA, value=(), fixed=True, needs="data")
     na_value: tuple[str, ...] = option(
         several(text("TEXT")), "A further mark for a missing value.", DATA, value=(), fixed=True, needs="data"
@@ -83,7 +84,9 @@ class DataOptions:
         value=0.2,
         fixed=True,
     )
-    validation_data: str | None = option(PATH, "Validate on this, and hold nothing out.", VALIDATION, needs="data")
+    validation_data: str | None = option(
+        kinds.DATA, "Validate on this, and hold nothing out.", VALIDATION, needs="data"
+    )
     split: str | None = option(
         one_of("stratified", "time", "group"), "Which rows to hold out.", VALIDATION, default="stratified", fixed=True
     )
@@ -160,6 +163,10 @@ class SearchOptions(DataOptions):
     memory_limit: int | None = option(kinds.SIZE, "Kill a trial that uses more, such as 4GB.", LIMITS)
     keep: int = option(whole(1), "How many of the best models to keep.", LIMITS, value=5)
     on_slow_host: str = option(one_of("warn", "wait", "stop"), "What to do if the machine slows.", LIMITS, value="warn")
+    tensorboard: str | None = option(path("DIR"), "Log each trial for TensorBoard in this folder.", OUTPUT)
+    script_args: tuple[str, ...] = option(
+        kinds.WORDS, "An argument for the script. All that follows -- is taken as these.", SEARCH, value=(), fixed=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,34 +185,38 @@ class RetrainOptions:
 
 _SPACES = "cell, conv1d, conv2d, forecaster, inception, linear, mlp, realmlp, rnn, rocket or tabm"
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
-_ROWS = Option(PATH, "A file like the one that was searched on.")
+_ROWS = Option(kinds.DATA, "Data like that which was searched on.")
 
 # By name. COMMAND.NAME serves where a name means something else to one command.
 OPTIONS: dict[str, Option] = {
     **options_of(SearchOptions),
     **{f"retrain.{name}": declared for name, declared in options_of(RetrainOptions).items()},
     "space": Option(
-        text("SPACE"), f"{_SPACES}, a file with build(trial, spec), or a script as FILE.py:objective.", positional=True
+        kinds.SPACE, f"{_SPACES}, a file with build(trial, spec), or a script as FILE.py:objective.", positional=True
     ),
     "search.space": Option(
-        several(text("SPACE"), distinct=True),
+        several(kinds.SPACE, distinct=True),
         f"auto, {_SPACES}; a file with build(trial, spec); or a script as FILE.py:objective.",
         default="auto",
         positional=True,
     ),
     "study": Option(text("STUDY"), "The study's name, as `list` prints it.", positional=True),
-    "model": Option(text("MODEL"), "A .keras file that `export` wrote.", positional=True),
+    "model": Option(path("MODEL"), "A .keras file that `export` wrote, or a study's name.", positional=True),
+    "trust_code": Option(SWITCH, "Run the code that `export` wrote beside the model, which could do anything."),
+    "callbacks": Option(kinds.CALLBACKS, "Functions to call with Optuna's study and each finished trial."),
+    "config": Option(path("FILE.toml"), "Take flags from this file. Those on the command line win.", OUTPUT),
+    "show.config": Option(SWITCH, "Print the study's settings as a file for --config."),
     "enqueue": Option(kinds.PARAMS, "Try this first: units=64,depth=2, or JSON.", SEARCH),
     "warm_start": Option(text("STUDY"), "Try the best parameters of this other study first.", SEARCH),
-    "storage": Option(kinds.Kind(str, "URL"), "The database of studies.", OUTPUT, STORAGE),
+    "storage": Option(path("URL"), "The database of studies.", OUTPUT, STORAGE),
     "quiet": Option(SWITCH, "Show no progress, only warnings.", OUTPUT),
     "json": Option(SWITCH, "Print one JSON document, and nothing else, on standard output.", OUTPUT),
     "search.study": _STUDY_NAME,
     "new.space": Option(text("SPACE"), f"{_SPACES}.", positional=True),
-    "new.output": Option(text("FILE.py"), "Where to write the copy.", positional=True),
+    "new.output": Option(path("FILE.py"), "Where to write the copy.", positional=True),
     "timings.by": Option(one_of("epoch", "trial", "step", "reading"), "What a row is.", default="epoch"),
     "timings.format": Option(one_of("csv", "json"), "The table's format.", default="csv"),
-    "report.output": Option(text("FILE.html"), "Where to write the page."),
+    "report.output": Option(path("FILE.html"), "Where to write the page."),
     "dashboard.host": Option(text("ADDRESS"), "Where to listen. The dashboard has no login.", default="127.0.0.1"),
     "dashboard.port": Option(whole(0), "The port; 0 picks a free one.", default="8080"),
     "cache.action": Option(one_of("list", "clear", "refresh"), "What to do.", default="list", positional=True),
@@ -218,20 +229,22 @@ OPTIONS: dict[str, Option] = {
     "profile.seed": Option(whole(0), "Draw other parameters."),
     "export.output": Option(
         PATH,
-        "Where to write the model. It ends in .keras for the trained model, .py for its code or .svg for its picture.",
+        "Where to write the model: .keras, .onnx, .tflite or .savedmodel; .py for its code, or .svg for its picture.",
     ),
+    "export.format": Option(one_of(*FORMATS), "What to write.", default="what the name ends in"),
+    "export.quantize": Option(SWITCH, "Write a .tflite file that computes with 8-bit integers."),
+    "best_model.trial": Option(whole(0), "Give this kept trial's model, in place of the winner."),
     "export.trial": Option(whole(0), "Export this kept trial, in place of the winner."),
     "predict.data": _ROWS,
     "predict.output": Option(PATH, "Where to write the predictions.", default="standard output"),
     "predict.keep": Option(several(COLUMN, distinct=True), "Copy this column, such as an id, to the predictions."),
     "predict.backtest": Option(SWITCH, "Forecast from every row that ends a full window, not only from the last."),
     "evaluate.data": _ROWS,
-    "optimize.study": Option(UNCHECKED, "An `optuna.Study`, whose sampler and pruner are used."),
-    "optimize.objective": Option(UNCHECKED, "A function that takes a trial, and returns its value or values."),
+    "optimize.study": Option(kinds.OPTUNA_STUDY, "An `optuna.Study`, whose sampler and pruner are used."),
+    "optimize.objective": Option(kinds.FUNCTION, "A function that takes a trial, and returns its value or values."),
     "optimize.n_trials": Option(whole(1), "How many more trials to run."),
-    "optimize.callbacks": Option(UNCHECKED, "Functions to call with the study and each finished trial."),
     "optimize.n_jobs": Option(whole(-1), "Optuna's name for `workers`."),
-    "optimize.catch": Option(UNCHECKED, "Not needed: an exception fails only its own trial."),
+    "optimize.catch": Option(kinds.EXCEPTIONS, "Not needed: an exception fails only its own trial."),
     "optimize.gc_after_trial": Option(SWITCH, "Not needed: each trial has a fresh process."),
     "optimize.show_progress_bar": Option(SWITCH, "Not needed: progress is shown unless `quiet` is set."),
 }

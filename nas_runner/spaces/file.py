@@ -5,9 +5,11 @@ import importlib.util
 import os
 import platform
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from nas_runner import defaults
 from nas_runner.errors import UsageError, list_choices
@@ -15,10 +17,12 @@ from nas_runner.isolation.base import Program
 from nas_runner.protocol import SpaceKind, SpaceSource
 from nas_runner.spaces.bundled import bundled_spaces
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
+from nas_runner.spaces.function import name_of
 from nas_runner.spaces.traits import Traits, shared_traits, traits_of
 from nas_runner.utils.files import atomic_write
 
 PICKLED_OBJECTIVE = "objective.pickle"
+FROM_PYTHON = "<python>"  # the folder of files that stand for a caller's objects
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
@@ -50,7 +54,8 @@ class SpaceFile:
             details = "".join(traceback.format_exception_only(error)).rstrip()
             raise UsageError(f"{path.name} is not valid Python:\n{details}") from None
         tree = ast.parse(text)
-        name = space if space in bundled else f"{path}:{entry}" if entry else str(path)
+        stored = f"{FROM_PYTHON}/{path.name}" if path.parent.parent.name == FROM_PYTHON else str(path)
+        name = space if space in bundled else f"{stored}:{entry}" if entry else stored
         found = cls(name, SpaceSource(path, text, kind_of(tree, entry), entry), tree, neighbours_of(tree, path))
         if found.kind is SpaceKind.NATIVE and not found.may_define("build"):
             cure = "Add one that returns a compiled keras.Model."
@@ -91,6 +96,9 @@ class SpaceFile:
     def is_bundled(self) -> bool:
         return all(space.name in bundled_spaces() for space in self.families or [self])
 
+    def with_arguments(self, arguments: Sequence[str]) -> "SpaceFile":
+        return replace(self, source=replace(self.source, arguments=tuple(arguments)))
+
     def may_define(self, name: str) -> bool:
         return any({name, "*"} & bound_names(statement) for statement in self.tree.body)
 
@@ -117,12 +125,13 @@ class SpaceFile:
                 (draft / name).write_bytes(content)
 
 
-def listed_spaces(given: object) -> list[str]:
-    return [*map(str, given)] if isinstance(given, list) else [str(given)]
+def listed_spaces(given: object) -> list[Any]:
+    """List the spaces, each a name, a path or a function."""
+    return given if isinstance(given, list) else [given]
 
 
-def name_of_list(spaces: list[str]) -> str:
-    return "+".join(Path(split_entry(space)[0]).stem for space in spaces)
+def name_of_list(spaces: list[Any]) -> str:
+    return "+".join(name_of(space) if callable(space) else Path(split_entry(space)[0]).stem for space in spaces)
 
 
 def split_entry(space: str) -> tuple[str, str | None]:

@@ -17,6 +17,7 @@ class StudyFolder:
             raise UsageError(f"The database names {name!r} as a study's folder, which is not inside {home}.")
         self.path = home / name
         self.data = self.path / "data"
+        self.given = self.path / "given"  # data that came from a caller's memory
         self.cache = self.path / "cache"
         self.space = self.path / "space"
         self.logs = self.path / "logs"

@@ -16,6 +16,7 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
+from nas_runner.jobs.given import as_files
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.script_settings import (
     CustomTools,
@@ -59,9 +60,13 @@ class Launch(ExitStack):
         self._warm_start = self._overrides.pop("warm_start", None)
         self._script: Script | None = None
 
+    @property
+    def script_goes_on(self) -> bool:
+        return bool(self._script and self._script.goes_on)
+
     def search(self) -> None:
         """Start the study, or go on with it if it exists."""
-        space, self._overrides = inputs.checked_inputs(self._overrides)
+        space, self._overrides = inputs.checked_inputs(self.enter_context(as_files(self._overrides)))
         if "timeout" in self._overrides:
             self._overrides.setdefault("trials", None)
         self._read_script(space, Path.cwd(), str(self._overrides.get("isolation", DEFAULT_MODE)))
@@ -88,7 +93,7 @@ class Launch(ExitStack):
             raise _Conflict(_NOT_OURS.format(stored.name))
         if "timeout" in self._overrides and stored.optuna.finished_count() >= (stored.settings.trials or 0):
             self._overrides.setdefault("trials", None)
-        self._overrides = inputs.checked_files(self._overrides)
+        self._overrides = inputs.checked_files(self.enter_context(as_files(self._overrides, stored.settings)))
         settings, space, origin = inputs.stored_inputs(stored)
         self._read_script(space, Path(origin.directory), settings.merged(self._overrides).isolation)
         self._go_on(database, stored, space, is_new=False)

@@ -57,3 +57,11 @@ class Listener:
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
         """Called once a trial's ending has been stored."""
+
+
+class EndedTrials(Listener):
+    def __init__(self) -> None:
+        self.numbers: set[int] = set()
+
+    def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
+        self.numbers.add(trial)

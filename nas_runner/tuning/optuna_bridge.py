@@ -31,8 +31,6 @@ _stand_ins: "weakref.WeakKeyDictionary[optuna.Study, str]" = weakref.WeakKeyDict
 @contextmanager
 def pickled_objective(objective: object) -> Iterator[Path]:
     """Write an objective to a file by value, so that a closure arrives with the data that it uses."""
-    if not callable(objective):
-        raise UsageError(f"The objective must be a function that takes a trial, but is {objective!r}.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, PICKLED_OBJECTIVE)
         try:
@@ -45,19 +43,36 @@ def pickled_objective(objective: object) -> Iterator[Path]:
         yield path
 
 
-class StudyBridge(Listener):
+class Callbacks(Listener):
+    """Calls Optuna's callbacks with the stored study."""
+
+    def __init__(self, callbacks: Iterable[Callback]) -> None:
+        self._callbacks = list(callbacks)
+
+    def on_begin(self, stored: StoredStudy) -> None:
+        self._stored = stored
+
+    def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
+        if self._callbacks:
+            study = optuna.load_study(study_name=self._stored.name, storage=self._stored.storage)
+            self._call(study, self._stored.stored_trial(trial))
+
+    def _call(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        for callback in self._callbacks:
+            self.wants_to_stop |= insides.asks_to_stop(study, partial(callback, study, trial))
+
+
+class StudyBridge(Callbacks):
     """Runs a study that is in a database where it is. Any other is copied to `storage`, and its trials back."""
 
     def __init__(self, study: optuna.Study, callbacks: Iterable[Callback], storage: str) -> None:
-        self._study, self._callbacks = study, list(callbacks)
+        super().__init__(callbacks)
+        self._study = study
         self._backend = backend = insides.storage_of(study)
         url = backend.url if isinstance(backend, optuna.storages.RDBStorage) else ":memory:"
         self._is_copy = url.endswith((":memory:", "//"))
         self.location = Location.parse(storage if self._is_copy else url)
         self.name = self._copy_forward() if self._is_copy else study.study_name
-
-    def on_begin(self, stored: StoredStudy) -> None:
-        self._stored = stored
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
         frozen = self._stored.stored_trial(trial)
@@ -65,8 +80,7 @@ class StudyBridge(Listener):
             self._study.add_trial(frozen)
         elif self._is_copy:
             self._copy_back(self._backend, frozen)
-        for callback in self._callbacks:
-            self.wants_to_stop |= insides.asks_to_stop(self._study, partial(callback, self._study, frozen))
+        self._call(self._study, frozen)
         if self._is_copy and self._callbacks:
             self._copy_attributes(self._stored.storage, self._stored.study_id)
 

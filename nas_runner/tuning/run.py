@@ -12,6 +12,7 @@ from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Isolation
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.ensure_data import DataChanged, ensure_data
+from nas_runner.jobs.given import keep_files
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.script_settings import CustomTools
@@ -73,6 +74,7 @@ def run_study(
             listener.get_ready()
         with database.local_turn(f"data {stored.name}"):
             seconds = {"data": ensure_data(settings, space, origin, folder, isolation)}
+            settings = keep_files(settings, origin, folder)
             if not space.source.path.is_relative_to(folder.path):
                 with stored.turn(), stored.files.turn():
                     space.copy_to(folder.space)

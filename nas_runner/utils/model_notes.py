@@ -4,6 +4,12 @@ import zipfile
 from pathlib import Path
 
 PICTURE, BATCH_SIZE = "picture.svg", "batch_size.txt"
+CODE_MARK = '"""The code that'  # begins a file that `export` wrote, and so may write again
+
+
+def code_file_of(model: Path) -> Path:
+    """Name the file beside an exported model that holds the user's layers and functions, if it has any."""
+    return model.with_name(f"{model.stem}_code.py")
 
 
 def add_notes(model: Path, notes: dict[str, str]) -> None:

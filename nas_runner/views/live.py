@@ -10,6 +10,7 @@ from rich.text import Text
 
 from nas_runner.protocol import Finished
 from nas_runner.tuning.listeners import Listener, Status
+from nas_runner.views.notebook import NotebookBar, in_notebook
 from nas_runner.views.words import duration, number, plain_console, printable
 
 _WIDTH, _BAR_WIDTH = 80, 24
@@ -20,16 +21,19 @@ class LiveView(Listener, logging.Handler):
     def __init__(self, *, quiet: bool) -> None:
         logging.Handler.__init__(self, logging.WARNING if quiet else logging.INFO)
         self._quiet = quiet
-        self._console = plain_console(stderr=True)
+        self._console = plain_console(stderr=not in_notebook())  # which would show all of standard error in red
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
         self._live: Live | None = None
+        self._bar = NotebookBar() if in_notebook() and not quiet else None
         self._said: set[str] = set()
 
     def show_starting(self) -> None:
         self._show(Text("Loading the data and TensorFlow…", "dim"))
 
     def on_status(self, status: Status) -> None:
-        if self._live is not None:
+        if self._bar:
+            self._bar.show(status, panel(status, _WIDTH))
+        elif self._live is not None:
             self._show(panel(status, min(_WIDTH, self._console.width)))
 
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
@@ -40,7 +44,8 @@ class LiveView(Listener, logging.Handler):
         line = f"Trial {trial} {result.ending}: {outcome}"
         if not self._console.is_interactive:
             line += f" ({_standing(status)})"
-        self._print(line, "red" if result.ending.is_failure else None)
+        if not self._bar or result.ending.is_failure:  # a cell's output would grow by a line a trial
+            self._print(line, "red" if result.ending.is_failure else None)
         self.on_status(status)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -52,12 +57,14 @@ class LiveView(Listener, logging.Handler):
         self._print(("Warning: " if warning else "") + record.getMessage(), "yellow" if warning else None)
 
     def stop(self) -> None:
+        if self._bar:
+            self._bar.remove()
         if self._live is not None:
             with suppress(OSError):
                 self._live.stop()
 
     def _show(self, content: RenderableType) -> None:
-        if self._quiet or not self._console.is_interactive:
+        if self._quiet or self._bar or not self._console.is_interactive:
             return
         with suppress(OSError):
             if self._live is None:

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from nas_runner.documents import Export, Scores, Study
+from nas_runner.documents import Export, ExportCheck, Scores, Study
 from nas_runner.utils.words import counted
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import ensemble_sentences
@@ -36,7 +36,7 @@ def print_scores(console: Console, result: Scores) -> None:
 
 
 def print_export(console: Console, export: Export) -> None:
-    if export["path"].endswith(".svg"):
+    if export["format"] == "picture":
         console.print(printable(f"Wrote {export['path']}: the network of trial {export['trial']}."))
         return
     if export["retrained"]:
@@ -47,15 +47,40 @@ def print_export(console: Console, export: Export) -> None:
     if export["ensemble"] > 1 and not export["retrained"]:
         what = f"{export['ensemble']} models of {counted(len(export['trials']), 'trial')}"
     console.print(printable(f"Wrote {export['path']}: {what}, {how}."))
-    if export["path"].endswith(".py"):
+    if export["format"] == "code":
         console.print("Its build_model() gives the model untrained. Export a .keras file for the weights.")
     if export["threshold"] is not None:
         console.print(
             f"Choose the second class above a probability of {number(export['threshold'])}, as `predict` does."
         )
     classes = export["classes"]
-    if isinstance(classes, tuple) and classes != tuple(range(len(classes))):
-        console.print(printable(f"Its classes are numbered from 0 in this order: {list(classes)}"))
+    outputs = classes if isinstance(classes, dict) else dict(enumerate(classes)) if isinstance(classes, list) else None
+    for name, own in (outputs or {None: classes}).items():
+        if isinstance(own, tuple) and own != tuple(range(len(own))):
+            whose = "Its classes" if name is None else f"The classes of its output {name}"
+            console.print(printable(f"{whose} are numbered from 0 in this order: {list(own)}"))
+    if check := export["check"]:
+        _print_check(console, check)
+    for file in export["files"] if export["format"] == "keras" else []:
+        console.print(
+            printable(
+                f"It needs your own code, which is in {file}. Load it with that file's load_model(), "
+                "or pass --trust-code to `predict`."
+            )
+        )
+    if export["steps"] and check:
+        console.print(printable("\n  ".join(["`predict` reads raw data. Any other caller must:", *export["steps"]])))
+
+
+def _print_check(console: Console, check: ExportCheck) -> None:
+    console.print(
+        f"Checked in {check['runtime']} on {check['rows']:,} rows: it differs from the study's model by at most "
+        f"{check['largest_difference']:.2g}. "
+        f"It takes {check['size_mb']:.3g} MB, and {check['latency_ms']:.3g} ms a row."
+    )
+    if (after := check["scores"]) and (before := check["scores_unquantized"]):
+        rows = [[name, before.get(name), value] for name, value in after.items()]
+        print_table(console, ["on those validation rows", "before quantizing", "after"], rows)
 
 
 def print_winner(console: Console, study: Study) -> None:

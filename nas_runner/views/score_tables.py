@@ -16,6 +16,11 @@ class ScoreTable(NamedTuple):
 
 
 def score_tables(result: Scores) -> Iterator[ScoreTable]:
+    if "by_output" in result:
+        for name, own in result["by_output"].items():
+            first, *rest = score_tables(own)
+            yield from (first._replace(title=f"The output {name}:"), *rest)
+        return
     others = result.get("other_baselines", {})
     unit = "windows" if "by_step" in result else "rows"
     headings = [f"on {result['rows']:,} {unit}", "the model", f"baseline ({result['baseline_is']})", *others]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
+from numbers import Integral
 from typing import Any
 
 import keras
@@ -9,7 +10,7 @@ from keras import KerasTensor, layers
 from optuna.trial import BaseTrial
 
 from nas_runner.compat.keras_hooks import layers_within
-from nas_runner.errors import UsageError
+from nas_runner.errors import UsageError, require_type
 from nas_runner.worker.proxy import ProxyTrial
 
 Operation = Callable[[KerasTensor], KerasTensor] | None
@@ -25,6 +26,7 @@ def layer_choice(trial: BaseTrial, name: str, x: KerasTensor, operations: Mappin
         x: The tensor.
         operations: By name, a layer or a function of a tensor. None leaves the tensor as it is.
     """
+    _check(trial, name, x=x)
     operation = _chosen(trial, name, operations)
     return x if operation is None else _applied(operation, x)
 
@@ -38,6 +40,8 @@ def input_choice(trial: BaseTrial, name: str, candidates: Sequence[KerasTensor],
         candidates: The tensors. Their shapes may differ.
         most: How many may be chosen. One that is drawn twice counts once.
     """
+    _check(trial, name, most=most)
+    require_type("candidates", candidates, list | tuple, "a list of tensors")
     if not len(candidates) or most < 1:
         raise UsageError(f"input_choice '{name}' needs at least one candidate, and a `most` of 1 or more.")
     names = [_wiring(trial, f"{name}_{pick}") for pick in range(most)]
@@ -60,6 +64,8 @@ def repeat(
         low: The fewest repeats.
         high: The most.
     """
+    _check(trial, name, x=x, low=low, high=high)
+    require_type("block", block, Callable, "a function")  # type: ignore[arg-type]
     for index in range(trial.suggest_int(_wiring(trial, name), low, high)):
         x = block(x, index)
     return x
@@ -80,6 +86,7 @@ def cell(
         operations: By name, a layer or a function of a tensor. None stands for no edge.
         nodes: How many nodes follow the input.
     """
+    _check(trial, name, x=x, nodes=nodes)
     edges = {(a, b): _chosen(trial, f"{name}_{a}_{b}", operations) for a, b in combinations(range(nodes + 1), 2)}
     live = {edge: operation for edge, operation in edges.items() if operation is not None}
     needed = {nodes}
@@ -91,6 +98,17 @@ def cell(
         if terms := [_applied(each, values[a]) for (a, b), each in live.items() if b == node and a in values]:
             values[node] = _joined(terms)
     return values.get(nodes, x)
+
+
+def _check(trial: object, name: object, **others: object) -> None:
+    """`others` are the tensor `x`, and whole numbers."""
+    require_type("trial", trial, BaseTrial, "the trial that `build` was given")
+    require_type("name", name, str, "text")
+    for key, value in others.items():
+        if key == "x":
+            require_type(key, value, KerasTensor | list | tuple | dict, "a Keras tensor")
+        else:
+            require_type(key, value, Integral, "a whole number")
 
 
 def _wiring(trial: BaseTrial, name: str) -> str:

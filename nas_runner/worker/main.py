@@ -14,12 +14,14 @@ import psutil
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
 from nas_runner.protocol import (
+    CheckTask,
     DataTask,
     Ending,
     ExportTask,
     Finished,
     GpuTask,
     PredictTask,
+    RestOfScriptTask,
     ScalingTask,
     ScriptTask,
     SpaceSource,
@@ -71,8 +73,9 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
     from nas_runner.compat.script_searches import SCRIPT_SEARCH
     from nas_runner.compat.tf_iterators import close_iterators_promptly
     from nas_runner.compat.tf_runtime import RUNTIME_STATE
-    from nas_runner.worker import exporting, load_data, own_scaling, runtime, serving, trial
+    from nas_runner.worker import load_data, own_scaling, rest_of_script, runtime, serving, trial
     from nas_runner.worker.adapters.registry import load_space
+    from nas_runner.worker.formats import exporting, runtimes
     from nas_runner.worker.pipelines import caching
 
     close_iterators_promptly()
@@ -93,6 +96,10 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
             own_scaling.look_at_models(task, load_space(task.space), supervisor)
         case ExportTask():
             exporting.export(task, supervisor)
+        case CheckTask():
+            supervisor.send(runtimes.check(task))
+        case RestOfScriptTask():
+            rest_of_script.run(task, supervisor)
         case PredictTask():
             serving.predict(task, supervisor)
         case GpuTask():

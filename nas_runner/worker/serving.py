@@ -1,24 +1,23 @@
 """Run a predictor, or assemble it into one model of stock Keras layers."""
 
-import builtins
-import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from nas_runner.data.nested import Nested, map_leaves
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.nested import Array, Nested, leaves, map_leaves
+from nas_runner.data.readers.named_arrays import by_name
 from nas_runner.data.splits import window_rows
 from nas_runner.data.targets import Target
-from nas_runner.errors import UsageError
-from nas_runner.protocol import Predictor, PredictTask, Progress, SpaceSource
+from nas_runner.protocol import Predictor, PredictTask, Progress
 from nas_runner.scoring.intervals import Intervals
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
-from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.exceptions import one_line
+from nas_runner.worker.loading import load_members
 
 # A model may widen each input value a thousandfold, so long samples come in smaller batches.
 _BATCH, _SMALLEST_BATCH, _VALUES_A_BATCH = 256, 32, 50_000
@@ -26,35 +25,41 @@ _BATCH, _SMALLEST_BATCH, _VALUES_A_BATCH = 256, 32, 50_000
 
 def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     supervisor.enter("validation")
-    models = _load_members(task.predictor)
-    x = keras.tree.map_structure(lambda part: np.load(part, mmap_mode="r") if isinstance(part, Path) else part, task.x)
-    rows = np.load(task.rows) if task.rows else np.arange(len(keras.tree.flatten(x)[0]))
-    values = (task.window or 1) * sum(array[:1].size for array in keras.tree.flatten(x))
-    outputs, size = [], min(_BATCH, max(_SMALLEST_BATCH, _VALUES_A_BATCH // values))
-    for start in range(0, len(rows), size):
-        chosen = window_rows(rows[start : start + size], task.window)
-        batch = keras.tree.map_structure(lambda array, chosen=chosen: tf.constant(array[chosen]), x)
-        outputs.append(_combined(task.predictor, [model.predict_on_batch(batch) for model in models]))
+    predictor, models = task.predictor, load_members(task.predictor)
+    models = [assemble(predictor, models)] if predictor.takes_raw and not predictor.is_its_first_model else models
+
+    def outputs_for(batch: Nested[tf.Tensor]) -> list[Array]:
         supervisor.send(Progress())
-    np.save(task.output, np.concatenate(outputs))
+        each = [_as_targets(model.predict_on_batch(batch), model, predictor.data) for model in models]
+        return leaves(each[0] if predictor.takes_raw else _combined(predictor, each))
+
+    x = keras.tree.map_structure(lambda part: np.load(part, mmap_mode="r") if isinstance(part, Path) else part, task.x)
+    np.savez(task.output, *in_batches(outputs_for, x, np.load(task.rows) if task.rows else None, task.window))
 
 
-def assemble(predictor: Predictor) -> keras.Model:
+def in_batches(
+    outputs_for: Callable[[Nested[tf.Tensor]], list[Array]], x: Nested[Array], rows: Array | None, window: int | None
+) -> list[Array]:
+    rows = np.arange(len(leaves(x)[0])) if rows is None else rows
+    values = (window or 1) * sum(array[:1].size for array in leaves(x))
+    batches, size = [], min(_BATCH, max(_SMALLEST_BATCH, _VALUES_A_BATCH // values))
+    for start in range(0, len(rows), size):
+        chosen = window_rows(rows[start : start + size], window)
+        batches.append(outputs_for(keras.tree.map_structure(lambda array, at=chosen: tf.constant(array[at]), x)))
+    return [np.concatenate(own) for own in zip(*batches, strict=True)]
+
+
+def assemble(predictor: Predictor, models: list[keras.Model], *, takes_raw: bool = True) -> keras.Model:
     """Put the preprocessing in front of the members, and the target's own units behind their mean."""
-    models, data = _load_members(predictor), predictor.data
-    known = getattr(models[0], "inputs", None) or []
+    data = predictor.data
     inputs: Nested[keras.KerasTensor]
-    if data is None:
-        copies = [keras.Input(tensor.shape[1:], dtype=tensor.dtype) for tensor in known]
-        x = inputs = copies if len(copies) > 1 else copies[0]
-    elif data.recipe and data.recipe.changes_inputs:
+    if takes_raw and data and data.recipe and data.recipe.changes_inputs:
         inputs, x = data.recipe.layers()
     else:
-        dtype = known[0].dtype if len(known) == 1 else None
-        x = inputs = map_leaves(lambda shape: keras.Input(shape, dtype=dtype), data.input_shape)
+        x = inputs = _inputs_for(models[0], data)
     for number, model in enumerate(models):
         model.name = f"model_{number}"
-    output = _combined(predictor, [model(x) for model in models])
+    output = _combined(predictor, [_as_targets(model(in_order(x, model)), model, data) for model in models])
     if data and data.forecast:
         output = keras.layers.Reshape((data.forecast.steps, len(data.forecast.targets)))(output)
     if predictor.intervals:
@@ -62,6 +67,42 @@ def assemble(predictor: Predictor) -> keras.Model:
     if data and isinstance(data.targets, Target) and data.targets.scale:
         output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
     return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if predictor.intervals else output)
+
+
+def in_order(x: Nested[Any], model: keras.Model) -> Nested[Any]:
+    """Keras trains a model that has a list of inputs on a dict of their names, but does not call it on one."""
+    own = getattr(model, "input", None)
+    if isinstance(x, dict) and own is not None and not isinstance(own, dict):
+        names = [tensor.name for tensor in model.inputs]
+        return keras.tree.pack_sequence_as(own, [x[name] for name in (names if x.keys() >= {*names} else sorted(x))])
+    return x
+
+
+def _as_targets(outputs: Any, model: keras.Model, data: Manifest | None) -> Nested[Any]:
+    """Lay a model's outputs out as the data's y is, and as Keras pairs them in training."""
+    flat = keras.tree.flatten(outputs)
+    if data is None or not isinstance(data.targets, dict):
+        return flat if len(flat) > 1 else flat[0]
+    names = getattr(model, "output_names", [])
+    if not isinstance(outputs, dict):
+        outputs = dict(zip(names if {*names} >= data.targets.keys() else sorted(data.targets), flat, strict=False))
+    return {name: outputs[name] for name in data.targets}
+
+
+def _inputs_for(model: keras.Model, data: Manifest | None) -> Nested[keras.KerasTensor]:
+    """Make inputs that are laid out as the data's x is, each of the type that the model takes."""
+    known = getattr(model, "inputs", None) or []
+    if data is None:
+        own: Any = model.input if isinstance(model.input, dict) else known if len(known) > 1 else known[0]
+        return map_leaves(lambda tensor: keras.Input(tensor.shape[1:], dtype=tensor.dtype), own)
+    shapes = by_name(data.input_shape)
+    names = in_order({name: name for name in shapes}, model) if isinstance(data.input_shape, dict) else [*shapes]
+    types = dict(zip(keras.tree.flatten(names), (tensor.dtype for tensor in known), strict=False))
+    is_named = isinstance(data.input_shape, dict)
+    inputs = (
+        keras.Input(shape, dtype=types.get(name), name=name if is_named else None) for name, shape in shapes.items()
+    )
+    return map_leaves(lambda _: next(inputs), data.input_shape)
 
 
 def _around(forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals) -> keras.KerasTensor:
@@ -97,29 +138,3 @@ def _weighted_mean(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -
         return sum(others, first)
 
     return keras.tree.map_structure(mean, *outputs) if len(outputs) > 1 else outputs[0]
-
-
-def _load_members(predictor: Predictor) -> list[keras.Model]:
-    return [load_member(member.model, predictor.space) for member in predictor.members]
-
-
-def load_member(path: Path, space: SpaceSource | None) -> keras.Model:
-    def load(custom: dict[str, object]) -> keras.Model:
-        return keras.saving.load_model(path, custom, compile=False, safe_mode=space is None)
-
-    try:
-        return load({})
-    except Exception as error:
-        if space is None:
-            raise UsageError(
-                f"{path} cannot be loaded safely by stock Keras ({one_line(error)}). A model with Lambda or custom "
-                "layers must be loaded from Python, with its code."
-            ) from None
-    return load(own_definitions(space))
-
-
-def own_definitions(space: SpaceSource) -> dict[str, object]:
-    names = {name: value for module in load_space(space).modules for name, value in vars(module).items()}
-    # Keras loads a lambda without its module's names, so this job lends them to it as builtins.
-    vars(builtins).update(names | vars(builtins))
-    return {name: value for name, value in names.items() if inspect.isclass(value) or inspect.isfunction(value)}

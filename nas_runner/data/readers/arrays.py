@@ -13,6 +13,7 @@ from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 
 _SPLITS = {"": "train", "train": "train", "test": "test"} | dict.fromkeys(("val", "valid", "validation"), "validation")
+MOST_ARCHIVE_BYTES = 8 * 10**9
 _ROWS_CHECKED = 1000  # of a file that may be larger than memory
 
 

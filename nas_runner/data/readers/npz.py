@@ -8,12 +8,11 @@ from numpy.lib.npyio import NpzFile
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.arrays import checked_array, keys_by_split, require_train
+from nas_runner.data.readers.arrays import MOST_ARCHIVE_BYTES, checked_array, keys_by_split, require_train
 from nas_runner.data.readers.base import Reader, dataset_of_arrays
+from nas_runner.data.readers.named_arrays import has_named_parts, split_in
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
-
-MOST_ARCHIVE_BYTES = 8 * 10**9
 
 
 class Npz(Reader):
@@ -21,6 +20,10 @@ class Npz(Reader):
     suffixes = (".npz",)
 
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
+        if _has_named_parts(path):
+            x, y, _ = split = split_in(arrays_in(path), "train")
+            if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+                return Dataset(None, splits={"train": split})
         splits = _splits(path, notes)
         require_train(splits, path)
         return dataset_of_arrays("arrays", splits)
@@ -37,7 +40,22 @@ class Npz(Reader):
             return Samples(_array(archive, name or archive.files[0], path), None)
 
 
+def arrays_in(path: Path) -> dict[str, Array]:
+    with _archive(path) as archive:
+        return {key: _array(archive, key, path) for key in archive.files}
+
+
+def _has_named_parts(path: Path) -> bool:
+    with _archive(path) as archive:
+        return has_named_parts(archive.files)
+
+
 def _splits(path: Path, notes: list[str]) -> dict[str, Samples]:
+    if _has_named_parts(path):
+        x, y, weights = split_in(arrays_in(path), path.name)
+        if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+            raise UsageError(f"{path} has several inputs or outputs, but the model has one of each. Give x and y.")
+        return {"train": Samples(x, y, weights=None if weights is None else np.asarray(weights))}
     with _archive(path) as archive:
         return {
             split: Samples(_array(archive, keys["x"], path), _array(archive, keys["y"], path))

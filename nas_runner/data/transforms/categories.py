@@ -10,7 +10,9 @@ import numpy as np
 
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array
-from nas_runner.data.text import spelled_as
+from nas_runner.data.text import MISSING_MARKS, WORDS_TOO, loose_key, spelled_as
+from nas_runner.data.transforms.lookup import exact_numbers, loose_numbers, spellings_of
+from nas_runner.utils.stored import Document
 
 if TYPE_CHECKING:
     from keras import KerasTensor
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 MOST_CATEGORIES = 100
 MOST_WITHOUT_EMBEDDING = 16
 _MOST_NUMBERED, _FEWEST_ROWS_NUMBERED = 10_000, 3
-_UNSEEN = "\N{REPLACEMENT CHARACTER}unseen"
 
 
 class Categories(msgspec.Struct, frozen=True, tag="categories"):
@@ -66,17 +67,48 @@ class Categories(msgspec.Struct, frozen=True, tag="categories"):
         numbers = {word: number for number, word in enumerate(self.vocabulary, start=1)}
         return np.array([numbers.get(word, 0) for word in spelled_as(values, self.vocabulary).tolist()])
 
+    def examples(self, count: int, random: np.random.Generator) -> Array:
+        """Make up a column with gaps, unseen words and other spellings."""
+        words = random.choice([*self.vocabulary, ""], count).tolist()
+        forms = [(word, word.upper(), word.lower(), f"{word} unseen") for word in words]
+        return np.array([own[row % len(own)] for row, own in enumerate(forms)], object)
+
+    def describe(self, layout: Layout) -> Document:
+        numbers = {word: number for number, word in enumerate(self.vocabulary, start=1)}
+        return {"one_hot": type(self) is Categories, "numbers": numbers, "spellings": self.spellings(layout)}
+
+    def spellings(self, layout: Layout) -> dict[str, int]:
+        """Number each spelling that can stand for only one of the words."""
+        marks = (MISSING_MARKS | {mark.strip().lower() for mark in layout.na_values}) - WORDS_TOO
+        found = dict.fromkeys(sorted(marks), self.vocabulary.index("") + 1) if "" in self.vocabulary else {}
+        words_alike = Counter(map(loose_key, self.vocabulary))
+        for number, word in enumerate(self.vocabulary, start=1):
+            if words_alike[loose_key(word)] == 1:
+                found |= dict.fromkeys(sorted(spellings_of(word)), number)
+        return found
+
     @classmethod
-    def layers(cls, features: Sequence[Self], values: "KerasTensor") -> tuple["KerasTensor", list[list[int]]]:
+    def layers(
+        cls, features: Sequence[Self], values: "KerasTensor", layout: Layout
+    ) -> tuple["KerasTensor", list[list[int]]]:
         from keras import layers, ops
 
-        words = sorted({word for each in features for word in each.vocabulary})
-        number_of = {word: float(number) for number, word in enumerate(words, start=1)}  # 0 is for the unseen
-        found = ops.cast(layers.StringLookup(vocabulary=words, oov_token=_UNSEEN)(values), "float32")
+        # All the columns share two lookups. A word that another differs from only in its case takes the exact one.
+        words = {word: n for n, word in enumerate(sorted({w for each in features for w in each.vocabulary}), start=1)}
+        keys: dict[object, int] = {}
+        spellings: dict[str, int] = {}
+        places, own_numbers = [], []
+        for index, each in enumerate(features):
+            key_numbers = [keys.setdefault(loose_key(word), len(keys) + 1) for word in each.vocabulary]
+            own_spellings = each.spellings(layout)
+            spellings |= {spelling: key_numbers[number - 1] for spelling, number in own_spellings.items()}
+            for word, number in zip(each.vocabulary, key_numbers, strict=True):
+                is_loose = key_numbers.count(number) == 1
+                places.append(index if is_loose else len(features) + index)
+                own_numbers.append(-float(number if is_loose else words[word]))
+        found = ops.concatenate([loose_numbers(values, spellings), exact_numbers(values, words)], axis=-1)
         # Each output compares the number of its column's word with the number of its own.
-        columns = [index for index, each in enumerate(features) for _ in each.vocabulary]
-        own = [-number_of[word] for each in features for word in each.vocabulary]
-        difference = layers.Rescaling(1.0, own)(ops.take(found, columns, axis=-1))
+        difference = layers.Rescaling(1.0, own_numbers)(ops.take(found, places, axis=-1))
         outputs = count()
         return ops.cast(ops.equal(difference, 0.0), "float32"), [
             [next(outputs) for _ in each.vocabulary] for each in features
@@ -108,11 +140,14 @@ class NumberedCategories(Categories, frozen=True, tag="numbered"):
         return [self._numbers(values)]
 
     @classmethod
-    def layers(cls, features: Sequence[Self], values: "KerasTensor") -> tuple["KerasTensor", list[list[int]]]:
-        from keras import layers, ops
+    def layers(
+        cls, features: Sequence[Self], values: "KerasTensor", layout: Layout
+    ) -> tuple["KerasTensor", list[list[int]]]:
+        from keras import ops
 
-        numbers = [
-            layers.StringLookup(vocabulary=each.vocabulary, oov_token=_UNSEEN)(ops.take(values, index, axis=-1))
-            for index, each in enumerate(features)
-        ]
-        return ops.cast(ops.stack(numbers, axis=-1), "float32"), [[index] for index in range(len(features))]
+        numbers = []
+        for index, each in enumerate(features):
+            words = ops.take(values, index, axis=-1)
+            loose = loose_numbers(words, each.spellings(layout))
+            numbers.append(ops.maximum(exact_numbers(words, each.vocabulary), loose))  # which agree unless one is 0
+        return ops.stack(numbers, axis=-1), [[index] for index in range(len(features))]

@@ -9,7 +9,9 @@ import numpy as np
 
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array
+from nas_runner.data.text import parse_number
 from nas_runner.data.transforms.scaling import scale_for
+from nas_runner.utils.stored import Document
 
 if TYPE_CHECKING:
     from keras import KerasTensor
@@ -69,13 +71,27 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             parts += [np.sin(angle), np.cos(angle)]
         return [*parts, missing] if self.marks_missing else parts
 
+    def examples(self, count: int, random: np.random.Generator) -> Array:
+        """Make up a column with gaps."""
+        values = self.fill + random.standard_normal(count) * (self.scale or 1) * 0.5
+        return np.where(random.random(count) < 0.1, np.nan, values).astype(np.float32)
+
+    def describe(self, layout: Layout) -> Document:
+        fields = {name: value for name, value in msgspec.structs.asdict(self).items() if name != "column"}
+        return fields | {"gaps": _gaps(layout)}
+
     @classmethod
-    def layers(cls, features: Sequence[Self], values: "KerasTensor") -> tuple["KerasTensor", list[list[int]]]:
+    def layers(
+        cls, features: Sequence[Self], values: "KerasTensor", layout: Layout
+    ) -> tuple["KerasTensor", list[list[int]]]:
         from keras import layers, ops
 
-        missing = ops.cast(ops.isnan(values), "float32")
+        is_missing = ops.isnan(values)
+        for gap in _gaps(layout):
+            is_missing = ops.logical_or(is_missing, ops.equal(values, gap))
+        missing = ops.cast(is_missing, "float32")
         # Not by adding: for one window of one column, Keras makes that a BiasAdd, which TensorFlow optimises wrongly.
-        filled = ops.nan_to_num(values, nan=0.0) - layers.Rescaling([-each.fill for each in features])(missing)
+        filled = ops.where(is_missing, 0.0, values) - layers.Rescaling([-each.fill for each in features])(missing)
         centred = layers.Rescaling(1.0, [-each.mean for each in features])(filled)
         blocks = [layers.Rescaling([1 / (each.scale or 1) for each in features])(centred), missing]
         sine_block = {}
@@ -90,3 +106,8 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             used += [1] if each.marks_missing else []
             places.append([block * len(features) + index for block in used])
         return ops.concatenate(blocks, axis=-1), places
+
+
+def _gaps(layout: Layout) -> list[float]:
+    """List the numbers, such as -999, that stand for a missing value."""
+    return [number for mark in layout.na_values if (number := parse_number(mark)) is not None and math.isfinite(number)]

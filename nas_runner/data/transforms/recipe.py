@@ -1,5 +1,6 @@
 """All the transforms of one study's inputs."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
 
@@ -81,6 +82,16 @@ class Recipe:
             return np.stack(parts, axis=-1, dtype=np.float32)
         return self.scaling.encode(np.asarray(x)) if self.scaling else np.asarray(x)
 
+    def examples(self, count: int) -> tuple[dict[str, Array], Array]:
+        """Make up samples of a table: as the exported model takes them, and encoded."""
+        shape, random = (count, *([self.layout.window] if self.layout.window else [])), np.random.default_rng(0)
+        columns, names = (
+            {each.column: each.examples(math.prod(shape), random) for each in self.features},
+            self.input_names,
+        )
+        given = {names[column]: values.reshape(shape) for column, values in columns.items()}
+        return given, self.encode(columns).reshape(*shape, -1)
+
     def layers(self) -> tuple[Nested["KerasTensor"], "KerasTensor"]:
         """Make the inputs for raw data, and the tensor that `encode` would make of them."""
         import keras
@@ -96,7 +107,7 @@ class Recipe:
         for transform in get_args(ColumnTransform):
             if features := [each for each in self.features if type(each) is transform]:
                 stacked = keras.ops.stack([inputs[each.column] for each in features], axis=-1)
-                block, own_places = transform.layers(features, stacked)
+                block, own_places = transform.layers(features, stacked, self.layout)
                 for each, own in zip(features, own_places, strict=True):
                     places[each.column] = [start + place for place in own]
                 blocks.append(block)

@@ -4,6 +4,7 @@ import math
 import random
 import secrets
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 import optuna
@@ -13,6 +14,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from nas_runner.data.nested import Array
+from nas_runner.errors import require_type
 from nas_runner.protocol import SAME_AS
 from nas_runner.tuning.samplers.branches import Branches
 from nas_runner.tuning.samplers.kind import SamplerKind
@@ -37,6 +39,7 @@ class EvolutionSampler(BaseSampler):
     """
 
     def __init__(self, seed: int | None = None) -> None:
+        require_type("seed", seed, Integral | None, "a whole number")
         self._seed = secrets.randbelow(2**31) if seed is None else seed
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Space:

@@ -62,17 +62,10 @@ class SpaceAdapter(ABC):
         """Run the user's code, and check that it has what this kind needs."""
 
     def _import_file(self, *, as_main: bool = False) -> None:
-        path, text = self.source.path, self.source.text
-        if as_main:
-            self.module.__name__ = "__main__"
-        elif path.stem.isidentifier() and path.stem not in sys.modules:
-            self.module.__name__ = path.stem
-        self.module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.insert(0, str(path.parent))
-        linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
-        sys.modules[self.module.__name__] = self.module
-        exec(compile(text, path, "exec"), vars(self.module))
+        name = self.source.path.stem
+        if as_main or (name.isidentifier() and name not in sys.modules):
+            self.module.__name__ = "__main__" if as_main else name
+        import_file(self.source, self.module)
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:
@@ -85,3 +78,13 @@ class SpaceAdapter(ABC):
                 raise
             path = self.source.path
             raise UsageError(f"{path.name} fails when imported:\n{users_traceback(error, path)}") from None
+
+
+def import_file(source: SpaceSource, module: ModuleType) -> None:
+    path, text = source.path, source.text
+    module.__file__, sys.argv[:] = str(path), [str(path), *source.arguments]
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
+    sys.modules[module.__name__] = module
+    exec(compile(text, path, "exec"), vars(module))

@@ -27,6 +27,11 @@ class Hyperparameters:
         self._inactive: set[str] = set()
         self._active = True
 
+    @classmethod
+    def for_oracle(cls, trial: BaseTrial, oracle: Value) -> "Hyperparameters":
+        is_grid = type(oracle).__name__ == "GridSearchOracle"
+        return cls(trial, oracle.hyperparameters.space, oracle.tune_new_entries, is_grid=is_grid)
+
     def Int(
         self,
         name: str,

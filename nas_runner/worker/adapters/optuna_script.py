@@ -18,6 +18,7 @@ from nas_runner.worker.adapters.own_fit import OwnFit
 from nas_runner.worker.adapters.scripts import (
     callable_as_it_stands,
     find_entry,
+    goes_on_after,
     is_the_entry,
     runs_as_main,
     scored,
@@ -54,7 +55,10 @@ class OptunaScript(SpaceAdapter):
             return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], has_data=True)
         warn_of_other_searches(self.source, calls.stack)
         if calls.optimize.get("callbacks"):
-            _log.warning("The callbacks of study.optimize do not run here. nas_runner.optimize does run them.")
+            _log.warning(
+                "The callbacks of study.optimize run only when the search has ended, so they cannot stop it. "
+                "nas_runner.optimize runs them after each trial."
+            )
         trials, jobs = calls.optimize.get("n_trials"), calls.optimize.get("n_jobs", -1)
         options: dict[str, object] = {
             "metric": study.metric_names,
@@ -77,6 +81,7 @@ class OptunaScript(SpaceAdapter):
             has_data=True,
             has_storage=bool(arguments.get("storage")),
             has_no_limit=is_finite and not trials,
+            goes_on=goes_on_after(self.source, calls.stack) or bool(calls.optimize.get("callbacks")),
             prepared=_pickled((study.user_attrs, study.trials)),
         )
 

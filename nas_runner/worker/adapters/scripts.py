@@ -56,6 +56,18 @@ def warn_of_other_searches(source: SpaceSource, stack: traceback.StackSummary | 
             return
 
 
+def goes_on_after(source: SpaceSource, stack: traceback.StackSummary | None) -> bool:
+    """Say whether any statement follows the search, or a call that led to it, in the same function."""
+    tree = ast.parse(source.text)
+    for frame in (frame for frame in stack or [] if frame.filename == str(source.path)):
+        line = frame.lineno or 0
+        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == frame.name)
+        scope = next((node for node in functions if node.lineno <= line <= (node.end_lineno or 0)), tree)
+        if any(isinstance(node, ast.stmt) and node.lineno > line for node in ast.walk(scope)):
+            return True
+    return False
+
+
 def is_the_entry(passed: object, name: str) -> bool:
     """Say whether what a script passed to its search is the named entry, or wraps it as a lambda may."""
     names_used = getattr(getattr(passed, "__code__", None), "co_names", ())

@@ -7,6 +7,7 @@ import math
 import re
 import tempfile
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,7 +25,7 @@ from nas_runner.spaces.code import code_of
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 from nas_runner.worker.adapters.native import NativeSpace
 from nas_runner.worker.adapters.own_fit import OwnFit
-from nas_runner.worker.adapters.scripts import find_entry, runs_as_main, warn_of_other_searches
+from nas_runner.worker.adapters.scripts import find_entry, goes_on_after, runs_as_main, warn_of_other_searches
 from nas_runner.worker.adapters.tuner_results import best_of, finish_with
 from nas_runner.worker.adapters.tuner_settings import check_tuner, described, oracle_of
 from nas_runner.worker.exceptions import TrialEnded
@@ -84,7 +85,8 @@ class TunerScript(NativeSpace):
     def describe_search(self) -> Script:
         warn_of_other_searches(self.source, self._calls.stack)
         # Code of its own may change what `tuner.search` was given, or tune it.
-        return described(self._calls, None if self._trains_by_itself else self._search_options().get("epochs"))
+        script = described(self._calls, None if self._trains_by_itself else self._search_options().get("epochs"))
+        return replace(script, goes_on=goes_on_after(self.source, self._calls.stack))
 
     @property
     def brings_its_data(self) -> bool:
@@ -132,11 +134,8 @@ class TunerScript(NativeSpace):
         return model
 
     def _hyperparameters(self, trial: ProxyTrial) -> Hyperparameters:
-        if self._calls.tuner is None:
-            hp = Hyperparameters(trial)
-        else:
-            oracle, is_grid = self._calls.tuner.oracle, oracle_of(self._calls) == "GridSearchOracle"
-            hp = Hyperparameters(trial, oracle.hyperparameters.space, oracle.tune_new_entries, is_grid=is_grid)
+        tuner = self._calls.tuner
+        hp = Hyperparameters(trial) if tuner is None else Hyperparameters.for_oracle(trial, tuner.oracle)
         if _is_own(self._hypermodel, "declare_hyperparameters"):
             self._hypermodel.declare_hyperparameters(hp)
         return hp

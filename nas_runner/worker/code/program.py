@@ -10,12 +10,13 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.compat.keras_graph import calls_of, structures_of
 from nas_runner.errors import UsageError
 from nas_runner.worker.code.values import Expressions
 from nas_runner.worker.exceptions import one_line
+from nas_runner.worker.formats.examples import random_rows
+from nas_runner.worker.formats.runtimes import as_tensors
 
 _HEAD = '''"""A model that was found by an architecture search. This file needs only Keras.
 
@@ -35,11 +36,7 @@ def program_for(model: keras.Model, trained: keras.Model | None, batch_size: int
         }
         lines += [f"optimizer = {values.of(trained.optimizer)}", values.call("model.compile", [_OPTIMIZER], settings)]
     functions = [*writer.functions, _function("build_model(weights=None)", [*lines, "return model"])]
-    own = values.own_code()
-    imports = {*values.imports, *(line for line in own if line.startswith(("import ", "from ")))}
-    top = "\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line)))
-    top += f"\n\nBATCH_SIZE = {batch_size}" if batch_size else ""
-    text = f"{_HEAD}\n\n" + "\n\n\n".join([top, *(part for part in own if part not in imports), *functions]) + "\n"
+    text = values.file_of(_HEAD, f"\n\nBATCH_SIZE = {batch_size}" if batch_size else "", functions)
     _check(text, model)
     return text
 
@@ -137,18 +134,10 @@ def _check(text: str, model: keras.Model) -> None:
         with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             model.save_weights(path := Path(scratch, "model.weights.h5"))
             built = names["build_model"](path)
-        x = keras.tree.map_structure(_sample_for, model.input)
+        x = as_tensors(keras.tree.map_structure(random_rows, model.input))
         for ours, theirs in zip(*(keras.tree.flatten(each(x)) for each in (built, model)), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
     except Exception as error:
         raise UsageError(
             f"The code that was written for this model does not rebuild it ({one_line(error)}). Export a .keras file."
         ) from None
-
-
-def _sample_for(tensor: keras.KerasTensor) -> tf.Tensor:
-    """Values from 0 to 1, which an embedding takes too."""
-    shape = [2, *(size or 64 for size in tensor.shape[1:])]
-    if tensor.dtype == "string":
-        return tf.fill(shape, "")
-    return tf.cast(np.random.default_rng(0).random(shape), tensor.dtype)

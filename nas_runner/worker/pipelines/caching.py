@@ -46,7 +46,7 @@ def using(cache: PipelineCache, supervisor: SupervisorConnection) -> Iterator[No
 
 def cached(dataset: tf.data.Dataset, caller: str) -> tf.data.Dataset:
     if not isinstance(dataset, tf.data.Dataset):
-        raise UsageError(f"nas_runner.cached() takes a tf.data.Dataset, but was given a {type(dataset).__name__}.")
+        raise UsageError(f"nas_runner.cached() takes a tf.data.Dataset as `dataset`, not a {type(dataset).__name__}.")
     if _current.get() is None or not STAGES.is_on():
         return dataset.cache()  # for this process alone
     source = Source(caller, dataset, is_batched(dataset), is_infinite(dataset), False)

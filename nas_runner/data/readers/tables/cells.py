@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.spellings import SECONDS_A_DAY, TWOFOLD, is_date, number_in, seconds_in
 from nas_runner.data.readers.tables.table import Table
-from nas_runner.data.text import MISSING_MARKS, usual_spellings
+from nas_runner.data.text import MISSING_MARKS, WORDS_TOO, usual_spellings
 from nas_runner.errors import UsageError
 
 FEW_CATEGORIES = 20
@@ -25,8 +25,6 @@ _IS_TWOFOLD = pc.MatchSubstringOptions(f"^{TWOFOLD}$")
 _HAS_MARK = {mark: pc.MatchSubstringOptions(mark) for mark in ".,"}
 _PARSED_AT_ONCE = 20_000
 _NULL, _FLOAT = pa.scalar(None, pa.string()), pa.float64()
-# These are categories as often as they are gaps, so they count as missing only among numbers and dates.
-_WORDS_TOO = {"none", "-", "--"}
 _AMONG_NUMBERS = {".", "nil", "missing", "n.a.", "\\n", "<na>", "nat", "\N{EN DASH}", "\N{EM DASH}"}
 
 
@@ -137,7 +135,7 @@ class Cells:
 
     def _word(self, cell: str | float | None) -> str:
         text = f"{cell:.15g}" if isinstance(cell, float) else " ".join((cell or "").split())
-        is_missing = text.lower() in self._marks and text.lower() not in _WORDS_TOO
+        is_missing = text.lower() in self._marks and text.lower() not in WORDS_TOO
         return "" if is_missing else unicodedata.normalize("NFC", text)
 
     @cached_property

@@ -1,0 +1,179 @@
+"""Write data that a Python caller has in memory to a file, so that it is read, checked and split as any file is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.arrays import MOST_ARCHIVE_BYTES
+from nas_runner.data.readers.named_arrays import by_name, keyed
+from nas_runner.data.readers.tables.table import cell_text
+from nas_runner.data.splits import as_part, checked_split
+from nas_runner.errors import UsageError, list_choices
+
+Given = Any  # a DataFrame, arrays, a dict of arrays or a tf.data.Dataset
+_INFINITE = -1  # as tf.data gives the length
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known beforehand of the data."""
+
+    targets: tuple[str, ...] = ()
+    is_table: bool | None = None  # whether columns by name make a table; None leaves that to the data
+    columns: tuple[str, ...] = ()  # of a table that comes as a plain array
+    labelled: bool = True
+
+
+def write(given: Given, folder: Path, option: str, expected: Expected) -> tuple[Path, pd.DataFrame | None]:
+    """Give the file, and its table if it is one. The file is named so that messages about it read well."""
+    folder.mkdir(parents=True)
+    if hasattr(given, "element_spec"):
+        given = _read_dataset(given, option)
+    given = _as_table(given, option, expected)
+    if isinstance(given, pd.DataFrame):
+        path = folder / ("DataFrame" if option == "data" else option)
+        pq.write_table(_as_arrow(given, option), path)
+        return path, given
+    path = folder / f"{option}.npz"
+    np.savez(path, allow_pickle=False, **_arrays_by_key(given, option, expected))
+    return path, None
+
+
+def target_name(given: Given) -> str | None:
+    """Name the column that the y of `(x, y)` becomes, if the two make a table."""
+    if not isinstance(given, tuple | list) or len(given) != 2 or not isinstance(given[1], pd.Series):
+        return None
+    return None if given[1].name is None else str(given[1].name)
+
+
+def coded_categories(frame: pd.DataFrame) -> list[str]:
+    """List the columns that pandas knows as categories, but that a file would show as numbers."""
+    kinds = {str(name): kind for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)}
+    return [name for name, kind in kinds.items() if kind.categories.dtype.kind in "iuf"]
+
+
+def _as_table(given: Given, option: str, expected: Expected) -> Given:
+    """Make a DataFrame of whatever is a table, and leave all else as it is."""
+    if not isinstance(given, tuple | list) or len(given) != 2 or not (expected.labelled or isinstance(given, tuple)):
+        return _as_frame(given, option, expected, is_alone=True)
+    x, y = _as_frame(given[0], option, expected, is_alone=False), given[1]
+    if not isinstance(x, pd.DataFrame) or isinstance(y, Mapping) or np.shape(y)[1:] not in ((), (1,)):
+        return given
+    if np.shape(y)[:1] != (len(x),):
+        raise UsageError(f"{option} has {len(x)} rows of x, but y is shaped {np.shape(y)}. Give one y for each row.")
+    labels = y.array if isinstance(y, pd.Series) else np.ravel(y)
+    return x.assign(**{next(iter(expected.targets), "target"): labels})
+
+
+def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) -> Given:
+    if hasattr(given, "to_pandas"):  # as Polars and Arrow have
+        given = given.to_pandas()
+    if isinstance(given, pd.DataFrame):
+        return given.to_numpy() if expected.is_table is False else given
+    if isinstance(given, Mapping) and expected.is_table is not False and (is_alone or expected.is_table):
+        is_flat = all(np.ndim(part) == 1 for part in given.values())
+        if is_flat and given and not (is_alone and _is_like_an_npz(given)):
+            if len({len(part) for part in given.values()}) > 1:
+                raise UsageError(f"The columns of {option} differ in length. Give each one value a row.")
+            return pd.DataFrame({name: np.asarray(part) for name, part in given.items()})
+    if expected.columns and not isinstance(given, Mapping) and np.shape(given)[1:] == (len(expected.columns),):
+        return pd.DataFrame(given, columns=list(expected.columns))
+    return given
+
+
+def _is_like_an_npz(given: Mapping[object, Any]) -> bool:
+    return all(str(key).lower().replace("_", " ").split()[:1] in (["x"], ["y"]) for key in given) and any(
+        np.ndim(part) > 1 for part in given.values()
+    )
+
+
+def _arrays_by_key(given: Given, option: str, expected: Expected) -> dict[str, Array]:
+    if isinstance(given, Mapping) and expected.labelled:
+        if _is_like_an_npz(given):
+            return {str(key): np.asarray(as_part(part, f"{option}[{key!r}]")) for key, part in given.items()}
+        given = _parted(given, option, expected.targets)
+    if not expected.labelled and not (isinstance(given, tuple) and len(given) in (2, 3)):
+        return keyed("x", as_part(dict(given) if isinstance(given, Mapping) else given, option))
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise UsageError(f"{option} has no labels. Give (x, y), or a DataFrame that has the target as a column.")
+    x, y, weights = checked_split(given, option)
+    arrays = keyed("x", x) | keyed("y", y)
+    if isinstance(weights, np.ndarray):  # which then count for each output
+        return arrays | {f"weights.{name or 0}": weights for name in by_name(y)}
+    return arrays if weights is None else arrays | keyed("weights", weights)
+
+
+def _parted(arrays: Mapping[str, object], option: str, targets: tuple[str, ...]) -> tuple[object, object]:
+    """Part a dict of arrays into the inputs and the outputs."""
+    absent = [name for name in targets if name not in arrays]
+    if absent or not 0 < len(targets) < len(arrays):
+        choices = list_choices(next(iter(absent), ""), map(str, arrays), "It has")
+        raise UsageError(f"{option} is a dict of arrays, so --target must name those to predict. {choices}")
+    x, y = ({name: part for name, part in arrays.items() if (name in targets) == is_y} for is_y in (False, True))
+    return x if len(x) > 1 else x.popitem()[1], y if len(y) > 1 else y.popitem()[1]
+
+
+def _as_arrow(frame: pd.DataFrame, option: str) -> pa.Table:
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    has_dates = any(isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels)
+    index = [(own.name or "index", own.to_series()) for own in levels if has_dates and own.name not in frame.columns]
+    columns: dict[str, pa.Array] = {}
+    for label, values in [*index, *frame.items()]:
+        name = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+        if name in columns:
+            raise UsageError(f"{option} has two columns named '{name}'. Rename one of them.")
+        columns[name] = _as_cells(values)
+    return pa.table(columns)
+
+
+def _as_cells(values: "pd.Series[Any]") -> pa.Array:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif isinstance(values.dtype, pd.api.extensions.ExtensionDtype):
+        values = values.astype(object)
+    elif values.dtype == np.float16:
+        values = values.astype(np.float32)
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # it mixes types, which a file would all hold as text
+        return pa.array(["" if gap else cell_text(cell) for cell, gap in zip(values, values.isna(), strict=True)])
+
+
+def _read_dataset(dataset: Any, option: str) -> Given:
+    """Run a `tf.data.Dataset` once."""
+    import tensorflow as tf  # which the caller has imported already
+
+    if int(dataset.cardinality()) == _INFINITE:
+        raise UsageError(f"{option} never ends. Leave out its repeat(), or add take(N).")
+    shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
+    firsts = {shape[0] if shape.rank else 0 for shape in shapes}
+    is_batched = firsts == {None} or (len(firsts) == 1 and 0 not in firsts and shapes[0].rank > 1 and len(shapes) > 1)
+    batches, size = [], 0
+    try:
+        for batch in (dataset if is_batched else dataset.batch(256)).as_numpy_iterator():
+            batches.append(batch)
+            size += sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch))
+            if size > MOST_ARCHIVE_BYTES / 4:
+                raise UsageError(
+                    f"{option} gives over {MOST_ARCHIVE_BYTES // 4 // 10**9} GB. Return the function that makes it "
+                    "from a space's load_data(), so that each trial streams it."
+                )
+        if not batches:
+            raise UsageError(f"{option} has no rows.")
+        return tf.nest.map_structure(_joined, *batches)
+    except UsageError:
+        raise
+    except (tf.errors.OpError, ValueError, TypeError) as error:
+        raise UsageError(f"{option} cannot be read into arrays, whose samples need one shape: {error}") from None
+
+
+def _joined(*parts: Array) -> Array:
+    whole = np.concatenate(parts)
+    return np.char.decode(whole.astype(bytes), "utf-8", "replace") if whole.dtype == object else whole

@@ -1,0 +1,52 @@
+"""The formats that `export` writes. Each has a writer in `worker/formats/`."""
+
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+
+from nas_runner.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    suffix: str
+    runtime: str | None = None  # in which the file is checked; None if it is no trained model
+    holds_text: bool = True
+    modules: tuple[str, ...] = ()  # which the extra of the format's name installs
+
+
+KERAS = Format("keras", ".keras", "Keras")
+LITERT = Format("litert", ".tflite", "LiteRT", holds_text=False, modules=("ai_edge_litert",))
+SAVED_MODEL = Format("saved-model", ".savedmodel", "TensorFlow")
+PICTURE = Format("picture", ".svg")
+FORMATS = (
+    KERAS,
+    Format("onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime")),
+    LITERT,
+    SAVED_MODEL,
+    Format("code", ".py"),
+    PICTURE,
+)
+
+
+def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
+    """Choose the format, and refuse at once what could not be written."""
+    by_suffix = next((own for own in FORMATS if own.suffix == output.suffix), None)
+    chosen = next((own for own in FORMATS if own.name == name), by_suffix)
+    if chosen is None:
+        suffixes = ", ".join(own.suffix for own in FORMATS)
+        raise UsageError(f"The model's file name must end in one of {suffixes}, but is {output}. Or give --format.")
+    if by_suffix not in (chosen, None) or (chosen is KERAS and by_suffix is None):
+        raise UsageError(f"--format {chosen.name} writes a file that ends in {chosen.suffix}, which {output} does not.")
+    is_saved_model = chosen is SAVED_MODEL and (output / "saved_model.pb").is_file()
+    is_empty_folder = chosen is SAVED_MODEL and output.is_dir() and not any(output.iterdir())
+    if output.exists() and (output.is_dir() or chosen is SAVED_MODEL) and not (is_saved_model or is_empty_folder):
+        raise UsageError(f"{output} is there already, and what it holds would be lost. Choose another name.")
+    if quantize and chosen is not LITERT:
+        raise UsageError("--quantize goes with a file that ends in .tflite. Name one, or leave it out.")
+    if absent := [module for module in chosen.modules if importlib.util.find_spec(module) is None]:
+        raise UsageError(
+            f"Writing {chosen.suffix} needs {' and '.join(absent)}: pip install 'nas-runner[{chosen.name}]'"
+        )
+    return chosen

@@ -1,0 +1,1 @@
+"""Write a model in each format that `export` offers, and run it in that format's own runtime."""

@@ -1,0 +1,75 @@
+"""Write ONNX, LiteRT and SavedModel, through Keras's own `export`."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from nas_runner.compat.keras_hooks import layers_within
+from nas_runner.data.nested import Array
+from nas_runner.data.readers.named_arrays import by_name
+from nas_runner.errors import UsageError
+from nas_runner.worker.exceptions import one_line
+
+_ONNX_OPSET = 18
+Inputs = dict[str, list[int | None]]  # each one's shape
+
+
+def named(part: Any, word: str) -> dict[str, Any]:
+    """Name each input or output for a runtime: `input` if there is one, and `input_0` and so on for a list."""
+    return {
+        name if isinstance(part, dict) else f"{word}_{name}".rstrip("_"): own for name, own in by_name(part).items()
+    }
+
+
+def with_names(model: keras.Model) -> keras.Model:
+    """Give the same model with dicts of inputs and outputs, whose keys the runtimes then use."""
+    inputs = {
+        name: keras.Input(own.shape[1:], dtype=own.dtype, name=name)
+        for name, own in named(model.input, "input").items()
+    }
+    x = inputs if isinstance(model.input, dict) else keras.tree.pack_sequence_as(model.input, [*inputs.values()])
+    return keras.Model(inputs, named(model(x), "output"))
+
+
+def write_saved_model(model: keras.Model, path: Path) -> None:
+    # Without their names, since a column's may hold what TensorFlow allows in none.
+    signature = keras.tree.map_structure(lambda own: tf.TensorSpec(own.shape, own.dtype), model.input)
+    model.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
+
+
+def write_onnx(model: keras.Model, path: Path) -> Inputs:
+    return _export(model, path, "onnx", None, opset_version=_ONNX_OPSET)
+
+
+def write_litert(model: keras.Model, path: Path, calibration: dict[str, Array] | None, *, quantize: bool) -> Inputs:
+    """Without rows for `calibration`, only the weights can be quantized."""
+    # Keras would let TensorFlow's own operations in, which LiteRT cannot run.
+    options: dict[str, object] = {"target_spec": {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}}
+    if quantize:
+        options["optimizations"] = [tf.lite.Optimize.DEFAULT]
+    if calibration:
+        rows = range(len(next(iter(calibration.values()))))
+        samples = [{name: own[row : row + 1] for name, own in calibration.items()} for row in rows]
+        options["representative_dataset"] = lambda: iter(samples)
+    # A recurrent layer's loop needs all its shapes. If it fails even so, each of its steps is written out.
+    loops = [layer for layer in layers_within(model) if isinstance(layer, keras.layers.RNN)]
+    try:
+        return _export(model, path, "litert", 1 if loops else None, **options)
+    except UsageError:
+        for layer in loops:
+            layer.unroll = True
+        return _export(model, path, "litert", None if loops else 1, **options)
+
+
+def _export(model: keras.Model, path: Path, kind: str, rows: int | None, **options: object) -> Inputs:
+    shapes = {name: [rows, *own.shape[1:]] for name, own in model.input.items()}
+    signature = {name: tf.TensorSpec(shape, model.input[name].dtype, name) for name, shape in shapes.items()}
+    try:
+        model.export(str(path), kind, verbose=False, input_signature=[signature], **options)
+    except Exception as error:
+        raise UsageError(
+            f"This model cannot be written as {path.suffix} ({one_line(error)}). Export a .keras file or a SavedModel."
+        ) from None
+    return shapes
