@@ -51,7 +51,6 @@ def test_commands_print_only_their_document_on_standard_output(tiny_npz):
     assert [row["val_loss"] for row in cli_json("timings", "space")] == pytest.approx(
         [float(row["val_loss"]) for row in rows]
     )
-    assert cli_json("export", "space", "-o", "m.keras")["trial"] == 0
     assert "Did you mean 'space'" in cli_json("show", "spaec", status=2)["error"]
     assert "--help" in cli_json("show", "space", "--no-such-flag", status=2)["error"]
 

@@ -189,3 +189,12 @@ def test_the_model_reads_a_spelling_as_predict_does(vocabularies):
     )
     found = keras.Model(*recipe.layers())({f"c{n}": tf.constant(typed) for n in range(3)} | {"n": tf.constant(numbers)})
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.slow
+def test_a_recurrent_model_that_cannot_run_in_integers_has_its_weights_quantized(capsys):
+    study = nas_runner.search("rnn", **exports.write_data("series")[0], trials=1, epochs=1, seed=0)
+    check = nas_runner.export(study, "best.tflite", quantize=True)["check"]
+    assert check["quantized"] == "weights"
+    assert check["largest_difference"] < 0.05
+    assert "only its weights are quantized" in capsys.readouterr().err

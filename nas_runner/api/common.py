@@ -20,6 +20,9 @@ DataLike = Any  # a path, a DataFrame, (x, y), a dict of arrays or a tf.data.Dat
 T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T]
 
+# Importing Optuna in a notebook asks for widgets, which our progress bar does not need.
+warnings.filterwarnings("ignore", "IProgress not found", module="tqdm.auto")
+
 
 def study_name_for(spaces: object, study: str | None) -> str:
     from nas_runner.spaces.file import listed_spaces, name_of_list
