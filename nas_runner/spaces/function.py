@@ -61,7 +61,7 @@ class _File:
         self._defined.add(name)
         if isinstance(value, ModuleType):
             self._import(value.__name__, f"import {value.__name__}", value.__name__, name)
-        elif inspect.isclass(value) or inspect.isroutine(value):
+        elif inspect.isclass(value) or (inspect.isroutine(value) and hasattr(value, "__name__")):  # a partial has none
             self._define_code(name, value)
         else:
             self.statements.append(f"{name} = {_literal(value) or self._pickled(name, value)}")
