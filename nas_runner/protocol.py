@@ -157,6 +157,7 @@ class TrialTask:
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
     members: MemberFiles | None = None  # where to keep what an ensemble needs of it
     balances_classes: bool = False
+    pretrained: str | None = None  # the folder of pretrained weights, unless they come from the hub
     all_data: bool = False  # train on the validation rows too
     flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
     overtime: float = 0.0  # seconds past the deadline in which a leading trial may finish

@@ -6,7 +6,18 @@ from keras import layers
 
 import nas_runner
 
-TRAITS = {"scale": "all", "onednn": True, "family_for": "images"}
+TRAITS = {
+    "scale": "all",
+    "onednn": True,
+    "family_for": "images",
+    "portfolio": [
+        {"blocks": 2, "filters": 16, "convolutions": 1, "batch_norm": True, "dropout": 0.3, "augmentation": "none",
+         "units": 96, "learning_rate": 0.004},
+        {"blocks": 3, "filters": 16, "convolutions": 1, "batch_norm": True, "dropout": 0.1, "augmentation": "flip",
+         "units": 96, "learning_rate": 0.004},
+    ],
+}  # fmt: skip
+MOST_SIDE = 64  # larger images are shrunk, so that a trial stays affordable
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
@@ -20,6 +31,14 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
 
     inputs = keras.Input(spec.input_shape)
     x = inputs if len(spec.input_shape) == 3 else layers.Reshape((*spec.input_shape, 1))(inputs)
+    if (factor := min(-(-max(x.shape[1:3]) // MOST_SIDE), *x.shape[1:3])) > 1:
+        x = layers.AveragePooling2D(factor)(x)
+    # Keras's random layers act only in training.
+    augmentation = trial.suggest_categorical("augmentation", ["none", "flip", "shift", "flip and shift"])
+    if "flip" in augmentation:
+        x = layers.RandomFlip("horizontal")(x)
+    if "shift" in augmentation:
+        x = layers.RandomTranslation(0.08, 0.08, "nearest", "nearest")(x)
     for index in range(blocks):
         for _ in range(convolutions):
             x = layers.Conv2D(filters * 2**index, 3, padding="same", use_bias=not normalise)(x)

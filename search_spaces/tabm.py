@@ -13,6 +13,7 @@ import nas_runner
 TRAITS = {
     "scale": "all",
     "embeds": True,
+    "tokens": True,  # which it leaves to the families for text, and takes only the flags of common words
     "family_for": "table",
     "portfolio": [  # learned from twelve public tables
         {

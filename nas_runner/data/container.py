@@ -53,11 +53,16 @@ class Spec:
         rows: How many rows this model trains on, for a learning-rate schedule. None for a pipeline.
         epochs: How many epochs it trains for.
         levels: For each input of a table, how many values it can take: 2 for a flag, more for the number of a
-            category, and 0 for a quantity. None for other data.
+            category, 0 for a quantity, and 1 for a place in `tokens`. None for other data.
         sample: A function that gives `(x, y)`: a copy of at most so many of the rows that this model trains on.
             None for a pipeline.
         forecast: For a forecast, `(steps, targets)`. The targets are the first channels of the input, and the model
             gives `steps * targets` values in one axis, step after step. None for other data.
+        tokens: Under the trait `tokens`, `(unit, places, count)` for the "words" and then the "characters" of each
+            column of text. `x[:, places]` holds their numbers, which are below `count`: 0 pads, and 1 is unknown.
+        image_size: Under the trait `pretrained`, the longer side that `--image-size` asks for or the time allows.
+            Smaller images are given as they are, unless `--image-size` is set.
+        pretrained: A function that gives the weights of a model that the trait `pretrained` names, as a dict of arrays.
     """
 
     input_shape: LikeTheData
@@ -72,3 +77,6 @@ class Spec:
     levels: tuple[int, ...] | None = None
     sample: Callable[[int], tuple[LikeTheData, LikeTheData]] | None = None
     forecast: tuple[int, int] | None = None
+    tokens: tuple[tuple[str, slice, int], ...] = ()
+    image_size: int | None = None
+    pretrained: Callable[[str], dict[str, Any]] | None = None

@@ -17,11 +17,16 @@ Shape = tuple[int | None, ...]  # of one sample
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: str  # number, category, date, time or duration
+    kind: str  # number, category, text, image, date, time or duration
     form: str | None = None  # a number's decimal mark, or which part of a date comes first
     unit: str = ""  # such as %, $ or kg
     extent: Extent | None = None
     declared: bool = False  # by --type, so that nothing about it is in doubt
+
+    @property
+    def holds_words(self) -> bool:
+        """Whether its values are text, with '' where one is missing, and not floats."""
+        return self.kind in ("category", "text", "image")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Layout:
     extent: Extent | None = None  # of data that is no table
     forecast: Forecast | None = None
     season: int | None = None  # the rows after which a log repeats itself, if a window holds as many
+    is_decoded: bool = False  # from image files, since format 2
+    table: "Layout | None" = None  # if one names those files
 
     @property
     def offsets(self) -> Array:
@@ -71,6 +78,7 @@ class Samples:
     weights: Array | None = None
     times: Array | None = None  # of a log's rows, in days
     history: Array | None = None  # if later rows are predicted, the target's last known value at each row
+    files: dict[int, Path] | None = None  # of images, by their row. One that is broken is missing from `order`
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,15 @@ from nas_runner.data.dataset import Forecast, Shape
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.mapped import large_file_behind, map_npy
 from nas_runner.data.nested import Array, Nested, map_leaves
+from nas_runner.data.pretrained import read_weights
 from nas_runner.data.splits import Split, target_rows, window_rows
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
+from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.utils.stored import Document, from_stored, to_stored
 
 T = TypeVar("T")
-_MANIFEST = "manifest.json"
+_MANIFEST, _PARTITION = "manifest.json", "partition-"
 _CHUNK_BYTES = 32 * 2**20
 
 
@@ -41,6 +43,7 @@ class Manifest:
     folds: int | None = None  # if the partitions are folds
     histories: dict[str, str] = field(default_factory=dict)  # files of the target's last known value at each row
     fold_order: str | None = None  # a file: where the rows that each fold holds out are, in train and then validation
+    image_size: int | None = None  # see `Spec`
 
     @property
     def window(self) -> int | None:
@@ -76,11 +79,18 @@ class Manifest:
         features = self.recipe.features if self.recipe else ()
         return tuple(count for feature in features for count in feature.levels) or None
 
-    def spec(self, folder: Path, rows: int | None, epochs: int) -> Spec:
+    @property
+    def holds_bytes(self) -> bool:
+        """Whether the inputs are pixels from 0 to 255, stored once for all partitions and scaled as they are used."""
+        return bool(self.recipe and self.recipe.layout.is_decoded and self.recipe.scaling)
+
+    def spec(self, folder: Path, rows: int | None, epochs: int, pretrained: str | None = None) -> Spec:
         names = ("task", "outputs", "activation", "loss", "metrics", "classes")
         fields: Document = {name: self._of_each_target(name) for name in names}
         sample = partial(self.sample, folder) if isinstance(self.splits.get("train"), Split) else None
         fields["forecast"] = self.forecast and (self.forecast.steps, len(self.forecast.targets))
+        fields["tokens"] = self.recipe.tokens if self.recipe else ()
+        fields |= {"image_size": self.image_size, "pretrained": partial(read_weights, pretrained)}
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
 
     def as_dict(self) -> Document:
@@ -132,6 +142,8 @@ class Manifest:
             numbers = count()
 
             def write(array: Array) -> str:
+                if self.holds_bytes and label == "x" and folder.name.startswith(_PARTITION):
+                    return f"../{name}.x.npy"
                 file = large_file_behind(array) if rows is None else None
                 if file:
                     digest.update(content_digest(file).encode())
@@ -153,7 +165,7 @@ class Manifest:
 
     def add_held_out(self, folder: Path, split: Split[Array], kept: Array, held: Array, float_type: str) -> None:
         parts = {"train": kept, "validation": held}
-        if not self.window and not any(large_file_behind(array) for array in split.leaves):
+        if not (self.window or self.holds_bytes or any(large_file_behind(array) for array in split.leaves)):
             for name, rows in parts.items():
                 self.add_arrays(folder, name, split, rows, float_type)
             return
@@ -185,6 +197,7 @@ class Manifest:
         if name in self.subsets:
             rows = np.load(folder / self.subsets[name])[rows]
         x = map_leaves(lambda array: array[window_rows(rows, self.window)], split.x)
+        x = from_bytes(x) if self.holds_bytes else x
         y = map_leaves(lambda array: array[target_rows(rows, self.steps_ahead)], split.y)
         return x, np.reshape(np.asarray(y), (len(rows), -1)) if self.forecast else y
 
@@ -193,7 +206,7 @@ class Manifest:
 
 
 def partition_folder(data: Path, index: int) -> Path:
-    return data / f"partition-{index}" if index else data
+    return data / f"{_PARTITION}{index}" if index else data
 
 
 def map_arrays(folder: Path, files: Split[str]) -> Split[Array]:

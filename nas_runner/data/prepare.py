@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.recipe import Recipe, fit_recipe
+from nas_runner.data.transforms.texts import Tokens, Words
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
@@ -33,9 +35,10 @@ def prepare(
     *,
     scale: str = "all",
     embeds: bool = False,
+    tokens: bool = False,
     float_type: str = "float32",
 ) -> Manifest:
-    """Write a dataset to `folder`. `scale` and `embeds` are the space's traits."""
+    """Write a dataset to `folder`. `scale`, `embeds` and `tokens` are the space's traits."""
     train = dataset.splits["train"]
     for name, split in dataset.splits.items():
         if isinstance(train, Split) and isinstance(split, Split):
@@ -44,17 +47,19 @@ def prepare(
     _check_targets(dataset, targets, options)
     if options.chooses_split and isinstance(train, Split) and "validation" not in dataset.splits:
         options = with_chosen_split(options, len(dataset.usable.get("train", range(train.rows))), dataset.groups)
-    parts = _partitions(dataset, targets, options, notes)
+    twins = _equal_texts(dataset)
+    parts = _partitions(dataset, targets, options, twins, notes)
     # An ensemble's models share their inputs, so its folds share one scaling and one vocabulary.
     trained_on = [part.train for part in parts[: options.folds or 1] if part]
-    shared = None
-    if options.ensemble and options.folds:
-        shared = _fit(dataset, np.unique(np.concatenate(trained_on)), targets, scale, embeds)
+    fit = partial(_fit, dataset, targets, scale, embeds, tokens)
+    shared = fit(np.unique(np.concatenate(trained_on))) if options.ensemble and options.folds else None
     with atomic_write(folder) as draft:
         for index, part in reversed(list(enumerate(parts))):
             own_folder = partition_folder(draft, index)
             own_folder.mkdir(parents=True, exist_ok=True)
-            manifest = copy.deepcopy(shared) or _fit(dataset, part.train if part else None, targets, scale, embeds)
+            manifest = copy.deepcopy(shared) or fit(part.train if part else None)
+            if options.pixel_budget and isinstance(train, Split):
+                manifest.image_size = options.affordable_side(train.rows)
             for name in ("train", "validation", "test"):
                 if name in dataset.splits and (name != "test" or index == 0):
                     _write(manifest, own_folder, dataset, name, part, float_type)
@@ -68,7 +73,8 @@ def prepare(
                     *doubts,
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
-                if options.folds and options.how_to_split == "stratified":
+                # A ridge head leaves out one row at a time, which would not keep equal texts together.
+                if options.folds and options.how_to_split == "stratified" and twins is None:
                     _write_fold_order(manifest, own_folder, [part for part in parts if part])
             manifest.write(own_folder)
     return manifest
@@ -130,8 +136,19 @@ def _class_counts(dataset: Dataset, target: Nested[Target]) -> list[str]:
     return [f"Rows of each class: {first_few(words, _CLASSES_SHOWN)}."] if words else []
 
 
+def _equal_texts(dataset: Dataset) -> Array | None:
+    """Give each training row the first row with the same text, whatever its case; None if each has its own."""
+    train, columns = dataset.splits["train"], dataset.layout.columns if dataset.layout else ()
+    if not (isinstance(train, Split) and isinstance(train.x, dict)):
+        return None
+    texts = zip(*(train.x[column.name] for column in columns if column.kind == "text"), strict=True)
+    first: dict[str, int] = {}
+    rows = [first.setdefault("\n".join(own).casefold(), row) if any(own) else row for row, own in enumerate(texts)]
+    return np.array(rows) if len(set(rows)) < len(rows) else None
+
+
 def _partitions(
-    dataset: Dataset, targets: Nested[Target], options: DataOptions, notes: list[str]
+    dataset: Dataset, targets: Nested[Target], options: DataOptions, twins: Array | None, notes: list[str]
 ) -> list[Partition | None]:
     """Share the train split's rows out, or give one None if the data brings its own validation rows."""
     train = dataset.splits["train"]
@@ -153,10 +170,17 @@ def _partitions(
     times = dataset.times if options.forecast else None
     if options.forecast and times is None:
         times = times_without_clock(train.rows, dataset.groups)
+    if twins is not None and options.how_to_split == "stratified":
+        notes.append(f"{(twins != rows).sum():,} rows repeat an earlier text, and stay on the same side as that.")
+        firsts = np.unique(twins)
+        found = partitions(firsts, None if strata is None else strata[firsts], None, options)
+        return [Partition(*(rows[np.isin(twins, side)] for side in part)) for part in found]
     return [*partitions(rows, strata, None if dataset.groups is None else dataset.groups[rows], options, times)]
 
 
-def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: str, embeds: bool) -> Manifest:
+def _fit(
+    dataset: Dataset, targets: Nested[Target], scale: str, embeds: bool, tokens: bool, rows: Array | None
+) -> Manifest:
     """Learn the scaling and the vocabularies from these rows of the train split, or else from all."""
     train, layout = dataset.splits["train"], dataset.layout
     if isinstance(train, Stream):
@@ -171,7 +195,7 @@ def _fit(dataset: Dataset, rows: Array | None, targets: Nested[Target], scale: s
     fitted = map_pairs(lambda target, y: target.fitted(y[rows], scale=scale_target), targets, train.y)
     if layout is None:
         return Manifest(map_leaves(_sample_shape, train.x), fitted)
-    recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"), embeds=embeds)
+    recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     return Manifest((layout.window, *shape) if layout.window else shape, fitted, recipe=recipe)
 
@@ -206,7 +230,7 @@ def _write(
     if isinstance(split, Stream):
         manifest.splits[name] = split.function
         return
-    x = manifest.recipe.encode(split.x) if manifest.recipe else split.x
+    x = manifest.recipe.encode(split.x) if manifest.recipe and not manifest.holds_bytes else split.x
     history, target = dataset.histories.get(name), manifest.targets
     # A missing target of a forecast is filled in for training, but a test counts only real values.
     y = history if manifest.forecast and history is not None and name != "test" else split.y
@@ -234,6 +258,10 @@ def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
         is_image = recipe.scaling and recipe.scaling.scale == [255]
         how = "divided by 255" if is_image else "scaled as the training rows call for"
         remarks.append(f"Inputs are {how}; the exported model does that itself.")
+    for each in recipe.features if recipe else ():
+        if isinstance(each, Words):
+            characters = f" and {each.most_characters} characters" if isinstance(each, Tokens) else ""
+            remarks.append(f"Of each text in '{each.column}', the first {each.most_words} words{characters} are read.")
     if manifest.target_scale:
         remarks.append("The target is standardised, so the loss is not in its units; mae and mse are.")
     elif manifest.forecast:

@@ -2,11 +2,13 @@
 
 import logging
 import time
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
+from nas_runner.data.pixels import decoding_into
 from nas_runner.data.prepare import prepare, summarise
 from nas_runner.data.sources import from_options
 from nas_runner.data.targets import Target
@@ -132,18 +134,20 @@ def load(
     if settings.data or space.is_bundled:
         notes: list[str] = []
         mark("load_data")
-        dataset = from_options(settings, notes)
+        with decoding_into(target.parent):
+            dataset = from_options(settings, notes)
         if space.is_bundled and dataset.layout is None:
             raise UsageError(
                 f"{space.name} has one input and one output, but the data has several. Give a space of your own."
             )
         mark("conversion")
         scale = origin.scale or settings.scale or space.traits.scale  # a study keeps the scaling that it began with
-        manifest = prepare(dataset, target, settings, [*notes], scale=scale or "all", embeds=space.traits.embeds)
+        write = partial(prepare, dataset, target, settings, embeds=space.traits.embeds, tokens=space.traits.tokens)
+        manifest = write([*notes], scale=scale or "all")
         seconds, decisions = time.perf_counter() - began, list[str]()
         origin.scale = scale or scale_for_models(space, manifest, target, folder, isolation, decisions)
         if scale is None and origin.scale != "all":
-            manifest = prepare(dataset, target, settings, notes, scale=origin.scale, embeds=space.traits.embeds)
+            manifest = write(notes, scale=origin.scale)
         manifest.notes += decisions
         return manifest, seconds
     mark("process start")

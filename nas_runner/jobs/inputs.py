@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from nas_runner.data.readers.registry import check_readable, kind_of_data
+from nas_runner.data.pretrained import NONE, weights_file
+from nas_runner.data.readers.registry import check_readable, kinds_of_data
 from nas_runner.defaults import AUTO
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
@@ -41,6 +42,7 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
             raise UsageError(
                 f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
             )
+    fetch_weights(space, cast(str | None, overrides.get("pretrained")))
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
     if space.kind.is_script:  # whose arguments do not carry over, since it is run before its study is found
@@ -60,14 +62,34 @@ def _read_space(overrides: Overrides) -> SpaceFile:
 
 def _suited_families(overrides: Overrides) -> list[SpaceFile]:
     options = from_stored(DataOptions, overrides)
-    kind = kind_of_data(Path(options.data), options) if options.data else "images"  # as the sample data is
-    return [space for space in map(SpaceFile.read, bundled_spaces()) if space.traits.family_for == kind]
+    kinds = kinds_of_data(Path(options.data), options) if options.data else ["images"]  # as the sample data is
+    suited = [space for space in map(SpaceFile.read, bundled_spaces()) if space.traits.family_for in kinds]
+    return [space for space in suited if _has_its_weights(space, cast(str | None, overrides.get("pretrained")))]
+
+
+def fetch_weights(space: SpaceFile, folder: str | None) -> None:
+    for name in space.traits.pretrained:
+        weights_file(folder, name)
+
+
+def _has_its_weights(space: SpaceFile, folder: str | None) -> bool:
+    try:
+        fetch_weights(space, folder)
+    except UsageError as error:
+        if folder is None:
+            _log.warning(f"auto goes on without the family {space.name}, so its model may be worse. {error}")
+        elif folder != NONE:
+            raise
+        return False
+    return True
 
 
 def checked_files(overrides: Overrides) -> Overrides:
     paths = {name: Path(str(overrides[name])).expanduser() for name in FILES if name in overrides}
     for name, path in paths.items():
         check_readable(path, flag(name))
+    if overrides.get("pretrained", NONE) != NONE:
+        paths["pretrained"] = Path(str(overrides["pretrained"])).expanduser()
     return overrides | {name: str(path.absolute()) for name, path in paths.items()}
 
 

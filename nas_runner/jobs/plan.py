@@ -52,6 +52,7 @@ class Plan:
             partitions=tuple(range(settings.folds or 1)),
             members=folder.member(number) if settings.ensemble else None,
             balances_classes=bool(settings.class_weight),
+            pretrained=settings.pretrained,
         )
 
     def job(self, task: TrialTask, slot: Slot) -> Job:

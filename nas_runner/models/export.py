@@ -52,7 +52,9 @@ def export_model(
     is_table = bool(manifest and manifest.recipe and manifest.recipe.features)
     takes_encoded = quantize or (is_table and not kind.holds_text)
     description = None if kind.holds_text else output.with_name(f"{output.name}.json")
-    steps = steps_outside(manifest, description.name if description and takes_encoded else None)
+    steps = steps_outside(
+        manifest, description.name if description and takes_encoded else None, can_resize=kind.holds_text
+    )
     export: Export = {**origin, "path": str(output), "format": kind.name, "files": [], "steps": steps, "check": None}
     with model_jobs() as jobs:
         model = jobs.scratch / f"{output.stem}{kind.suffix}"

@@ -15,7 +15,6 @@ from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, leaves
 from nas_runner.data.partitions import thinned
-from nas_runner.data.readers.images import image_files
 from nas_runner.data.readers.named_arrays import by_name, has_named_parts, part_in, part_like
 from nas_runner.data.readers.npz import arrays_in
 from nas_runner.data.readers.registry import check_readable, read_cells, read_like
@@ -98,9 +97,9 @@ def _predict_file(model: Source, data: Path, keep: list[str], *, backtest: bool)
         frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
         if frame.prediction.dtype.kind == "i":  # so that an empty row does not turn the labels into floats
             frame = frame.astype({"prediction": "Int64"})
-        frame = frame.reindex(range(samples.order.max() + 1))
-    if layout.kind == "images" and (files := image_files(data)):
-        frame["file"] = [str(file) for file in files]
+        frame = frame.reindex(range(max(samples.files or samples.order) + 1))
+    if samples.files:
+        frame["file"] = pd.Series({row: str(file) for row, file in samples.files.items()})
     for place, (name, cells) in enumerate(kept.items()):
         frame.insert(place, f"{name}_kept" if name in frame else name, cells[: len(frame)])
     return frame
@@ -113,6 +112,7 @@ def _as_file(data: object, manifest: Manifest | None, *, labelled: bool) -> Iter
         yield Path(data).expanduser(), None
         return
     layout = _layout(manifest)
+    layout = layout.table if layout.table and isinstance(data, pd.DataFrame) else layout
     targets = [layout.target.name] if layout.target else [*by_name(manifest.targets)] if manifest else []
     columns = tuple(name for name in layout.names if name not in targets)
     if isinstance(data, pd.DataFrame) and manifest and isinstance(manifest.input_shape, dict):

@@ -13,10 +13,11 @@ _GIVEN_AS = {
     "time": "days since midnight, so that noon is 0.5",
     "duration": "seconds",
     "category": "text, with '' where it is missing",
+    "text": "text in Unicode's usual form NFC, with one space between words and '' where it is missing",
 }
 
 
-def steps_outside(manifest: Manifest | None, description: str | None) -> list[str]:
+def steps_outside(manifest: Manifest | None, description: str | None, *, can_resize: bool) -> list[str]:
     """List what `predict` does before the model. `description` names the file that says how to encode the inputs."""
     recipe = manifest.recipe if manifest else None
     if recipe is None:
@@ -27,7 +28,9 @@ def steps_outside(manifest: Manifest | None, description: str | None) -> list[st
     elif layout.kind == "images":
         height, width, channels = layout.shape
         colours = "RGB" if channels == 3 else "grey"
-        steps = [f"Turn each image upright, and resize it to {width} by {height} pixels of {colours}, from 0 to 255."]
+        steps = [f"Turn each image upright, and give it in {colours}, from 0 to 255."]
+        if not (can_resize and manifest and manifest.holds_bytes):
+            steps.append(f"Resize it to {width} by {height} pixels.")
     elif layout.kind == "series":
         steps = [f"Cut each series to {layout.shape[0]} steps, or pad its end with NaN."]
     if description and recipe.changes_inputs:

@@ -14,7 +14,7 @@ from nas_runner.options.enqueue import enqueued_params
 CLEARED = object()  # a checked value that unsets what the study has stored
 # What --type may say of a column: its kind, and how that is written.
 COLUMN_TYPES = {
-    **{kind: (kind, None) for kind in ("number", "category", "date", "time", "duration")},
+    **{kind: (kind, None) for kind in ("number", "category", "text", "image", "date", "time", "duration")},
     "number-decimal-point": ("number", "."),
     "number-decimal-comma": ("number", ","),
     **{f"date-{part}-first": ("date", f"{part} first") for part in ("day", "month", "year")},

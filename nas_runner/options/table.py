@@ -3,6 +3,7 @@
 To add a flag, declare it here and name it in the signature of its function in `api/`.
 """
 
+import math
 from dataclasses import dataclass
 
 from nas_runner.defaults import STORAGE, TRIALS
@@ -17,6 +18,7 @@ FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
 WHERE, LIMITS, OUTPUT = "Where trials run", "Limits", "Storage and output"
+_SMALLEST_SIDE, _USUAL_SIDE, _LARGEST_SIDE = 32, 64, 224  # of an image, unless --image-size says otherwise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,14 @@ class DataOptions:
     )
     scale: str | None = option(
         one_of(*SCALES), "What to standardise in a data file.", DATA, default="from the model", fixed=True
+    )
+    image_size: int | None = option(
+        whole(8, "PIXELS"),
+        "Read image files with their longer side this long.",
+        DATA,
+        default="up to 64, or with pretrained weights what the time allows",
+        fixed=True,
+        needs="data",
     )
     weight: str | None = option(
         COLUMN, "Each row counts in the loss as much as this says.", DATA, fixed=True, needs="data"
@@ -105,6 +115,14 @@ class DataOptions:
         SWITCH, "End with an ensemble of the trials.", value=False, default="on for auto", fixed=True
     )
     chooses_split: bool = False  # no flag: the data's size decides on `folds` and `validation_split`
+    pixel_budget: int | None = None  # no flag: of all the images together, if a pretrained network is to see them
+    reads_as_format_1: bool = False  # no flag: the study began when text was dropped and images were kept as floats
+
+    def affordable_side(self, images: int) -> int:
+        """Give the longer side of each of so many images: the one that was asked for, or else one that time allows."""
+        if self.image_size or self.pixel_budget is None:
+            return self.image_size or _USUAL_SIDE
+        return min(_LARGEST_SIDE, max(_SMALLEST_SIDE, math.isqrt(self.pixel_budget // images) // 16 * 16))
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -147,6 +165,9 @@ class SearchOptions(DataOptions):
         whole(0), "Epochs safe from pruning.", SEARCH, default="a quarter, and 150 steps"
     )
     patience: int | None = option(whole(1), "End a trial after this many epochs with no gain.", SEARCH)
+    pretrained: str | None = option(
+        path("FOLDER"), "Take pretrained weights from this folder, or none.", SEARCH, default="from Hugging Face"
+    )
     workers: int | None = option(whole(1), "Trials at a time.", WHERE, default="what cores and memory allow")
     isolation: str | None = option(
         one_of("fork", "spawn", "clear-session"), "How a trial gets its process.", WHERE, default="fork, on Linux"
@@ -183,7 +204,9 @@ class RetrainOptions:
     workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
 
 
-_SPACES = "cell, conv1d, conv2d, forecaster, inception, linear, mlp, realmlp, rnn, rocket or tabm"
+_SPACES = (
+    "cell, conv1d, conv2d, forecaster, inception, linear, mlp, ngrams, realmlp, rnn, rocket, tabm, textcnn or transfer"
+)
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
 _ROWS = Option(kinds.DATA, "Data like that which was searched on.")
 

@@ -7,6 +7,8 @@ from nas_runner.protocol import MEASURES
 from nas_runner.utils.stored import from_stored
 
 AUTO_SECONDS = 60.0
+_PIXELS_A_SECOND = 150_000  # of a --timeout. A pretrained network then sees all the images in about a third of it
+_MOST_PIXELS = 400 * 10**6
 
 
 def with_auto_defaults(overrides: Overrides) -> Overrides:
@@ -20,3 +22,8 @@ def with_auto_defaults(overrides: Overrides) -> Overrides:
     if filled.get("ensemble") and not overrides.keys() & {"folds", "validation_split", "validation_data"}:
         filled["chooses_split"] = True
     return filled
+
+
+def pixel_budget(timeout: float | None) -> int:
+    """With no time limit, a search is given what ten minutes allow."""
+    return min(_MOST_PIXELS, round(_PIXELS_A_SECOND * (timeout or 600)))

@@ -11,10 +11,10 @@ from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import FILES, SearchOptions
 from nas_runner.protocol import MEASURES, Objective
 from nas_runner.settings.direction import directions_for
-from nas_runner.utils.stored import from_stored
+from nas_runner.utils.stored import Document, from_stored
 
 FROM_SCRIPT = "script"  # as the sampler or the pruner of a study whose script brings its own
-WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split")
+WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split", "pixel_budget", "reads_as_format_1")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
@@ -29,10 +29,15 @@ class Settings(SearchOptions):
     families: tuple[str, ...] = ()  # no flag: the spaces that `space` stands for, if it is a list or `auto`
     default_epochs: int | None = None  # no flag: it follows the data, once that is known
 
+    @staticmethod
+    def upgrade(document: Document) -> Document:
+        """Go on reading a study's data as format 1 did, or it would seem to have changed."""
+        return {"reads_as_format_1": True} | document
+
     @classmethod
     def new(cls, overrides: Overrides) -> "Settings":
         """Make a new study's settings, with a random seed unless one is given."""
-        settings = from_stored(cls, {"seed": secrets.randbelow(2**31)} | overrides)
+        settings = from_stored(cls, {"seed": secrets.randbelow(2**31), "reads_as_format_1": False} | overrides)
         settings.check_combination()
         return replace(settings, direction=directions_for(settings.metric, settings.direction))
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -12,6 +12,8 @@ from nas_runner.errors import UsageError
 from nas_runner.protocol import FAMILY
 from nas_runner.spaces.code import bound_names, code_of
 
+# Pictures are images of 0 to 255, as a pretrained network knows them.
+DataKind = Literal["table", "text", "series", "windows", "forecast", "images", "pictures"]
 _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
 
 
@@ -20,9 +22,9 @@ class Traits:
     scale: Literal["all", "inputs", "target", "none"] | None  # what to standardise in a file; None: ask a built model
     onednn: bool | None  # it makes image convolutions 2.5 times as fast, and small 1-D ones half as fast
     embeds: bool = False  # a column of many categories comes as one number for an embedding, and not one-hot
-    family_for: Literal["table", "series", "windows", "forecast", "images"] | None = (
-        None  # the data for which `auto` takes it
-    )
+    tokens: bool = False  # a column of text comes with the numbers of its words and characters: see `Spec.tokens`
+    pretrained: tuple[str, ...] = ()  # the models whose weights it asks `Spec.pretrained` for
+    family_for: DataKind | None = None  # the data for which `auto` takes it
     portfolio: tuple[Params, ...] = ()  # what to try first
     sampler: Literal["tpe", "evolution"] = "tpe"  # unless --sampler says otherwise
     fewest_epochs: int = 1  # that a trial gets, unless --epochs says otherwise
@@ -31,7 +33,7 @@ class Traits:
 def shared_traits(families: dict[str, Traits]) -> Traits:
     """Give the traits of several spaces that are searched as one. Their portfolios take turns."""
     each = list(families.values())
-    onednn = {own.onednn for own in each}
+    onednn, kinds = {own.onednn for own in each}, {own.family_for for own in each}
     portfolios = [
         [
             {FAMILY: name, **{f"{name}.{key}": value for key, value in params.items()}}
@@ -45,7 +47,9 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         scale=each[0].scale if len({own.scale for own in each}) == 1 else None,
         onednn=True if True in onednn else False if onednn == {False} else None,
         embeds=all(own.embeds for own in each),
-        family_for=each[0].family_for if len({own.family_for for own in each}) == 1 else None,
+        tokens=all(own.tokens for own in each),
+        pretrained=tuple(dict.fromkeys(name for own in each for name in own.pretrained)),
+        family_for=None if None in kinds else min(kinds, key=get_args(DataKind).index),
         sampler="evolution" if all(own.sampler == "evolution" for own in each) else "tpe",
         fewest_epochs=max(own.fewest_epochs for own in each),
         portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),

@@ -11,6 +11,7 @@ from typing import cast
 
 import optuna
 
+from nas_runner.defaults import AUTO
 from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.modes import DEFAULT_MODE, MODES
@@ -28,7 +29,7 @@ from nas_runner.jobs.script_settings import (
 )
 from nas_runner.options.calls import Overrides
 from nas_runner.protocol import MEASURES, Script
-from nas_runner.settings.auto import with_auto_defaults
+from nas_runner.settings.auto import pixel_budget, with_auto_defaults
 from nas_runner.settings.settings import HOST_SETTINGS, Settings
 from nas_runner.spaces.file import SpaceFile, split_entry
 from nas_runner.store.database import STORAGE_ERRORS, Database
@@ -67,6 +68,8 @@ class Launch(ExitStack):
     def search(self) -> None:
         """Start the study, or go on with it if it exists."""
         space, self._overrides = inputs.checked_inputs(self.enter_context(as_files(self._overrides)))
+        if space.traits.pretrained:
+            self._request.began = time.time()  # a download does not count against --timeout
         if "timeout" in self._overrides:
             self._overrides.setdefault("trials", None)
         self._read_script(space, Path.cwd(), str(self._overrides.get("isolation", DEFAULT_MODE)))
@@ -79,6 +82,9 @@ class Launch(ExitStack):
             self._request.warm_start = best_params_of(database.get(str(self._warm_start)))
         with database.turn(self._name):
             stored, is_new = self._find_or_make(database, space)
+        if space.name == stored.settings.space == AUTO and not _is_disposable(stored):
+            # A study keeps its families, even if today's would be others, as when the network is back.
+            space, self._overrides["families"] = inputs.find_space(stored), stored.settings.families
         try:
             self._go_on(database, stored, space, is_new=is_new)
         except (_Conflict, DataChanged):
@@ -135,7 +141,7 @@ class Launch(ExitStack):
         settings = Settings.new({"sampler": space.traits.sampler} | with_auto_defaults(overrides))
         has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)
-        return settings
+        return replace(settings, pixel_budget=pixel_budget(settings.timeout)) if space.traits.pretrained else settings
 
     def _adopted_settings(self, stored: StoredStudy, space: SpaceFile) -> Settings:
         said = names_in((self._script.options if self._script else {}) | self._overrides, "direction")
@@ -151,6 +157,7 @@ class Launch(ExitStack):
 
     def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
         settings, origin = self._settle(stored, space), stored.origin
+        inputs.fetch_weights(space, settings.pretrained)
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."

@@ -49,6 +49,9 @@ class LiveView(Listener, logging.Handler):
         self.on_status(status)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if share := getattr(record, "share", None):
+            self._show_share(share, record.getMessage())
+            return
         if getattr(record, "once", False):  # as for a warning that every trial sends
             if record.getMessage() in self._said:
                 return
@@ -62,6 +65,14 @@ class LiveView(Listener, logging.Handler):
         if self._live is not None:
             with suppress(OSError):
                 self._live.stop()
+
+    def _show_share(self, share: float, text: str) -> None:
+        if self._bar:
+            self._bar.show_share(share, text)
+        elif self._console.is_interactive:
+            self._show(_bar(share) + printable(text))
+        else:
+            self._print(f"{_bar(share)}{text}", None)
 
     def _show(self, content: RenderableType) -> None:
         if self._quiet or self._bar or not self._console.is_interactive:
@@ -101,8 +112,7 @@ def live_view(*, quiet: bool) -> Iterator[LiveView]:
 
 
 def panel(status: Status, width: int) -> Group:
-    done = round(_BAR_WIDTH * min(1, status.finished / status.total)) if status.total else 0
-    bar = Text.assemble(("█" * done, "cyan"), ("░" * (_BAR_WIDTH - done) + " " if status.total else "", "dim"))
+    bar = _bar(status.finished / status.total) if status.total else Text()
     lines = [Text(), bar + _count(status) + (f", {duration(status.seconds_left)} left" if status.seconds_left else "")]
     for worker in sorted(status.working, key=lambda worker: worker.slot)[:_WORKERS_SHOWN]:
         epoch = f"{worker.epochs} epochs done" if worker.epochs else ""
@@ -120,6 +130,11 @@ def panel(status: Status, width: int) -> Group:
     for line in lines:
         line.truncate(width, overflow="ellipsis")
     return Group(*lines)
+
+
+def _bar(share: float) -> Text:
+    done = round(_BAR_WIDTH * min(1, share))
+    return Text.assemble(("█" * done, "cyan"), ("░" * (_BAR_WIDTH - done) + " ", "dim"))
 
 
 def _count(status: Status) -> str:

@@ -84,7 +84,9 @@ class NotebookBar:
             share = status.finished / status.total
         else:
             share = 1 - (status.seconds_left or 0) / self._most_seconds if self._most_seconds else 0
-        lines = "\n".join(map(str, panel.renderables)).lstrip("\n█░ ")
+        self.show_share(share, "\n".join(map(str, panel.renderables)).lstrip("\n█░ "))
+
+    def show_share(self, share: float, lines: str) -> None:
         self._draw(f'<progress value="{share:.3f}" style="width: 30em; max-width: 100%"></progress>{_text(lines)}')
 
     def remove(self) -> None:

@@ -13,6 +13,7 @@ from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.readers.named_arrays import by_name
 from nas_runner.data.splits import window_rows
 from nas_runner.data.targets import Target
+from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.protocol import Predictor, PredictTask, Progress
 from nas_runner.scoring.intervals import Intervals
 from nas_runner.scoring.metrics import LEAST_PROBABILITY
@@ -30,6 +31,9 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
 
     def outputs_for(batch: Nested[tf.Tensor]) -> list[Array]:
         supervisor.send(Progress())
+        batch = (
+            from_bytes(batch) if predictor.data and predictor.data.holds_bytes and not predictor.takes_raw else batch
+        )
         each = [_as_targets(model.predict_on_batch(batch), model, predictor.data) for model in models]
         return leaves(each[0] if predictor.takes_raw else _combined(predictor, each))
 
@@ -49,12 +53,14 @@ def in_batches(
     return [np.concatenate(own) for own in zip(*batches, strict=True)]
 
 
-def assemble(predictor: Predictor, models: list[keras.Model], *, takes_raw: bool = True) -> keras.Model:
+def assemble(
+    predictor: Predictor, models: list[keras.Model], *, takes_raw: bool = True, resizes: bool = True
+) -> keras.Model:
     """Put the preprocessing in front of the members, and the target's own units behind their mean."""
     data = predictor.data
     inputs: Nested[keras.KerasTensor]
     if takes_raw and data and data.recipe and data.recipe.changes_inputs:
-        inputs, x = data.recipe.layers()
+        inputs, x = data.recipe.layers(resizes=resizes)
     else:
         x = inputs = _inputs_for(models[0], data)
     for number, model in enumerate(models):

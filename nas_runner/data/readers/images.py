@@ -4,20 +4,16 @@ import re
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
-from nas_runner.data.nested import Array
-from nas_runner.data.readers.base import Reader, dataset_of_arrays
+from nas_runner.data.extent import Extent
+from nas_runner.data.pixels import decode, shape_for
+from nas_runner.data.readers.base import Reader
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
-from nas_runner.utils.progress import with_progress
 from nas_runner.utils.words import first_few
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-LONGEST_SIDE = 64
-MOST_VALUES = 2 * 10**9
-_FILES_LOOKED_AT = 200
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
@@ -37,13 +33,23 @@ class Images(Reader):
 
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
         folders = _split_folders(path, notes) or {"train": path}
-        train = _samples(folders.pop("train"), None, notes, labelled=True)
-        shape = np.asarray(train.x).shape[1:]
-        others = {name: _samples(folder, shape, notes, labelled=True) for name, folder in folders.items()}
-        return dataset_of_arrays("images", {"train": train, **others}, "classification")
+        files = {name: _found(folder) for name, folder in folders.items()}
+        layout = layout_for(files["train"], options, folders["train"], notes)
+        splits = {name: _samples(folders[name], own, layout, notes, labelled=True) for name, own in files.items()}
+        dataset = Dataset(layout, "classification")
+        for name in sorted(splits, key=lambda name: name != "train"):
+            dataset.add(name, splits[name])
+        return dataset
 
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
-        return _samples(path, layout.shape, notes, labelled=labelled)
+        return _samples(path, _found(path), layout, notes, labelled=labelled)
+
+
+def layout_for(files: list[Path], options: DataOptions, source: Path, notes: list[str]) -> Layout:
+    height, width, channels = shape = shape_for(files, options)
+    colour, cure = "colour" if channels == 3 else "grey", "" if options.image_size else " --image-size changes that."
+    notes.append(f"{source.name}: {len(files):,} images, read in {colour} at {width} by {height} pixels.{cure}")
+    return Layout("images", shape, extent=Extent(0, 255), is_decoded=not options.reads_as_format_1)
 
 
 def image_files(path: Path) -> list[Path]:
@@ -52,25 +58,20 @@ def image_files(path: Path) -> list[Path]:
     return [file for file in shown if file.suffix.lower() in SUFFIXES and file.is_file()]
 
 
-def _samples(path: Path, shape: tuple[int, ...] | None, notes: list[str], *, labelled: bool) -> Samples:
-    files = image_files(path)
-    if not files:
-        raise UsageError(f"{path} holds no images ({', '.join(SUFFIXES)}) and no IDX files. Give a data file instead.")
+def _found(path: Path) -> list[Path]:
+    if files := image_files(path):
+        return files
+    raise UsageError(f"{path} holds no images ({', '.join(SUFFIXES)}) and no IDX files. Give a data file instead.")
+
+
+def _samples(path: Path, files: list[Path], layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
     labels = np.array([file.relative_to(path).parts[0] if file.parent != path != file else "" for file in files])
     if labelled and not labels.all():
         raise UsageError(f"{files[int(np.argmin(labels != ''))]} is not inside a class's folder, such as {path}/cat/.")
     if labelled:
         _check_classes(path, files, notes)
-    if shape is None:
-        shape = _common_shape(files)
-        colour = "colour" if shape[2] == 3 else "grey"
-        notes.append(f"{path.name}: {len(files):,} images, read in {colour} at {shape[1]} by {shape[0]} pixels.")
-    if len(files) * np.prod(shape) > MOST_VALUES:
-        raise UsageError(f"{path} has too many images to hold in memory. Read them through a pipeline in load_data().")
-    x = np.empty((len(files), *shape), np.uint8)
-    for index, file in enumerate(with_progress(files, f"Reading {path.name}", "images")):
-        x[index] = _pixels(file, shape).reshape(shape)
-    return Samples(x, labels if labelled else None)
+    x, kept = decode(files, layout.shape, path.name, notes, is_hasty=layout.is_decoded)
+    return Samples(x, labels[kept] if labelled else None, order=kept, files=dict(enumerate(files)))
 
 
 def _split_of(folder: str) -> str | None:
@@ -111,29 +112,3 @@ def _check_classes(path: Path, files: list[Path], notes: list[str]) -> None:
             f"Warning: the classes are taken to be {first_few(list(inner), 5)}, though each has the folders "
             f"{first_few(sorted(first), 5)}. If those are the classes, give the folder that holds them."
         )
-
-
-def _opened(file: Path) -> Image.Image:
-    try:
-        with Image.open(file, formats=["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]) as image:
-            return ImageOps.exif_transpose(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UsageError(f"{file} is not a readable image ({error}). Replace or remove it.") from None
-
-
-def _common_shape(files: list[Path]) -> tuple[int, int, int]:
-    sizes, colour = [], False
-    for image in map(_opened, files[:: 1 + len(files) // _FILES_LOOKED_AT]):
-        sizes.append(image.size)
-        colour |= Image.getmodebase(image.mode) != "L"
-    width, height = np.median(sizes, axis=0) * min(1, LONGEST_SIDE / np.median(sizes, axis=0).max())
-    return max(1, round(height)), max(1, round(width)), 3 if colour else 1
-
-
-def _pixels(file: Path, shape: tuple[int, ...]) -> Array:
-    image = _opened(file)
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("RGB" if shape[2:] == (3,) else "L").resize((shape[1], shape[0])))

@@ -11,8 +11,10 @@ from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.nested import Array
 from nas_runner.data.readers import idx, images, npy, npz, ts, ucr
 from nas_runner.data.readers.base import Reader, extent_of
+from nas_runner.data.readers.image_tables import images_of, with_images
 from nas_runner.data.readers.tables import delimited, parquet, workbook
 from nas_runner.data.readers.tables.base import TableReader
+from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
 from nas_runner.options.option import flag
 from nas_runner.options.table import DataOptions
@@ -51,22 +53,32 @@ def read_file(path: Path, options: DataOptions, notes: list[str]) -> Dataset:
         if dataset.layout and dataset.layout.kind != "table" and getattr(options, name) not in (None, ()):
             kind = dataset.layout.kind
             raise UsageError(f"{flag(name)} is for tables, but {path.name} is read as {kind}. Leave it out.")
+    if dataset.layout and any(column.kind == "image" for column in dataset.layout.columns):
+        dataset = with_images(dataset, path, options, notes)
+    if options.image_size and not (dataset.layout and dataset.layout.is_decoded):
+        raise UsageError(f"--image-size is for image files, which {path.name} neither holds nor names. Leave it out.")
     return dataset
 
 
-def kind_of_data(path: Path, options: DataOptions) -> str:
-    """Say which families suit a file, in the words of the trait `family_for`. Only arrays must be read for that."""
+def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
+    """Say which families suit a file, in the words of the trait `family_for`. Only arrays are read whole."""
+    if options.is_log:
+        return ["forecast" if options.forecast else "windows"]
     with _os_errors(path):
         reader = _reader_for(path, None)
-    if options.is_log:
-        return "forecast" if options.forecast else "windows"
+        inputs = reader.input_kinds(path, options) if isinstance(reader, TableReader) else set()
+    if reader.holds == "images" or "image" in inputs:
+        return ["images", "pictures"]
+    if "text" in inputs:
+        return ["text"] if len(inputs) == 1 else ["text", "table"]
     if reader.holds:
-        return reader.holds
-    layout = read_file(path, options, []).layout
-    shape = layout.shape if layout else ()
-    if len(shape) < 2:
-        return "table"
-    return "series" if len(shape) == 2 and shape[0] != shape[1] else "images"
+        return [reader.holds]
+    dataset = read_file(path, options, [])
+    shape, train = dataset.layout.shape if dataset.layout else (), dataset.splits["train"]
+    if len(shape) < 2 or (len(shape) == 2 and shape[0] != shape[1]):
+        return ["table" if len(shape) < 2 else "series"]
+    are_pictures = isinstance(train, Split) and np.asarray(train.x).dtype == np.uint8 and shape[2:] in ((), (1,), (3,))
+    return ["images", "pictures"] if are_pictures else ["images"]
 
 
 def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
@@ -75,7 +87,7 @@ def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]
         reader = _reader_for(path, layout)
         if not isinstance(reader, TableReader):
             raise UsageError(f"--keep copies a table's column, but {path} is no table. Leave it out.")
-        return reader.cells(path, layout, names)
+        return reader.cells(path, layout.table or layout, names)
 
 
 def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
@@ -83,6 +95,8 @@ def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -
     with _os_errors(path):
         reader = _reader_for(path, layout)
         is_table = isinstance(reader, TableReader)
+        if layout.table and is_table:
+            return images_of(reader.read_like(path, layout.table, notes, labelled=labelled), layout, path, notes)
         if layout.kind == "table" and not is_table:
             raise UsageError(
                 f"The model was trained on a table, but {path} is none. Give a CSV, .xlsx or Parquet file."

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -11,12 +12,13 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.transforms.categories import MOST_WITHOUT_EMBEDDING, Categories, NumberedCategories
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.scaling import Scaling
+from nas_runner.data.transforms.texts import Tokens, Words
 from nas_runner.utils.stored import Document
 
 if TYPE_CHECKING:
     from keras import KerasTensor
 
-ColumnTransform = Numbers | Categories | NumberedCategories
+ColumnTransform = Numbers | Categories | NumberedCategories | Words | Tokens
 _BY_KIND = {kind: transform for transform in get_args(ColumnTransform) for kind in transform.serves}
 
 
@@ -59,6 +61,12 @@ class Recipe:
         return bool(self.features or self.scaling)
 
     @property
+    def tokens(self) -> tuple[tuple[str, slice, int], ...]:
+        starts = accumulate((len(each.levels) for each in self.features), initial=0)
+        pairs = zip(self.features, starts, strict=False)
+        return tuple(own for each, start in pairs if isinstance(each, Tokens) for own in each.sequences(start))
+
+    @property
     def input_names(self) -> dict[str, str]:
         """The name of each column's input in the exported model, where Keras allows no slash."""
         names: dict[str, str] = {}
@@ -92,10 +100,14 @@ class Recipe:
         given = {names[column]: values.reshape(shape) for column, values in columns.items()}
         return given, self.encode(columns).reshape(*shape, -1)
 
-    def layers(self) -> tuple[Nested["KerasTensor"], "KerasTensor"]:
+    def layers(self, *, resizes: bool = True) -> tuple[Nested["KerasTensor"], "KerasTensor"]:
         """Make the inputs for raw data, and the tensor that `encode` would make of them."""
         import keras
 
+        if self.scaling and self.layout.is_decoded and resizes:
+            raw = keras.Input((None, None, self.layout.shape[2]))
+            resized = keras.layers.Resizing(*self.layout.shape[:2], "bicubic", antialias=True)(raw)  # as Pillow does
+            return raw, self.scaling.layers(keras.ops.clip(resized, 0, 255))
         if self.scaling:
             raw = keras.Input(self.layout.shape)
             return raw, self.scaling.layers(raw)
@@ -117,9 +129,11 @@ class Recipe:
         return {names[column]: tensor for column, tensor in inputs.items()}, encoded
 
 
-def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, embeds: bool = False) -> Recipe:
+def fit_recipe(
+    layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, embeds: bool = False, tokens: bool = False
+) -> Recipe:
     if isinstance(x, dict):
-        features = [_fit_column(column, x[column.name][rows], layout, embeds) for column in layout.columns]
+        features = [_fit_column(column, x[column.name][rows], layout, embeds, tokens) for column in layout.columns]
         return Recipe(layout, tuple(features if scale else (feature.unscaled() for feature in features)))
     is_series = layout.kind == "series"
     if not scale:
@@ -127,7 +141,9 @@ def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, em
     return Recipe(layout, scaling=Scaling.fit(np.asarray(x), rows, is_series=is_series))
 
 
-def _fit_column(column: Column, values: Array, layout: Layout, embeds: bool) -> ColumnTransform:
+def _fit_column(column: Column, values: Array, layout: Layout, embeds: bool, tokens: bool) -> ColumnTransform:
+    if tokens and column.kind == "text":
+        return Tokens.fit(column, values, layout)
     if embeds and column.kind == "category":
         numbered = NumberedCategories.fit(column, values, layout)
         if len(numbered.vocabulary) > MOST_WITHOUT_EMBEDDING:

@@ -1,7 +1,7 @@
 """Series, images and other arrays: standardise them along their last axis."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -54,3 +54,12 @@ def is_near_unit_scale(mean: Array, spread: Array) -> bool:
 def scale_for(mean: float, spread: float) -> float:
     """Give what to divide by. The spread of a constant is not 0 but a rounding error, such as 1e-17."""
     return spread if spread > max(_ROUNDING * abs(mean), 1e-30) else max(1.0, spread)
+
+
+def from_bytes(pixels: Any) -> Any:
+    """Do to an array or a tensor of pixels what `Scaling` does."""
+    if isinstance(pixels, np.ndarray):
+        return Scaling([0.0], [255.0]).encode(pixels)
+    from keras import ops
+
+    return ops.cast(pixels, "float32") * (1 / np.float32(255))

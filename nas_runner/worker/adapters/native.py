@@ -109,7 +109,7 @@ class NativeSpace(SpaceAdapter):
         rows = manifest.rows.get("train")
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
-        spec = manifest.spec(folder, rows, task.epochs)
+        spec = manifest.spec(folder, rows, task.epochs, task.pretrained)
         if session.epochs_done:
             number_metrics_afresh()
         if self._kept:

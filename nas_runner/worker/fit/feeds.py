@@ -14,6 +14,7 @@ import tensorflow as tf
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
 from nas_runner.data.splits import Split, target_rows, window_rows
+from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.errors import UsageError
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.pipelines.caching import arrays_behind, open_split
@@ -33,6 +34,7 @@ class ArrayFeed:
     window: int | None = None  # a sample's inputs are this many rows, up to its own
     files: Split[str] | None = None  # the paths of those that `split` maps
     steps_ahead: int | None = None  # a sample's targets are those of this many rows after its own
+    holds_bytes: bool = False  # see `Manifest`
 
     @property
     def stored_rows(self) -> int:
@@ -59,6 +61,7 @@ class ArrayFeed:
         """Gather a batch. `take` gives some rows of an array, or of the tensor that stands for it in `split`."""
         split = split or self.split
         x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
+        x = from_bytes(x) if self.holds_bytes else x
         if self.steps_ahead:
             y = take(split.y, target_rows(rows, self.steps_ahead))
             return x, _as_rows(y)
@@ -111,7 +114,9 @@ def open_feeds(
             split, files = map_arrays(folder, stored), stored.map(lambda name: str(folder / name))
         subset = manifest.rows_of(folder, name)
         split = weighted(split, options.class_weight if name == "train" else None)
-        feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.window, files, manifest.steps_ahead)
+        feed = ArrayFeed(
+            split, batch_size, seed, steps, subset, manifest.window, files, manifest.steps_ahead, manifest.holds_bytes
+        )
         return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
     train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)

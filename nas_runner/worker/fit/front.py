@@ -17,6 +17,7 @@ from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.data.mapped import map_npy
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
+from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.protocol import Front, Progress
 from nas_runner.telemetry import capacity
 from nas_runner.worker.connection import SupervisorConnection
@@ -50,6 +51,8 @@ class Fronts:
             if feeds.train.window:
                 raise Declined("the samples are windows of a log")
             rest = Rest(model, plan_front(graph, feeds.train.split.rows), self)
+            if feeds.train.holds_bytes and rest.plan.rest_needs_inputs:
+                raise Declined("the layers that train read the images too")
             rest.feed_on(feeds)
         except Declined as declined:
             self.decline(model, str(declined))
@@ -66,15 +69,15 @@ class Fronts:
         """Map the front's outputs for all the rows of a feed's arrays, and compute them if no worker has."""
         with self._supervisor.aside("data"), self._supervisor.marked("frozen front"):
             name = digest((key, _identity(feed)))
-            path, entry = self._cache.get(f"front-{name}", partial(self._fill, feed.split.x, compute))
+            path, entry = self._cache.get(f"front-{name}", partial(self._fill, feed, compute))
         assert isinstance(entry.layout, list)
         return [map_npy(path / file) for file in entry.layout]
 
-    def _fill(self, x: Nested[Array], compute: Callable[[Nested[Array]], list[Array]], folder: Path) -> Entry:
+    def _fill(self, feed: ArrayFeed, compute: Callable[[Nested[Array]], list[Array]], folder: Path) -> Entry:
         def of_rows(rows: slice) -> list[Array]:
-            return compute(map_leaves(lambda array: array[rows], x))
+            return compute(_inputs_of(feed, rows))
 
-        count, shown_at = len(leaves(x)[0]), time.monotonic()
+        count, shown_at = feed.split.rows, time.monotonic()
         first = of_rows(slice(_MOST_ROWS_A_CALL))
         for together, alone in zip(first, of_rows(slice(1)), strict=True):
             tolerance = 1e-3 * float(np.abs(together[:1].astype(float)).max(initial=0))
@@ -122,7 +125,7 @@ class Rest:
 
     def feed_on(self, feeds: Feeds) -> None:
         """Set `feeds` to the front's outputs for these, by its weights as they are now."""
-        self._key, self._inputs = self.plan.key(), feeds.train.split.x
+        self._key, self._inputs = self.plan.key(), _inputs_of(feeds.train, slice(1))
         self.feeds = Feeds(self._behind_front(feeds.train), feeds.validation and self._behind_front(feeds.validation))
 
     def is_stale(self) -> bool:
@@ -132,7 +135,7 @@ class Rest:
         x = self._fronts.outputs(self._key, feed, self._compute)
         self._types = [array.dtype for array in x]
         x += leaves(feed.split.x) if self.plan.rest_needs_inputs else []
-        return replace(feed, split=feed.split._replace(x=x), files=None)
+        return replace(feed, split=feed.split._replace(x=x), files=None, holds_bytes=False)
 
     def _compute(self, x: Nested[Array]) -> list[Array]:
         return [output.numpy() for output in self._front(map_leaves(_as_fit_gives, x))]
@@ -155,6 +158,10 @@ class Rest:
 
 def has_frozen_layers(model: keras.Model) -> bool:
     return any(map(is_frozen, layers_within(model)))
+
+
+def _inputs_of(feed: ArrayFeed, rows: slice) -> Nested[Array]:
+    return map_leaves(lambda array: from_bytes(array[rows]) if feed.holds_bytes else array[rows], feed.split.x)
 
 
 def _as_fit_gives(array: Array) -> tf.Tensor:

@@ -33,7 +33,9 @@ def _trained_model(task: ExportTask) -> Exported:
     predictor, path, members = task.predictor, task.output, load_members(task.predictor)
     network = assemble(predictor, members, takes_raw=False)
     examples = examples_for(task, network)
-    model, x, inputs = network if task.takes_encoded else assemble(predictor, members), examples.given, None
+    resizes = path.suffix in (".keras", ".savedmodel")  # the other runtimes have no smooth way to shrink an image
+    model = network if task.takes_encoded else assemble(predictor, members, resizes=resizes)
+    x, inputs = examples.given, None
 
     def answers(each: keras.Model, rows: Nested[Array]) -> list[Array]:
         return [*map(np.asarray, keras.tree.flatten(each(as_tensors(rows), training=False)))]

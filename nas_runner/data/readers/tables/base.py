@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.base import Reader
 from nas_runner.data.readers.tables.table import Table
+from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".test", ".psv", "")
@@ -24,6 +25,24 @@ class TableReader(Reader):
     def table(self, path: Path, known: Collection[str], notes: list[str]) -> Table:
         """Read the cells. `known` holds names that the header is expected to have."""
 
+    def first_rows(self, path: Path, known: Collection[str], count: int) -> Table:
+        """Read at least so many rows, if the file has them."""
+        return self.table(path, known, [])
+
+    def input_kinds(self, path: Path, options: DataOptions) -> set[str]:
+        """Say from its first rows whether a table has text or images to learn from, and which other kinds beside."""
+        from nas_runner.data.readers.tables.cells import Cells
+        from nas_runner.data.readers.tables.columns import infer_layout
+        from nas_runner.data.readers.tables.contents import ROWS_JUDGED
+
+        # If the file is at fault, reading all of it will say so.
+        with _sparing_memory(), suppress(UsageError):
+            table = self.first_rows(path, _known_names(options), 2 * ROWS_JUDGED).without_empty_rows()
+            columns = (Cells(table, name, options.na_value) for name in table.columns)
+            if options.type or any(own.infer_kind() == "category" != own.kind_of_words() for own in columns):
+                return {column.kind for column in infer_layout(table, options, [])[0].columns}
+        return set()
+
     def recognises(self, path: Path, like: Layout | None) -> bool:
         if not self.knows_name(path):
             return False
@@ -36,9 +55,8 @@ class TableReader(Reader):
         from nas_runner.data.readers.tables.forecasts import with_rhythm
         from nas_runner.data.readers.tables.table_samples import log_rows, table_samples
 
-        known = [name for name in (*options.targets, options.group, options.weight) if name]
         with _sparing_memory():
-            table = self.table(path, known, notes).without_empty_rows()
+            table = self.table(path, _known_names(options), notes).without_empty_rows()
             layout, values = infer_layout(table, options, notes)
         if layout.forecast or layout.horizon:
             layout = with_rhythm(layout, log_rows(table, values, layout), notes)
@@ -61,6 +79,10 @@ class TableReader(Reader):
 
         with _sparing_memory():
             return cells_as_written(self.table(path, layout.names, []), layout, names)
+
+
+def _known_names(options: DataOptions) -> list[str]:
+    return [name for name in (*options.targets, options.group, options.weight) if name]
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables.contents import ROWS_JUDGED, kind_of_words
 from nas_runner.data.readers.tables.spellings import SECONDS_A_DAY, TWOFOLD, is_date, number_in, seconds_in
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.data.text import MISSING_MARKS, WORDS_TOO, usual_spellings
@@ -72,6 +73,10 @@ class Cells:
         read = share(lambda text: not np.isnan(numbers[text].value) and numbers[text].unit not in no_unit)
         return "number" if read > (0.5 if len(texts) > FEW_CATEGORIES else 0.9) else "category"
 
+    def kind_of_words(self) -> str:
+        """Say which kind a column is that `infer_kind` takes for categories."""
+        return kind_of_words([*map(self._word, self._cells.slice(0, ROWS_JUDGED).to_pylist())])
+
     @cached_property
     def numbers(self) -> WrittenNumbers:
         return self._plain_numbers or self._spelled_numbers()
@@ -82,6 +87,13 @@ class Cells:
         codes, words = encoded.indices.to_numpy(), [self._word(cell) for cell in encoded.dictionary.to_pylist()]
         usual = usual_spellings([words[index] for index in np.argsort(-np.bincount(codes), kind="stable")])
         return np.asarray(np.array([usual[word] for word in words], object)[codes])
+
+    def texts(self) -> Array:
+        """Read the cells as free text, with '' where one is missing."""
+        return np.array([*map(self._word, self._cells.to_pylist())], object)
+
+    def paths(self) -> Array:
+        return np.array([str(cell or "") for cell in self._cells.to_pylist()], object)
 
     def parsed(self, parse: Callable[[list[str]], Array]) -> Array:
         """Give each row what `parse` makes of its text, which is '' where it is missing."""

@@ -9,6 +9,7 @@ import numpy as np
 from nas_runner.data.dataset import Column, Forecast, Layout
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.doubts import FEWEST_ROWS_TO_JUDGE, Typed, doubts_about
@@ -35,7 +36,9 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     dropped |= {weight: "it holds the weights"} if weight else {}
     targets = _targets(table, options, dropped, notes)
     target = targets[0]
-    columns = _read(table, [name for name in table.columns if name not in dropped or name == weight], options, notes)
+    columns = _read(
+        table, [name for name in table.columns if name not in dropped or name == weight], targets, options, notes
+    )
     na_values = options.na_value or _sentinels(columns, notes)
     gaps = [] if options.na_value else [*map(float, na_values)]
     columns = {name: _finished(column, values, gaps) for name, (column, values) in columns.items()}
@@ -53,6 +56,7 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     for name, (column, values) in columns.items():
         if name not in targets and (reason := _uselessness(column, values)):
             dropped[name] = reason
+    _make_way_for_images(table, columns, target, dropped, notes)
     inputs = [column for name, (column, _) in columns.items() if name not in dropped and name not in targets]
     if options.forecast:
         inputs = [*(columns[name][0] for name in targets), *inputs]
@@ -82,7 +86,7 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     return layout, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
 
 
-def _read(table: Table, names: list[str], options: DataOptions, notes: list[str]) -> Typed:
+def _read(table: Table, names: list[str], targets: list[str], options: DataOptions, notes: list[str]) -> Typed:
     declared = {}
     for entry in options.type:
         name, _, word = entry.rpartition("=")
@@ -93,16 +97,36 @@ def _read(table: Table, names: list[str], options: DataOptions, notes: list[str]
         kind, form = declared.get(name) or (cells.infer_kind(), None)
         if options.forecast and name not in declared and all(map(_SHORT_DATE.fullmatch, cells.words())):
             kind = "date"  # which in another table might be a code
+        can_be_text = not (name in targets or options.is_log or options.reads_as_format_1)
+        if kind == "category" and name not in declared and can_be_text:
+            kind = cells.kind_of_words()
+        elif kind in ("text", "image") and not can_be_text:
+            raise UsageError(f"--type {name}={kind} cannot go with a target, --window or --forecast. Leave it out.")
         columns.append((cells, Column(name, kind, form, declared=name in declared)))
     return Conventions(columns, options.na_value, notes, is_training=True).read()
 
 
 def _finished(column: Column, values: Array, gaps: list[float]) -> tuple[Column, Array]:
     """Take out the numbers that mark gaps, and note the range of the others."""
-    if column.kind == "category":
+    if column.holds_words:
         return column, values
     values = np.where(np.isin(values, gaps), np.nan, values) if gaps else values
     return replace(column, extent=Extent.of(values)), values
+
+
+def _make_way_for_images(table: Table, columns: Typed, target: str, dropped: dict[str, str], notes: list[str]) -> None:
+    """If a column names images that exist, drop all the other inputs."""
+    for name, (column, values) in columns.items():
+        if column.kind != "image" or name in dropped:
+            continue
+        if folder_of(values, table.path) is None:
+            dropped[name] = f"its images are not found {WHERE_LOOKED}"
+        elif others := [other for other in columns if other not in (name, target, *dropped)]:
+            dropped |= dict.fromkeys(others, "the images are the input")
+            notes.append(
+                f"Warning: the model learns from the images in '{name}' alone. To learn from {first_few(others, 5)} "
+                f"instead, pass --drop {name}."
+            )
 
 
 def _nothing_to_learn_from(table: Table, target: str, dropped: dict[str, str]) -> UsageError:
@@ -114,7 +138,7 @@ def _nothing_to_learn_from(table: Table, target: str, dropped: dict[str, str]) -
     reasons = first_few([f"{name} ({reason})" for name, reason in dropped.items()], 10)
     return UsageError(
         f"{table.path} has no column to learn '{target}' from, since all others are dropped: {reasons}. "
-        "Add columns of numbers or categories, or keep one with --type COLUMN=KIND."
+        "Add columns of numbers, categories or text, or keep one with --type COLUMN=KIND."
     )
 
 
@@ -210,8 +234,8 @@ def _without_clock(columns: Typed, target: str, options: DataOptions) -> str:
 
 
 def _uselessness(column: Column, values: Array) -> str | None:
-    known = values[values != ""] if column.kind == "category" else values[~np.isnan(values)]
-    distinct = len(set(known)) if column.kind == "category" else len(np.unique(known))
+    known = values[values != ""] if column.holds_words else values[~np.isnan(values)]
+    distinct = len(set(known)) if column.holds_words else len(np.unique(known))
     if distinct == 0 or (distinct == 1 and len(known) == len(values)):
         return "it is constant" if distinct else "it is empty"
     if len(known) < FEWEST_ROWS_TO_JUDGE or column.declared:

@@ -43,8 +43,8 @@ class Conventions:
         return {column.name: self._read(cells, column) for cells, column in columns}
 
     def _read(self, cells: Cells, column: Column) -> tuple[Column, Array]:
-        if column.kind == "category":
-            return column, cells.words()
+        if column.holds_words:
+            return column, {"category": cells.words, "text": cells.texts, "image": cells.paths}[column.kind]()
         if column.kind == "number":
             column, values = self._numbers(cells, column)
         elif column.kind == "date":

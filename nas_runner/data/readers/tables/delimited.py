@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from nas_runner.data.readers.tables.base import TableReader
@@ -25,6 +26,11 @@ class Delimited(TableReader):
         from nas_runner.data.readers.tables.grid import table_from  # only now, since it imports pyarrow
 
         return table_from(_text_rows(path, notes), path, known, notes)
+
+    def first_rows(self, path: Path, known: Collection[str], count: int) -> Table:
+        from nas_runner.data.readers.tables.grid import table_from
+
+        return table_from(islice(_text_rows(path, []), count), path, known, [])
 
 
 def _text_rows(path: Path, notes: list[str]) -> Iterator[Row]:

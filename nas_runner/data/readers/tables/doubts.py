@@ -109,8 +109,8 @@ def _giveaways(columns: Typed, target: str, dropped: dict[str, str]) -> Iterator
     sample = np.random.default_rng(0).permutation(labelled)[:_ROWS_COMPARED]
     ranks = np.unique(y[sample], return_inverse=True)[1]
     is_quantity = y.dtype != object and ranks.max(initial=0) >= FEW_CATEGORIES
-    for name, (_, values) in columns.items():
-        if name == target or name in dropped:
+    for name, (column, values) in columns.items():
+        if name == target or name in dropped or column.kind == "image":  # whose path may well name its class
             continue
         if values.dtype == y.dtype and ((values == y) | (y != y)).all():
             yield f"'{name}' equals the target in every row, so the model need only copy it. Pass --drop {name}."

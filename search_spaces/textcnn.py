@@ -1,0 +1,66 @@
+"""Convolutions over learned embeddings of a text's words, pooled by their highest response, after Kim (2014)."""
+
+import keras
+import numpy as np
+import optuna
+from keras import layers, ops
+
+import nas_runner
+
+TRAITS = {
+    "scale": "all",
+    "embeds": True,
+    "tokens": True,
+    "family_for": "text",
+    "portfolio": [
+        {"width": 32, "filters": 96, "kernel": 3, "dropout": 0.4, "learning_rate": 0.01},
+        {"width": 48, "filters": 128, "kernel": 4, "dropout": 0.5, "learning_rate": 0.007},
+    ],
+}
+MOST_EPOCHS, STEPS_WANTED, BATCH_SIZE = 30, 600, 64
+
+
+def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
+    if not spec.tokens:
+        raise nas_runner.UsageError(
+            "textcnn needs a column of text, and beside it only spaces with the trait tokens. Try --type COLUMN=text."
+        )
+    width, filters = trial.suggest_int("width", 16, 64, step=16), trial.suggest_int("filters", 64, 192, step=32)
+    kernel, dropout = trial.suggest_int("kernel", 2, 5), trial.suggest_float("dropout", 0.2, 0.6, step=0.1)
+    rate = trial.suggest_float("learning_rate", 0.003, 0.02, log=True)
+
+    inputs, parts = keras.Input(spec.input_shape), []
+    for words, characters in zip(spec.tokens[::2], spec.tokens[1::2], strict=True):
+        # A text without spaces, as in Chinese, is read character by character.
+        is_unspaced = length_of(characters) > 12 * length_of(words) or characters[2] > words[2]
+        _, places, count = characters if is_unspaced else words
+        x = layers.Embedding(count, width)(ops.pad(inputs[:, places], ((0, 0), (kernel - 1, 0))))
+        x = layers.Conv1D(filters, kernel)(layers.SpatialDropout1D(dropout / 2)(x))
+        parts.append(layers.Dropout(dropout)(ops.relu(layers.GlobalMaxPooling1D()(x))))
+    x = ops.concatenate([*parts, layers.Dense(32, "relu")(other_columns(inputs, spec))], axis=1)
+    model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
+    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // BATCH_SIZE))
+    model.compile(keras.optimizers.AdamW(schedule, weight_decay=0.1), spec.loss, metrics=spec.metrics)
+    return model
+
+
+def length_of(sequence: tuple[str, slice, int]) -> int:
+    return sequence[1].stop - sequence[1].start
+
+
+def other_columns(inputs: keras.KerasTensor, spec: nas_runner.Spec) -> keras.KerasTensor:
+    levels = np.array(spec.levels)
+    plain = ops.clip(ops.take(inputs, np.flatnonzero((levels == 0) | (levels == 2)).tolist(), axis=1), -5, 5)
+    embedded = [
+        layers.Embedding(int(levels[place]), 8)(inputs[:, place]) for place in np.flatnonzero(levels > 2).tolist()
+    ]
+    return ops.concatenate([plain, *embedded], axis=1)
+
+
+def epochs(spec: nas_runner.Spec) -> int:
+    """Embeddings that start from nothing are learned by heart in a few hundred steps."""
+    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * BATCH_SIZE / spec.rows)))
+
+
+def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
+    return {"epochs": epochs(spec), "batch_size": BATCH_SIZE, "validation_batch_size": 512}
