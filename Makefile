@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: install demo test test-quick lint
+.PHONY: install demo test coverage test-quick lint
 
 install: $(INSTALLED)
 
@@ -16,8 +16,12 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/nas-runner search mlp --study demo --trials 12 --epochs 30 --metric val_accuracy
 
-# Every test that this machine can run, with the coverage of lines and branches.
+# Every test that this machine can run.
 test: $(INSTALLED)
+	$(PYTEST)
+
+# The same tests, with the coverage of lines and branches.
+coverage: $(INSTALLED)
 	COVERAGE_FILE=$(CURDIR)/.coverage $(PYTEST) --cov
 
 test-quick: $(INSTALLED)

@@ -20,7 +20,8 @@ from benchmarks.measure import print_table
 FAMILIES = {
     "table": ["mlp", "realmlp", "tabm", "auto"],
     "series": ["conv1d", "rnn", "rocket", "inception"],
-    "images": ["conv2d", "cell"],
+    "images": ["conv2d", "cell", "transfer"],
+    "text": ["ngrams", "textcnn"],
     "forecast": ["linear", "forecaster"],
 }
 SUFFIXES = ("keras", "onnx", "tflite")
@@ -58,6 +59,11 @@ def write_data(kind):
     if kind == "forecast":
         pd.DataFrame({"load": np.sin(np.arange(300) / 2) + random.random(300)}).to_csv("new.csv", index=False)
         return {"data": "new.csv", "forecast": 4, "window": 24}, "new.csv"
+    if kind == "text":
+        words = ["Good", "bad", "très", "ЮЖ", "it's", "fine.", "包裹", "7"]
+        table = pd.DataFrame({"text": [" ".join(random.choice(words, 6)) for _ in range(200)], "x": random.random(200)})
+        table.head(4).assign(text=["GOOD, юж!", "never  seen", None, "très bad " * 9]).to_csv("new.csv", index=False)
+        return {"data": table.assign(kind=random.choice(["a", "b", "c"], 200)), "target": "kind"}, "new.csv"
     if kind != "table":
         x = 9 + 5 * random.standard_normal((70, 24, 2) if kind == "series" else (70, 8, 8, 3), "f4")
         np.save("new.npy", x[60:])

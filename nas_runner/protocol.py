@@ -252,6 +252,7 @@ class PredictTask:
     rows: Path | None
     window: int | None
     output: Path
+    holds_bytes: bool = False  # `x` is the study's own copy of images: see `Manifest`
 
 
 # Events, which need no answer.

@@ -64,7 +64,7 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     width = trial.suggest_int("width", 8, 32, step=4)
     stride = math.ceil(max(size or 1 for size in x.shape[1:-1]) / MOST_POSITIONS[axes])
     stems = {f"conv{size}": lambda x, size=size: convolved(x, size * stride, width, stride) for size in (3, 5)}
-    x = nas_runner.repeat(trial, "stages", nas_runner.layer_choice(trial, "stem", x, stems), stage, 1, 3)
+    x = nas_runner.repeat(trial, "stages", nas_runner.layer_choice(trial, "stem", x, stems), stage, 0, 3)
     to_eight = mean_pool(math.ceil(max(size or 1 for size in x.shape[1:-1]) / 8), padding="same")
     heads = {"mean": global_pool(), "positions": lambda x: layers.Flatten()(to_eight(x))}
     x = nas_runner.layer_choice(trial, "head", x, {"mean": heads["mean"]} if None in shape else heads)

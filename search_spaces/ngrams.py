@@ -13,17 +13,16 @@ TRAITS = {
     "tokens": True,
     "family_for": "text",
     "portfolio": [
-        {"head": "linear", "words": 2, "characters": 0, "dropout": 0.2, "learning_rate": 0.03},
-        {"head": "linear", "words": 2, "characters": 5, "dropout": 0.2, "learning_rate": 0.03},
-        {"head": "dense", "words": 2, "characters": 4, "dropout": 0.4, "learning_rate": 0.01},
+        {"head": "linear", "words": 2, "characters": 5, "dropout": 0.0, "learning_rate": 0.025},
+        {"head": "dense", "words": 2, "characters": 0, "dropout": 0.2, "learning_rate": 0.01},
     ],
 }
-MOST_EPOCHS, STEPS_WANTED, BATCH_SIZE = 30, 300, 128
+MOST_EPOCHS, STEPS_WANTED = 30, 200
 PRIME = 8191  # small enough for 32 bits to hold its product with any bucket
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
-    if not spec.tokens:
+    if not spec.tokens or spec.sample is None:
         raise nas_runner.UsageError(
             "ngrams needs a column of text, and beside it only spaces with the trait tokens. Try --type COLUMN=text."
         )
@@ -33,14 +32,19 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     rate = trial.suggest_float("learning_rate", 0.005, 0.05, log=True)
     width = min(spec.outputs, 64) if is_linear else 16
 
-    inputs, bags = keras.Input(spec.input_shape), []
-    for unit, places, count in spec.tokens:
-        has_few_words = unit == "characters" and count > 500  # as in Chinese, which has no spaces
-        most = max(longest[unit], 2 * has_few_words)
-        if most:
-            sizes = range(1 if unit == "words" or has_few_words else max(1, most - 2), most + 1)
-            buckets = int(np.clip(spec.rows * (places.stop - places.start) / 2, count, 2**20 // max(width, 8)))
-            bags.append(bag(ops.cast(inputs[:, places], "int32"), sizes, max(buckets, count), width, dropout))
+    inputs, bags, sample = keras.Input(spec.input_shape), [], spec.sample(20_000)[0]
+    for index, (unit, places, count) in enumerate(spec.tokens):
+        most = longest[unit]
+        sizes = range(1 if unit == "words" else max(1, most - 1), most + 1)
+        if unit == "characters" and count > min(500, spec.tokens[index - 1][2]):
+            sizes = range(1, 3)  # a script without spaces, such as Chinese, has its words in one or two characters
+        if sizes:
+            buckets = max(count, min(10 * spec.rows, 2**20 // max(width, 8)))
+            hashes, present = ngrams(ops.cast(inputs[:, places], "int32"), sizes, buckets)
+            weights = present * rarity(hashes, *ngrams(sample[:, places].astype("int32"), sizes, buckets), buckets)
+            weights = layers.Dropout(dropout)(weights) * ops.rsqrt(ops.sum(weights**2, axis=1, keepdims=True) + 1)
+            vectors = layers.Embedding(buckets, width, "zeros")(hashes)
+            bags.append(10 * layers.Dot(1)([weights, vectors]))
     x = ops.concatenate(bags, axis=1) if not is_linear else sum(bags[1:], bags[0])
     others = other_columns(inputs, spec)
     if is_linear and width == spec.outputs:
@@ -49,24 +53,30 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         x = layers.Dense(64, "relu")(ops.concatenate([x, others], axis=1))
         y = layers.Dense(spec.outputs, spec.activation)(x)
     model = keras.Model(inputs, y)
-    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // BATCH_SIZE))
-    model.compile(keras.optimizers.Adam(schedule), spec.loss, metrics=spec.metrics)
+    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // batch_size(spec)))
+    # With its usual epsilon, Adam would move an n-gram of one text as far as a common one.
+    model.compile(keras.optimizers.Adam(schedule, epsilon=3e-3), spec.loss, metrics=spec.metrics)
     return model
 
 
-def bag(numbers: keras.KerasTensor, sizes: range, buckets: int, width: int, dropout: float) -> keras.KerasTensor:
-    """Sum a vector for each n-gram. Those at the start take in the padding, which marks a first word."""
+def ngrams(numbers: keras.KerasTensor, sizes: range, buckets: int) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+    """Give each n-gram's bucket, and 0 or 1 for whether it is one. The padding in front marks a first word."""
     length, grams, hashed = numbers.shape[1], [], numbers
     padded = ops.pad(numbers, ((0, 0), (sizes[-1], 0)))
     for size in range(1, sizes[-1] + 1):
         if size in sizes:
             grams.append(hashed)
         hashed = ops.mod(hashed * PRIME + padded[:, sizes[-1] - size :][:, :length], buckets)
-    present = ops.tile(ops.cast(numbers > 0, "float32"), (1, len(grams)))
-    weights = layers.Dropout(dropout)(present) * ops.rsqrt(ops.sum(present, axis=1, keepdims=True) + 1)
-    start = keras.initializers.RandomUniform(-0.01, 0.01)
-    vectors = layers.Embedding(buckets, width, start)(ops.concatenate(grams, axis=1))
-    return 3 * layers.Dot(1)([weights, vectors])
+    return ops.concatenate(grams, axis=1), ops.tile(ops.cast(numbers > 0, "float32"), (1, len(grams)))
+
+
+def rarity(hashes: keras.KerasTensor, known: np.ndarray, present: np.ndarray, buckets: int) -> keras.KerasTensor:
+    """Weigh n-grams as TF-IDF does, by how seldom the training rows have them."""
+    counts = np.bincount(np.ravel(known), np.ravel(present), buckets)
+    table = layers.Embedding(buckets, 1, "zeros", trainable=False)
+    weights = table(hashes)[:, :, 0]
+    table.set_weights([(np.sign(counts) * (1 + np.log1p(len(known) / (1 + counts))))[:, None]])
+    return weights
 
 
 def other_columns(inputs: keras.KerasTensor, spec: nas_runner.Spec) -> keras.KerasTensor:
@@ -78,10 +88,14 @@ def other_columns(inputs: keras.KerasTensor, spec: nas_runner.Spec) -> keras.Ker
     return ops.concatenate([plain, *embedded], axis=1)
 
 
+def batch_size(spec: nas_runner.Spec) -> int:
+    return min(128, max(8, spec.rows // 12))
+
+
 def epochs(spec: nas_runner.Spec) -> int:
     """A bag is learned by heart in a few hundred steps."""
-    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * BATCH_SIZE / spec.rows)))
+    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * batch_size(spec) / spec.rows)))
 
 
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
-    return {"epochs": epochs(spec), "batch_size": BATCH_SIZE, "validation_batch_size": 512}
+    return {"epochs": epochs(spec), "batch_size": batch_size(spec), "validation_batch_size": 512}

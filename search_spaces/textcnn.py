@@ -13,11 +13,11 @@ TRAITS = {
     "tokens": True,
     "family_for": "text",
     "portfolio": [
-        {"width": 32, "filters": 96, "kernel": 3, "dropout": 0.4, "learning_rate": 0.01},
-        {"width": 48, "filters": 128, "kernel": 4, "dropout": 0.5, "learning_rate": 0.007},
+        {"width": 48, "filters": 128, "kernel": 5, "dropout": 0.3, "learning_rate": 0.02},
+        {"width": 48, "filters": 128, "kernel": 3, "dropout": 0.5, "learning_rate": 0.025},
     ],
 }
-MOST_EPOCHS, STEPS_WANTED, BATCH_SIZE = 30, 600, 64
+MOST_EPOCHS, STEPS_WANTED = 30, 500
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
@@ -27,7 +27,7 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         )
     width, filters = trial.suggest_int("width", 16, 64, step=16), trial.suggest_int("filters", 64, 192, step=32)
     kernel, dropout = trial.suggest_int("kernel", 2, 5), trial.suggest_float("dropout", 0.2, 0.6, step=0.1)
-    rate = trial.suggest_float("learning_rate", 0.003, 0.02, log=True)
+    rate = trial.suggest_float("learning_rate", 0.008, 0.04, log=True)
 
     inputs, parts = keras.Input(spec.input_shape), []
     for words, characters in zip(spec.tokens[::2], spec.tokens[1::2], strict=True):
@@ -39,8 +39,9 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         parts.append(layers.Dropout(dropout)(ops.relu(layers.GlobalMaxPooling1D()(x))))
     x = ops.concatenate([*parts, layers.Dense(32, "relu")(other_columns(inputs, spec))], axis=1)
     model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
-    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // BATCH_SIZE))
-    model.compile(keras.optimizers.AdamW(schedule, weight_decay=0.1), spec.loss, metrics=spec.metrics)
+    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // batch_size(spec)))
+    # With its usual epsilon, Adam would move a word of two texts as far as a common one.
+    model.compile(keras.optimizers.AdamW(schedule, weight_decay=0.4, epsilon=1e-3), spec.loss, metrics=spec.metrics)
     return model
 
 
@@ -57,10 +58,14 @@ def other_columns(inputs: keras.KerasTensor, spec: nas_runner.Spec) -> keras.Ker
     return ops.concatenate([plain, *embedded], axis=1)
 
 
+def batch_size(spec: nas_runner.Spec) -> int:
+    return min(64, max(8, spec.rows // 12))
+
+
 def epochs(spec: nas_runner.Spec) -> int:
     """Embeddings that start from nothing are learned by heart in a few hundred steps."""
-    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * BATCH_SIZE / spec.rows)))
+    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * batch_size(spec) / spec.rows)))
 
 
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
-    return {"epochs": epochs(spec), "batch_size": BATCH_SIZE, "validation_batch_size": 512}
+    return {"epochs": epochs(spec), "batch_size": batch_size(spec), "validation_batch_size": 512}

@@ -20,6 +20,8 @@ TRAITS = {
         {"backbone": "dinov2", "zoom": 1.0, "depth": 1.0, "grid": 1, "head": "ridge"},
         {"backbone": "resnet18", "zoom": 1.0, "depth": 0.5, "grid": 3, "head": "ridge"},
         {"backbone": "dinov2", "zoom": 1.0, "depth": 0.5, "grid": 2, "head": "ridge"},
+        {"backbone": "resnet18", "zoom": 0.5, "depth": 0.75, "grid": 2, "head": "dense", "unfrozen": 0,
+         "learning_rate": 0.001},
         {"backbone": "resnet18", "zoom": 0.5, "depth": 0.75, "grid": 2, "head": "dense", "unfrozen": 2,
          "augmentation": "flip", "learning_rate": 0.001},
     ],
@@ -66,9 +68,8 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     if not is_ridge(trial):
         x = layers.BatchNormalization(momentum=0.9)(x)
         x = layers.Dropout(0.3)(layers.Dense(256, "gelu")(layers.Dropout(0.2)(x)))
-        rate = trial.suggest_float("learning_rate", 2e-4, 2e-3, log=True) / (
-            10 if unfrozen and token is not None else 1
-        )
+        rate = trial.suggest_float("learning_rate", 2e-4, 2e-3, log=True)
+        rate /= 5 if unfrozen else 1  # pretrained weights need smaller steps than a new head does
     model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
     schedule = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * -(-spec.rows // BATCH_SIZE))
     model.compile(keras.optimizers.AdamW(schedule, weight_decay=0.05), spec.loss, metrics=spec.metrics)

@@ -18,6 +18,12 @@ from nas_runner.isolation import guardian, processes
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ["KERAS_BACKEND"] = "tensorflow"
+_WORKERS_IMPORTS = """
+import os
+os.environ.update({})
+import {} as program
+program.warm_up(None)
+"""
 _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
 import nas_runner.api.launching, nas_runner.cli.main, nas_runner.tuning.supervisor
@@ -64,9 +70,10 @@ def warm():
 @pytest.fixture(autouse=True)
 def warm_start(request, monkeypatch, warm):
     def start_worker(command, **options):
-        if guardian.__name__ in command or options["env"] != os.environ:  # such a variable is read at import
+        if guardian.__name__ in command:
             return subprocess.Popen(command, **options)
-        return WarmPopen(warm(f"import {defaults.PROGRAM} as program; program.warm_up(None)"), command, **options)
+        read_at_import = dict(sorted(options["env"].items() - os.environ.items()))
+        return WarmPopen(warm(_WORKERS_IMPORTS.format(read_at_import, defaults.PROGRAM)), command, **options)
 
     if not request.node.get_closest_marker("cold"):
         monkeypatch.setattr(processes, "subprocess", SimpleNamespace(Popen=start_worker, DEVNULL=subprocess.DEVNULL))

@@ -1,6 +1,7 @@
 """Stands in for `nas_runner.worker.main`: a space's `build` yields losses or logs, and no TensorFlow is needed."""
 
 import os
+import shutil
 import time
 import zipfile
 
@@ -12,6 +13,7 @@ from nas_runner.protocol import (
     Call,
     Ending,
     Epoch,
+    ExportTask,
     Finished,
     Flush,
     PredictTask,
@@ -37,6 +39,8 @@ def run(job, channel):
     supervisor.send(Started())
     if isinstance(task, PredictTask):
         return Finished(Ending.ERROR, "a scripted model predicts nothing")
+    if isinstance(task, ExportTask):
+        shutil.copyfile(task.predictor.members[0].model, task.output)
     try:
         result = _run_trial(task, supervisor) if isinstance(task, TrialTask) else Finished(Ending.COMPLETED)
     except BaseException as error:

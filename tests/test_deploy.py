@@ -76,14 +76,30 @@ FORGETFUL = """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("space", "kind"), [("realmlp", "table"), ("rnn", "series")])
-def test_all_runtimes_agree_with_predict(space, kind):
+def test_all_runtimes_agree_with_predict():
     """`python -m benchmarks.exports` does the same for every bundled family."""
-    differences, written = exports.differences(space, kind)
+    differences, written = exports.differences("realmlp", "table")
     assert max(differences.values()) < 1e-4
     for result in written.values():
         assert result["check"]["largest_difference"] < 1e-4
         assert result["check"]["size_mb"] == Path(result["path"]).stat().st_size / 10**6
+
+
+@pytest.mark.slow
+def test_a_recurrent_model_runs_in_onnx_and_has_only_its_weights_quantized(capsys):
+    build = """
+        def build(trial, spec):
+            layers = [keras.layers.GRU(32), keras.layers.Dense(spec.outputs, spec.activation)]
+            model = keras.Sequential([keras.Input(spec.input_shape), *layers])
+            model.compile("sgd", spec.loss)
+            return model
+    """
+    study = nas_runner.search(write_space(DENSE, build), **exports.write_data("series")[0], trials=1, epochs=1, seed=0)
+    assert nas_runner.export(study, "best.onnx")["check"]["largest_difference"] < 1e-4
+    check = nas_runner.export(study, "best.tflite", quantize=True)["check"]
+    assert check["quantized"] == "weights"
+    assert check["largest_difference"] < 0.05
+    assert "only its weights are quantized" in capsys.readouterr().err
 
 
 def test_two_inputs_two_outputs_and_own_code_go_all_the_way():
@@ -189,12 +205,3 @@ def test_the_model_reads_a_spelling_as_predict_does(vocabularies):
     )
     found = keras.Model(*recipe.layers())({f"c{n}": tf.constant(typed) for n in range(3)} | {"n": tf.constant(numbers)})
     np.testing.assert_array_equal(found, expected)
-
-
-@pytest.mark.slow
-def test_a_recurrent_model_that_cannot_run_in_integers_has_its_weights_quantized(capsys):
-    study = nas_runner.search("rnn", **exports.write_data("series")[0], trials=1, epochs=1, seed=0)
-    check = nas_runner.export(study, "best.tflite", quantize=True)["check"]
-    assert check["quantized"] == "weights"
-    assert check["largest_difference"] < 0.05
-    assert "only its weights are quantized" in capsys.readouterr().err

@@ -12,6 +12,8 @@ import optuna
 import pytest
 import typer
 from helpers import DENSE, STORED_ENDINGS, TESTS, write_space
+from test_pictures import write_stripes
+from test_text import reviews
 
 import nas_runner
 from nas_runner.cli.commands import app
@@ -66,6 +68,9 @@ def write_what_a_reader_has(text):
     write_space(DENSE, SCRIPT, OPTUNA, name="train.py")
     write_space(DENSE, SCRIPT, TUNER, name="tune.py")
     write_space(blocks_of((ROOT / "docs/spaces-and-data.md").read_text())[0][1])
+    if "reviews.csv" in text:
+        reviews(60).to_csv("reviews.csv", index=False)
+        write_stripes("photos", 20)
     if "old.db" in text:
         optuna.create_study(study_name="old", storage="sqlite:///old.db").optimize(lambda _: 1.0, n_trials=1)
     if re.search(r"^nas-runner \w+ demo", text, re.MULTILINE):
@@ -81,7 +86,8 @@ def run_line(words, monkeypatch):
         case ["nas-runner", verb, *arguments] if NEED_OTHER_MACHINES & set(arguments):
             COMMANDS[verb].make_context(verb, arguments)
         case ["nas-runner", verb, *arguments]:
-            monkeypatch.setattr(sys, "argv", [*words, *BUDGETS.get(verb, [])])
+            would_get_five_folds = verb == "search" and arguments[0] == "--data" and "--forecast" not in arguments
+            monkeypatch.setattr(sys, "argv", [*words, *BUDGETS.get(verb, []), *["--folds=2"] * would_get_five_folds])
             with pytest.raises(SystemExit) as leaving:
                 main()
             assert leaving.value.code == 0, words

@@ -55,8 +55,8 @@ def test_an_optuna_script_gives_its_own_results_through_a_crash_and_a_resume():
     write_space(DATA, OPTUNA, name="train.py")
     study = nas_runner.search("train.py:objective", workers=1)
     assert (study["direction"], study["trainers"][0]["trainer"]) == ("maximize", "compiled")
-    assert Path("imports").read_text() == "x"
-    assert not Path("after").exists()
+    assert Path("imports").read_text() == "xx"  # once for all the trials, and once for what follows the search
+    assert Path("after").exists()
     assert len(nas_runner.timings("train")) == 9
     exec(Path("train.py").read_text(), alone := {})
     for ours, theirs in zip(trials_of("train"), alone["study"].trials, strict=True):
@@ -186,7 +186,7 @@ def test_a_keras_tuner_script_through_a_crash_and_a_resume():
     ).val_accuracy.max().tolist()
     assert len(nas_runner.timings("s")) == 6
     assert Path("earlier/untitled_project").is_dir()
-    assert not Path("after").exists()
+    assert Path("after").exists()
 
 
 @pytest.mark.parametrize(("entry", "steps"), [("Tuned", {7, 4}), ("build_model", {2})])

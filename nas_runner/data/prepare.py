@@ -254,7 +254,8 @@ def _to_score(manifest: Manifest, name: str, rows: Array) -> Array:
 
 def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
     remarks, recipe = [], manifest.recipe
-    if recipe and recipe.changes_inputs and scale in ("all", "inputs"):
+    is_only_text = recipe and recipe.features and all(isinstance(each, Words) for each in recipe.features)
+    if recipe and recipe.changes_inputs and scale in ("all", "inputs") and not is_only_text:
         is_image = recipe.scaling and recipe.scaling.scale == [255]
         how = "divided by 255" if is_image else "scaled as the training rows call for"
         remarks.append(f"Inputs are {how}; the exported model does that itself.")

@@ -41,7 +41,13 @@ def model_jobs(directory: Path | None = None) -> Iterator[Jobs]:
 
 
 def outputs_of(
-    predictor: Predictor, x: Nested[Path] | Nested[Array], rows: Array | None, window: int | None, slot: Slot
+    predictor: Predictor,
+    x: Nested[Path] | Nested[Array],
+    rows: Array | None,
+    window: int | None,
+    slot: Slot,
+    *,
+    holds_bytes: bool = False,
 ) -> list[Array]:
     """Predict these rows of `x`, or all, and give each output. One array is handed over as a file, which is mapped."""
     with model_jobs() as jobs:
@@ -52,7 +58,7 @@ def outputs_of(
 
         inputs = saved("x.npy", x) if isinstance(x, np.ndarray) else x
         chosen = None if rows is None else saved("rows.npy", rows)
-        task = PredictTask(predictor, inputs, chosen, window, jobs.scratch / "outputs.npz")
+        task = PredictTask(predictor, inputs, chosen, window, jobs.scratch / "outputs.npz", holds_bytes)
         jobs.run("Predicting", task, slot)
         with np.load(task.output) as outputs:
             return list(outputs.values())

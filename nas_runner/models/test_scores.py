@@ -129,7 +129,7 @@ def _all_outputs(
     study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
 ) -> list[Array]:
     predictor = replace(chosen.predictor, space=find_space(study).source)
-    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings))
+    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings), holds_bytes=manifest.holds_bytes)
 
 
 def _spreads(manifest: Manifest, x: Nested[Path], ends: Array | None) -> Array:

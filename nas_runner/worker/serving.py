@@ -31,9 +31,7 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
 
     def outputs_for(batch: Nested[tf.Tensor]) -> list[Array]:
         supervisor.send(Progress())
-        batch = (
-            from_bytes(batch) if predictor.data and predictor.data.holds_bytes and not predictor.takes_raw else batch
-        )
+        batch = from_bytes(batch) if task.holds_bytes else batch
         each = [_as_targets(model.predict_on_batch(batch), model, predictor.data) for model in models]
         return leaves(each[0] if predictor.takes_raw else _combined(predictor, each))
 
@@ -65,7 +63,9 @@ def assemble(
         x = inputs = _inputs_for(models[0], data)
     for number, model in enumerate(models):
         model.name = f"model_{number}"
-    output = _combined(predictor, [_as_targets(model(in_order(x, model)), model, data) for model in models])
+    # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
+    each = [_as_targets(model(in_order(x, model), training=False), model, data) for model in models]
+    output = _combined(predictor, each)
     if data and data.forecast:
         output = keras.layers.Reshape((data.forecast.steps, len(data.forecast.targets)))(output)
     if predictor.intervals:
@@ -99,7 +99,8 @@ def _inputs_for(model: keras.Model, data: Manifest | None) -> Nested[keras.Keras
     """Make inputs that are laid out as the data's x is, each of the type that the model takes."""
     known = getattr(model, "inputs", None) or []
     if data is None:
-        own: Any = model.input if isinstance(model.input, dict) else known if len(known) > 1 else known[0]
+        own: Any = getattr(model, "input", None)  # which a loaded Sequential lacks
+        own = own if isinstance(own, dict) else known if len(known) > 1 else known[0]
         return map_leaves(lambda tensor: keras.Input(tensor.shape[1:], dtype=tensor.dtype), own)
     shapes = by_name(data.input_shape)
     names = in_order({name: name for name in shapes}, model) if isinstance(data.input_shape, dict) else [*shapes]

@@ -84,7 +84,7 @@ def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
 def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
     """Read some columns of a table as they are written, with a value for each row that `predict` answers."""
     with _os_errors(path):
-        reader = _reader_for(path, layout)
+        reader = _reader_for(path, layout.table or layout)
         if not isinstance(reader, TableReader):
             raise UsageError(f"--keep copies a table's column, but {path} is no table. Leave it out.")
         return reader.cells(path, layout.table or layout, names)
@@ -93,7 +93,7 @@ def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]
 def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
     """Read validation data, test data or rows to predict, as the training file was read."""
     with _os_errors(path):
-        reader = _reader_for(path, layout)
+        reader = _reader_for(path, layout.table or layout)
         is_table = isinstance(reader, TableReader)
         if layout.table and is_table:
             return images_of(reader.read_like(path, layout.table, notes, labelled=labelled), layout, path, notes)
