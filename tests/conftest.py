@@ -26,7 +26,7 @@ program.warm_up(None)
 """
 _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
-import nas_runner.api.launching, nas_runner.cli.main, nas_runner.tuning.supervisor
+import nas_runner.api.launching, nas_runner.cli.commands, nas_runner.cli.main, nas_runner.tuning.supervisor
 """
 
 
@@ -64,20 +64,25 @@ def scripted(monkeypatch, tiny_npz):
 def warm():
     """Gives the process that has run these imports."""
     with ExitStack() as stack:
-        yield cache(lambda imports: stack.enter_context(closing(WarmStart(imports))))
+        yield cache(lambda imports: stack.enter_context(closing(WarmStart.after(imports))))
 
 
 @pytest.fixture(autouse=True)
 def warm_start(request, monkeypatch, warm):
     def start_worker(command, **options):
         if guardian.__name__ in command:
-            return subprocess.Popen(command, **options)
+            return WarmPopen(warm(f"import {guardian.__name__}"), command, **options)
         read_at_import = dict(sorted(options["env"].items() - os.environ.items()))
         return WarmPopen(warm(_WORKERS_IMPORTS.format(read_at_import, defaults.PROGRAM)), command, **options)
 
+    def start_command(command, **options):
+        is_scripted = "-c" in command
+        imports = _SUPERVISORS_IMPORTS + ("" if is_scripted else _WORKERS_IMPORTS.format({}, "nas_runner.worker.main"))
+        return WarmPopen(warm(imports), command, **options)
+
     if not request.node.get_closest_marker("cold"):
         monkeypatch.setattr(processes, "subprocess", SimpleNamespace(Popen=start_worker, DEVNULL=subprocess.DEVNULL))
-        monkeypatch.setattr(helpers, "start_process", lambda *a, **k: WarmPopen(warm(_SUPERVISORS_IMPORTS), *a, **k))
+        monkeypatch.setattr(helpers, "start_process", start_command)
 
 
 @pytest.fixture(scope="session")

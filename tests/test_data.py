@@ -300,7 +300,7 @@ def test_a_folder_of_images_a_class():
         image.save(Path("pets", name))
     Path("pets/cat/._a.png").write_text("as macOS leaves them")
     x, y = splits_of("pets")["train"]
-    assert (x.shape, y.tolist()) == ((3, 100, 200, 3), ["cat", "cat", "dog"])
+    assert (x.shape, y.tolist()) == ((3, 32, 64, 3), ["cat", "cat", "dog"])
     assert x[:, 0, 0].tolist() == [[255, 0, 0], [255, 255, 255], [9, 9, 9]]
 
 

@@ -106,6 +106,7 @@ USES = {
     "model-loading": in_a_profile,
     "model-graph": on_folds,
 }
+WITH_ALL_PATCHES = {}  # each use's result, which several cases compare with
 
 
 def test_every_patch_fits_the_installed_libraries_and_is_tried_and_documented():
@@ -118,10 +119,11 @@ def test_every_patch_fits_the_installed_libraries_and_is_tried_and_documented():
 @pytest.mark.slow
 @pytest.mark.parametrize(("off", "use"), [*USES.items(), ("all", on_arrays), ("all", on_a_pipeline)])
 def test_without_a_patch_the_result_is_the_same_and_one_warning_says_so(off, use, tiny_npz, monkeypatch, capsys):
-    expected = use("patched")
+    if use not in WITH_ALL_PATCHES:
+        WITH_ALL_PATCHES[use] = use("patched")
     assert "is off" not in capsys.readouterr().err
     monkeypatch.setenv(SWITCH, f"{off},{use.__name__}")  # a value of its own, since a process warns once for each
-    assert use("plain") == pytest.approx(expected, rel=1e-5)
+    assert use("plain") == pytest.approx(WITH_ALL_PATCHES[use], rel=1e-5)
     warned = [line.split("'")[1] for line in capsys.readouterr().err.splitlines() if "is off" in line]
     assert len(warned) == len(set(warned))
     assert len(warned) > 5 if off == "all" else warned == [off]

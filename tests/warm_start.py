@@ -1,7 +1,7 @@
 """Saves most processes under test the seconds of their imports, by forking them from one that has done only those.
 
 They are real children of the test, with their own pipes, signals and exit status. Tests marked `cold` start new
-interpreters, and so does any search on the command line for its own trials.
+interpreters.
 """
 
 import ctypes
@@ -16,6 +16,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 from coverage import Coverage, CoverageException
 
@@ -24,14 +25,19 @@ _PAST_ALL_DESCRIPTORS = 900
 
 
 class WarmStart:
-    def __init__(self, imports):
+    """The socket of a process that forks on request."""
+
+    def __init__(self, connection, process=None):
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # so that what it forks and leaves becomes our child
-        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._socket, self._process = connection, process
+
+    @classmethod
+    def after(cls, imports):
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, "-u", __file__, str(theirs.fileno()), imports]
-            self._process = subprocess.Popen(
-                command, cwd=Path(__file__).parent, pass_fds=[theirs.fileno()], start_new_session=True
-            )
+            options = {"cwd": Path(__file__).parent, "pass_fds": [theirs.fileno()], "start_new_session": True}
+            return cls(ours, subprocess.Popen(command, **options))
 
     def fork(self, request, descriptors):
         socket.send_fds(self._socket, [pickle.dumps(request | {"numbers": list(descriptors)})], descriptors.values())
@@ -104,6 +110,30 @@ def _settle_in(request, descriptors, inherited):
         os.setsid()
 
 
+def _serve_own_workers():
+    """Let a command fork its workers from a copy of itself. Returns a request only in such a worker."""
+    from nas_runner.isolation import guardian, processes
+
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if os.fork() == 0:
+        ours.close()
+        os.setsid()
+        os.chdir(Path(__file__).parent)
+        for stream in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        with theirs:
+            return _serve(theirs)
+    theirs.close()
+    warm = WarmStart(ours)
+
+    def start(command, **options):
+        is_cold = guardian.__name__ in command or options["env"] != os.environ  # such a variable is read at import
+        return subprocess.Popen(command, **options) if is_cold else WarmPopen(warm, command, **options)
+
+    processes.subprocess = SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
+    return None
+
+
 def _start_coverage():
     coverage = Coverage(config_file=Path(__file__).parents[1] / "pyproject.toml", data_suffix=True, auto_data=True)
     coverage.start()
@@ -135,6 +165,9 @@ def main():
                 _save_after_each_job(imported["program"], coverage)
         request, descriptors = _serve(connection)
     _settle_in(request, descriptors, inherited)
+    if request["command"][1] == "-m" and (of_a_worker := _serve_own_workers()):
+        request, descriptors = of_a_worker
+        _settle_in(request, descriptors, set(os.environ))
     how, what, *arguments = (word for word in request["command"][1:] if word not in ("-P", "-u"))
     sys.argv[:] = [how, *arguments]
     exec(what, {"__name__": "__main__"}) if how == "-c" else runpy.run_module(what, run_name="__main__")

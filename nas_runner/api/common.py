@@ -21,7 +21,7 @@ T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T]
 
 # Importing Optuna in a notebook asks for widgets, which our progress bar does not need.
-warnings.filterwarnings("ignore", "IProgress not found", module="tqdm.auto")
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 def study_name_for(spaces: object, study: str | None) -> str:
