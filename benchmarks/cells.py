@@ -12,14 +12,19 @@ SHAPES = [(1, 1), (3, 2), (500, 3), (2, 2, 3), (28, 28), (64, 48, 3)]
 
 
 def failures(shape, count):
-    from search_spaces import cell  # only now, since a process that has TensorFlow cannot fork
+    import keras  # only now, since a process that has TensorFlow cannot fork
+
+    from search_spaces import cell
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     spec = nas_runner.Spec(shape, "multiclass", 3, "softmax", "sparse_categorical_crossentropy", [], (0, 1, 2), 99)
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    study.optimize(
-        lambda trial: min(min(own.output.shape[1:]) for own in cell.build(trial, spec).layers), count, catch=Exception
-    )
+
+    def smallest_size(trial):
+        keras.backend.clear_session(free_memory=False)  # or naming a layer takes ever longer
+        return min(min(own.output.shape[1:]) for own in cell.build(trial, spec).layers)
+
+    study.optimize(smallest_size, count, catch=Exception)
     return sum(not trial.value for trial in study.trials)
 
 

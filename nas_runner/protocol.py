@@ -178,6 +178,7 @@ class ScalingTask:
 
     space: SpaceSource
     folder: Path
+    pretrained: str | None  # as --pretrained
 
 
 @dataclass(frozen=True)

@@ -168,6 +168,10 @@ def test_an_ensemble_is_quantized_and_saved_for_serving():
     serve = tf.saved_model.load("serving/1")
     row = {"mass (g)": tf.constant([4000.0] * 2), "answer": tf.constant(["Yes", "yes"]), "town": tf.constant(["", "x"])}
     np.testing.assert_array_equal(*serve.serve(row))
+    assert format_for(Path("serving/1"), "saved-model", quantize=False)
+    Path("serving/1/NOTES.md").touch()
+    with pytest.raises(nas_runner.UsageError, match="would be lost"):
+        nas_runner.export(study, "serving/1", format="saved-model")
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ import nas_runner
 from nas_runner.data import in_memory
 from nas_runner.data.prepare import prepare
 from nas_runner.data.sources import from_options
+from nas_runner.jobs.datasets import arrays_of
 from nas_runner.jobs.given import as_files
 from nas_runner.options.table import DataOptions
 from nas_runner.spaces.function import write_space
@@ -91,6 +92,7 @@ def test_numbers_that_pandas_knows_as_categories_stay_categories():
         (lambda: X, "data has no labels"),
         (lambda: (X, Y[1:]), "differ in length"),
         (lambda: (TABLE, Y[1:]), "40 rows of x"),
+        (lambda: (TABLE.assign(target=X[:, 0]), Y), "has a column 'target'"),
         (lambda: TABLE.head(0), "^DataFrame holds no rows"),
         (lambda: TABLE[["mass", "mass", "kind"]], "two columns named 'mass'"),
         (lambda: TABLE.assign(mass=np.inf), "^DataFrame, line 1"),
@@ -144,6 +146,47 @@ def test_a_function_is_written_with_only_what_it_uses():
     assert build(optuna.trial.FixedTrial({"units": 2}), spec).count_params() == 11
     with pytest.raises(nas_runner.UsageError, match="'offsets', which cannot be sent"):
         write_space(space_with("relu", iter(own for own in "a")), Path("three"), has_data=True)
+
+
+def test_a_written_function_keeps_its_closures_defaults_and_wrappers(tmp_path):
+    def block(width):
+        def layer():
+            return width
+
+        return layer
+
+    def build(trial, spec):
+        return 1
+
+    @functools.wraps(build)
+    def wrapped(trial, spec):
+        return 1 + build(trial, spec)
+
+    small, big, spaces = block(8), block(256), []
+
+    def of_two_closures(trial, spec):
+        return small() + big()
+
+    def with_a_helper_named_build(trial, spec):
+        return 3 * build(trial, spec)
+
+    for width in (5, 6):
+
+        def with_a_default(trial, spec, width=width):
+            return width
+
+        spaces.append(with_a_default)
+    for number, space in enumerate([wrapped, of_two_closures, with_a_helper_named_build, spaces[0]]):
+        written = runpy.run_path(write_space(space, tmp_path / str(number), has_data=True))
+        assert written["build"](None, None) == space(None, None)
+
+
+def test_a_dataset_gives_its_samples_however_it_is_batched():
+    x = RANDOM.random((8, 4, 4)).astype("float32")
+    samples = tf.data.Dataset.from_tensor_slices((x, x))
+    whole = samples.batch(4, drop_remainder=True)
+    for dataset in (samples, samples.batch(3), whole.prefetch(1), whole.unbatch()):
+        np.testing.assert_array_equal(arrays_of(dataset, "data"), (x, x))
 
 
 def test_a_function_and_a_dataframe_go_all_the_way():

@@ -12,7 +12,7 @@ import nas_runner
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.prepare import prepare
-from nas_runner.data.readers.registry import kinds_of_data, read_file
+from nas_runner.data.readers.registry import kinds_of_data, read_file, read_like
 from nas_runner.data.readers.tables.contents import kind_of_words
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.data.transforms.texts import UNKNOWN, Tokens, Words
@@ -42,6 +42,7 @@ def reviews(count, seed=0, between=" "):
         ([f"AB-{number}" for number in range(200)], "category"),
         (["I do not agree at all", "I agree with all of it"] * 50, "category"),
         ([f"cats/{number}.JPG" for number in range(5)], "image"),
+        (["sun.png", "rain.png"] * 20, "category"),
     ],
 )
 def test_text_is_told_from_categories(cells, kind):
@@ -57,6 +58,16 @@ def test_auto_takes_text_alone_or_beside_other_columns(tmp_path):
     assert kinds(reviews(40)) == ["text"]
     assert kinds(both) == ["text", "table"]
     assert kinds(both, drop=("text",)) == kinds(both, reads_as_format_1=True) == ["table"]
+
+
+@pytest.mark.parametrize("texts", [["great film", "very bad"], ["good, but slow", "bad, and long"], ["a; b c"]])
+def test_a_file_of_only_texts_keeps_each_whole(texts, tmp_path):
+    reviews(40).to_csv("t.csv", index=False)
+    layout = read_file(tmp_path / "t.csv", DataOptions(), []).layout
+    (tmp_path / "typed.csv").write_text("\n".join(["Text", *texts]))
+    pd.DataFrame({"text": texts}).to_csv("saved.csv", index=False)
+    for name in ("typed.csv", "saved.csv"):
+        assert read_like(tmp_path / name, layout, [], labelled=False).x["text"].tolist() == texts
 
 
 PIECES = ["Good", "good", "GOOD!", "don't", "Élan", "élan", "ЮЖ", "юж,", "“quoted”", "包裹", "🙂", "[UNK]", "7", "?"]
@@ -96,10 +107,11 @@ def test_equal_texts_stay_on_one_side_and_only_training_rows_give_words(tmp_path
 
 @pytest.mark.slow
 def test_auto_learns_a_script_without_spaces_and_its_export_needs_only_keras():
-    new = reviews(20, 1, between="")
-    study = nas_runner.search(data=reviews(200, between=""), trials=2, folds=2, epochs=12, seed=0)
+    train, new = reviews(200, between=""), reviews(20, 1, between="")
+    study = nas_runner.search(data=(train.text, train.label), trials=2, folds=2, epochs=12, seed=0)
     assert {trial["params"]["family"] for trial in study["top"]} == {"ngrams", "textcnn"}
     assert all(trial["metrics"]["val_accuracy"] > 0.95 for trial in study["top"])
     nas_runner.export(study, "best.keras")
     probabilities = keras.saving.load_model("best.keras")({"text": tf.constant(new.text.tolist())})
     assert np.array(probabilities > 0.5).ravel().tolist() == new.label.tolist()
+    assert nas_runner.predict("best.keras", new.text.tolist()).prediction.tolist() == new.label.tolist()

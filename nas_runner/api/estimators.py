@@ -1,6 +1,7 @@
 """A search as a scikit-learn estimator."""
 
 import tempfile
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -100,6 +101,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             arguments["data"] = (x, y)
         with tempfile.TemporaryDirectory() as scratch:
             arguments |= {"task": task, "seed": seed, "quiet": True, "storage": f"{scratch}/studies.db"}
+            arguments["study"] = f"fit-{uuid.uuid4().hex[:8]}"  # since `options` may name a storage for all fits
             self.study_ = search(self.space, **arguments | dict(self.options or {}))
             written = export(self.study_, Path(scratch, "model.keras"))
             self.files_ = {Path(file).name: Path(file).read_bytes() for file in (written["path"], *written["files"])}

@@ -11,14 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.arrays import MOST_ARCHIVE_BYTES
 from nas_runner.data.readers.named_arrays import by_name, keyed
 from nas_runner.data.readers.tables.table import cell_text
 from nas_runner.data.splits import as_part, checked_split
 from nas_runner.errors import UsageError, list_choices
 
-Given = Any  # a DataFrame, arrays, a dict of arrays or a tf.data.Dataset
-_INFINITE = -1  # as tf.data gives the length
+Given = Any  # a DataFrame, arrays or a dict of arrays
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,6 @@ class Expected:
 def write(given: Given, folder: Path, option: str, expected: Expected) -> tuple[Path, pd.DataFrame | None]:
     """Give the file, and its table if it is one. The file is named so that messages about it read well."""
     folder.mkdir(parents=True)
-    if hasattr(given, "element_spec"):
-        given = _read_dataset(given, option)
     given = _as_table(given, option, expected)
     if isinstance(given, pd.DataFrame):
         path = folder / ("DataFrame" if option == "data" else option)
@@ -64,12 +60,18 @@ def _as_table(given: Given, option: str, expected: Expected) -> Given:
     if not isinstance(given, tuple | list) or len(given) != 2 or not (expected.labelled or isinstance(given, tuple)):
         return _as_frame(given, option, expected, is_alone=True)
     x, y = _as_frame(given[0], option, expected, is_alone=False), given[1]
-    if not isinstance(x, pd.DataFrame) or isinstance(y, Mapping) or np.shape(y)[1:] not in ((), (1,)):
+    has_several_outputs = isinstance(y, Mapping) or (isinstance(y, tuple | list) and any(map(np.ndim, y[:1])))
+    if not isinstance(x, pd.DataFrame) or has_several_outputs or np.shape(y)[1:] not in ((), (1,)):
         return given
     if np.shape(y)[:1] != (len(x),):
         raise UsageError(f"{option} has {len(x)} rows of x, but y is shaped {np.shape(y)}. Give one y for each row.")
     labels = y.array if isinstance(y, pd.Series) else np.ravel(y)
-    return x.assign(**{next(iter(expected.targets), "target"): labels})
+    name = next(iter(expected.targets), "target")
+    if name in x and not x[name].equals(pd.Series(labels, x.index)):
+        raise UsageError(
+            f"The x of {option} has a column '{name}', which is also the name of its y. Rename the column."
+        )
+    return x.assign(**{name: labels})
 
 
 def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) -> Given:
@@ -78,11 +80,14 @@ def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) 
     if isinstance(given, pd.DataFrame):
         return given.to_numpy() if expected.is_table is False else given
     if isinstance(given, Mapping) and expected.is_table is not False and (is_alone or expected.is_table):
-        is_flat = all(np.ndim(part) == 1 for part in given.values())
-        if is_flat and given and not (is_alone and _is_like_an_npz(given)):
+        are_columns = all(np.ndim(part) == 1 for part in given.values())
+        if are_columns and given and not (is_alone and _is_like_an_npz(given)):
             if len({len(part) for part in given.values()}) > 1:
                 raise UsageError(f"The columns of {option} differ in length. Give each one value a row.")
             return pd.DataFrame({name: np.asarray(part) for name, part in given.items()})
+    is_flat = isinstance(given, pd.Series | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
+    if expected.is_table and is_flat and pd.api.types.infer_dtype(given) == "string":
+        return pd.DataFrame({expected.columns[0] if len(expected.columns) == 1 else "text": given})
     if expected.columns and not isinstance(given, Mapping) and np.shape(given)[1:] == (len(expected.columns),):
         return pd.DataFrame(given, columns=list(expected.columns))
     return given
@@ -123,7 +128,11 @@ def _parted(arrays: Mapping[str, object], option: str, targets: tuple[str, ...])
 def _as_arrow(frame: pd.DataFrame, option: str) -> pa.Table:
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     has_dates = any(isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels)
-    index = [(own.name or "index", own.to_series()) for own in levels if has_dates and own.name not in frame.columns]
+    index = [
+        (own.name or (f"level_{level}" if level else "index"), own.to_series())
+        for level, own in enumerate(levels)
+        if has_dates and own.name not in frame.columns
+    ]
     columns: dict[str, pa.Array] = {}
     for label, values in [*index, *frame.items()]:
         name = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
@@ -144,36 +153,3 @@ def _as_cells(values: "pd.Series[Any]") -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # it mixes types, which a file would all hold as text
         return pa.array(["" if gap else cell_text(cell) for cell, gap in zip(values, values.isna(), strict=True)])
-
-
-def _read_dataset(dataset: Any, option: str) -> Given:
-    """Run a `tf.data.Dataset` once."""
-    import tensorflow as tf  # which the caller has imported already
-
-    if int(dataset.cardinality()) == _INFINITE:
-        raise UsageError(f"{option} never ends. Leave out its repeat(), or add take(N).")
-    shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
-    firsts = {shape[0] if shape.rank else 0 for shape in shapes}
-    is_batched = firsts == {None} or (len(firsts) == 1 and 0 not in firsts and shapes[0].rank > 1 and len(shapes) > 1)
-    batches, size = [], 0
-    try:
-        for batch in (dataset if is_batched else dataset.batch(256)).as_numpy_iterator():
-            batches.append(batch)
-            size += sum(np.asarray(part).nbytes for part in tf.nest.flatten(batch))
-            if size > MOST_ARCHIVE_BYTES / 4:
-                raise UsageError(
-                    f"{option} gives over {MOST_ARCHIVE_BYTES // 4 // 10**9} GB. Return the function that makes it "
-                    "from a space's load_data(), so that each trial streams it."
-                )
-        if not batches:
-            raise UsageError(f"{option} has no rows.")
-        return tf.nest.map_structure(_joined, *batches)
-    except UsageError:
-        raise
-    except (tf.errors.OpError, ValueError, TypeError) as error:
-        raise UsageError(f"{option} cannot be read into arrays, whose samples need one shape: {error}") from None
-
-
-def _joined(*parts: Array) -> Array:
-    whole = np.concatenate(parts)
-    return np.char.decode(whole.astype(bytes), "utf-8", "replace") if whole.dtype == object else whole

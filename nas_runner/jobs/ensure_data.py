@@ -145,7 +145,9 @@ def load(
         write = partial(prepare, dataset, target, settings, embeds=space.traits.embeds, tokens=space.traits.tokens)
         manifest = write([*notes], scale=scale or "all")
         seconds, decisions = time.perf_counter() - began, list[str]()
-        origin.scale = scale or scale_for_models(space, manifest, target, folder, isolation, decisions)
+        origin.scale = scale or scale_for_models(
+            space, manifest, target, folder, isolation, settings.pretrained, decisions
+        )
         if scale is None and origin.scale != "all":
             manifest = write(notes, scale=origin.scale)
         manifest.notes += decisions

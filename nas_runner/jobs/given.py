@@ -70,6 +70,7 @@ def keep_files(settings: Settings, origin: Origin, folder: StudyFolder) -> Setti
 
 def _write_data(overrides: Overrides, folder: Path, earlier: Settings | None) -> None:
     from nas_runner.data import in_memory  # which imports pandas
+    from nas_runner.jobs.datasets import arrays_of
 
     spaces = listed_spaces(overrides.get("space", []))
     needs_one_input = any(space == AUTO or space in bundled_spaces() for space in spaces)
@@ -79,6 +80,7 @@ def _write_data(overrides: Overrides, folder: Path, earlier: Settings | None) ->
         data = overrides.get(name, "")
         if isinstance(data, str):
             continue
+        data = arrays_of(data, name)
         expected = in_memory.Expected(targets, is_table=needs_one_input or None)
         path, table = in_memory.write(data, folder / name, name, expected)
         overrides[name] = str(path)

@@ -11,12 +11,18 @@ from nas_runner.store.folder import StudyFolder
 
 
 def scale_for_models(
-    space: SpaceFile, manifest: Manifest, data: Path, folder: StudyFolder, isolation: Isolation, notes: list[str]
+    space: SpaceFile,
+    manifest: Manifest,
+    data: Path,
+    folder: StudyFolder,
+    isolation: Isolation,
+    pretrained: str | None,
+    notes: list[str],
 ) -> str:
     """Build a few models for data that is scaled in full, and leave unscaled what they need as it is."""
     if manifest.scale == "none":
         return "all"
-    job = Job(ScalingTask(space.source, data), folder.log("data"), folder.stack("data"), Slot(gpu=""))
+    job = Job(ScalingTask(space.source, data, pretrained), folder.log("data"), folder.stack("data"), Slot(gpu=""))
     messages = run_alone(PendingJob("The look at a model", job), isolation).messages
     models = [message for message in messages if isinstance(message, OwnScaling)]
     if not models:

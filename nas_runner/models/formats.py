@@ -39,9 +39,8 @@ def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
         raise UsageError(f"The model's file name must end in one of {suffixes}, but is {output}. Or give --format.")
     if by_suffix not in (chosen, None) or (chosen is KERAS and by_suffix is None):
         raise UsageError(f"--format {chosen.name} writes a file that ends in {chosen.suffix}, which {output} does not.")
-    is_saved_model = chosen is SAVED_MODEL and (output / "saved_model.pb").is_file()
-    is_empty_folder = chosen is SAVED_MODEL and output.is_dir() and not any(output.iterdir())
-    if output.exists() and (output.is_dir() or chosen is SAVED_MODEL) and not (is_saved_model or is_empty_folder):
+    is_replaceable = chosen is SAVED_MODEL and output.is_dir() and _is_empty_or_a_saved_model(output)
+    if output.exists() and (output.is_dir() or chosen is SAVED_MODEL) and not is_replaceable:
         raise UsageError(f"{output} is there already, and what it holds would be lost. Choose another name.")
     if quantize and chosen is not LITERT:
         raise UsageError("--quantize goes with a file that ends in .tflite. Name one, or leave it out.")
@@ -50,3 +49,8 @@ def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
             f"Writing {chosen.suffix} needs {' and '.join(absent)}: pip install 'nas-runner[{chosen.name}]'"
         )
     return chosen
+
+
+def _is_empty_or_a_saved_model(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()}
+    return not names or {"saved_model.pb"} <= names <= {"saved_model.pb", "fingerprint.pb", "variables", "assets"}

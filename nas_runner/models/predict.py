@@ -22,6 +22,7 @@ from nas_runner.data.splits import checked_split, target_rows
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.documents import Scores
 from nas_runner.errors import UsageError
+from nas_runner.jobs.datasets import arrays_of
 from nas_runner.jobs.given import scratch_folder
 from nas_runner.models.forecasts import forecast_frame, last_windows
 from nas_runner.models.importance import Shuffles
@@ -119,7 +120,7 @@ def _as_file(data: object, manifest: Manifest | None, *, labelled: bool) -> Iter
         data = dict(data.items())
     with scratch_folder() as folder:
         expected = in_memory.Expected(tuple(targets), layout.kind == "table", columns, labelled)
-        path, table = in_memory.write(data, folder / "data", "data", expected)
+        path, table = in_memory.write(arrays_of(data, "data"), folder / "data", "data", expected)
         yield path, data if isinstance(data, pd.DataFrame) else table
 
 

@@ -32,6 +32,8 @@ def write_space(function: Any, folder: Path, *, has_data: bool) -> str:
     is_for_keras_tuner = next(iter(inspect.signature(function).parameters), "") == "hp"
     entry = "build_model" if is_for_keras_tuner else "build"
     own_name = name_of(function)
+    if own_name != entry:
+        file.defined[entry] = function  # so that no helper takes this name
     file.define(own_name, function)
     if own_name != entry:
         file.statements.append(f"{entry} = {own_name}")
@@ -53,12 +55,13 @@ class _File:
         self.imports: set[str] = set()
         self.statements: list[str] = []
         self.local_modules: set[str] = set()
-        self._own_modules, self._defined = {"__main__", own_module}, set[str]()
+        self.defined: dict[str, object] = {}
+        self._own_modules = {"__main__", own_module}
 
     def define(self, name: str, value: Any) -> None:
-        if name in self._defined:
+        if name in self.defined:
             return
-        self._defined.add(name)
+        self.defined[name] = value
         if isinstance(value, ModuleType):
             self._import(value.__name__, f"import {value.__name__}", value.__name__, name)
         elif inspect.isclass(value) or (inspect.isroutine(value) and hasattr(value, "__name__")):  # a partial has none
@@ -70,14 +73,20 @@ class _File:
         module, own_name = getattr(value, "__module__", None), value.__name__
         if module not in self._own_modules and getattr(sys.modules.get(module or ""), own_name, None) is value:
             self._import(str(module), f"from {module} import {own_name}", own_name, name)
-        elif (source := _source_of(value)) is None:
-            self.statements.append(f"{name} = {self._pickled(name, value)}")
-        else:
-            self._defined.add(own_name)
-            visible = _names_seen_by(value)
-            for used in sorted(_outer_names(source) & visible.keys()):
-                self.define(used, visible[used])
+        elif (source := _source_of(value)) and _says_all(source, value) and self._define_needs(source, value):
             self.statements += [source, *([f"{name} = {own_name}"] if name != own_name else [])]
+        else:
+            self.statements.append(f"{name} = {self._pickled(name, value)}")
+
+    def _define_needs(self, source: str, value: Any) -> bool:
+        """Define what a source uses. False if a name is taken by something else, as by another closure's variable."""
+        if self.defined.setdefault(value.__name__, value) is not value:
+            return False
+        visible = _names_seen_by(value)
+        used = sorted(_outer_names(source) & visible.keys())
+        for name in used:
+            self.define(name, visible[name])
+        return all(self.defined[name] is visible[name] for name in used)
 
     def _import(self, module: str, statement: str, bound: str, name: str) -> None:
         self.imports.add(statement if bound == name else f"{statement} as {name}")
@@ -131,6 +140,16 @@ def _source_of(definition: Any) -> str | None:
                         source = textwrap.dedent("".join(lines[first - 1 : node.end_lineno])).rstrip()
                         return ast.unparse(node) if source[0].isspace() else source
     return None
+
+
+def _says_all(source: str, definition: object) -> bool:
+    """Whether running a source gives this function: not if it was wrapped later, or a default may have changed."""
+    node = ast.parse(source).body[0]
+    if not isinstance(node, ast.FunctionDef):
+        return True
+    defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+    has_variable_default = any(isinstance(part, ast.Name) for default in defaults for part in ast.walk(default))
+    return not has_variable_default and (bool(node.decorator_list) or not hasattr(definition, "__wrapped__"))
 
 
 def _outer_names(source: str) -> set[str]:

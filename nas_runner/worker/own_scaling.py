@@ -27,7 +27,7 @@ def look_at_models(task: ScalingTask, space: SpaceAdapter, supervisor: Superviso
     for _ in range(_MOST_MODELS):
         try:
             model = space.sample_model(
-                ProxyTrial(supervisor, 0), manifest.spec(task.folder, manifest.rows.get("train"), 1)
+                ProxyTrial(supervisor, 0), manifest.spec(task.folder, manifest.rows.get("train"), 1, task.pretrained)
             )
         except Exception as error:  # the search will meet such parameters too, and report them
             print(one_line(error))

@@ -55,7 +55,7 @@ def _files(rows: Samples, path: Path) -> list[Path]:
         raise UsageError(
             f"The images of '{name}', such as '{paths[0]}', are not found {WHERE_LOOKED}. Give full paths."
         )
-    return [_file(folder, own) for own in paths]
+    return [_file(folder, own or "(an empty cell)") for own in paths]
 
 
 def _file(folder: Path, path: str) -> Path:

@@ -241,7 +241,7 @@ def _uselessness(column: Column, values: Array) -> str | None:
     if len(known) < FEWEST_ROWS_TO_JUDGE or column.declared:
         return None
     if column.kind == "category" and distinct > 0.7 * len(known):
-        return "nearly every row has its own text"
+        return f"nearly every row has its own value; if that is free text, pass --type {column.name}=text"
     if column.kind == "number" and distinct == len(known) and (known % 1 == 0).all():
         named = folded(column.name).split(" ")[-1] in _ID_NAMES or folded(column.name) in _ID_NAMES
         if named or (known.min() in (0, 1) and np.ptp(known) == distinct - 1):

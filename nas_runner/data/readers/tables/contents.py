@@ -16,9 +16,10 @@ _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_][^\s{_UNSPACED}]*")
 def kind_of_words(cells: Sequence[str]) -> str:
     """Say what the first cells of a column hold, if that is no numbers, dates or times: image, text or category."""
     known = [cell for cell in cells if cell]
-    if known and sum(cell.lower().endswith(SUFFIXES) for cell in known) > 0.9 * len(known):
-        return "image"
     distinct = set(known)
+    is_varied = len(distinct) > min(_FEWEST_TEXTS, len(known) / 2)  # as the names of a few icons are not
+    if is_varied and sum(cell.lower().endswith(SUFFIXES) for cell in known) > 0.9 * len(known):
+        return "image"
     if len(distinct) < _FEWEST_TEXTS:
         return "category"
     words, share = sum(len(_WORD.findall(cell)) for cell in distinct) / len(distinct), len(distinct) / len(known)

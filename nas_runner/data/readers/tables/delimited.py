@@ -9,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from nas_runner.data.readers.tables.base import TableReader
-from nas_runner.data.readers.tables.table import Row, Table
+from nas_runner.data.readers.tables.table import Row, Table, folded
 from nas_runner.errors import UsageError
 from nas_runner.utils.text_files import read_text
 
 _SAMPLE_CHARACTERS = 200_000
 _FEWEST_SAMPLE_LINES = 10
+_NO_SEPARATOR = "\x1f"  # a character that no text has
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"|(\S+)')
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 
@@ -25,15 +26,15 @@ class Delimited(TableReader):
     def table(self, path: Path, known: Collection[str], notes: list[str]) -> Table:
         from nas_runner.data.readers.tables.grid import table_from  # only now, since it imports pyarrow
 
-        return table_from(_text_rows(path, notes), path, known, notes)
+        return table_from(_text_rows(path, known, notes), path, known, notes)
 
     def first_rows(self, path: Path, known: Collection[str], count: int) -> Table:
         from nas_runner.data.readers.tables.grid import table_from
 
-        return table_from(islice(_text_rows(path, []), count), path, known, [])
+        return table_from(islice(_text_rows(path, known, []), count), path, known, [])
 
 
-def _text_rows(path: Path, notes: list[str]) -> Iterator[Row]:
+def _text_rows(path: Path, known: Collection[str], notes: list[str]) -> Iterator[Row]:
     text = _INVISIBLE.sub("", read_text(path))
     text = re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
     declared = re.match(r'"?sep=(.)"?\n', text)
@@ -41,7 +42,7 @@ def _text_rows(path: Path, notes: list[str]) -> Iterator[Row]:
     first_lines = re.match(f"(.*\n){{0,{_FEWEST_SAMPLE_LINES}}}", text)
     assert first_lines is not None
     sample = text[: max(_SAMPLE_CHARACTERS, first_lines.end())]
-    separator = declared[1] if declared else _separator(sample)
+    separator = declared[1] if declared else _NO_SEPARATOR if _is_one_column(sample, known) else _separator(sample)
     width = max(_widths(sample, separator).items(), key=lambda entry: entry[1], default=(0, 0))[0]
     end, long_rows = 0, []
     try:
@@ -58,6 +59,14 @@ def _text_rows(path: Path, notes: list[str]) -> Iterator[Row]:
             f"{path}, line {end + 1} cannot be split into cells ({error}). Is a quote left open?"
         ) from None
     _check_quotes(long_rows, path, notes)
+
+
+def _is_one_column(sample: str, known: Collection[str]) -> bool:
+    """Whether the first line is a known column's name, and no title above a header. Then a comma is only text."""
+    first, *others = (folded(line.strip('"')) for line in sample.strip().split("\n")[:_FEWEST_SAMPLE_LINES])
+    names = {*map(folded, known)}
+    lists_names = (any(folded(cell.strip('" ')) == first for cell in re.split("[,;|\t]", line)) for line in others)
+    return first in names and not any(lists_names)
 
 
 def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
