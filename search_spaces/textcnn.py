@@ -13,11 +13,13 @@ TRAITS = {
     "tokens": True,
     "family_for": "text",
     "portfolio": [
-        {"width": 48, "filters": 128, "kernel": 5, "dropout": 0.3, "learning_rate": 0.02},
-        {"width": 48, "filters": 128, "kernel": 3, "dropout": 0.5, "learning_rate": 0.025},
+        {"width": 48, "filters": 128, "kernel": 5, "opening": True, "dropout": 0.3, "steps": 500,
+         "learning_rate": 0.02},
+        {"width": 48, "filters": 96, "kernel": 5, "opening": False, "dropout": 0.5, "steps": 900,
+         "learning_rate": 0.02},
     ],
-}
-MOST_EPOCHS, STEPS_WANTED = 30, 500
+}  # fmt: skip
+MOST_EPOCHS = 30
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
@@ -36,10 +38,13 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         _, places, count = characters if is_unspaced else words
         x = layers.Embedding(count, width)(ops.pad(inputs[:, places], ((0, 0), (kernel - 1, 0))))
         x = layers.Conv1D(filters, kernel)(layers.SpatialDropout1D(dropout / 2)(x))
-        parts.append(layers.Dropout(dropout)(ops.relu(layers.GlobalMaxPooling1D()(x))))
+        pooled = [layers.GlobalMaxPooling1D()(x)]
+        if trial.suggest_categorical("opening", [False, True]):  # pooling forgets that a word came first
+            pooled.append(layers.Flatten()(x[:, 1:5, :32]))
+        parts.append(layers.Dropout(dropout)(ops.relu(ops.concatenate(pooled, axis=1))))
     x = ops.concatenate([*parts, layers.Dense(32, "relu")(other_columns(inputs, spec))], axis=1)
     model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation)(x))
-    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(spec) * -(-spec.rows // batch_size(spec)))
+    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs(trial, spec) * -(-spec.rows // batch_size(spec)))
     # With its usual epsilon, Adam would move a word of two texts as far as a common one.
     model.compile(keras.optimizers.AdamW(schedule, weight_decay=0.4, epsilon=1e-3), spec.loss, metrics=spec.metrics)
     return model
@@ -62,10 +67,11 @@ def batch_size(spec: nas_runner.Spec) -> int:
     return min(64, max(8, spec.rows // 12))
 
 
-def epochs(spec: nas_runner.Spec) -> int:
+def epochs(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> int:
     """Embeddings that start from nothing are learned by heart in a few hundred steps."""
-    return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * batch_size(spec) / spec.rows)))
+    steps = trial.suggest_int("steps", 500, 900, step=200)
+    return min(spec.epochs, MOST_EPOCHS, max(3, round(steps * batch_size(spec) / spec.rows)))
 
 
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
-    return {"epochs": epochs(spec), "batch_size": batch_size(spec), "validation_batch_size": 512}
+    return {"epochs": epochs(trial, spec), "batch_size": batch_size(spec), "validation_batch_size": 512}

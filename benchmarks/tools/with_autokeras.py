@@ -13,6 +13,7 @@ import autokeras
 import keras
 import numpy as np
 import pandas as pd
+from autokeras.pipeline import load_pipeline
 
 from benchmarks.pictures import fashion
 
@@ -37,5 +38,7 @@ with tempfile.TemporaryDirectory() as folder:
     classifier, (x, y), kept = kind(directory=Path(folder), seed=0), train, len(train[1]) * 4 // 5
     with suppress(KeyboardInterrupt):
         classifier.fit(x[:kept], y[:kept], EPOCHS, [Deadline()], validation_data=(x[kept:], y[kept:]), verbose=2)
-    chosen = classifier.predict(np.array(test[0]), verbose=0).ravel().astype(int)
+    tuner = classifier.tuner
+    pipeline = load_pipeline(Path(tuner.get_trial_dir(tuner.oracle.get_best_trials()[0].trial_id), "pipeline"))
+    chosen = tuner.get_best_model().predict(pipeline.transform_x(np.array(test[0])), verbose=0).argmax(axis=1)
     print(f"Test accuracy {(chosen == test[1]).mean():.4f}")
