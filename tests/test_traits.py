@@ -43,16 +43,20 @@ def test_each_bundled_space_declares_its_traits():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "given", "added"),
+    ("wanted", "given", "flags", "added"),
     [
-        (True, None, {"TF_ENABLE_ONEDNN_OPTS": "1"}),
-        (True, "0", {}),
-        (False, None, {"TF_ENABLE_ONEDNN_OPTS": "0"}),
-        (None, None, {}),
+        (True, None, "avx2 avx512f", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        (True, None, "avx2", {}),
+        (True, "0", "avx2 avx512f", {}),
+        (False, None, "avx2", {"TF_ENABLE_ONEDNN_OPTS": "0"}),
+        (None, None, "avx2 avx512f", {}),
     ],
 )
-def test_onednn_is_turned_on_or_off_by_its_trait_unless_the_user_has_chosen(monkeypatch, wanted, given, added):
+def test_onednn_is_turned_on_or_off_by_its_trait_unless_the_user_has_chosen(monkeypatch, wanted, given, flags, added):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    Path("proc").mkdir()
+    Path("proc/cpuinfo").write_text(f"flags : {flags}")
+    monkeypatch.setattr("nas_runner.telemetry.kernel.ROOT", Path.cwd())
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
     if given is None:
         monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")

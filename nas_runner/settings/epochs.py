@@ -26,7 +26,7 @@ def family_epochs(kind: str | None, manifest: Manifest, worker_seconds: float, p
         trials, most, epoch_seconds = 5, 100, max(320, rows) * (150e-6 + min(128, values) * 1.5e-6 + values * 4e-7)
     elif kind == "text":  # whose spaces take fewer if they can
         trials, most, epoch_seconds = 3, 30, rows * (20e-6 + values * 0.3e-6)
-    elif kind in ("images", "pictures") and manifest.image_size:  # for `conv2d` alone, more trials are worth more
+    elif kind in ("images", "pictures") and (manifest.image_size or manifest.folds):  # else more trials are worth more
         trials, most, epoch_seconds = 5, 60, rows * (60e-6 + min(values, 3 * 64**2) * 0.3e-6)
     elif kind == "forecast":  # whose epoch has at most 100 steps
         trials, most, epoch_seconds = 12, 30, 1.5

@@ -19,6 +19,7 @@ from nas_runner.spaces.bundled import bundled_spaces
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
 from nas_runner.spaces.function import name_of
 from nas_runner.spaces.traits import Traits, shared_traits, traits_of
+from nas_runner.telemetry import kernel
 from nas_runner.utils.files import atomic_write
 
 PICKLED_OBJECTIVE = "objective.pickle"
@@ -105,6 +106,8 @@ class SpaceFile:
     def program(self, directory: Path, log: Path) -> Program:
         """Describe the process that runs this space's jobs. oneDNN must be chosen before TensorFlow is imported."""
         onednn = self.traits.onednn if platform.machine() == "x86_64" and _ONEDNN not in os.environ else None
+        if onednn and "avx512f" not in kernel.read_text("proc/cpuinfo"):
+            onednn = None  # with AVX2 alone, it convolves a batch of one sample fifty times more slowly
         environment = {} if onednn is None else {_ONEDNN: str(int(onednn))}
         return Program(defaults.PROGRAM, self.source, directory, log, environment)
 
