@@ -13,6 +13,7 @@ class Remedy(TypedDict):
 
 
 class FindingReport(TypedDict):
+    summary: str
     cause: str
     first_trial: int | None
     first_index: int
@@ -42,12 +43,34 @@ class Replay(TypedDict):
     evidence: str
 
 
+class Rerun(TypedDict):
+    """The seconds are those of an epoch's training."""
+
+    trial: int  # after which it was made
+    early_trial: int
+    recorded_seconds: float
+    suspect_seconds: float | None
+    fresh_seconds: float | None
+    conclusion: str
+    slowdown: float
+
+
+class LiveWarning(TypedDict):
+    cause: str
+    summary: str
+    status: str
+    reason: str
+
+
 class Diagnosis(TypedDict):
     verdict: str
     findings: list[FindingReport]
     notes: list[str]
     remedies: list[Remedy]
     not_measurable: list[str]
+    warnings: list[LiveWarning]
+    reruns: list[Rerun]
+    smallest_slowdown: float | None
     replay: NotRequired[Replay]
     entries: NotRequired[int]
 

@@ -163,6 +163,7 @@ class TrialTask:
     overtime: float = 0.0  # seconds past the deadline in which a leading trial may finish
     may_repeat: bool = False  # the same parameters may follow in this process, with another seed
     profiled: bool = False  # send each `Stage`, and cut long epochs short
+    takes_turns: bool = False  # train a short `Turn` at a time, and keep nothing
 
 
 @dataclass(frozen=True)
@@ -466,6 +467,20 @@ class Reading:
     epoch: int | None
     seconds: float
     values: SensorValues
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A rerun has trained for a part of an epoch. The reply, which may be held back, says whether to go on."""
+
+    step_seconds: float  # once it was under way
+    callback_seconds: float  # at the epoch's start and end
+    opening_seconds: float  # the rest, which is mostly for starting a pipeline
+    probe_seconds: float
+
+    def working_seconds(self, steps: int) -> float:
+        """Estimate the steps and callbacks of a whole epoch of so many steps."""
+        return self.callback_seconds + steps * self.step_seconds
 
 
 @dataclass(frozen=True)

@@ -160,8 +160,8 @@ def test_runners_that_end_at_once_can_all_write_the_dashboards_note(scripted, po
         with Database(Location.parse(postgres)) as database:
             stored = database.get("s")
             together.wait()
-            findings = [finding | {"evidence": str(digit) * 30_000}]
-            publish(stored, {"verdict": "degraded", "findings": findings, "remedies": []})
+            findings = [finding | {"summary": "Slow.", "evidence": str(digit) * 30_000}]
+            publish(stored, {"verdict": "degraded", "findings": findings, "remedies": [], "warnings": [], "notes": []})
 
     together = threading.Barrier(3)
     with ThreadPoolExecutor(3) as pool:

@@ -34,6 +34,8 @@ class Steps:
     def on_steps(self, seconds, logs):
         self.seconds.extend(seconds)
 
+    longest_silence = 1.0
+
     def on_validation_steps(self):
         pass
 

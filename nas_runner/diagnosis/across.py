@@ -1,7 +1,7 @@
 """Find slowdowns across trials, seen in fixed work: the probe for the machine, the canary for the process."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ NOISE = 2.0
 OUTLASTS_NOISE_SECONDS = 30.0
 _OUTLASTS_NOISE_TRIALS = 6
 SUSTAINED_SECONDS = 5.0
+WITHHELD_RATIO = 1.15
 _PROCESS_RATIO = 1.4
 _NO_COUNTER_ADVICE = (
     "The machine itself is slower: suspect a busy neighbour on a shared host, heat or power saving. "
@@ -45,7 +46,8 @@ class TrialSpell:
     @property
     def when(self) -> str:
         first, last = self.during.index[[0, -1]]
-        return f"Since trial {first}" if self.spell.lasting else f"From trial {first} to trial {last}"
+        noun = self.evidence.noun
+        return f"Since {noun} {first}" if self.spell.lasting else f"From {noun} {first} to {noun} {last}"
 
     def change(self, lost_share: float | None = None) -> Change:
         earlier = self.series.iloc[: self.spell.start]
@@ -59,8 +61,10 @@ class TrialSpell:
             int(trial): float(seconds) * (1 - 1 / spell.ratio)
             for trial, seconds in zip(self.during.index, self.during[slowed].fillna(0), strict=True)
         }
-        where = f" The host is {self.series.host.iloc[0]}." if self.evidence.trials.host.nunique() > 1 else ""
-        return Finding(explanation, f"{self.when} {observed}{where}", spell.ratio, lost, spell.shape, spell.lasting)
+        if self.evidence.trials.host.nunique() > 1:
+            where = f"The host is {self.series.host.iloc[0]}."
+            explanation = replace(explanation, evidence=f"{where} {explanation.evidence}")
+        return Finding(explanation, f"{self.when} {observed}", spell.ratio, lost, spell.shape, spell.lasting)
 
 
 def trial_spells(evidence: Evidence, trials: pd.DataFrame, column: str, rule: Rule) -> Iterator[TrialSpell]:
@@ -74,17 +78,20 @@ def comparable(evidence: Evidence, *also: str) -> Iterator[pd.DataFrame]:
 
 def slow_machine(evidence: Evidence) -> Iterator[Finding]:
     for trials in comparable(evidence):
-        for column, rule in (("stretch", at_least(1.25)), ("probe_seconds", at_least(1.4))):
-            for found in trial_spells(evidence, trials, column, rule):
-                if found.during.measured_seconds.sum() < SUSTAINED_SECONDS:
+        for column, least in (("stretch", WITHHELD_RATIO), ("idleness", WITHHELD_RATIO), ("probe_seconds", 1.4)):
+            for found in trial_spells(evidence, trials, column, at_least(least)):
+                seconds = found.during.measured_seconds.sum()
+                if seconds < SUSTAINED_SECONDS:
                     continue
                 change, ratio = found.change(), found.spell.ratio
                 explanation = explain_by_host(change)
-                if explanation is None and ratio >= (1.5 if column == "stretch" else NOISE):
+                beyond_noise = ratio >= (NOISE if seconds >= OUTLASTS_NOISE_SECONDS else 1.25 * NOISE)
+                if explanation is None and {"stretch": ratio >= 1.5, "probe_seconds": beyond_noise}.get(column):
                     explanation = unexplained(change, _NO_COUNTER_ADVICE)
                 if explanation:
+                    work = "trains" if column == "idleness" else "does fixed work"
                     fresh = ", in a fresh process too" if (found.during.process_age == 0).any() else ""
-                    yield found.finding(explanation, f"this machine does fixed work {ratio:.1f} times slower{fresh}.")
+                    yield found.finding(explanation, f"this machine {work} {ratio:.1f} times slower{fresh}.")
 
 
 def slow_gpu_clock(evidence: Evidence) -> Iterator[Finding]:
@@ -105,7 +112,7 @@ def slow_process(evidence: Evidence) -> Iterator[Finding]:
                 slower = column == "crowding" or change.ratio("canary_seconds") >= _PROCESS_RATIO
                 aged = (found.during.process_age > 0).any() and (found.spell.ratio >= NOISE or found.outlasts_noise)
                 if slower and (grown or aged):
-                    observed = f"fixed work in the trial's process takes {found.spell.ratio:.1f} times as long."
+                    observed = f"fixed work in the training process takes {found.spell.ratio:.1f} times as long."
                     yield found.finding(explain_by_process(change), observed)
 
 

@@ -25,11 +25,13 @@ class Change:
     during: dict[str, float]
     lost_share: float
     gpu_reasons: str
+    places: dict[str, str]  # where the process was, by activity
 
     @classmethod
     def between(cls, before: pd.DataFrame, during: pd.DataFrame, lost_share: float) -> "Change":
         reasons = sorted({reason for text in during.gpu_slowed_by.dropna() for reason in text.split(", ") if reason})
-        return cls(counters(before), counters(during), lost_share, " and ".join(reasons))
+        places = {name: place for seen in during.places.dropna() for name, place in seen.items()}
+        return cls(counters(before), counters(during), lost_share, " and ".join(reasons), places)
 
     def rise(self, name: str) -> float:
         return self.during[name] - self.before[name]
@@ -137,17 +139,18 @@ def _memory_pressure(change: Change) -> Explanation | None:
 
 
 def _contention(change: Change) -> Explanation | None:
-    others = change.rise("others_cores") >= 0.25
+    others = change.rise("others_cores") >= 0.15
     queued = change.accounts_for_it("run_queue_share")
-    felt = change.ratio("stretch") >= 1.2 or change.ratio("probe_seconds") >= 1.3
-    if others + queued + felt < 2:
+    felt = change.ratio("stretch") >= 1.15 or change.ratio("probe_seconds") >= 1.3
+    # A little queueing may be the supervisor's own work.
+    if others + queued + felt < 2 or not (others or change.ratio("stretch") >= 1.3):
         return None
     signs = []
     if others:
         before, during = change.before["others_cores"], change.during["others_cores"]
         signs.append(f"other programs use {during:.1f} cores, up from {before:.1f}")
     if queued:
-        signs.append(f"trials wait for a core {change.during['run_queue_share']:.0%} of the time")
+        signs.append(f"training waits for a core {change.during['run_queue_share']:.0%} of the time")
     return change.explain(
         Cause.CONTENTION,
         f"{', and '.join(signs).capitalize()}. {_NOT_THE_MODELS}",
@@ -161,8 +164,8 @@ def _stops(change: Change) -> Explanation | None:
         return None
     return change.explain(
         Cause.THROTTLING,
-        f"Something keeps stopping and continuing the trial's process, as cpulimit does. {_NOT_THE_MODELS}",
-        "Find the CPU limiter or job scheduler that sends SIGSTOP and SIGCONT, and exempt the search.",
+        f"Something keeps stopping and continuing the process, as cpulimit does. {_NOT_THE_MODELS}",
+        "Find the CPU limiter or job scheduler that sends SIGSTOP and SIGCONT, and exempt this program.",
         "stops_per_second",
     )
 

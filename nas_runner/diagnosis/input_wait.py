@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.evidence import Evidence, counters
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
 from nas_runner.utils.stored import Document
 
@@ -21,7 +21,13 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
             steady = epochs.assign(seconds=epochs.seconds - start)
         seconds, lost = float(steady.seconds.sum()), float(epochs.input_wait_seconds.sum())
         share = min(0.99, float(steady.input_wait_seconds.sum()) / seconds)
-        if share < _WAITING_SHARE or steady.fetch_seconds.sum() < _FETCHING_SHARE * seconds or lost < _LEAST_SECONDS:
+        # On a busy machine, the wait for a core is part of the difference, and of each fetch.
+        own_share = share - _taken_by_others(evidence, int(str(trial)))
+        if (
+            own_share < _WAITING_SHARE
+            or steady.fetch_seconds.sum() < _FETCHING_SHARE * seconds
+            or lost < _LEAST_SECONDS
+        ):
             continue
         epoch = seconds / len(steady)
         explanation = Explanation(
@@ -31,8 +37,15 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
             cure_for(evidence, int(str(trial))),
             {"input_wait_share": share, "epoch_seconds": epoch, "epoch_seconds_without_wait": epoch * (1 - share)},
         )
-        observed = f"In trial {trial}, the model waits for its input {share:.0%} of each epoch."
+        observed = f"In {evidence.noun} {trial}, the model waits for its input {share:.0%} of each epoch."
         yield Finding(explanation, observed, 1 / (1 - share), {int(str(trial)): lost}, "constant", False)
+
+
+def _taken_by_others(evidence: Evidence, trial: int) -> float:
+    """Give the share of a trial's time in which it waited for a core that another program had."""
+    known = counters(evidence.readings[evidence.readings.trial == trial])
+    taken = min(known["queued_threads"], known["run_queue_share"], known["others_cores"])
+    return taken if taken > 0 else 0.0  # which it is not, if a counter is missing
 
 
 def cure_for(evidence: Evidence, trial: int) -> str:

@@ -1,12 +1,14 @@
 """Slowdowns that only the trials' own work shows: each phase is set against earlier trials of like work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from nas_runner.data.nested import Array
 from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells, without_sound_restarts
+from nas_runner.diagnosis.activities import explain_by_activity
 from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Finding
@@ -19,13 +21,13 @@ _PHASES = {
     "data_seconds": "opening the data",
     "start_seconds": "clearing the session",
 }
-_RATIO = 1.4
+LIKE_WORK_RATIO = 1.4
 _LEAST_WAIT = 0.2  # a smaller fall in CPU use comes from the supervisor or a neighbour
 _REFERENCES = 8
 _FARTHEST = 2.0  # a model more than this many times a reference's size is not compared with it
 _GROWTH = 1.2  # time may grow a little faster than size, as caches overflow
 _LEAST_SHARE = 0.05  # of the trials' time, for a phase's slowdown to matter
-_ADVICE = (
+OUTSIDE_ADVICE = (
     "Look for state outside the process that grows with the study, such as files that each trial reads, and for "
     "slow storage. `nas-runner diagnose --replay` shows whether an early trial is slower now too."
 )
@@ -38,7 +40,7 @@ def slow_work(evidence: Evidence) -> Iterator[Finding]:
             continue
         excess, exact = _excess(trials)
         for column, (phase, words) in enumerate(_PHASES.items()):
-            if not (excess[:, column] >= _RATIO).any():
+            if not (excess[:, column] >= LIKE_WORK_RATIO).any():
                 continue
             slowed = trials.training_seconds + trials.validation_seconds if column == 0 else trials[phase]
             series = trials.assign(excess=excess[:, column], exact=exact, slowed=slowed)
@@ -47,8 +49,8 @@ def slow_work(evidence: Evidence) -> Iterator[Finding]:
             # Workers age apart, so one may be slow while its neighbour is fresh.
             parts = [part for _, part in series.groupby("slot")] if series.process_age.any() else [series]
             for part in parts:
-                worn = without_sound_restarts(part, ~(part.excess >= _RATIO))
-                for found in trial_spells(evidence, worn, "excess", at_least(_RATIO)):
+                worn = without_sound_restarts(part, ~(part.excess >= LIKE_WORK_RATIO))
+                for found in trial_spells(evidence, worn, "excess", at_least(LIKE_WORK_RATIO)):
                     if finding := _judge(found, words):
                         yield finding
 
@@ -60,17 +62,20 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
         return None
     change = found.change(lost_share)
     explanation = explain_by_gpu(change) or explain_by_host(change)
-    if explanation and explanation.cause is Cause.CONTENTION:
+    if explanation and explanation.cause is Cause.CONTENTION and change.ratio("stretch") >= 1.1:
         explanation = None  # the excess is what is left after the time that others took
     queued = change.rise("run_queue_share") >= _LEAST_WAIT / 2
     waited = change.ratio("busy_cores") < 1 - max(_LEAST_WAIT, lost_share / 2) and not queued
-    beyond_noise = ratio >= NOISE or waited
+    beyond_noise, same_models = ratio >= NOISE or waited, during.exact.mean() > 0.5
+    is_suspicion = explanation is None and words == _PHASES["epoch_seconds"] and not (same_models and beyond_noise)
     if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
-        explanation = explain_by_process(change) if beyond_noise or found.outlasts_noise else None
-    elif explanation is None and during.exact.mean() > 0.5 and beyond_noise:
-        explanation = unexplained(change, _ADVICE)  # in fresh processes, where a parameter cannot be the cause
-    observed = f"{words} takes {ratio:.1f} times as long as in earlier trials of the same size or larger."
-    return found.finding(explanation, observed, "slowed") if explanation else None
+        explanation = explain_by_process(change) if beyond_noise or (same_models and found.outlasts_noise) else None
+    elif explanation is None and same_models and beyond_noise:  # in fresh processes, and no parameter is the cause
+        explanation = explain_by_activity(change) or unexplained(change, OUTSIDE_ADVICE)
+    if explanation is None:
+        return None
+    observed = f"{words} takes {ratio:.1f} times as long as in earlier {found.evidence.noun}s of its size or larger."
+    return replace(found.finding(explanation, observed, "slowed"), is_suspicion=is_suspicion)
 
 
 def _excess(trials: pd.DataFrame) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from nas_runner.diagnosis.finding import Cause, Explanation, Finding
 _LEAST_MB = 100.0
 _LEAST_MB_IN_A_TRIAL = 250.0
 _FEWEST_RISES = 3
+_MANY_MB, _MANY_MB_A_TRIAL = 500.0, 25.0  # TensorFlow itself keeps about 10 MB of each recurrent model
 
 
 def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
@@ -28,7 +29,8 @@ def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
                 rising = warm.iloc[start:]
                 yield _finding(
                     rising.memory_mb,
-                    f"Since trial {rising.index[0]} a cleared worker keeps more memory after each trial",
+                    evidence.noun,
+                    f"Since {evidence.noun} {rising.index[0]} the process keeps more memory after each model",
                     "Look for module-level lists, caches or figures that hold models or arrays. "
                     "--isolation fork gives every trial a fresh process.",
                     list(rising.index),
@@ -47,7 +49,8 @@ def growth_within_trials(evidence: Evidence) -> Iterator[Finding]:
             epoch = int(own.epoch.iloc[start])
             yield _finding(
                 own.memory_mb.iloc[start:],
-                f"In trial {trial}, memory grows from epoch {epoch} on",
+                evidence.noun,
+                f"In {evidence.noun} {trial}, memory grows from epoch {epoch} on",
                 "Look for a callback or a pipeline that keeps what it makes in each epoch. "
                 "--memory-limit ends such a trial before it slows the machine.",
                 [trial],
@@ -72,12 +75,19 @@ def _steady_rise(sizes: Array, least: float) -> int | None:
 
 
 def _finding(
-    sizes: "pd.Series[float]", observed: str, advice: str, trials: list[int], *, ongoing: bool, epoch: int = 0
+    sizes: "pd.Series[float]",
+    noun: str,
+    observed: str,
+    advice: str,
+    trials: list[int],
+    *,
+    ongoing: bool,
+    epoch: int = 0,
 ) -> Finding:
     first, last = float(sizes.iloc[0]), float(sizes.iloc[-1])
-    each = f", {(last - first) / (len(trials) - 1):,.0f} MB a trial" if len(trials) > 1 else ""
+    each = f", {(last - first) / (len(trials) - 1):,.0f} MB a {noun}" if len(trials) > 1 else ""
     explanation = Explanation(Cause.MEMORY_GROWTH, "", advice, {"memory_mb": {"before": first, "during": last}})
     lost: dict[int | None, float] = {int(trial): 0.0 for trial in trials}
-    return Finding(
-        explanation, f"{observed}: {first:,.0f} to {last:,.0f} MB{each}.", 1.0, lost, "ramp", bool(ongoing), epoch
-    )
+    observed = f"{observed}: {first:,.0f} to {last:,.0f} MB{each}."
+    is_large = last - first >= min(_MANY_MB, _MANY_MB_A_TRIAL * len(trials))
+    return Finding(explanation, observed, 1.0, lost, "ramp", bool(ongoing), epoch, is_large_leak=is_large)

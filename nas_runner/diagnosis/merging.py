@@ -46,5 +46,8 @@ def _joined(earlier: Finding, later: Finding) -> Finding:
         first_index=earlier.first_index,
         unit=earlier.unit,
         ongoing=earlier.ongoing or later.ongoing,
+        is_suspicion=earlier.is_suspicion and later.is_suspicion,
+        is_large_leak=earlier.is_large_leak or later.is_large_leak,
+        is_proven=earlier.is_proven or later.is_proven,
         spells=earlier.spells + later.spells if combine is sum else max(earlier.spells, later.spells),
     )

@@ -20,6 +20,7 @@ _RAISED = 1.1
 _SLIGHT = 1.4
 _MOST_POINTS = 600  # partitioning is quadratic, so a longer series is cut at the edges of buckets first
 _LEAST_NOISE = 0.01
+_MANY_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def find_spells(series: ArrayLike, counts: Rule, resolution: float = 0.0) -> lis
         return []
     found: list[Spell] = []
     for spell, normal in _raised_stretches(values, resolution, found):
-        clear = np.quantile(values[spell.start : spell.stop], 0.25) > np.quantile(values[normal], 0.9, method="lower")
+        # With hundreds of points on each side, the levels are sure even if spikes make the spreads overlap.
+        usual = 0.75 if min(spell.length, normal.sum()) >= _MANY_POINTS else 0.9
+        clear = np.quantile(values[spell.start : spell.stop], 0.25) > np.quantile(values[normal], usual, method="lower")
         if clear and spell.during - spell.before > 1.5 * resolution and counts(spell):
             near = found and spell.start - found[-1].stop < max(found[-1].length, spell.length) / 3
             found.append(_describe(values, found.pop().start, spell.stop, spell.before) if near else spell)

@@ -58,7 +58,7 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
             **{name: row[name] for name in ("trace_seconds", "load_seconds")},
         }
         observed = (
-            f"Trial {trial} took {seconds_text(start[trial])} from its build to the end of its first epoch, "
+            f"{evidence.noun.title()} {trial} took {seconds_text(start[trial])} to start and run its first epoch, "
             f"against {seconds_text(row['steady'])} for a steady one."
         )
         explanation = Explanation(
@@ -88,7 +88,7 @@ def retracing(evidence: Evidence) -> Iterator[Finding]:
             "numbers. Do not compile the model again while it trains.",
             {"traces": count, "trace_seconds": seconds, "trace_share": share},
         )
-        observed = f"Trial {trial} traced {count} times after its first epoch, which took {share:.0%} of the time."
+        observed = f"In {evidence.noun} {trial}, {count} traces after the first epoch took {share:.0%} of the time."
         ongoing = trial > evidence.trials.index[-1] - evidence.trials.workers.iloc[-1] - 1
         slowdown, onset = 1 / (1 - min(share, 0.99)), int(traced.epoch.iloc[0])
         yield Finding(explanation, observed, slowdown, {int(trial): seconds}, "constant", bool(ongoing), onset)

@@ -8,13 +8,15 @@ import pandas as pd
 
 from nas_runner.data.nested import Array
 from nas_runner.diagnosis.across import NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED_SECONDS
+from nas_runner.diagnosis.activities import explain_by_activity
 from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding, seconds_text
 from nas_runner.diagnosis.input_wait import cure_for
 from nas_runner.diagnosis.onsets import Spell, at_least, find_spells
 
-_RATIO = 1.4
+WITHIN_RATIO = 1.25
+_UNEXPLAINED_RATIO = 1.4
 _LEAST_SECONDS_LOST = 0.5
 _ADVICE = (
     "Look at what the steps wait for: a network drive, a generator or augmentation, a callback that logs or saves. "
@@ -42,7 +44,7 @@ def slow_spells(evidence: Evidence) -> Iterator[Finding]:
         for series in (_by_epoch(own), _by_step(own)):
             if not _may_have_spell(series):
                 continue
-            for spell in find_spells(series.seconds, at_least(_RATIO)):
+            for spell in find_spells(series.seconds, at_least(WITHIN_RATIO)):
                 covered = set(series.rows[spell.start : spell.stop].tolist())
                 finding = None if covered & seen else _judge(evidence, int(str(trial)), own, series, spell)
                 if finding:
@@ -79,7 +81,7 @@ def _may_have_spell(series: _Series) -> bool:
     if known.sum() < 3:
         return False
     seconds = series.seconds[known]
-    above = np.where(seconds > 1.25 * seconds.min(), seconds - seconds.min(), 0)
+    above = np.where(seconds > WITHIN_RATIO * seconds.min(), seconds - seconds.min(), 0)
     return bool((above * series.counts[known]).sum() >= _LEAST_SECONDS_LOST)
 
 
@@ -113,7 +115,8 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
     index = series.first + int(series.counts[: spell.start].sum())
     extent = "on" if spell.lasting else f"for {seconds_text(seconds)}"
     observed = (
-        f"In trial {trial}, from {series.unit} {index} {extent}, {'an epoch' if series.unit == 'epoch' else 'a step'} "
+        f"In {evidence.noun} {trial}, from {series.unit} {index} {extent}, "
+        f"{'an epoch' if series.unit == 'epoch' else 'a step'} "
         f"took {seconds_text(spell.during)} instead of {seconds_text(spell.before)}."
     )
     ongoing = spell.lasting and trial > evidence.trials.index[-1] - evidence.trials.workers.iloc[-1]
@@ -121,15 +124,23 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
 
 
 def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Explanation | None:
-    if explanation := explain_by_host(change) or explain_by_gpu(change):
-        return explanation if seconds >= SUSTAINED_SECONDS else None
+    of_the_host = explain_by_host(change) or explain_by_gpu(change)
+    if of_the_host and of_the_host.cause is not Cause.CONTENTION:
+        return of_the_host
+    # Time that others take stretches all that the process does, and its own busy thread makes it queue too.
+    is_crowded = change.rise("others_cores") >= change.lost_share / 2
+    if own := None if of_the_host and is_crowded else explain_by_activity(change):
+        return own
+    if of_the_host:
+        return of_the_host
     if change.rise("run_queue_share") > change.lost_share / 3 and seconds < SUSTAINED_SECONDS:
         return None  # something else had the core for a moment
     probe = max(1.0, change.ratio("probe_seconds"))
     if change.ratio("canary_seconds") / probe >= NOISE:
         return explain_by_process(change)
-    beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < OUTLASTS_NOISE_SECONDS else _RATIO)
-    return unexplained(change, _ADVICE) if idled or beyond_noise else None
+    beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < OUTLASTS_NOISE_SECONDS else _UNEXPLAINED_RATIO)
+    waited = idled and (spell.ratio >= NOISE or seconds >= SUSTAINED_SECONDS)
+    return unexplained(change, _ADVICE) if waited or beyond_noise else None
 
 
 def _idle_seconds(epochs: pd.DataFrame, slow: pd.DataFrame) -> float:

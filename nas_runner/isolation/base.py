@@ -49,6 +49,7 @@ class Job:
     slot: Slot = field(default_factory=Slot)
     time_limit: float | None = None
     memory_limit: int | None = None  # in bytes
+    needs_fresh_process: bool = False  # even where processes are reused
     created: float = field(default_factory=time.time)
 
 

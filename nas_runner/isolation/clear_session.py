@@ -20,7 +20,8 @@ class ClearSessionIsolation(SpawnIsolation):
             self._idle.remove(worker)
 
     def _worker_for(self, job: Job) -> Worker:
-        for worker in list(self._idle):
+        # The latest first, so that a rerun gets the process of the trial that has just ended.
+        for worker in [] if job.needs_fresh_process else self._idle[::-1]:
             if worker.poll() is not None:
                 self.end(worker)
             elif self._shares[worker] == (job.slot.cores, job.slot.gpu):  # a started runtime cannot be moved

@@ -35,7 +35,7 @@ def place_in(stack: str | None) -> str | None:
     threads = [_FRAME.findall(thread) for thread in (stack or "").split("\n\n")[::-1]]  # the main thread comes last
     threads = [[frame for frame in frames if not frame[0].startswith("<")] for frames in threads]
     for frames in threads:
-        if own := next((frame for frame in frames if not _is_library(Path(frame[0]))), None):
+        if own := next((frame for frame in frames if not is_library(Path(frame[0]))), None):
             inside = "" if own == frames[0] else f", inside {_call(frames)}"
             return f"{own[0]} line {own[1]} in {own[2]}{inside}"
     return _call(threads[0]) if threads[0] else None
@@ -53,7 +53,7 @@ def _call(frames: list[tuple[str, str, str]]) -> str:
     return f"{function} of {Path(file).name}" + (f" ({package})" if package else "")
 
 
-def _is_library(file: Path) -> bool:
+def is_library(file: Path) -> bool:
     if file.parent.name == "search_spaces":
         return False
     roots = (Path(os.__file__).parent, Path(__file__).parents[1])

@@ -1,4 +1,4 @@
-"""RunningJob one job's process from outside: its death, its time, its memory and its silence."""
+"""Watch one job's process from outside: its death, its time, its memory and its silence."""
 
 import logging
 import time

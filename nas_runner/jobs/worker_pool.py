@@ -27,9 +27,9 @@ class WorkerPool:
         self._checked_at = time.monotonic()
 
     def free_slot(self, slots: Sequence[Slot], most_at_work: int | None = None) -> Slot | None:
-        if len(self.running) >= min(len(slots), most_at_work or len(slots)):
+        taken = self._taken_slots()
+        if len(taken) >= min(len(slots), most_at_work or len(slots)):
             return None
-        taken = {running.job.slot for running in self.running}
         return next((slot for slot in slots if slot not in taken), None)
 
     def start(self, label: str, job: Job) -> RunningJob:
@@ -67,14 +67,16 @@ class WorkerPool:
         """
         with self.timeouts_paused():
             for running in self._with_messages(wait_seconds):
-                yield from self._receive(running)
+                if not running.is_stopped:  # the failure of a rerun stops both of its jobs
+                    yield from self._receive(running)
         if time.monotonic() - self._checked_at < TICK_SECONDS:
             return
         self._checked_at = time.monotonic()
         with self.timeouts_paused():
             by_urgency = sorted(self.running, key=lambda r: (not r.worker.channel.ended, r.checked_at))
             for running in by_urgency[:_MOST_CHECKS_A_TICK]:
-                yield from self._check(running)
+                if not running.is_stopped:
+                    yield from self._check(running)
             yield from self._relieve_memory()
 
     @contextmanager
@@ -86,6 +88,10 @@ class WorkerPool:
         if seconds > _HELD_UP_SECONDS:
             for running in self.running:
                 running.excuse(seconds)
+
+    def _taken_slots(self) -> set[Slot]:
+        """The two jobs of a rerun take turns in one slot."""
+        return {running.job.slot for running in self.running}
 
     def _with_messages(self, wait_seconds: float) -> list[RunningJob]:
         # A closed channel is always ready, so that is left to the checks.
@@ -108,7 +114,7 @@ class WorkerPool:
         sensors = meter.read(pid, asked.seconds) if meter and (asked.epoch is None or meter.is_due(pid)) else None
         running.worker.channel.send(Reply())
         if sensors:
-            yield running, Sensed(asked.epoch, len(self.running), asked.values | sensors, running.peak_memory)
+            yield running, Sensed(asked.epoch, len(self._taken_slots()), asked.values | sensors, running.peak_memory)
 
     def _check(self, running: RunningJob) -> News:
         running.checked_at = time.monotonic()

@@ -24,7 +24,7 @@ _TRIAL_DETAILS = [
 ]
 _PHASE_COLUMNS = [f"{phase}_seconds" for phase in PHASES]
 _GPU_SENSORS = ["utilisation", "memory_mb", "clock_mhz", "celsius", "watts", "other_processes"]
-_SENSORS = [name for name in SensorValues.__annotations__ if name != "gpus"]
+_SENSORS = [name for name in SensorValues.__annotations__ if name not in ("gpus", "places")]
 _SENSORS += [f"gpu_{name}" for name in (*_GPU_SENSORS, "slowed")]
 
 
@@ -88,7 +88,7 @@ def evidence_frames(
     rows = [with_run(row) for row in sorted(trials, key=lambda row: row.trial)]
     trial_table = _table(rows, numbers, ["host", "trainer", "model_kind", "params", "pipeline"])
     epoch_table = _table([*map(vars, epochs)], ["epoch", "seconds", *_EPOCH_DETAILS], ["last_traced", "step_seconds"])
-    return trial_table.set_index("trial"), epoch_table, _readings(readings)
+    return trial_table.set_index("trial"), epoch_table, _readings(readings, "places")
 
 
 def duration_frame(study: StoredStudy) -> pd.DataFrame:
@@ -107,9 +107,9 @@ def _with_phases(row: TrialRow) -> _Columns:
     return vars(row) | columns | {"seconds": sum(phases.values())}
 
 
-def _readings(rows: Sequence[ReadingRow]) -> pd.DataFrame:
+def _readings(rows: Sequence[ReadingRow], *also: str) -> pd.DataFrame:
     flat = [{**vars(row), **row.sensors, **_gpu_columns(row.sensors)} for row in rows]
-    return _table(flat, ["at", "epoch", "concurrency", *_SENSORS], ["gpu_slowed_by"])
+    return _table(flat, ["at", "epoch", "concurrency", *_SENSORS], ["gpu_slowed_by", *also])
 
 
 def _gpu_columns(sensors: SensorValues) -> _Columns:

@@ -1,5 +1,6 @@
 """Take one reading of a trial's process, the host and the GPUs, with the probe beside it."""
 
+import os
 import time
 from dataclasses import dataclass
 from typing import cast
@@ -74,7 +75,7 @@ class ReadingMeter:
     def _own_cpu_seconds(self) -> float:
         for pid in list(self._cpu_seen)[:_MOST_CPU_TIMES_READ]:
             self._count_cpu(pid)
-        return self._trials_cpu + time.process_time()
+        return self._trials_cpu + (0.0 if os.getpid() in self._cpu_seen else time.process_time())
 
     def _count_cpu(self, pid: int) -> None:
         seen = self._cpu_seen.pop(pid)  # which puts it last in line

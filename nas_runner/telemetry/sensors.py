@@ -45,4 +45,11 @@ class SensorValues(TypedDict, total=False):
     swap_mb: float
     swap_ins_per_second: float
     clock_mhz: float
+    callback_seconds: float
+    input_seconds: float
+    python_seconds: float
+    other_threads_seconds: float
+    disk_seconds: float
+    system_seconds: float
     gpus: list[GpuValues]
+    places: dict[str, str]  # where most of an activity's time went

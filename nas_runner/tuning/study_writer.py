@@ -57,7 +57,7 @@ class StudyWriter:
         self.stored, self.retention = stored, ModelRetention(stored, settings)
         self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
         self.stopped = False  # by the sampler or an objective
-        self._settings, self._run, self._custom_sampler = settings, run, tools.sampler
+        self._settings, self.run, self._custom_sampler = settings, run, tools.sampler
         rows = stored.rows(TrialRow, ["architecture"])
         self._failed = {row.trial for row in rows if row.ending and Ending(row.ending).is_failure}
         direction = StudyDirection.MAXIMIZE if settings.objective.maximize else StudyDirection.MINIMIZE
@@ -130,9 +130,7 @@ class StudyWriter:
                 return None
             trial = self._study.ask()
             earlier = self.stored.trial_row(trial.number)
-            row = replace(
-                earlier, run=self._run, phase="start", ending=None, reason=None, traceback=None, log_tail=None
-            )
+            row = replace(earlier, run=self.run, phase="start", ending=None, reason=None, traceback=None, log_tail=None)
             record = TrialRecord(trial, row)
             self.flush([record])
         if earlier.run is not None:
@@ -205,7 +203,7 @@ class StudyWriter:
         """Queue trials that no one runs, since an interrupt may strike between asking for a trial and starting it."""
         self.check_study_exists()
         with self.stored.turn():
-            others, running = self.stored.live_runs() - {self._run}, self.running_numbers()
+            others, running = self.stored.live_runs() - {self.run}, self.running_numbers()
             for number in running - self._held_by(others, running):
                 self.stored.set_waiting(number)
 

@@ -30,6 +30,7 @@ from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.tuning.failures import FailureStreak
 from nas_runner.tuning.listeners import Listener, Pace, Status, Working
 from nas_runner.tuning.remedies.monitor import Monitor
+from nas_runner.tuning.remedies.reruns import Reruns
 from nas_runner.tuning.remedies.slow_host import SlowHost
 from nas_runner.tuning.study_writer import StudyWriter, TrialGone
 from nas_runner.tuning.trial_record import TrialRecord
@@ -52,7 +53,8 @@ class Supervisor:
     ) -> None:
         self._plan, self._settings, self._writer = plan, plan.settings, writer
         self._isolation, self._listeners, self._interrupts = isolation, listeners, interrupts
-        self._pool, self._monitor = WorkerPool(isolation, meter), Monitor(writer.stored)
+        self._pool, self._monitor = WorkerPool(isolation, meter), Monitor(writer.stored, writer.run)
+        self._reruns = Reruns(plan, self._pool, self._monitor)
         self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
         self._streak, self._pace = FailureStreak(), Pace()
         # A trial stays here until its ending is stored, so that an interrupt meanwhile puts it back.
@@ -72,7 +74,7 @@ class Supervisor:
             with self._interrupts.deferred():
                 self._start_trials()
                 self._pace = Pace()  # from here, since the wait for TensorFlow's import does not come again
-                while self._trials or self._has_reason_to_wait():
+                while self._trials or self._reruns.is_busy or self._has_reason_to_wait():
                     self._take_a_turn()
             self._monitor.check([])
         finally:
@@ -86,7 +88,7 @@ class Supervisor:
     def _take_a_turn(self) -> None:
         for running, message in self._pool.news():
             try:
-                self._handle(running, message)
+                (self._handle if running in self._trials else self._reruns.handle)(running, message)
             except TrialGone:
                 self._end(running, _ENDED_ELSEWHERE)
         with self._pool.timeouts_paused():
@@ -224,17 +226,21 @@ class Supervisor:
         self._finish(record, result)
         del self._trials[running]
         self._monitor.add(record)
-        if self._isolation.will_reuse(running.worker):
-            self._replace_if_degraded(running, record.number)
         if self._streak.is_hopeless():
             raise SearchError(self._streak.describe())
+        self._look_after_worker(running, record)
 
-    def _replace_if_degraded(self, ended: RunningJob, trial: int) -> None:
-        self._monitor.check(self._records)
-        if finding := self._monitor.degraded_process(trial):
+    def _look_after_worker(self, ended: RunningJob, record: TrialRecord) -> None:
+        """Replace a worker that has degraded, or else put it to the test if that is due."""
+        is_aged = self._isolation.will_reuse(ended.worker)
+        if is_aged:
+            self._monitor.check(self._records)
+        if is_aged and (finding := self._monitor.degraded_process(record.number)):
             self._isolation.end(ended.worker)
-            self._monitor.record_remedy("replaced-worker", trial, finding)
-            _log.info(f"The worker of trial {trial} is replaced by a fresh one ({finding.cause}).")
+            self._monitor.record_replacement(record.number, finding)
+        else:
+            is_last = self._is_over() or self._finished + len(self._trials) == self._settings.trials
+            self._reruns.after_trial(record, ended.job.slot, is_aged=is_aged, is_last=is_last)
 
     def _finish(self, record: TrialRecord, result: Finished) -> None:
         try:
@@ -258,6 +264,7 @@ class Supervisor:
 
     def _put_back_unfinished(self) -> None:
         self._pool.stop_all()  # all at once, since the database may keep us waiting
+        self._reruns.abandon()
         for running in list(self._trials):
             with suppress(SearchError, LeaseLost, *STORAGE_ERRORS):  # then the next run finds it, as after a kill
                 self._put_back(running)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import optuna
 
-from nas_runner.diagnosis.finding import verdict
+from nas_runner.diagnosis.finding import details, verdict
 from nas_runner.documents import Diagnosis
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
@@ -17,7 +17,7 @@ from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views.architectures import choices_figure, front_figure
-from nas_runner.views.diagnosis import VERDICTS, heading
+from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
 from nas_runner.views.figures import Figure, pace_figure
 
 _LEAST_SECONDS = 5.0
@@ -61,10 +61,11 @@ def _publish(stored: StoredStudy, health: Diagnosis) -> None:
     parts = [f"### {VERDICTS[health['verdict']][0]}"]
     for finding in health["findings"]:
         parts += [
-            f"**{_escaped(heading(finding))}**",
-            _escaped(finding["evidence"]),
+            f"**{_escaped(finding['summary'])}**",
+            _escaped(f"{heading(finding)}. {details(finding)}"),
             f"What to do: {_escaped(finding['advice'])}",
         ]
+    parts += map(_escaped, closing_notes(health))
     earlier = get_note(study)
     note = "\n\n".join([*parts, _END, earlier.rpartition(_END)[2].strip()]).strip()
     if note != earlier:

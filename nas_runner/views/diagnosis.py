@@ -4,11 +4,12 @@ import textwrap
 
 from rich.console import Console
 
+from nas_runner.diagnosis.finding import details
 from nas_runner.documents import Diagnosis, FindingReport, Remedy, Replay
 from nas_runner.views.words import duration, printable
 
 VERDICTS = {
-    "healthy": ("Healthy: nothing has slowed down.", "green"),
+    "healthy": ("Healthy: nothing has slowed down enough to act on.", "green"),
     "degraded": ("Degraded.", "bold red"),
     "insufficient-evidence": ("There is too little evidence for a verdict.", "yellow"),
 }
@@ -20,14 +21,15 @@ _REMEDIES = {
 _REMEDIES_SHOWN = 8
 
 
-def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
+def print_diagnosis(console: Console, diagnosis: Diagnosis, noun: str = "trial") -> None:
     text, style = VERDICTS[diagnosis["verdict"]]
     console.print(text, style=style)
     for finding in diagnosis["findings"]:
-        console.print(f"\n{heading(finding)}", style="bold")
-        paragraph(console, finding["evidence"])
+        console.print()
+        paragraph(console, finding["summary"], indent="", style="bold")
+        paragraph(console, f"{heading(finding, noun)}. {details(finding)}")
         paragraph(console, f"What to do: {finding['advice']}")
-    closing = [*_remedies(diagnosis["remedies"]), *_replay(diagnosis.get("replay")), *diagnosis["notes"]]
+    closing = [*_remedies(diagnosis["remedies"]), *_replay(diagnosis.get("replay")), *closing_notes(diagnosis)]
     if missing := diagnosis["not_measurable"]:
         closing.append(f"Not measurable here: {', '.join(missing)}.")
     if closing:
@@ -39,14 +41,24 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
 def print_health(console: Console, diagnosis: Diagnosis) -> None:
     console.print(f"Health: {diagnosis['verdict'].replace('-', ' ')}")
     for finding in diagnosis["findings"]:
-        paragraph(console, f"{heading(finding)}. {finding['evidence']}")
+        paragraph(console, f"{finding['summary']} ({heading(finding)})")
+    for line in _follow_ups(diagnosis):
+        paragraph(console, line)
 
 
-def heading(finding: FindingReport) -> str:
+def closing_notes(diagnosis: Diagnosis) -> list[str]:
+    return [*_follow_ups(diagnosis), *diagnosis["notes"]]
+
+
+def _follow_ups(diagnosis: Diagnosis) -> list[str]:
+    return [f"The warning of {own['cause']} is {own['status']}. {own['reason']}" for own in diagnosis["warnings"]]
+
+
+def heading(finding: FindingReport, noun: str = "trial") -> str:
     trials = finding["trials"]
     parts = [
         f"{finding['slowdown']:.1f} times slower" if finding["slowdown"] > 1 else "",
-        f"{len(trials)} trials from trial {trials[0]}" if len(trials) > 1 else "",
+        f"{len(trials)} {noun}s from {noun} {trials[0]}" if len(trials) > 1 else "",
         f"{finding['spells']} spells" if finding["spells"] > 1 else "",
         f"{duration(finding['seconds_lost'])} lost" if finding["seconds_lost"] else "",
     ]
@@ -70,7 +82,7 @@ def _replay(replay: Replay | None) -> list[str]:
     return [" ".join(["Replay:", *paces, replay["evidence"]])]
 
 
-def paragraph(console: Console, text: str, indent: str = "  ") -> None:
+def paragraph(console: Console, text: str, indent: str = "  ", style: str | None = None) -> None:
     width = min(console.width, 100)
     console.print(
         textwrap.fill(
@@ -80,5 +92,6 @@ def paragraph(console: Console, text: str, indent: str = "  ") -> None:
             subsequent_indent=indent,
             break_long_words=False,
             break_on_hyphens=False,
-        )
+        ),
+        style=style,
     )

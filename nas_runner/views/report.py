@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 from optuna.trial import TrialState
 
 from nas_runner.defaults import AUTO
+from nas_runner.diagnosis.finding import details
 from nas_runner.documents import Scores, Study
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
@@ -20,7 +21,7 @@ from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import figures
 from nas_runner.views.architectures import choices_figure, front_figure, pictures_of, trade_offs
-from nas_runner.views.diagnosis import VERDICTS, heading
+from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
 from nas_runner.views.forecasts import example_title, forecast_figures
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import counts_text, ensemble_sentences, failure_groups, next_commands, objective_names
@@ -56,6 +57,8 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
         score_tables=list(score_tables(scores)) if scores else [],
         verdict=VERDICTS[study["health"]["verdict"]][0],
         heading=heading,
+        details=details,
+        closing_notes=closing_notes,
         commands=next_commands(study),
         scores_verdict=scores and scores.get("verdict"),
         examples=[*map(example_title, scores.get("examples", []))] if scores else [],

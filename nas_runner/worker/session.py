@@ -35,6 +35,7 @@ from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed
 from nas_runner.worker.fit.recorder import FitRun, Recorder
 from nas_runner.worker.fit.ridge import RidgeTrainer
+from nas_runner.worker.fit.turns import take_turns
 from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.latency import latency_ms, one_sample
 from nas_runner.worker.measure.model_stats import architecture_of, describe_model, size_of
@@ -119,6 +120,8 @@ class Session:
         meter = InputMeter(model, pipeline, supervisor, self.sensors) if trainer.name == "fit" else None
         recorder = Recorder(task, fit_run, options, supervisor, self.sensors, meter, checkpoint)
         with meter.in_place() if meter else nullcontext():
+            if task.takes_turns:
+                take_turns(trainer, options.callbacks, supervisor)
             try:
                 is_over = checkpoint is not None and checkpoint.ending is not None
                 trainer.train(recorder.callbacks(), recorder, options.epochs if is_over else first_epoch)

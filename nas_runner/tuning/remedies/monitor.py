@@ -1,4 +1,4 @@
-"""Diagnose a search while it runs, say what is found, and keep the record of remedies."""
+"""Diagnose a search while it runs, say what is found, and keep the record of warnings, reruns and remedies."""
 
 import logging
 import platform
@@ -8,8 +8,12 @@ from collections import deque
 from collections.abc import Sequence
 
 from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.finding import HOST_CAUSES, PROCESS_CAUSES, Cause, Finding
+from nas_runner.diagnosis.finding import HOST_CAUSES, PROCESS_CAUSES, Cause, Finding, as_warning
 from nas_runner.diagnosis.study import find_all
+from nas_runner.diagnosis.trend import Rise, best_rise
+from nas_runner.diagnosis.weighing import matters
+from nas_runner.documents import FindingReport, Rerun
+from nas_runner.health import store_live_record
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.rows import EpochRow, ReadingRow, RemedyRow, RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
@@ -26,9 +30,14 @@ _Measured = tuple[TrialRow, list[ReadingRow]]
 
 
 class Monitor:
-    def __init__(self, stored: StoredStudy) -> None:
+    def __init__(self, stored: StoredStudy, run: int) -> None:
         self.findings: list[Finding] = []
-        self._stored = stored
+        self.rise: Rise | None = None  # in the epochs' times, for the models' sizes
+        self.can_rerun = False  # then a suspicion waits for a rerun, and is no finding yet
+        self._stored, self._run = stored, run
+        self._suspicions: list[Finding] = []
+        self._warned: list[FindingReport] = []
+        self._reruns: list[Rerun] = []
         self._first: list[_Measured] = []
         self._latest: deque[_Measured] = deque(maxlen=_LATEST_TRIALS)
         self._unchecked_epochs: list[EpochRow] = []
@@ -47,6 +56,14 @@ class Monitor:
         self._remember((record.row, record.readings))
         self._unchecked_epochs += record.epochs
 
+    def add_rerun(self, rerun: Rerun) -> None:
+        self._reruns.append(rerun)
+        store_live_record(self._stored, self._run, self._warned, self._reruns)
+        if rerun["conclusion"] != "neither":
+            self.check([])
+        if rerun["conclusion"] == "process" and (finding := self.degraded_process(rerun["trial"])):
+            self.record_replacement(rerun["trial"], finding)
+
     def check_if_due(self, running: Sequence[TrialRecord]) -> None:
         if time.monotonic() >= self._due_at:
             self.check(running)
@@ -60,11 +77,16 @@ class Monitor:
         readings = [reading for _, of_trial in known for reading in of_trial]
         self._unchecked_epochs = []
         try:
-            found = find_all(Evidence(*evidence_frames(self._runs, [row for row, _ in known], epochs, readings)))
+            frames = evidence_frames(self._runs, [row for row, _ in known], epochs, readings)
+            evidence = Evidence(*frames, self._reruns)
+            found = [finding for finding in find_all(evidence) if matters(finding, evidence.seconds)]
+            self.rise = best_rise(evidence.measured) if self.can_rerun and readings else None
         except Exception as error:  # a fault in the diagnosis must not end the study
             warnings.warn(f"nas-runner could not diagnose the search: {error!r}", stacklevel=1)
             found = []
-        self.findings = [finding for finding in found if finding.trials[-1] >= self._news_from]
+        found = [finding for finding in found if finding.trials[-1] >= self._news_from]
+        self._suspicions = [finding for finding in found if finding.is_suspicion and self.can_rerun]
+        self.findings = [finding for finding in found if finding not in self._suspicions]
         for finding in self.findings:
             self._announce(finding)
         share = _SHARE_OF_TIME * min(self._runs[-1].workers, _MOST_WORKERS_COUNTED)
@@ -80,6 +102,10 @@ class Monitor:
         """Give the finding that calls for a new process after this trial."""
         return next((f for f in self.findings if f.cause in PROCESS_CAUSES and trial in f.trials), None)
 
+    def is_suspect(self, trial: int) -> bool:
+        """Say whether a rerun should settle if this trial's process has slowed."""
+        return any(trial in finding.trials for finding in self._suspicions)
+
     def host_baseline(self) -> float | None:
         """Give the probe's time in the first trials."""
         times = sorted(reading.sensors["probe_seconds"] for _, readings in self._first for reading in readings)
@@ -87,6 +113,10 @@ class Monitor:
 
     def record_remedy(self, action: str, trial: int, finding: Finding) -> None:
         self._stored.write(appended=[RemedyRow(time.time(), trial, action, finding.as_dict())])
+
+    def record_replacement(self, trial: int, finding: Finding) -> None:
+        self.record_remedy("replaced-worker", trial, finding)
+        _log.info(f"The worker of trial {trial} is replaced by a fresh one ({finding.cause}).")
 
     def disregard_until(self, trial: int) -> None:
         self._news_from, self.findings = trial, []
@@ -99,5 +129,6 @@ class Monitor:
         last = self._announced.get(finding.cause)
         self._announced[finding.cause] = max(finding.trials[-1], last or 0)
         if last is None or finding.trials[0] > last + _FIRST_TRIALS:
-            document = finding.as_dict()
-            _log.warning(f"{finding.cause}: {document['evidence']} {document['advice']}")
+            self._warned.append(finding.as_dict())
+            store_live_record(self._stored, self._run, self._warned, self._reruns)
+            _log.warning(as_warning(self._warned[-1]))

@@ -10,6 +10,8 @@ Logs = dict[str, Any]  # as Keras hands them to callbacks
 
 
 class StepObserver(Protocol):
+    longest_silence: float  # about how many seconds of steps may pass between two calls
+
     def on_steps(self, seconds: Array, logs: Logs) -> None:
         """Note that training steps were taken. May raise to end the trial."""
 

@@ -91,7 +91,7 @@ class CompiledTrainer:
             if model.train_function is not self._traced_beside:  # a callback has compiled the model anew
                 self._forget_traces()
             self._check_front()
-            for logs, step_seconds in self._steps(self._shift + epoch):
+            for logs, step_seconds in self._steps(self._shift + epoch, observer.longest_silence):
                 observer.on_steps(step_seconds, logs)
                 if model.stop_training:
                     break
@@ -104,11 +104,11 @@ class CompiledTrainer:
         model.optimizer.finalize_variable_values(model.trainable_weights)
         hooks.on_train_end(logs)
 
-    def _steps(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
+    def _steps(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
         self._training = self._training or _or_stepwise(
             self._compile_training, self._model.train_step, self._feeds.train
         )
-        steps = self._training.run(epoch)
+        steps = self._training.run(epoch, call_seconds)
         if self._trying_xla:
             self._trying_xla = False
             try:
@@ -116,7 +116,7 @@ class CompiledTrainer:
             except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
                 # XLA failed in compiling, so nothing has changed.
                 self._training = self._compile_training()
-                steps = self._training.run(epoch)
+                steps = self._training.run(epoch, call_seconds)
         yield from steps
 
     def _validate(self, hooks: keras.callbacks.CallbackList, observer: StepObserver) -> Logs:
@@ -128,7 +128,7 @@ class CompiledTrainer:
         self._validation = self._validation or _or_stepwise(
             self._compile_validation, self._model.test_step, self._feeds.validation
         )
-        for logs, _ in self._validation.run(0):  # noqa: B007
+        for logs, _ in self._validation.run(0, observer.longest_silence):  # noqa: B007
             observer.on_validation_steps()
             if self._model.stop_evaluating:
                 break

@@ -20,9 +20,6 @@ from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.fit.likeness import stateful_operations
 from nas_runner.worker.tensors import rows_of, shared_tensor
 
-# A pass returns to Python this often, to show that it is alive.
-_CALL_SECONDS = 1.0
-
 
 class CannotCompile(Exception):
     """This model must train through `fit`. The message says why."""
@@ -70,8 +67,8 @@ class CompiledPass:
         kinds = {kind for graph in self._graphs.values() for kind in stateful_operations(graph)}
         return any(not kind.startswith(("Assign", "Resource", "Timestamp")) for kind in kinds)
 
-    def run(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
-        """Yield the metrics so far and the seconds of each new step, until the pass is over."""
+    def run(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
+        """Yield the metrics so far and the seconds of each new step, about every `call_seconds`."""
         order, size = self._feed.order(epoch), self._feed.batch_size
         while len(order):
             count = min(len(order), self._steps_per_call * size)
@@ -84,7 +81,7 @@ class CompiledPass:
                 metrics, clock = run(self._as_tensor(rows), *self._tensors)
             step_seconds = np.diff(clock.numpy())
             pace = (time.perf_counter() - began) / max(1, len(step_seconds))
-            self._steps_per_call = math.ceil(_CALL_SECONDS / pace)
+            self._steps_per_call = math.ceil(call_seconds / pace)
             yield plain_logs(metrics), step_seconds
 
     def _as_tensor(self, rows: Array) -> tf.Tensor:
@@ -149,7 +146,7 @@ class StepwisePass:
     def __init__(self, step: Callable[[object], Logs], feed: ArrayFeed) -> None:
         self._step, self._feed = tf.function(step, reduce_retracing=True), feed
 
-    def run(self, epoch: int) -> Iterator[tuple[Logs, Array]]:
+    def run(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
         order, size = self._feed.order(epoch), self._feed.batch_size
         tensors = self._feed.split.map(shared_tensor)
         for start in range(0, len(order), size):

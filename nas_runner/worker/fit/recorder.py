@@ -60,6 +60,8 @@ class FitRun:
 
 
 class Recorder(keras.callbacks.Callback):
+    longest_silence = _PROGRESS_SECONDS
+
     def __init__(
         self,
         task: TrialTask,

@@ -31,6 +31,10 @@ class EpochClock:
         self._step_seconds.frombytes(seconds.astype(np.float64).tobytes())
         self._training_seconds = time.perf_counter() - self._began
 
+    def add_equal_steps(self, seconds: float, count: int) -> None:
+        self._step_seconds.extend([seconds / max(1, count)] * count)
+        self._training_seconds = time.perf_counter() - self._began
+
     def leave_out(self, seconds: float) -> None:
         """Leave a reading's time out of the epoch. Half of it was this process's CPU time, for the canary."""
         self._began += seconds
@@ -50,7 +54,7 @@ class EpochClock:
             traces=traces,
             trace_seconds=self._sensors.trace_seconds - self._trace_seconds,
             last_traced=self._sensors.last_traced if traces else None,
-            step_seconds=bucket_means(np.asarray(self._step_seconds)),
+            step_seconds=bucket_means(np.array(self._step_seconds)),
         )
 
 

@@ -9,16 +9,15 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import keras
 import tensorflow as tf
 
-from nas_runner.compat.keras_hooks import replaced_train_function
 from nas_runner.protocol import Epoch, InputPace, Pipeline
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.checkpoint import state_variables
+from nas_runner.worker.measure.fetch_timer import FetchTimer
 from nas_runner.worker.measure.sensors import Sensors
 from nas_runner.worker.pipelines.advice import review
 from nas_runner.worker.pipelines.sources import Source
@@ -29,52 +28,28 @@ _SLOW_FIRST_BATCH_SECONDS = 1.0
 _ALONE_SECONDS, _PROFILED_ALONE_SECONDS = 0.05, 1.5
 
 
-class InputMeter:
-    """Stands in for the model's train function. Without a `source`, it only tells the first step's phases apart."""
+class InputMeter(FetchTimer):
+    """Without a `source`, it only times the parts of each step, and tells the first step's phases apart."""
 
     def __init__(
         self, model: keras.Model, source: Source | None, supervisor: SupervisorConnection, sensors: Sensors
     ) -> None:
-        self._model, self._source, self._supervisor, self._sensors = model, source, supervisor, sensors
+        super().__init__(model, sensors)
+        self._source, self._supervisor = source, supervisor
         self._held: deque[object] = deque(maxlen=_HELD_BATCHES)
         self._held_step_seconds: float | None = None
         self._calls = 0
         self._pace: tuple[float, float] | None = None
-        self._first_batch_seconds: float | None = None
-        self._begin_epoch()
-        model.make_train_function()
-        self._step = model.train_function
 
     def __call__(self, iterator: Iterator[object]) -> object:
         self._calls += 1
         self._iterator = iterator  # untimed: this closes the last one, and no faster pipeline cures a pause in that
-        if self._calls == 1:
-            return self._first_step(iterator)
-        traces, began = self._sensors.traces, time.perf_counter()
-        try:
-            batch = next(iterator)
-        finally:
-            fetched = time.perf_counter() - began
-            self._fetch_seconds += fetched
-        if self._first_batch_seconds is None:
-            self._first_batch_seconds = fetched
-        logs = self._run(batch)
-        if self._sensors.traces == traces:
-            self._steps += 1
-            self._step_seconds += time.perf_counter() - began - fetched
-        if self._steps.bit_count() == 1:
-            self._held.append(batch)
-        return logs
-
-    def in_place(self) -> AbstractContextManager[None]:
-        """Stand in for the model's train function, if that takes one batch at a time."""
-        model = self._model
-        is_plain = model.steps_per_execution == 1 and model.distribute_strategy.num_replicas_in_sync == 1
-        return replaced_train_function(model, self) if is_plain else nullcontext()
+        return self._first_step(iterator) if self._calls == 1 else super().__call__(iterator)
 
     def end_epoch(self, epoch: Epoch) -> Epoch:
         """Add what is known of an epoch's input."""
         if self._source is None or self._first_batch_seconds is None:
+            self._begin_epoch()
             return epoch
         wait = self._fetch_seconds
         suspect = wait > _SUSPECT_SHARE * (wait + self._step_seconds)
@@ -87,10 +62,7 @@ class InputMeter:
         if self._held_step_seconds is not None and self._steps:
             wait = max(0.0, wait + self._step_seconds - self._steps * self._held_step_seconds)
             self._pace = (self._held_step_seconds, (self._fetch_seconds + self._step_seconds) / self._steps)
-        first = self._first_batch_seconds
-        epoch = replace(epoch, input_wait_seconds=wait, fetch_seconds=self._fetch_seconds, first_batch_seconds=first)
-        self._begin_epoch()
-        return epoch
+        return replace(super().end_epoch(epoch), input_wait_seconds=wait)
 
     def report_pace(self, batches: tf.data.Dataset) -> None:
         """Send the times of one batch, for `profile`. `batches` starts the pipeline anew, to time it alone."""
@@ -107,8 +79,18 @@ class InputMeter:
             print(f"The pipeline's stages could not be read: {error!r}")
 
     def _begin_epoch(self) -> None:
-        self._steps, self._step_seconds, self._fetch_seconds = 0, 0.0, 0.0
-        self._first_batch_seconds = None
+        super()._begin_epoch()
+        self._steps, self._step_seconds = 0, 0.0
+
+    def _train_on(self, batch: object) -> object:
+        traces, began = self._sensors.traces, time.perf_counter()
+        logs = self._run(batch)
+        if self._sensors.traces == traces:
+            self._steps += 1
+            self._step_seconds += time.perf_counter() - began
+        if self._steps.bit_count() == 1:
+            self._held.append(batch)
+        return logs
 
     def _first_step(self, iterator: Iterator[object]) -> object:
         supervisor, began = self._supervisor, time.perf_counter()
@@ -120,12 +102,6 @@ class InputMeter:
         logs = self._run(batch)
         supervisor.mark("compile", ago=max(0.0, time.perf_counter() - began - (self._sensors.trace_seconds - traced)))
         supervisor.enter("training", "first step")
-        return logs
-
-    def _run(self, batch: object) -> object:
-        logs = self._step(iter([batch]))
-        if isinstance(logs, dict) and hasattr(logs.get("loss"), "numpy"):
-            logs["loss"].numpy()  # a GPU works on until its result is asked for
         return logs
 
     def _time_held_steps(self) -> float:

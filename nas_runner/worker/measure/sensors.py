@@ -1,12 +1,14 @@
-"""Measure what only a trial's own process can: the canary, the collector, traces and stops."""
+"""Measure what only a trial's own process can: the canary, the collector, traces, stops and its stacks."""
 
 import gc
+import os
 import signal
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Self, cast
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Protocol, Self, cast
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +17,7 @@ from nas_runner.compat.tf_functions import watched_traces
 from nas_runner.protocol import Reading
 from nas_runner.telemetry.probe import time_rounds
 from nas_runner.telemetry.sensors import SensorValues
-from nas_runner.worker.connection import SupervisorConnection
+from nas_runner.worker.measure.stack_sampler import StackSampler
 
 _READING_SECONDS = 2.0
 # The canary and the probe each take this share of the time since the last reading, within bounds.
@@ -23,26 +25,39 @@ _SHARE, _SHORTEST, _LONGEST = 0.004, 0.002, 0.1
 _BLOCK = np.linspace(-1, 1, 1024, dtype=np.float32).reshape(32, 32)
 
 
+class Recipient(Protocol):
+    """Completes each reading and keeps it: the supervisor, or a `Monitor`."""
+
+    def aside(self, phase: str) -> AbstractContextManager[None]: ...
+
+    def ask(self, request: Reading) -> object: ...
+
+
 class Sensors:
-    def __init__(self, supervisor: SupervisorConnection) -> None:
+    def __init__(self, recipient: Recipient) -> None:
         self.traces, self.trace_seconds = 0, 0.0
         self.last_traced: str | None = None
-        self._supervisor = supervisor
+        self.input_seconds = self.between_steps_seconds = 0.0  # since the last reading, as `fit`'s steps are timed
+        self._recipient, self._sampler = recipient, StackSampler()
         self._since_reading: defaultdict[str, float] = defaultdict(float)
         self._read_at = self._collecting_since = time.perf_counter()
+        self._system_seconds = os.times().system
+        self._undo = ExitStack()
 
     def __enter__(self) -> Self:
         gc.callbacks.append(self._on_collection)
-        self._watching = watched_traces(self._on_trace)
-        self._watching.__enter__()
-        self._earlier_handler = signal.signal(signal.SIGCONT, lambda *_: self._add(stops=1))
-        signal.siginterrupt(signal.SIGCONT, False)
+        self._undo.callback(gc.callbacks.remove, self._on_collection)
+        self._undo.enter_context(watched_traces(self._on_trace))
+        if threading.current_thread() is threading.main_thread():  # no other may handle signals
+            earlier = signal.signal(signal.SIGCONT, lambda *_: self._add(stops=1))
+            signal.siginterrupt(signal.SIGCONT, False)
+            self._undo.callback(signal.signal, signal.SIGCONT, earlier or signal.SIG_DFL)
+        self._sampler.start()
+        self._undo.callback(self._sampler.stopped.set)
         return self
 
     def __exit__(self, *_: object) -> None:
-        gc.callbacks.remove(self._on_collection)
-        self._watching.__exit__(None, None, None)
-        signal.signal(signal.SIGCONT, self._earlier_handler or signal.SIG_DFL)
+        self._undo.close()
 
     @contextmanager
     def span(self) -> Iterator[None]:
@@ -70,7 +85,7 @@ class Sensors:
     def read(self, epoch: int | None) -> None:
         """Take a reading. `epoch` is the one under way or just ended; None before the build."""
         seconds = min(_LONGEST, max(_SHORTEST, _SHARE * (time.perf_counter() - self._read_at)))
-        with self._supervisor.aside("telemetry"):
+        with self._recipient.aside("telemetry"):
             with self.span(), tf.device("CPU:0"):
                 canary = time_rounds(_canary_round, seconds, time.process_time)
             # The process's clock also counts threads on other cores, which cost the canary nothing.
@@ -78,8 +93,24 @@ class Sensors:
             values = {"collector_seconds": 0.0, "traces": 0.0, "stops": 0.0, "canary_seconds": round_seconds}
             values |= self._since_reading
             self._since_reading.clear()
-            self._supervisor.ask(Reading(epoch, seconds, cast(SensorValues, values)))
+            self._recipient.ask(Reading(epoch, seconds, cast(SensorValues, values) | self._activities()))
         self._read_at = time.perf_counter()
+
+    def _activities(self) -> SensorValues:
+        sampled, places = self._sampler.take()
+        earlier, self._system_seconds = self._system_seconds, os.times().system
+        values: SensorValues = {
+            # Samples miss a short callback that never lets go of the interpreter's lock.
+            "callback_seconds": max(sampled.get("callback", 0.0), self.between_steps_seconds),
+            "input_seconds": self.input_seconds,
+            "python_seconds": sampled.get("python", 0.0),
+            "other_threads_seconds": sampled.get("other_threads", 0.0),
+            "disk_seconds": sampled.get("disk", 0.0),
+            "system_seconds": self._system_seconds - earlier,
+            "places": places,
+        }
+        self.input_seconds = self.between_steps_seconds = 0.0
+        return values
 
     def _add(self, **amounts: float) -> None:
         for name, amount in amounts.items():
