@@ -1,0 +1,1 @@
+"""Diagnose a plain `model.fit`, in the caller's own process."""
