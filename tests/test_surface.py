@@ -14,6 +14,7 @@ from helpers import DENSE, STORED_ENDINGS, TESTS, cli_json, start_cli, trials_of
 from stored.make_project import search_and_retrain
 
 import nas_runner
+from benchmarks.lab import run
 from nas_runner.cli.commands import app
 from nas_runner.data.targets import Target
 from nas_runner.diagnosis.evidence import Evidence
@@ -58,6 +59,8 @@ def python_surface():
         if inspect.isclass(found) and issubclass(found, Exception):
             yield f"{name}({found.__base__.__name__})"
             continue
+        if not inspect.signature(found).parameters:
+            yield f"{name}()"
         for place, parameter in enumerate(inspect.signature(found).parameters.values()):
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
             yield f"{name} {'*' if parameter.kind is parameter.KEYWORD_ONLY else place} {parameter.name}{default}"
@@ -154,6 +157,8 @@ def json_surface():
     }
     remedy = (0, "waited", documents["diagnose"]["findings"][0] | {"trials": [0]})
     documents["diagnose"]["remedies"] = diagnose_study(Evidence(*evidence_frames([], [], [], [])), [remedy])["remedies"]
+    settled = run.diagnosis_of(run.load(TESTS / "recordings" / "drawn" / "3.json.gz"))
+    documents["diagnose"] |= {name: settled[name] for name in ("warnings", "reruns")}
     for by in ("epoch", "trial", "step", "reading"):
         documents[f"timings-by-{by}"] = dict.fromkeys(nas_runner.timings("s", by=by))
     assert Path("p.csv").read_text().startswith("prediction,")

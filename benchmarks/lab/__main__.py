@@ -9,15 +9,13 @@ from pathlib import Path
 from benchmarks.lab import cases, run
 from benchmarks.lab.baseline import change_point
 from benchmarks.measure import print_machine, print_table, spread
-from nas_runner.diagnosis.study import diagnose_study
 
 WITHIN_TRIALS = 3
 
 
 def judge(name, seed, recording):
     evidence, onset = run.evidence_in(recording), cases.onset(name, seed)
-    remedies = [(row["trial"], row["action"], row["finding"]) for row in recording["remedies"]]
-    findings = diagnose_study(evidence, remedies)["findings"]
+    findings = run.diagnosis_of(recording)["findings"]
     timely = [finding for finding in findings if abs(finding["first_trial"] - onset) <= WITHIN_TRIALS]
     warned = [ended - onset for cause, ended in recording["warnings"] if cause == cases.CASES[name].cause]
     baseline, trials = change_point(evidence), evidence.measured

@@ -25,7 +25,7 @@ FAULTS = {
     "stop and continue": Case("host-throttling", outside="stop", size=1.6),
     "stop and continue, with graphs": Case("host-throttling", outside="stop", size=1.6, models="graphs"),
     "leftover threads, with graphs": Case("process-degradation", "threads", models="graphs", isolation="clear-session"),
-    "stalled steps": Case("unexplained", "stalls", trials_after_onset=4, lasting=False),
+    "stalled steps": Case("slow-callback", "stalls", trials_after_onset=4, lasting=False),
     "retracing": Case("retracing", "retracing", trials_after_onset=4),
     "steal": Case("host-throttling", outside="stop", fake="steal", size=6, trials_after_onset=4),
     "quota": Case("host-throttling", outside="compete", fake="quota", trials_after_onset=6),

@@ -19,6 +19,7 @@ import psutil
 from benchmarks.lab import cases
 from benchmarks.measure import environment
 from nas_runner.diagnosis.evidence import Evidence
+from nas_runner.diagnosis.study import diagnose_study
 from nas_runner.store.database import Database
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.location import Location
@@ -48,13 +49,18 @@ def record_study(name, seed):
         *options,
         *pruning,
     ]
+    return record(command, lambda search, flag: _disturb(search, case, flag), CASE=name, SEED=seed)
+
+
+def record(arguments, disturb, **variables):
+    """Run a search, while `disturb(search, flag)` waits for its end. The space makes the file `flag` at the onset."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w+") as output:
-        variables = environment(CASE=name, SEED=seed)
+        command = [sys.executable, *map(str, [*arguments, "--study", "space"])]
         with subprocess.Popen(
-            [sys.executable, *map(str, command)], cwd=folder, env=variables, stdout=output, stderr=output
+            command, cwd=folder, env=environment(**variables), stdout=output, stderr=output
         ) as search:
             try:
-                _disturb(search, case, Path(folder, "fault-on"))
+                disturb(search, Path(folder, "fault-on"))
             finally:
                 search.terminate()
         output.seek(0)
@@ -82,7 +88,12 @@ def evidence_in(recording):
     epochs = [row | {"step_seconds": base64.b64decode(row["step_seconds"])} for row in recording["epochs"]]
     found = recording | {"epochs": epochs}
     rows = ([_as_row(_ROWS[name], row) for row in found[name]] for name in ("runs", "trials", "epochs", "readings"))
-    return Evidence(*evidence_frames(*rows))
+    return Evidence(*evidence_frames(*rows), recording.get("reruns", ()))
+
+
+def diagnosis_of(recording):
+    remedies = [(row["trial"], row["action"], row["finding"]) for row in recording["remedies"]]
+    return diagnose_study(evidence_in(recording), remedies, recording.get("warned", ()))
 
 
 def _as_row(kind, recorded):
@@ -104,11 +115,12 @@ def _disturb(search, case, flag):
             os.sched_setaffinity(rival.pid, [core])
         while running():
             if case.outside == "stop":
-                _stop_trials(search.pid, _PERIOD_SECONDS * (1 - 1 / case.size))
-            time.sleep(_PERIOD_SECONDS / case.size if case.outside == "stop" else 0.2)
+                stop_and_continue(search.pid, case.size)
+            else:
+                time.sleep(0.2)
 
 
-def _stop_trials(supervisor, seconds):
+def stop_and_continue(supervisor, slowdown):
     def children(pid):
         with suppress(OSError):
             return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
@@ -116,8 +128,9 @@ def _stop_trials(supervisor, seconds):
             return [child.pid for child in psutil.Process(pid).children()]
         return []
 
-    trials = [trial for child in children(supervisor) for trial in children(child)]  # the template's
-    for number, pause in ((signal.SIGSTOP, seconds), (signal.SIGCONT, 0)):
+    trials = [pid for child in children(supervisor) for pid in (child, *children(child))]
+    going = _PERIOD_SECONDS / slowdown
+    for number, pause in ((signal.SIGSTOP, _PERIOD_SECONDS - going), (signal.SIGCONT, going)):
         for pid in trials:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
@@ -134,7 +147,7 @@ def _rows(storage):
         found = {
             name: [vars(row) for row in study.rows(kind, leave_out=_LEFT_OUT.get(name, ()))]
             for name, kind in _ROWS.items()
-        }
+        } | (study.result("live 0") or {})
     for row in found["epochs"]:
         row["step_seconds"] = base64.b64encode(row["step_seconds"]).decode()
     for row in found["runs"]:  # no names or paths of this machine

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import nas_runner
 from benchmarks.lab import cases
+from benchmarks.lab.faults import spin
 
 NAME, SEED = os.environ["CASE"], int(os.environ["SEED"])
 CASE, ONSET = cases.CASES[NAME], cases.onset(NAME, SEED)
@@ -98,16 +99,10 @@ class Stalls(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch, logs=None):
         if self._epoch == 5 and 30 <= batch < 100:
-            time.sleep(0.015)
+            time.sleep(0.03)
 
 
 def poll_for_ever():
     while True:
         spin(0.004)
         time.sleep(0.004)
-
-
-def spin(seconds):
-    until = time.thread_time() + seconds
-    while time.thread_time() < until:
-        sum(range(200))

@@ -1,0 +1,56 @@
+"""Studies that are drawn from a seed, for the rates of the diagnosis."""
+
+import random
+from dataclasses import dataclass
+
+# Each fault, with its slowdown and the cause that should be named.
+LASTING = {
+    f"{kind}, {size}": (kind, size, cause)
+    for size in (1.3, 1.5)
+    for kind, cause in [
+        ("dearer steps", "process-degradation"),
+        ("a dearer callback", "process-degradation"),
+        ("a competitor", "host-contention"),
+        ("stop and continue", "host-throttling"),
+    ]
+}
+STALLS = {
+    f"stalls: {kind}": (kind, None, cause)
+    for kind, cause in [
+        ("callback", "slow-callback"),
+        ("garbage", "garbage-collection"),
+        ("input", "input-bound"),
+        ("thread", "busy-thread"),
+    ]
+}
+FAULTS = LASTING | STALLS
+
+
+@dataclass(frozen=True)
+class Drawn:
+    name: str  # one of FAULTS, or "healthy"
+    kind: str | None
+    size: float | None
+    cause: str | None
+    family: str
+    isolation: str
+    is_busy: bool  # another program shares its core from start to end
+    onset: int
+    trials: int
+
+
+def drawn(seed):
+    """Even seeds are healthy, and odd ones take the faults by turns."""
+    choose = random.Random(seed)
+    name = "healthy" if seed % 2 == 0 else list(FAULTS)[seed // 2 % len(FAULTS)]
+    kind, size, cause = FAULTS.get(name, (None, None, None))
+    (isolation,) = choose.choices(["fork", "clear-session", "spawn"], [14, 9, 1])
+    onset = choose.randint(4, 6)
+    trials = onset + choose.randint(5, 7)
+    if name in STALLS:
+        onset, trials = 2, 4
+    elif isolation == "spawn":  # whose trials each import TensorFlow
+        onset, trials = 4, 8
+    isolation = "clear-session" if cause == "process-degradation" else isolation
+    (family,) = choose.choices(["dense", "conv1d", "graphs", "recurrent"], [3, 5, 3, 1])
+    return Drawn(name, kind, size, cause, family, isolation, choose.random() < 0.3, onset, trials)
