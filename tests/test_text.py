@@ -93,6 +93,13 @@ def test_capitals_and_punctuation_of_other_scripts_make_no_new_word():
     assert encoded[:, words][:, :2].tolist() == [[2, UNKNOWN], [2, 0]]
 
 
+@pytest.mark.parametrize("cells", [reviews(40).text, [f"name{number}x" for number in range(40)]])
+def test_a_last_column_of_text_or_names_is_not_taken_for_classes(tmp_path, cells):
+    pd.DataFrame({"mood": ["glad", "sad"] * 20, "review": cells}).to_csv("t.csv", index=False)
+    with pytest.raises(nas_runner.UsageError, match=r"'review' cannot be it.*with --target"):
+        read_file(tmp_path / "t.csv", DataOptions(), [])
+
+
 def test_equal_texts_stay_on_one_side_and_only_training_rows_give_words(tmp_path):
     table = reviews(40)
     table["text"] += [f" own{number}x" for number in range(40)]

@@ -48,6 +48,8 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
             f"The target '{target}' holds dates or times. Choose another with --target, or, if they are lengths of "
             f"time, pass --type {target}=duration."
         )
+    if options.target is None:
+        _refuse_free_text(*columns[target])
     if options.forecast:
         _require_quantities(columns, targets)
     elif options.target is None and not table.has_header:
@@ -168,6 +170,14 @@ def _require_quantities(columns: Typed, targets: list[str]) -> None:
                 f"--forecast predicts numbers, but '{name}' is read as a {kind}. Choose another --target, or predict "
                 "a later row's class with --window and --horizon."
             )
+
+
+def _refuse_free_text(column: Column, values: Array) -> None:
+    if column.holds_words and len(values) >= FEWEST_ROWS_TO_JUDGE and len(set(values)) > 0.9 * len(values):
+        raise UsageError(
+            f"No --target was given, and '{column.name}' cannot be it, since nearly every row has its own text there. "
+            "Name the column to predict with --target."
+        )
 
 
 def _refuse_class_first(table: Table, columns: Typed) -> None:
