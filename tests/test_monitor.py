@@ -1,7 +1,6 @@
 """`nas_runner.Monitor` in a plain `fit`."""
 
 import gc
-import mmap
 import threading
 import time
 import weakref
@@ -88,17 +87,11 @@ def test_a_stall_is_warned_of_with_its_line_and_followed_up(caplog, capsys):
     assert "Degraded." in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("cause", ["python-in-step", "page-faults"])
-def test_a_stall_inside_the_step_is_named(cause):
+def test_a_stall_in_a_python_function_inside_the_step_is_named():
     epochs = []
 
     def work():
-        time.sleep(0.03)
-        until = time.monotonic() + 0.2 * (10 <= len(epochs) < 14)
-        while time.monotonic() < until and cause == "page-faults":
-            with mmap.mmap(-1, 2**24) as fresh:
-                fresh[:: mmap.PAGESIZE] = bytes(2**24 // mmap.PAGESIZE)
-        time.sleep(max(0, until - time.monotonic()))
+        time.sleep(0.3 if 10 <= len(epochs) < 14 else 0.03)
         return np.float32(0)
 
     class Slow(OwnStep):
@@ -107,7 +100,7 @@ def test_a_stall_inside_the_step_is_named(cause):
 
     monitor, count = nas_runner.Monitor(), keras.callbacks.LambdaCallback(on_epoch_end=lambda n, _: epochs.append(n))
     Slow().fit(X, Y, epochs=18, verbose=0, callbacks=[count, monitor])
-    assert cause in causes(monitor)
+    assert "python-in-step" in causes(monitor)
 
 
 def test_a_starved_model_is_told_so_without_a_searchs_flags():

@@ -34,11 +34,16 @@ def test_a_stall_comes_with_the_users_line(seed, place):
     assert f"It was in {place}, at random_space.py line" in run.diagnosis_of(recording(seed))["findings"][0]["evidence"]
 
 
-def test_a_callback_that_waits_for_a_disk_is_put_down_to_the_disk():
+@pytest.mark.parametrize(
+    ("sensor", "faults_a_second", "cause"),
+    [("disk_seconds", 0, "disk-wait"), ("system_seconds", 1e5, "page-faults"), ("system_seconds", 0, "slow-callback")],
+)
+def test_what_the_kernel_does_inside_a_callback_is_the_cause(sensor, faults_a_second, cause):
     evidence = evidence_of(17)
-    readings = evidence.readings.assign(disk_seconds=evidence.readings.callback_seconds)
+    seconds = evidence.readings.callback_seconds
+    readings = evidence.readings.assign(**{sensor: seconds}, minor_faults=faults_a_second * seconds)
     (finding,) = diagnose_study(Evidence(evidence.trials, evidence.epochs, readings), [])["findings"]
-    assert finding["cause"] == "disk-wait"
+    assert finding["cause"] == cause
     assert "It was in EachBatch.on_train_batch_end" in finding["evidence"]
 
 

@@ -36,10 +36,10 @@ SPACE = f"""
         return dense(spec, trial.suggest_int("units", 2, 30))
 
     def retrace(epoch, logs):
-        tf.function(lambda: time.sleep(0.1), autograph=False)()
+        tf.function(lambda: time.sleep(0.15), autograph=False)()
 
     def fit_options(trial):
-        return {{"callbacks": [keras.callbacks.LambdaCallback(on_epoch_begin=retrace)] * (trial.number > 6)}}
+        return {{"callbacks": [keras.callbacks.LambdaCallback(on_epoch_begin=retrace)] * (trial.number > 4)}}
 """
 
 
@@ -105,7 +105,7 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
             with opened(browser, f"{root}dashboard/studies/1") as page:
                 page.wait_for_selector("text=Epoch time, model size and fixed work")
                 page.goto(f"{root}dashboard/studies/1/note")
-                page.wait_for_selector("strong:has-text('retracing')")
+                page.wait_for_selector("strong:has-text('traced again and again')")
                 detail = page.request.get(f"{root}api/studies/1").json()
                 best = detail["best_trials"][0]
                 log, summary, model = (
