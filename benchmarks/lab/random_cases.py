@@ -24,6 +24,7 @@ STALLS = {
     ]
 }
 FAULTS = LASTING | STALLS
+FIRST_HELD_OUT = 1000  # from this seed on, there are families and loads that the detectors were not made on
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Drawn:
     cause: str | None
     family: str
     isolation: str
-    is_busy: bool  # another program shares its core from start to end
+    busy_share: float  # of its core, which another program takes from start to end
     onset: int
     trials: int
 
@@ -53,4 +54,8 @@ def drawn(seed):
         onset, trials = 4, 8
     isolation = "clear-session" if cause == "process-degradation" else isolation
     (family,) = choose.choices(["dense", "conv1d", "graphs", "recurrent"], [3, 5, 3, 1])
-    return Drawn(name, kind, size, cause, family, isolation, choose.random() < 0.3, onset, trials)
+    busy_share = 0.15 * (choose.random() < 0.3)
+    if seed >= FIRST_HELD_OUT:
+        family = choose.choice([family, choose.choice(["conv2d", "residual", "attention"])])
+        busy_share *= choose.uniform(0.7, 2)
+    return Drawn(name, kind, size, cause, family, isolation, busy_share, onset, trials)

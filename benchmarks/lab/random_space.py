@@ -55,6 +55,14 @@ def build(trial, spec):
     x = inputs = keras.Input(spec.input_shape)
     if CASE.family == "recurrent":
         x = layers.SimpleRNN(width)(layers.Reshape((8, 8))(x))
+    elif CASE.family == "conv2d":
+        x = layers.MaxPooling2D()(layers.Conv2D(width, 3, activation="relu")(layers.Reshape((8, 8, 1))(x)))
+    elif CASE.family == "residual":
+        x = layers.Dense(2 * width)(layers.Flatten()(x))
+        x += layers.Dropout(0.1)(layers.Dense(2 * width, "gelu")(layers.BatchNormalization()(x)))
+    elif CASE.family == "attention":
+        x = layers.Dense(width)(layers.Reshape((16, 4))(x))
+        x = layers.Attention()([x, x])
     elif CASE.family == "graphs":
         operations = {"none": None, "skip": layers.Identity(), "dense": layers.Dense(width, "relu")}
         x = nas_runner.cell(trial, "edge", layers.Dense(width)(x), operations, nodes=4)

@@ -23,7 +23,7 @@ from benchmarks.measure import print_machine, print_table
 from nas_runner.telemetry.capacity import allowed_cores
 
 HERE, CORES = Path(__file__).parent, allowed_cores()
-BUSY_SHARE, LIMIT_SECONDS = 0.15, 300
+LIMIT_SECONDS = 300
 
 
 def take_a_core(free):
@@ -48,11 +48,11 @@ def disturb(case, seed, search, flag):
             rivals.append(stack.enter_context(subprocess.Popen(command, start_new_session=True)))
             stack.callback(rivals[-1].kill)
 
-        if case.is_busy:
-            compete(BUSY_SHARE)
+        if case.busy_share:
+            compete(case.busy_share)
         while search.poll() is None and time.monotonic() < deadline:
-            if case.kind == "a competitor" and flag.exists() and len(rivals) == case.is_busy:
-                compete((1 - BUSY_SHARE * case.is_busy) * (1 - 1 / case.size))
+            if case.kind == "a competitor" and flag.exists() and len(rivals) == bool(case.busy_share):
+                compete((1 - case.busy_share) * (1 - 1 / case.size))
             if case.kind == "stop and continue" and flag.exists():
                 run.stop_and_continue(search.pid, case.size)
             else:
