@@ -34,6 +34,7 @@ from nas_runner.tuning.remedies.reruns import Reruns
 from nas_runner.tuning.remedies.slow_host import SlowHost
 from nas_runner.tuning.study_writer import StudyWriter, TrialGone
 from nas_runner.tuning.trial_record import TrialRecord
+from nas_runner.utils.words import counted
 
 _FLUSH_SECONDS = 1.0
 _GRACE_SECONDS = 15.0  # after --timeout, for epochs to end
@@ -169,7 +170,7 @@ class Supervisor:
             case IsLeading(epoch, value):
                 channel.send(Reply(writer.is_leading(epoch, value)))
             case Training(first_epoch=first_epoch, resumed=True):
-                _log.info(f"Trial {record.number} goes on from its checkpoint, after {first_epoch} epochs.")
+                _log.info(f"Trial {record.number} goes on from its checkpoint, after {counted(first_epoch, 'epoch')}.")
                 record.note(message)
             case CrowdedOut(reason):
                 fewer = self._concurrency_caps[record.number] = max(1, len(self._trials) - 1)

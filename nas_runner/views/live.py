@@ -10,6 +10,7 @@ from rich.text import Text
 
 from nas_runner.protocol import Finished
 from nas_runner.tuning.listeners import Listener, Status
+from nas_runner.utils.words import counted
 from nas_runner.views.notebook import NotebookBar, in_notebook
 from nas_runner.views.words import duration, number, plain_console, printable
 
@@ -115,7 +116,7 @@ def panel(status: Status, width: int) -> Group:
     bar = _bar(status.finished / status.total) if status.total else Text()
     lines = [Text(), bar + _count(status) + (f", {duration(status.seconds_left)} left" if status.seconds_left else "")]
     for worker in sorted(status.working, key=lambda worker: worker.slot)[:_WORKERS_SHOWN]:
-        epoch = f"{worker.epochs} epochs done" if worker.epochs else ""
+        epoch = f"{counted(worker.epochs, 'epoch')} done" if worker.epochs else ""
         lines.append(Text(f"  worker {worker.slot + 1:<3} trial {worker.trial:<5} {worker.phase:<11} {epoch}"))
     if len(status.working) > _WORKERS_SHOWN:
         lines.append(Text(f"  and {len(status.working) - _WORKERS_SHOWN} more"))
@@ -138,7 +139,7 @@ def _bar(share: float) -> Text:
 
 
 def _count(status: Status) -> str:
-    return f"{status.finished}/{status.total} trials" if status.total else f"{status.finished} trials"
+    return f"{status.finished}/{status.total} trials" if status.total else counted(status.finished, "trial")
 
 
 def _standing(status: Status) -> str:

@@ -91,7 +91,7 @@ def print_winner(console: Console, study: Study) -> None:
     if baseline := study["baseline"]:
         console.print(f"On the validation rows: {baseline['verdict']}")
     if retrained := study["retrained"]:
-        models = f"{counted(retrained['ensemble'], 'model')} of {retrained['epochs']} epochs"
+        models = f"{counted(retrained['ensemble'], 'model')} of {counted(retrained['epochs'], 'epoch')}"
         scores = ", ".join(map(number, retrained["ensemble_values"]))
         outcome = "on all the data" if retrained["all_data"] else f"with {retrained['metric']} {scores}"
         console.print(printable(f"Retrained: trial {retrained['trial']}, {models}, {outcome}."))
