@@ -75,6 +75,16 @@ def test_each_kind_of_study_predicts_exports_and_goes_on_as_its_own_version_did(
     assert {path: path.stat().st_mtime_ns for path in Path("studies").glob("*/cache/*/entry.json")} == cached
 
 
+@pytest.mark.parametrize("study", ["table", "images", "forecast"])
+def test_a_stored_ensemble_predicts_as_it_did_and_its_search_goes_on(study):
+    unpack_project("2-families")
+    expected = json.loads(Path("expected.json").read_text())[study]
+    for model in (f"{study}.keras", study):
+        assert_holds(nas_runner.predict(model, expected["data"]).to_dict("list"), expected["predictions"])
+    resumed = nas_runner.resume(study, trials=3)
+    assert (resumed["trials"]["complete"] + resumed["trials"]["pruned"], resumed["failures"]) == (3, [])
+
+
 @pytest.mark.parametrize("kind", ["ensemble", "unscaled"])
 def test_a_study_whose_data_is_loaded_again_keeps_the_scaling_that_it_began_with(kind):
     unpack_project(f"1-{kind}")
