@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: install demo test coverage test-quick lint
+.PHONY: install demo test coverage test-quick lint docs gpu-check
 
 install: $(INSTALLED)
 
@@ -32,3 +32,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+
+# The manual as a site, in site/.
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable '.[dev,gpu]'
+	$(BIN)/python -m benchmarks.gpu_check

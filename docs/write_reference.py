@@ -1,10 +1,12 @@
-"""Write the tables of flags in reference.md from the table of options: python -m docs.write_reference"""
+"""Write the flags in reference.md from the table of options, and functions.md from the docstrings: python -m docs.write_reference"""
 
+import inspect
 import re
 from pathlib import Path
 
 import typer
 
+import nas_runner
 from nas_runner.cli.commands import app
 from nas_runner.options.table import option_for
 
@@ -34,6 +36,32 @@ def updated(page):
     return _TABLES.sub(lambda found: "\n".join([found[1], *sections, found[2]]), page)
 
 
+def functions_page():
+    lines = ["# Functions and classes", "", "<!-- written by `python -m docs.write_reference` -->", ""]
+    for name in sorted(nas_runner.__all__, key=str.lower):
+        found = getattr(nas_runner, name)
+        text, _, arguments = inspect.getdoc(found).partition("\n\nArgs:\n")
+        lines += [f"## `{name}`", "", *_call(name, found), text, ""]
+        if described := re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE):
+            rows = (f"| `{argument}` | {' '.join(words.split())} |" for argument, words in described)
+            lines += ["| argument | |", "|---|---|", *rows, ""]
+    return "\n".join(lines)
+
+
+def _call(name, found):
+    """Show the arguments that may be given by position. The table has the others."""
+    if inspect.isclass(found) and issubclass(found, Exception):
+        return []
+    parameters = inspect.signature(found).parameters.values()
+    shown = [
+        own.name + (f"={own.default!r}" if own.default is not own.empty else "")
+        for own in parameters
+        if own.kind is not own.KEYWORD_ONLY
+    ]
+    return [f"`nas_runner.{name}({', '.join(shown + ['…'] * (len(shown) < len(parameters)))})`", ""]
+
+
 if __name__ == "__main__":
     path = Path(__file__).with_name("reference.md")
     path.write_text(updated(path.read_text("utf-8")), "utf-8")
+    path.with_name("functions.md").write_text(functions_page(), "utf-8")

@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import shlex
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -16,6 +17,7 @@ from test_pictures import write_stripes
 from test_text import reviews
 
 import nas_runner
+from docs import write_reference
 from nas_runner.cli.commands import app
 from nas_runner.cli.main import main
 from nas_runner.diagnosis.finding import Cause
@@ -67,7 +69,7 @@ def write_what_a_reader_has(text):
         np.savetxt(folder / "0.csv", np.c_[np.arange(200) % 2, random.random((200, 1800))], "%.1f", ",")
     write_space(DENSE, SCRIPT, OPTUNA, name="train.py")
     write_space(DENSE, SCRIPT, TUNER, name="tune.py")
-    write_space(blocks_of((ROOT / "docs/spaces-and-data.md").read_text())[0][1])
+    write_space(blocks_of((ROOT / "docs/spaces.md").read_text())[0][1])
     if "reviews.csv" in text:
         reviews(60).to_csv("reviews.csv", index=False)
         write_stripes("photos", 20)
@@ -81,13 +83,23 @@ def blocks_of(text):
     return re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+def openings(output):
+    """Each line's label or its first two words, with numbers masked. The rest depends on the budget and on chance."""
+    lines = (re.sub(r"-?\d[\d.,e-]*", "#", line).split() for line in output.splitlines())
+    return {tuple(words[: 1 if words[0].endswith(":") else 2]) for words in lines if words and words != ["…"]}
+
+
 def run_line(words, monkeypatch):
     match words:
         case ["nas-runner", verb, *arguments] if NEED_OTHER_MACHINES & set(arguments):
             COMMANDS[verb].make_context(verb, arguments)
         case ["nas-runner", verb, *arguments]:
-            would_get_five_folds = verb == "search" and arguments[0] == "--data" and "--forecast" not in arguments
-            monkeypatch.setattr(sys, "argv", [*words, *BUDGETS.get(verb, []), *["--folds=2"] * would_get_five_folds])
+            budget = BUDGETS.get(verb, [])
+            if verb == "search" and arguments[0] == "--data" and "--forecast" not in arguments:
+                budget = [*budget, "--folds=2"]  # in place of five
+            if verb == "search" and "tumours" in arguments:
+                budget = [*budget, "--epochs=30", "--seed=0"]  # the tutorial shows its predictions
+            monkeypatch.setattr(sys, "argv", [*words, *budget])
             with pytest.raises(SystemExit) as leaving:
                 main()
             assert leaving.value.code == 0, words
@@ -103,7 +115,7 @@ def run_line(words, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
-def test_a_page_can_be_followed(page, monkeypatch, request):
+def test_a_page_can_be_followed(page, monkeypatch, request, capsys):
     write_what_a_reader_has(text := page.read_text())
     if "postgresql://" in text:
         text = re.sub(r'postgresql://\S+|"\$DATABASE"', request.getfixturevalue("postgres"), text)
@@ -115,6 +127,8 @@ def test_a_page_can_be_followed(page, monkeypatch, request):
             Path(name[1]).write_text(code)
         elif language == "python":
             exec(code, {})
+        elif language == "text":
+            assert openings(code) - openings("".join(capsys.readouterr())) == set()
         else:
             assert not re.search(r"^(nas-runner|import) ", code, re.MULTILINE), "name the block's language"
 
@@ -143,3 +157,13 @@ def test_the_files_that_the_architecture_names_exist():
     names = re.findall(r"`([\w/]+(?:\.py|\.txt|/))`", (ROOT / "docs/architecture.md").read_text())
     assert names
     assert [name for name in names if not ((ROOT / name).exists() or (ROOT / "nas_runner" / name).exists())] == []
+
+
+def test_the_page_of_functions_is_written_from_the_docstrings():
+    page = (ROOT / "docs/functions.md").read_text("utf-8")
+    assert page == write_reference.functions_page(), "run: python -m docs.write_reference"
+
+
+def test_the_site_builds_with_no_warning(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    assert {page.parent.name for page in tmp_path.glob("*/index.html")} == {page.stem for page in PAGES[1:]} - {"index"}
