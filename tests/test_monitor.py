@@ -103,10 +103,18 @@ def test_a_stall_in_a_python_function_inside_the_step_is_named():
     assert "python-in-step" in causes(monitor)
 
 
+def test_a_hiccup_early_in_a_fit_is_no_alarm(caplog):
+    pause = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: time.sleep(0.3 if 5 <= epoch < 8 else 0.03))
+    monitor = nas_runner.Monitor()
+    plain().fit(X, Y, epochs=12, verbose=0, callbacks=[pause, monitor])
+    assert "slow-callback" not in causes(monitor)
+    assert "slow-callback" not in caplog.text
+
+
 def test_a_starved_model_is_told_so_without_a_searchs_flags():
     def batches():
         for _ in range(5):
-            time.sleep(0.15)
+            time.sleep(0.2)
             yield X, Y
 
     signature = (tf.TensorSpec(X.shape), tf.TensorSpec(Y.shape))

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -21,26 +22,37 @@ def of_a_search():
     ]
 
 
-def of_a_fit(width, epochs, pairs):
-    """Fits with and without a `Monitor` alternate. Noise only adds time, so their lower quartiles are compared."""
+def of_a_fit(width, epochs):
+    """The share of a fit that `Monitor` spends in its hooks and its stack samples. Timing whole fits is too noisy."""
     import keras
+
+    from nas_runner.worker.measure.stack_sampler import StackSampler
 
     x = np.random.default_rng(0).standard_normal((6400, 64), dtype=np.float32)
     model = keras.Sequential([keras.Input((64,)), *(keras.layers.Dense(size, "relu") for size in (width, width, 1))])
     model.compile("adam", "mse")
 
-    def seconds(*callbacks):
-        began = time.perf_counter()
-        model.fit(x, x[:, 0], epochs=epochs, verbose=0, callbacks=list(callbacks))
-        return time.perf_counter() - began
+    model.fit(x, x[:, 0], verbose=0)
+    monitor, spent = nas_runner.Monitor(), []
 
-    seconds(nas_runner.Monitor())
-    times = [(seconds(nas_runner.Monitor()), seconds()) for _ in range(pairs)]
-    watched, plain = np.quantile(times, 0.25, axis=0)
-    return [f"a fit of {plain:.1f} s, with layers of {width} units", f"{watched / plain - 1:.1%}"]
+    def timed(function):
+        def call(*arguments, **options):
+            began = time.perf_counter()
+            function(*arguments, **options)
+            spent.append(time.perf_counter() - began)
+
+        return call
+
+    for hook in [name for name in vars(nas_runner.Monitor) if name.startswith("on_")]:
+        setattr(monitor, hook, timed(getattr(monitor, hook)))
+    with mock.patch.object(StackSampler, "_sample", timed(vars(StackSampler)["_sample"])):
+        began = time.perf_counter()
+        model.fit(x, x[:, 0], epochs=epochs, verbose=0, callbacks=[monitor])
+    seconds = time.perf_counter() - began
+    return [f"a fit of {seconds:.0f} s, with steps of {5 * seconds / epochs:.1f} ms", f"{sum(spent) / seconds:.1%}"]
 
 
 if __name__ == "__main__":
-    rows = [of_a_search(), of_a_fit(32, 8, 16), of_a_fit(512, 2, 16)]
+    rows = [of_a_search(), of_a_fit(32, 60), of_a_fit(512, 15)]
     print_machine()
     print_table(["measuring", "adds"], rows)

@@ -12,6 +12,7 @@ from nas_runner.diagnosis.weighing import as_note, matters
 from nas_runner.documents import Diagnosis, FindingReport, Remedy
 
 _FEWEST_TRIALS, _FEWEST_STEPS = 4, 100
+_LEAST_SECONDS_OF_A_FIT = 2.5  # since early in a fit, any hiccup is a large share
 _SENSORS = {
     "run_queue_seconds": "run-queue wait",
     "major_faults": "page faults",
@@ -53,7 +54,8 @@ def diagnose_study(
 ) -> Diagnosis:
     """Diagnose a study. Each of `remedies` is a trial, what the search did after it, and what it had found then."""
     slowdowns, readings = find_all(evidence), evidence.readings
-    small = [finding for finding in slowdowns if not matters(finding, evidence.seconds)]
+    least = _LEAST_SECONDS_OF_A_FIT if evidence.noun == "fit" else 0.0
+    small = [finding for finding in slowdowns if not matters(finding, evidence.seconds, least)]
     found = [finding.as_dict() for finding in slowdowns if finding not in small]
     applied = []
     for trial, action, seen in remedies:

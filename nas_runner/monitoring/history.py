@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from nas_runner.data.nested import Array
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.study import diagnose_study
 from nas_runner.documents import Diagnosis, FindingReport
@@ -23,6 +24,7 @@ BRIEF_SECONDS = 0.5
 _FIRST_FITS, _LATEST_FITS = 12, 60
 _SHARE_OF_TIME = 0.005
 _FIRST_CHECK_SECONDS = 5.0
+_LONG_FIT_SECONDS, _LOOKS_LOST_SECONDS = 30.0, 2.0
 _LOOKS_SLOW, _LOOKS_STARVED, _LOOKS_GROWN_MB = 1.6, 0.3, 200
 _OF_A_SEARCH = re.compile(r"--\w|nas.runner")
 
@@ -55,10 +57,10 @@ class History:
     def is_check_due(self, epochs: Sequence[EpochRow], *, is_last_chance: bool) -> bool:
         """Keep the diagnosis to a small share of the time, unless the latest fit's `epochs` look slow."""
         waited, pause = time.monotonic() - self._checked_at, self._check_seconds / _SHARE_OF_TIME
-        if waited >= pause:
+        seconds = sum(epoch.seconds for epoch in epochs)
+        if waited >= pause or (is_last_chance and seconds >= _LONG_FIT_SECONDS):
             return True
-        is_long = sum(epoch.seconds for epoch in epochs) >= _FIRST_CHECK_SECONDS
-        if waited * self._haste < pause and not (is_last_chance and is_long):
+        if waited * self._haste < pause and not (is_last_chance and seconds >= _LOOKS_LOST_SECONDS):
             return False
         if not self._looks_slow(epochs):
             return False
@@ -86,11 +88,20 @@ class History:
         seconds = np.array([*filter(None, like), *(epoch.seconds for epoch in later)])
         sizes = [fit.readings[0].sensors.get("memory_mb", 0) for fit in self.fits if fit.readings]
         return (
-            any((times > _LOOKS_SLOW * np.quantile(times, 0.1)).sum() >= 2 for times in (steps, seconds) if len(times))
-            or any((epoch.fetch_seconds or 0) > _LOOKS_STARVED * epoch.seconds for epoch in epochs)
+            _slow_share(steps) * sum(epoch.seconds for epoch in epochs) >= _LOOKS_LOST_SECONDS
+            or _slow_share(seconds) * seconds.sum() >= _LOOKS_LOST_SECONDS
+            or sum(epoch.fetch_seconds or 0 for epoch in epochs)
+            > _LOOKS_STARVED * sum(epoch.seconds for epoch in epochs)
             or any(epoch.traces for epoch in later)
             or max(sizes, default=0) - min(sizes, default=0) > _LOOKS_GROWN_MB
         )
+
+
+def _slow_share(times: Array) -> float:
+    """Give the share of these times that lies well above the fastest of them."""
+    if not times.any():
+        return 0.0
+    return float(np.maximum(0, times - _LOOKS_SLOW * np.quantile(times, 0.1)).sum() / times.sum())
 
 
 @cache

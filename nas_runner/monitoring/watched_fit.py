@@ -16,6 +16,8 @@ from nas_runner.worker.measure.fetch_timer import FetchTimer
 from nas_runner.worker.measure.model_stats import describe_model
 from nas_runner.worker.measure.sensors import Sensors
 
+_FIXED_WORK_SHARE = 0.001  # less than in a search, since one model's own steps are fixed work too
+
 
 class FitRecord:
     """What is kept of a fit. It holds nothing of the model, which must be free to go."""
@@ -39,7 +41,7 @@ class WatchedFit:
     def __init__(self, model: keras.Model, record: FitRecord) -> None:
         self.record, self._model = record, model
         self._undo = ExitStack()
-        self.sensors = self._undo.enter_context(Sensors(record))
+        self.sensors = self._undo.enter_context(Sensors(record, _FIXED_WORK_SHARE))
         self._timer = FetchTimer(model, self.sensors)
         self._undo.enter_context(self._timer.in_place())
         self.clock = EpochClock(self.sensors)

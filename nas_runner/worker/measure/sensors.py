@@ -34,7 +34,8 @@ class Recipient(Protocol):
 
 
 class Sensors:
-    def __init__(self, recipient: Recipient) -> None:
+    def __init__(self, recipient: Recipient, share: float = _SHARE) -> None:
+        self._share = share
         self.traces, self.trace_seconds = 0, 0.0
         self.last_traced: str | None = None
         self.input_seconds = self.between_steps_seconds = 0.0  # since the last reading, as `fit`'s steps are timed
@@ -84,7 +85,7 @@ class Sensors:
 
     def read(self, epoch: int | None) -> None:
         """Take a reading. `epoch` is the one under way or just ended; None before the build."""
-        seconds = min(_LONGEST, max(_SHORTEST, _SHARE * (time.perf_counter() - self._read_at)))
+        seconds = min(_LONGEST, max(_SHORTEST, self._share * (time.perf_counter() - self._read_at)))
         with self._recipient.aside("telemetry"):
             with self.span(), tf.device("CPU:0"):
                 canary = time_rounds(_canary_round, seconds, time.process_time)
