@@ -23,7 +23,7 @@ def of_a_search():
 
 
 def of_a_fit(width, epochs):
-    """The share of a fit that `Monitor` spends in its hooks and its stack samples. Timing whole fits is too noisy."""
+    """The CPU time of the hooks and the stack samples, as a share of the fit. Timing whole fits is too noisy."""
     import keras
 
     from nas_runner.worker.measure.stack_sampler import StackSampler
@@ -37,9 +37,9 @@ def of_a_fit(width, epochs):
 
     def timed(function):
         def call(*arguments, **options):
-            began = time.perf_counter()
+            began = time.thread_time()
             function(*arguments, **options)
-            spent.append(time.perf_counter() - began)
+            spent.append(time.thread_time() - began)
 
         return call
 
