@@ -1,4 +1,4 @@
-"""Write the flags in reference.md from the table of options, and functions.md from the docstrings: python -m docs.write_reference"""
+"""Write the flags in reference.md, and functions.md, from the code: python -m docs.write_reference"""
 
 import inspect
 import re

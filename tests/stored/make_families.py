@@ -1,4 +1,4 @@
-"""Write `format-N-families.tar.gz`: studies of bundled families, each with its ensemble and exports. Run it once a format.
+"""Write `format-N-families.tar.gz`: studies of text, images and a forecast, with ensembles. Run it once a format.
 
     python tests/stored/make_families.py EMPTY_FOLDER
 
