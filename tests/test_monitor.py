@@ -71,13 +71,13 @@ def test_it_changes_nothing_and_leaves_nothing(make, caplog):
 def test_a_stall_is_warned_of_with_its_line_and_followed_up(caplog, capsys):
     class Upload(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):
-            self.pause = 0.4 if 10 <= epoch < 14 else 0.03
+            self.pause = 0.4 if 10 <= epoch < 17 else 0.03
 
         def on_train_batch_end(self, batch, logs=None):
             time.sleep(self.pause)
 
     monitor = nas_runner.Monitor()
-    plain().fit(X, Y, epochs=20, verbose=0, callbacks=[Upload(), monitor])
+    plain().fit(X, Y, epochs=23, verbose=0, callbacks=[Upload(), monitor])
     diagnosis = monitor.diagnose()
     finding = diagnosis["findings"][0]
     assert (finding["cause"], finding["first_index"]) == ("slow-callback", 10)

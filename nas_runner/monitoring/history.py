@@ -23,7 +23,8 @@ from nas_runner.telemetry.meter import ReadingMeter
 BRIEF_SECONDS = 0.5
 _FIRST_FITS, _LATEST_FITS = 12, 60
 _SHARE_OF_TIME = 0.005
-_FIRST_CHECK_SECONDS = 5.0
+_FIRST_CHECK_SECONDS = 10.0
+_HASTE = 3  # how much sooner a fit that looks slow is checked
 _LONG_FIT_SECONDS, _LOOKS_LOST_SECONDS = 30.0, 2.0
 _LOOKS_SLOW, _LOOKS_STARVED, _LOOKS_GROWN_MB = 2.2, 0.3, 200  # less is left to the routine checks
 _OF_A_SEARCH = re.compile(r"--\w|nas.runner")
@@ -37,7 +38,6 @@ class History:
         self._meter = ReadingMeter(gpus)
         self._run = RunRow(0, time.time(), {"workers": 1}, describe_machine(), {}, {"data": 0.0})
         self._checked_at, self._check_seconds = time.monotonic(), _FIRST_CHECK_SECONDS * _SHARE_OF_TIME
-        self._haste = 100.0  # how much sooner a fit that looks slow is checked
 
     def new_fit(self) -> FitRecord:
         self._meter.begin(os.getpid())
@@ -60,12 +60,8 @@ class History:
         seconds = sum(epoch.seconds for epoch in epochs)
         if waited >= pause or (is_last_chance and seconds >= _LONG_FIT_SECONDS):
             return True
-        if waited * self._haste < pause and not (is_last_chance and seconds >= _LOOKS_LOST_SECONDS):
-            return False
-        if not self._looks_slow(epochs):
-            return False
-        self._haste = max(2.0, self._haste / 2)
-        return True
+        may_hurry = waited * _HASTE >= pause or (is_last_chance and seconds >= _LOOKS_LOST_SECONDS)
+        return may_hurry and self._looks_slow(epochs)
 
     def diagnose(self, numbers: Collection[int], warned: list[FindingReport], running: Sequence[EpochRow]) -> Diagnosis:
         """Diagnose these fits. The others serve for comparison. `running` has the epoch under way, if there is one."""
