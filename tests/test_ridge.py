@@ -75,7 +75,8 @@ def test_a_left_out_row_is_not_learned_by_heart():
 def test_rows_that_are_held_out_in_one_piece_are_not_trained_on(split):
     x = np.random.default_rng(0).normal(size=(90, 3))
     np.savez("line.npz", x=x, y=x @ [1, 2, 3.0])
-    study = nas_runner.search(write_space(DENSE, FROZEN.format(trainable=False)), data="line.npz", trials=1, **split)
+    space = write_space(DENSE, FROZEN.format(trainable=False))
+    study = nas_runner.search(space, data="line.npz", trials=1, seed=0, **split)
     assert study["best"]["epochs"] == split.get("folds", 1)
     assert study["best"]["metrics"]["mae"] < study["best"]["metrics"]["val_mae"] < 0.3
     assert nas_runner.retrain("space", seeds=1)["retrained"]["epochs"] == 1

@@ -139,7 +139,7 @@ def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Expla
     if change.ratio("canary_seconds") / probe >= NOISE:
         return explain_by_process(change)
     beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < OUTLASTS_NOISE_SECONDS else _UNEXPLAINED_RATIO)
-    waited = idled and (spell.ratio >= NOISE or seconds >= SUSTAINED_SECONDS)
+    waited = idled and (spell.ratio >= NOISE or seconds >= OUTLASTS_NOISE_SECONDS)
     return unexplained(change, _ADVICE) if waited or beyond_noise else None
 
 
