@@ -1,5 +1,6 @@
 """Find slowdowns across trials, seen in fixed work: the probe for the machine, the canary for the process."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from nas_runner.diagnosis.onsets import Rule, Spell, at_least, find_spells
 
 # A shared machine's raw speed wanders up to 1.9 times for seconds on end, with no counter moving.
 NOISE = 2.0
+BRIEF_NOISE = 1.25 * NOISE  # for a spell that is shorter than this:
 OUTLASTS_NOISE_SECONDS = 30.0
 _OUTLASTS_NOISE_TRIALS = 6
 SUSTAINED_SECONDS = 5.0
@@ -85,13 +87,21 @@ def slow_machine(evidence: Evidence) -> Iterator[Finding]:
                     continue
                 change, ratio = found.change(), found.spell.ratio
                 explanation = explain_by_host(change)
-                beyond_noise = ratio >= (NOISE if seconds >= OUTLASTS_NOISE_SECONDS else 1.25 * NOISE)
-                if explanation is None and {"stretch": ratio >= 1.5, "probe_seconds": beyond_noise}.get(column):
+                if explanation is None and ratio >= _least_unexplained(column, seconds):
                     explanation = unexplained(change, _NO_COUNTER_ADVICE)
                 if explanation:
                     work = "trains" if column == "idleness" else "does fixed work"
                     fresh = ", in a fresh process too" if (found.during.process_age == 0).any() else ""
                     yield found.finding(explanation, f"this machine {work} {ratio:.1f} times slower{fresh}.")
+
+
+def _least_unexplained(column: str, seconds: float) -> float:
+    """Give the ratio from which a slow machine is reported though no counter names a cause."""
+    if column == "idleness":
+        return math.inf  # it varies by model
+    if column == "stretch":
+        return 1.5
+    return NOISE if seconds >= OUTLASTS_NOISE_SECONDS else BRIEF_NOISE
 
 
 def slow_gpu_clock(evidence: Evidence) -> Iterator[Finding]:

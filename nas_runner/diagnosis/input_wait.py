@@ -21,13 +21,10 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
             steady = epochs.assign(seconds=epochs.seconds - start)
         seconds, lost = float(steady.seconds.sum()), float(epochs.input_wait_seconds.sum())
         share = min(0.99, float(steady.input_wait_seconds.sum()) / seconds)
+        if share < _WAITING_SHARE or steady.fetch_seconds.sum() < _FETCHING_SHARE * seconds or lost < _LEAST_SECONDS:
+            continue
         # On a busy machine, the wait for a core is part of the difference, and of each fetch.
-        own_share = share - _taken_by_others(evidence, int(str(trial)))
-        if (
-            own_share < _WAITING_SHARE
-            or steady.fetch_seconds.sum() < _FETCHING_SHARE * seconds
-            or lost < _LEAST_SECONDS
-        ):
+        if share - _taken_by_others(evidence, int(str(trial))) < _WAITING_SHARE:
             continue
         epoch = seconds / len(steady)
         explanation = Explanation(

@@ -56,6 +56,12 @@ def refuting(evidence: Evidence, trials: Sequence[int]) -> Rerun | None:
     return next((own for own in evidence.reruns if own["trial"] in trials and own["conclusion"] != "process"), None)
 
 
+def is_recent(evidence: Evidence, rerun: Rerun) -> bool:
+    """Say whether it was made within each worker's last two trials."""
+    measured = evidence.measured
+    return bool(rerun["trial"] >= measured.index[-1] - 2 * measured.workers.max())
+
+
 def shown_by_reruns(evidence: Evidence) -> Iterator[Finding]:
     measured = evidence.measured
     for rerun in evidence.reruns:
@@ -71,7 +77,7 @@ def shown_by_reruns(evidence: Evidence) -> Iterator[Finding]:
         observed = f"Since about trial {slow.index[0]} the same steps take {ratio:.1f} times as long as {than}."
         lost = slow.training_seconds.fillna(0) * (1 - 1 / ratio)
         by_trial: dict[int | None, float] = dict(zip(map(int, lost.index), map(float, lost), strict=True))
-        is_latest = rerun == evidence.reruns[-1] and rerun["trial"] >= measured.index[-1] - 2 * measured.workers.max()
+        is_latest = rerun == evidence.reruns[-1] and is_recent(evidence, rerun)
         yield Finding(explanation, observed, ratio, by_trial, "step", is_process or is_latest, is_proven=is_process)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 from nas_runner.diagnosis.across import NOISE, WITHHELD_RATIO
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.like_work import LIKE_WORK_RATIO
+from nas_runner.diagnosis.reruns import is_recent
 from nas_runner.diagnosis.within import WITHIN_RATIO
 
 _BY_RERUN = 1.3  # which a rerun's first look, against the record, seldom lets pass
@@ -20,14 +21,13 @@ def smallest_slowdown(evidence: Evidence) -> tuple[float, str]:
         least = clear_of(epochs.seconds / epochs.groupby("trial").seconds.transform("median"), WITHIN_RATIO)
         parts = [f"{least:.3g} times within a fit"]
     if measured.process_age.any():
-        is_rerun = any(rerun["trial"] >= measured.index[-1] - 2 * measured.workers.max() for rerun in evidence.reruns)
+        is_rerun = any(is_recent(evidence, rerun) for rerun in evidence.reruns)
         same_models = len(measured[["parameters", "steps"]].drop_duplicates()) <= len(measured) / 3
         in_process = _BY_RERUN if is_rerun else LIKE_WORK_RATIO if same_models else NOISE
         parts.append(f"{in_process:.2g} times from an aged process")
     parts.append(f"{NOISE:.2g} times from a machine that slows with no other sign")
-    return round(
-        least, 2
-    ), f"It could have seen a lasting slowdown of about {', of '.join(parts[:-1])}, or of {parts[-1]}."
+    sentence = f"It could have seen a lasting slowdown of about {', of '.join(parts[:-1])}, or of {parts[-1]}."
+    return round(least, 2), sentence
 
 
 def clear_of(times: "pd.Series[float]", least: float) -> float:

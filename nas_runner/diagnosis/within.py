@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.nested import Array
-from nas_runner.diagnosis.across import NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED_SECONDS
+from nas_runner.diagnosis.across import BRIEF_NOISE, NOISE, OUTLASTS_NOISE_SECONDS, SUSTAINED_SECONDS
 from nas_runner.diagnosis.activities import explain_by_activity
 from nas_runner.diagnosis.causes import Change, explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
@@ -138,7 +138,7 @@ def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Expla
     probe = max(1.0, change.ratio("probe_seconds"))
     if change.ratio("canary_seconds") / probe >= NOISE:
         return explain_by_process(change)
-    beyond_noise = spell.ratio / probe >= (1.25 * NOISE if seconds < OUTLASTS_NOISE_SECONDS else _UNEXPLAINED_RATIO)
+    beyond_noise = spell.ratio / probe >= (BRIEF_NOISE if seconds < OUTLASTS_NOISE_SECONDS else _UNEXPLAINED_RATIO)
     waited = idled and (spell.ratio >= NOISE or seconds >= OUTLASTS_NOISE_SECONDS)
     return unexplained(change, _ADVICE) if waited or beyond_noise else None
 

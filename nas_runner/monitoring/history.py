@@ -83,11 +83,11 @@ class History:
         like = [fit.row.epoch_seconds for fit in self.fits[:_FIRST_FITS] if fit.row.params == latest.row.params]
         seconds = np.array([*filter(None, like), *(epoch.seconds for epoch in later)])
         sizes = [fit.readings[0].sensors.get("memory_mb", 0) for fit in self.fits if fit.readings]
+        total = sum(epoch.seconds for epoch in epochs)
         return (
-            _slow_share(steps) * sum(epoch.seconds for epoch in epochs) >= _LOOKS_LOST_SECONDS
+            _slow_share(steps) * total >= _LOOKS_LOST_SECONDS
             or _slow_share(seconds) * seconds.sum() >= _LOOKS_LOST_SECONDS
-            or sum(epoch.fetch_seconds or 0 for epoch in epochs)
-            > _LOOKS_STARVED * sum(epoch.seconds for epoch in epochs)
+            or sum(epoch.fetch_seconds or 0 for epoch in epochs) > _LOOKS_STARVED * total
             or any(epoch.traces for epoch in later)
             or max(sizes, default=0) - min(sizes, default=0) > _LOOKS_GROWN_MB
         )

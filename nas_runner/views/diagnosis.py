@@ -25,9 +25,7 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis, noun: str = "trial")
     text, style = VERDICTS[diagnosis["verdict"]]
     console.print(text, style=style)
     for finding in diagnosis["findings"]:
-        console.print()
-        paragraph(console, finding["summary"], indent="", style="bold")
-        paragraph(console, f"{heading(finding, noun)}. {details(finding)}")
+        print_finding(console, finding, noun)
         paragraph(console, f"What to do: {finding['advice']}")
     closing = [*_remedies(diagnosis["remedies"]), *_replay(diagnosis.get("replay")), *closing_notes(diagnosis)]
     if missing := diagnosis["not_measurable"]:
@@ -36,6 +34,12 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis, noun: str = "trial")
         console.print()
     for line in closing:
         paragraph(console, line, indent="")
+
+
+def print_finding(console: Console, finding: FindingReport, noun: str = "trial") -> None:
+    console.print()
+    paragraph(console, finding["summary"], indent="", style="bold")
+    paragraph(console, f"{heading(finding, noun)}. {details(finding)}")
 
 
 def print_health(console: Console, diagnosis: Diagnosis) -> None:

@@ -2,10 +2,10 @@
 
 from rich.console import Console
 
-from nas_runner.diagnosis.finding import details, seconds_text
+from nas_runner.diagnosis.finding import seconds_text
 from nas_runner.documents import Profile
 from nas_runner.utils.words import counted
-from nas_runner.views.diagnosis import heading, paragraph
+from nas_runner.views.diagnosis import paragraph, print_finding
 from nas_runner.views.words import parameters, printable
 
 _BAR_WIDTH = 28
@@ -46,9 +46,7 @@ def print_profile(console: Console, profile: Profile) -> None:
         )
         paragraph(console, f"For a batch, {times}: a step waits {pace['input_wait_share']:.0%} of its time.", "")
     for finding in profile["findings"]:
-        console.print()
-        paragraph(console, finding["summary"], indent="", style="bold")
-        paragraph(console, f"{heading(finding)}. {details(finding)}")
+        print_finding(console, finding)
     if profile["pipeline"]:
         console.print("\nThe pipeline could be faster:", style="bold")
         for entry in profile["pipeline"]:
