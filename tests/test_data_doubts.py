@@ -39,7 +39,7 @@ def load(content=None, data="d.csv", scale="all", **options):
 
 def warnings_of(*arguments, **options):
     notes = load(*arguments, **options)[1].notes
-    return "\n".join(note for note in notes if note.startswith("Warning: ") and "too few to tell" not in note)
+    return "\n".join(note for note in notes if note.startswith("Warning: ") and "from lucky ones" not in note)
 
 
 def with_row(label, rows=slice(None), how="sum", place=60):

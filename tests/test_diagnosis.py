@@ -22,7 +22,7 @@ from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.telemetry.probe import Timing
 from nas_runner.tuning.remedies import slow_host
-from nas_runner.tuning.remedies.monitor import Monitor
+from nas_runner.tuning.remedies.monitor import SearchMonitor
 
 
 def recorded(name):
@@ -215,7 +215,7 @@ def test_waiting_holds_new_trials_back_until_the_probe_is_sound(scripted, monkey
         if monitor.findings:
             Path("noticed").touch()
 
-    monkeypatch.setattr(Monitor, "check", check)
+    monkeypatch.setattr(SearchMonitor, "check", check)
     monkeypatch.setattr(slow_host, "run_probe", probe)
     monkeypatch.setattr(slow_host, "FIRST_PAUSE_SECONDS", 0.2)
     scripted("while not os.path.exists('noticed'): time.sleep(0.02)\nyield 1", trials=8, on_slow_host="wait")

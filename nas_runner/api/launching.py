@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 import optuna
 
 from nas_runner.api.common import quiet_optuna
+from nas_runner.defaults import FROM_SCRIPT
 from nas_runner.documents import Study
 from nas_runner.ensemble import store_ensemble
 from nas_runner.health import store_health
 from nas_runner.jobs.script_settings import CustomTools, value_names
 from nas_runner.options.calls import Overrides
-from nas_runner.settings.settings import FROM_SCRIPT
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.tuning.launch import Launch

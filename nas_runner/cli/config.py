@@ -8,11 +8,10 @@ from typing import Any
 
 import tomli_w
 
+from nas_runner.defaults import FROM_SCRIPT
 from nas_runner.documents import Study
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.utils.text_files import read_text
-
-_FROM_THE_SCRIPT = "script"
 
 
 def read_config(path: Path, command: str, parameters: Sequence[Any]) -> dict[str, object]:
@@ -57,6 +56,6 @@ def config_text(study: Study) -> str:
     settings = study["settings"]
     if not settings:
         raise UsageError(f"The study '{study['study']}' was not made by nas-runner, so it has no settings.")
-    needless = [name for name in ("sampler", "pruner") if settings[name] == _FROM_THE_SCRIPT]
+    needless = [name for name in ("sampler", "pruner") if settings[name] == FROM_SCRIPT]
     flags = {name: value for name, value in settings.items() if value not in (None, []) and name not in needless}
     return tomli_w.dumps({"study": study["study"], **flags})

@@ -15,7 +15,8 @@ from nas_runner.jobs.slots import slots_for
 from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.protocol import CrowdedOut, Finished, Note, SpaceSource, TrialTask
 from nas_runner.settings.settings import Settings
-from nas_runner.store.folder import StudyFolder, cap_log
+from nas_runner.store.folder import StudyFolder
+from nas_runner.store.logs import cap_log
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.machine import library_versions
 from nas_runner.telemetry.meter import ReadingMeter

@@ -71,7 +71,7 @@ def around_model_loading(around: Callable[[], AbstractContextManager[object]]) -
     return stack
 
 
-def calls_of(operation: keras.Operation) -> list[tuple[list[keras.KerasTensor], list[keras.KerasTensor]]]:
+def tensors_of_calls(operation: keras.Operation) -> list[tuple[list[keras.KerasTensor], list[keras.KerasTensor]]]:
     """List the inputs and outputs of each call of a layer. Its public `input` and `output` give only the first."""
     return [(node.input_tensors, node.outputs) for node in operation._inbound_nodes]
 

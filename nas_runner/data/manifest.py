@@ -14,7 +14,7 @@ import numpy as np
 from nas_runner.data.container import Spec
 from nas_runner.data.dataset import Forecast, Shape
 from nas_runner.data.fingerprint import content_digest
-from nas_runner.data.mapped import large_file_behind, map_npy
+from nas_runner.data.mapped import large_file_behind, map_npy, write_npy_header
 from nas_runner.data.nested import Array, Nested, map_leaves
 from nas_runner.data.pretrained import read_weights
 from nas_runner.data.splits import Split, target_rows, window_rows
@@ -222,7 +222,7 @@ def _write_rows(
     step = max(1, _CHUNK_BYTES // max(1, array[:1].nbytes))
     observe(repr((shape, dtype.str)).encode())
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+        write_npy_header(file, dtype, shape)
         for start in range(0, shape[0], step):
             chunk = array[start : start + step] if rows is None else array[rows[start : start + step]]
             content = np.ascontiguousarray(chunk, dtype=dtype).reshape(-1).view(np.uint8).data

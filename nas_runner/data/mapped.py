@@ -3,6 +3,7 @@
 import mmap
 import sys
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import psutil
@@ -41,3 +42,8 @@ def large_file_behind(array: Array) -> Path | None:
     same = (whole.shape, whole.dtype, whole.strides) == (array.shape, array.dtype, array.strides)
     usable = array.flags.c_contiguous and array.dtype.isnative and array.dtype.kind in "iuf" and whole.offset % 64 == 0
     return path if same and usable else None
+
+
+def write_npy_header(file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    """Begin a `.npy` file whose rows are then written a few at a time."""
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})

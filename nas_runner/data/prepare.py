@@ -10,20 +10,17 @@ import numpy as np
 from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.doubts import doubts_about
 from nas_runner.data.manifest import Manifest, partition_folder
-from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs, named_leaves
+from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
 from nas_runner.data.partitions import Partition, partitions, thinned, times_without_clock, with_chosen_split
+from nas_runner.data.remarks import class_counts, remarks_on
 from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.recipe import Recipe, fit_recipe
-from nas_runner.data.transforms.texts import Tokens, Words
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
-from nas_runner.utils.words import counted, first_few
 
-_CLASSES_SHOWN = 12
-_TINY_VALIDATION_ROWS = 50
 _HOW = {"time": "the latest rows", "group": "whole groups"}
 
 
@@ -68,8 +65,8 @@ def prepare(
                 doubts = doubts_about(dataset, targets, part, manifest.recipe)
                 manifest.notes = [
                     *notes,
-                    *_remarks(manifest, options, scale),
-                    *_class_counts(dataset, targets),
+                    *remarks_on(manifest, options, scale, is_held_out=part is not None),
+                    *class_counts(dataset, targets),
                     *doubts,
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
@@ -78,21 +75,6 @@ def prepare(
                     _write_fold_order(manifest, own_folder, [part for part in parts if part])
             manifest.write(own_folder)
     return manifest
-
-
-def summarise(manifest: Manifest) -> str:
-    """Say in one sentence what was understood."""
-    unit = "windows" if manifest.window else "rows"
-    sizes = [
-        f"{manifest.rows[name]:,} {name} {unit}" if name in manifest.rows else f"{name} from {source}()"
-        for name, source in manifest.splits.items()
-    ]
-    targets = named_leaves(manifest.targets, "y")
-    tasks = [(f"{name} " if len(targets) > 1 else "") + _task_words(target) for name, target in targets.items()]
-    if manifest.forecast:
-        steps, names = manifest.forecast.steps, manifest.forecast.targets
-        tasks = [f"a forecast of {counted(steps, 'step')} of {counted(len(names), 'target')}"]
-    return f"{', '.join(sizes)}; input {manifest.input_shape}; {'; '.join(tasks)}."
 
 
 def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
@@ -124,16 +106,6 @@ def _check_targets(dataset: Dataset, targets: Nested[Target], options: DataOptio
         raise UsageError("--class-weight needs one class for each row, which this target lacks. Leave it out.")
     if options.class_weight and isinstance(dataset.splits["train"], Stream):
         raise UsageError("--class-weight cannot count a pipeline's classes. Return class_weight from fit_options().")
-
-
-def _class_counts(dataset: Dataset, target: Nested[Target]) -> list[str]:
-    train = dataset.splits["train"]
-    if not (isinstance(train, Split) and isinstance(target, Target) and target.classes):
-        return []
-    strata = target.strata(target.encode(np.asarray(train.y)[dataset.usable.get("train", slice(None))]))
-    counts = [] if strata is None else np.bincount(strata.astype(int), minlength=len(target.classes)).tolist()
-    words = [f"{count:,} of {label}" for label, count in zip(target.classes, counts, strict=False)]
-    return [f"Rows of each class: {first_few(words, _CLASSES_SHOWN)}."] if words else []
 
 
 def _equal_texts(dataset: Dataset) -> Array | None:
@@ -250,39 +222,3 @@ def _to_score(manifest: Manifest, name: str, rows: Array) -> Array:
     if manifest.forecast is None or not isinstance(manifest.targets, Target):
         return rows
     return thinned(rows, manifest.targets.outputs, name)
-
-
-def _remarks(manifest: Manifest, options: DataOptions, scale: str) -> list[str]:
-    remarks, recipe = [], manifest.recipe
-    is_only_text = recipe and recipe.features and all(isinstance(each, Words) for each in recipe.features)
-    if recipe and recipe.changes_inputs and scale in ("all", "inputs") and not is_only_text:
-        is_image = recipe.scaling and recipe.scaling.scale == [255]
-        how = "divided by 255" if is_image else "scaled as the training rows call for"
-        remarks.append(f"Inputs are {how}; the exported model does that itself.")
-    for each in recipe.features if recipe else ():
-        if isinstance(each, Words):
-            characters = f" and {each.most_characters} characters" if isinstance(each, Tokens) else ""
-            remarks.append(f"Of each text in '{each.column}', the first {each.most_words} words{characters} are read.")
-    if manifest.target_scale:
-        remarks.append("The target is standardised, so the loss is not in its units; mae and mse are.")
-    elif manifest.forecast:
-        remarks.append("Each target is standardised, so that all count alike. The search's errors are in those units.")
-    rows = manifest.rows.get("validation", 0) * (options.folds or 1)
-    if 0 < rows < _TINY_VALIDATION_ROWS:
-        cures = ["Use --folds 5."] * (not options.folds)
-        cures += ["Take the scores as rough." if options.ensemble else "`nas-runner retrain` settles the winner."]
-        remarks.append(
-            f"Warning: {rows} validation rows are too few to tell good trials from lucky ones. {' '.join(cures)}"
-        )
-    return remarks
-
-
-def _task_words(target: Target) -> str:
-    if target.classes is None:
-        return f"{target.task}, {counted(target.outputs, 'output')}"
-    words = f"{target.task}, classes {', '.join(map(str, target.classes[:_CLASSES_SHOWN]))}"
-    if len(target.classes) > _CLASSES_SHOWN:
-        words += ", …"
-    if target.classes != tuple(range(len(target.classes))):
-        words += " (numbered from 0 in this order)"
-    return words

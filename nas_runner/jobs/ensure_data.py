@@ -9,7 +9,8 @@ from typing import Protocol
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.pixels import decoding_into
-from nas_runner.data.prepare import prepare, summarise
+from nas_runner.data.prepare import prepare
+from nas_runner.data.remarks import summarise
 from nas_runner.data.sources import from_options
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError

@@ -18,7 +18,7 @@ from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.protocol import Call, Claim, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
-from nas_runner.store.folder import log_tail
+from nas_runner.store.logs import log_tail
 
 Observer = Callable[[object, RunningJob], None]  # sees each message, and None at each tick
 _log = logging.getLogger("nas_runner")

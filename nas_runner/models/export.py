@@ -18,10 +18,10 @@ from nas_runner.jobs.inputs import find_space
 from nas_runner.models.card import CARD_NAME, card_text
 from nas_runner.models.formats import KERAS, PICTURE, Format, format_for
 from nas_runner.models.jobs import Jobs, model_jobs
+from nas_runner.models.quantiles import intervals_of
 from nas_runner.models.scores import score_encoded
 from nas_runner.models.selection import Selection, select
 from nas_runner.models.steps import description_of, steps_outside
-from nas_runner.models.test_scores import intervals_of
 from nas_runner.protocol import CheckTask, Exported, ExportTask, Ran
 from nas_runner.spaces.file import split_entry
 from nas_runner.store.study import StoredStudy

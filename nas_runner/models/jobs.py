@@ -3,16 +3,20 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from nas_runner import defaults
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
 from nas_runner.isolation.base import Isolation, Job, Program, Slot
+from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.runner import Observer, PendingJob, own_isolation, run_alone
+from nas_runner.jobs.slots import side_slot
 from nas_runner.protocol import Predictor, PredictTask
+from nas_runner.store.study import StoredStudy
 
 
 @dataclass(frozen=True)
@@ -62,3 +66,11 @@ def outputs_of(
         jobs.run("Predicting", task, slot)
         with np.load(task.output) as outputs:
             return list(outputs.values())
+
+
+def outputs_in_study(
+    study: StoredStudy, predictor: Predictor, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
+) -> list[Array]:
+    """Predict rows of a study's own copy of its data, which is encoded already."""
+    predictor = replace(predictor, space=find_space(study).source)
+    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings), holds_bytes=manifest.holds_bytes)

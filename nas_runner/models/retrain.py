@@ -19,7 +19,7 @@ from nas_runner.jobs.ensure_data import ensure_data
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.runner import own_isolation
 from nas_runner.jobs.slots import slots_for
-from nas_runner.models.reruns import Reruns, Training
+from nas_runner.models.trainings import Training, Trainings
 from nas_runner.options.table import RetrainOptions
 from nas_runner.protocol import Best, Objective, TrialTask
 from nas_runner.store.ranking import ranked
@@ -65,7 +65,7 @@ def retrain(stored: StoredStudy, options: RetrainOptions) -> None:
 class _Retraining:
     def __init__(self, stored: StoredStudy, plan: Plan, options: RetrainOptions, isolation: Isolation) -> None:
         self._stored, self._plan, self._options = stored, plan, options
-        self._reruns, self._manifest = Reruns(stored, plan, isolation), Manifest.read(plan.folder.data)
+        self._trainings, self._manifest = Trainings(stored, plan, isolation), Manifest.read(plan.folder.data)
         rows = self._manifest.rows if self._manifest else {}
         can_join = plan.space.kind.is_native and {"train", "validation"} <= rows.keys()
         if options.all_data and not can_join:
@@ -115,7 +115,7 @@ class _Retraining:
 
         The search's own scores take no part, since they were picked for being high.
         """
-        budget, rounds = _CONTEST_SHARE * self._reruns.seconds_left() * len(self._plan.slots), 0
+        budget, rounds = _CONTEST_SHARE * self._trainings.seconds_left() * len(self._plan.slots), 0
         while len(candidates) > 1:
             round_seconds = max(1e-3, sum(run.seconds(run.epochs) for run in candidates))
             rounds = int(min(self._options.seeds, budget / round_seconds))
@@ -133,7 +133,7 @@ class _Retraining:
             for number in numbers
         }
         reruns = defaultdict(list)
-        for run in self._reruns.run(tasks).values():
+        for run in self._trainings.run(tasks).values():
             reruns[run.trial].append(run)
         most = max(map(len, reruns.values()), default=0)
         return {number: runs for number, runs in reruns.items() if len(runs) == most}  # one that failed is out
@@ -148,7 +148,7 @@ class _Retraining:
         # A classifier's loss overfits well before its accuracy does.
         least = planned if self._manifest and self._manifest.classes else planned / 2
         epochs = options.epochs or round(max(least, _LONGER * peak) if self._all_data else _LONGER * planned)
-        count, left = options.ensemble or 1, _SAFETY * self._reruns.seconds_left()
+        count, left = options.ensemble or 1, _SAFETY * self._trainings.seconds_left()
         has_other_aims = settings.limits or len(settings.metric) > 1
         if options.timeout and not options.ensemble and self._is_small and not has_other_aims:
             count = min(_MOST_MEMBERS, workers * max(1, int(left / max(1e-3, run.seconds(epochs * self._growth)))))
@@ -167,10 +167,10 @@ class _Retraining:
                 objective = Objective("loss", maximize=False)
                 task = replace(task, all_data=True, objective=objective, metrics=(), patience=None)
             tasks[f"Trial {winner}, final {index},"] = task
-        finals = self._reruns.run(tasks, work=self._growth * epochs / max(1, self._as_searched(winner).epochs))
+        finals = self._trainings.run(tasks, work=self._growth * epochs / max(1, self._as_searched(winner).epochs))
         if not finals:
             raise SearchError(
-                f"The winner could not be trained ({self._reruns.last_problem}), "
+                f"The winner could not be trained ({self._trainings.last_problem}), "
                 "so the study's models are as they were."
             )
         return finals

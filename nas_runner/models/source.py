@@ -14,8 +14,8 @@ from nas_runner.jobs.inputs import find_space
 from nas_runner.models.card import read_card
 from nas_runner.models.formats import FORMATS, KERAS
 from nas_runner.models.jobs import outputs_of
+from nas_runner.models.quantiles import intervals_of
 from nas_runner.models.selection import select
-from nas_runner.models.test_scores import intervals_of
 from nas_runner.protocol import Member, Predictor
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.model_notes import code_file_of

@@ -1,28 +1,24 @@
-"""Score a study's winner on its test data or on its validation data, and fit a forecast's quantiles."""
+"""Score a study's winner on its test data or on its validation data."""
 
 import logging
 from dataclasses import replace
-from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array, Nested, leaves
-from nas_runner.data.splits import Split, target_rows
+from nas_runner.data.nested import leaves
+from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.documents import Scores
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.inputs import find_space
-from nas_runner.jobs.slots import side_slot
 from nas_runner.models.importance import Shuffles
-from nas_runner.models.jobs import outputs_of
+from nas_runner.models.jobs import outputs_in_study
 from nas_runner.models.log_scores import score_log
+from nas_runner.models.quantiles import intervals_of, spreads_in
 from nas_runner.models.scores import has_one_label, score, score_encoded
 from nas_runner.models.selection import Selection, select, select_trial
 from nas_runner.protocol import RIDGE
 from nas_runner.scoring.held_out import HeldOut
-from nas_runner.scoring.intervals import Errors, Intervals, spreads_of
 from nas_runner.store.study import StoredStudy
 
 _log = logging.getLogger("nas_runner")
@@ -76,16 +72,17 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
         paths = files.map(lambda name: folder / name)
         rows = manifest.rows_of(folder, split)
         truths = [np.load(str(path))[slice(None) if rows is None else rows] for path in leaves(paths.y)]
-        return score_encoded(manifest.targets, truths, _all_outputs(study, chosen, paths.x, rows, manifest))
+        outputs_by_target = outputs_in_study(study, chosen.predictor, paths.x, rows, manifest)
+        return score_encoded(manifest.targets, truths, outputs_by_target)
     target, path = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name).x
     y, rows = manifest.truth_of(folder, split), manifest.rows_of(folder, split)
     shuffles = Shuffles.plan(manifest, len(y))
     x = shuffles.after_encoded(np.load(str(path))) if shuffles else path
-    outputs = _outputs(study, chosen, x, rows, manifest)
+    outputs = outputs_in_study(study, chosen.predictor, x, rows, manifest)[0]
     if manifest.forecast:
         outputs = outputs.reshape(y.shape)
     if intervals := intervals_of(study, chosen):
-        lines = np.moveaxis(intervals.around(outputs, _spreads(manifest, path, rows)), -1, 0)
+        lines = np.moveaxis(intervals.around(outputs, spreads_in(manifest, path, rows)), -1, 0)
         outputs = np.stack([*map(target.decode, lines)], axis=-1)
     else:
         outputs = target.decode(outputs)
@@ -98,40 +95,3 @@ def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
     if shuffles:
         scores["importance"] = shuffles.importance(target, truth, outputs)
     return scores
-
-
-def intervals_of(study: StoredStudy, chosen: Selection) -> Intervals | None:
-    """Work out the quantiles that a study asks for, from these models' errors on windows that it has at hand."""
-    if not study.settings.quantiles:
-        return None
-    folder = study.folder.data
-    manifest = Manifest.read(folder)
-    if manifest is None:
-        raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
-
-    def errors_in(split: str) -> Errors:
-        files, ends = cast(Split[str], manifest.splits[split]), np.load(folder / manifest.subsets[split])
-        ends = np.unique(ends[np.linspace(0, len(ends) - 1, manifest.rows["validation"]).astype(int)])
-        truth = np.load(folder / str(files.y))[target_rows(ends, manifest.steps_ahead)]
-        outputs = _outputs(study, chosen, folder / str(files.x), ends, manifest)
-        return Errors(truth - outputs.reshape(truth.shape), _spreads(manifest, folder / str(files.x), ends))
-
-    return Intervals.fit(errors_in("validation"), errors_in("train"), study.settings.quantiles)
-
-
-def _outputs(
-    study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
-) -> Array:
-    return _all_outputs(study, chosen, x, rows, manifest)[0]
-
-
-def _all_outputs(
-    study: StoredStudy, chosen: Selection, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
-) -> list[Array]:
-    predictor = replace(chosen.predictor, space=find_space(study).source)
-    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings), holds_bytes=manifest.holds_bytes)
-
-
-def _spreads(manifest: Manifest, x: Nested[Path], ends: Array | None) -> Array:
-    assert ends is not None and manifest.forecast and manifest.window
-    return spreads_of(np.load(str(x))[:, : len(manifest.forecast.targets)], ends, manifest.window)

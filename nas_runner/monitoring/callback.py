@@ -15,6 +15,7 @@ from nas_runner.monitoring.watched_fit import WatchedFit
 from nas_runner.store.rows import EpochRow
 from nas_runner.views.diagnosis import print_diagnosis
 from nas_runner.views.notebook import shown
+from nas_runner.views.words import plain_console
 
 _Logs = dict[str, object] | None
 _log = logging.getLogger("nas_runner")
@@ -86,7 +87,7 @@ class Monitor(keras.callbacks.Callback):
         self._fit = Monitor._unclosed = None
         latest = [finding["trials"][-1] for finding in diagnosis["findings"]] if diagnosis else []
         if diagnosis and (fit.record.row.trial in latest or self._warned[self._news_from :]):
-            _print(Console(stderr=True, markup=False, highlight=False, emoji=False), diagnosis)
+            _print(plain_console(stderr=True), diagnosis)
 
     @property
     def _history(self) -> History:

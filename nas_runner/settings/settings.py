@@ -13,7 +13,6 @@ from nas_runner.protocol import MEASURES, Objective
 from nas_runner.settings.direction import directions_for
 from nas_runner.utils.stored import Document, from_stored
 
-FROM_SCRIPT = "script"  # as the sampler or the pruner of a study whose script brings its own
 WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split", "pixel_budget", "reads_as_format_1")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few

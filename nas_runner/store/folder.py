@@ -6,10 +6,6 @@ from nas_runner.errors import UsageError
 from nas_runner.protocol import MemberFiles
 from nas_runner.utils.files import remove
 
-MOST_LOG_BYTES = 256 * 1024
-_TAIL_LINES = 15
-_TAIL_BYTES = 4000
-
 
 class StudyFolder:
     def __init__(self, home: Path, name: str) -> None:
@@ -58,32 +54,3 @@ class StudyFolder:
     def clear_scratch(self, trial: int) -> None:
         for path in (*self.checkpoints(trial), self.stack(trial)):
             remove(path)
-
-
-def cap_log(path: Path) -> None:
-    """Cut the middle out of a long log, in place, since its process goes on appending."""
-    try:
-        if path.stat().st_size <= MOST_LOG_BYTES:
-            return
-        with path.open("r+b") as log:
-            log.seek(-MOST_LOG_BYTES // 2, 2)
-            tail = log.read(MOST_LOG_BYTES // 2)
-            log.seek(MOST_LOG_BYTES // 4)
-            log.write(b"\n[... part of this log was cut ...]\n" + tail)
-            log.truncate()
-    except FileNotFoundError:
-        return
-
-
-def read_end(path: Path, size: int) -> str:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - size))
-            return file.read(size).decode(errors="replace").replace("\0", "")
-    except OSError:
-        return ""
-
-
-def log_tail(path: Path) -> str:
-    lines = [line for line in read_end(path, _TAIL_BYTES).splitlines() if line.strip()]
-    return "\n".join(lines[-_TAIL_LINES:])

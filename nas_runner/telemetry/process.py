@@ -72,6 +72,16 @@ def last_core(pid: int) -> int | None:
     return int(stat[36]) if len(stat) > 36 else None
 
 
-def _stat(pid: int) -> list[str]:
+def waits_for_disk(thread: int) -> bool:
+    """`thread` is the native id of one of this process's own."""
+    return _stat(f"self/task/{thread}")[:1] == ["D"]
+
+
+def thread_cpu_seconds(thread: int | None) -> float:
+    fields = kernel.read_text(f"proc/self/task/{thread}/schedstat").split()
+    return int(fields[0]) / 1e9 if fields else 0.0
+
+
+def _stat(pid: int | str) -> list[str]:
     """Read the fields after the process's name, which may hold spaces."""
     return kernel.read_text(f"proc/{pid}/stat").rpartition(")")[2].split()

@@ -24,7 +24,7 @@ from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
 from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.database import STORAGE_ERRORS, Database
-from nas_runner.store.folder import cap_log
+from nas_runner.store.logs import cap_log
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy

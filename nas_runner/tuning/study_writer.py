@@ -21,7 +21,7 @@ from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.protocol import SAME_AS, Call, Ending, Finished, Reply
 from nas_runner.settings.settings import Settings
 from nas_runner.store.artifacts import offer_artifacts
-from nas_runner.store.folder import cap_log, log_tail
+from nas_runner.store.logs import cap_log, log_tail
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner

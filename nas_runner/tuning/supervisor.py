@@ -29,7 +29,7 @@ from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.tuning.failures import FailureStreak
 from nas_runner.tuning.listeners import Listener, Pace, Status, Working
-from nas_runner.tuning.remedies.monitor import Monitor
+from nas_runner.tuning.remedies.monitor import SearchMonitor
 from nas_runner.tuning.remedies.reruns import Reruns
 from nas_runner.tuning.remedies.slow_host import SlowHost
 from nas_runner.tuning.study_writer import StudyWriter, TrialGone
@@ -54,7 +54,7 @@ class Supervisor:
     ) -> None:
         self._plan, self._settings, self._writer = plan, plan.settings, writer
         self._isolation, self._listeners, self._interrupts = isolation, listeners, interrupts
-        self._pool, self._monitor = WorkerPool(isolation, meter), Monitor(writer.stored, writer.run)
+        self._pool, self._monitor = WorkerPool(isolation, meter), SearchMonitor(writer.stored, writer.run)
         self._reruns = Reruns(plan, self._pool, self._monitor)
         self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
         self._streak, self._pace = FailureStreak(), Pace()

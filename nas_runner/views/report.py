@@ -8,12 +8,11 @@ import jinja2
 from markupsafe import Markup, escape
 from optuna.trial import TrialState
 
-from nas_runner.defaults import AUTO
+from nas_runner.defaults import AUTO, FROM_SCRIPT
 from nas_runner.diagnosis.finding import details
 from nas_runner.documents import Scores, Study
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
-from nas_runner.settings.settings import FROM_SCRIPT
 from nas_runner.store.ranking import Values
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
 from nas_runner.store.study import StoredStudy

@@ -9,8 +9,10 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Note, Phase, Reply, Stage
+from nas_runner.protocol import Note, Phase, Progress, Reply, Stage
 from nas_runner.telemetry.process import anonymous_bytes
+
+PROGRESS_SECONDS = 1.0
 
 
 class SupervisorConnection:
@@ -18,7 +20,7 @@ class SupervisorConnection:
         self.phase, self._stage, self.is_profiled = "start", "process start", is_profiled
         self._channel = channel
         self._seconds = seconds
-        self._since = time.perf_counter()
+        self._since = self._progress_at = time.perf_counter()
         self._lock = threading.Lock()  # users' callbacks may call the trial from other threads
 
     def send(self, event: object) -> None:
@@ -32,6 +34,12 @@ class SupervisorConnection:
         if reply.error is not None:
             raise reply.error
         return reply.value
+
+    def show_progress(self) -> None:
+        """Say that the job is not stuck, unless that has just been said."""
+        if (now := time.perf_counter()) - self._progress_at > PROGRESS_SECONDS:
+            self._progress_at = now
+            self.send(Progress())
 
     def enter(self, phase: str, stage: str | None = None, *, announce: bool = True) -> None:
         """Begin a phase. `stage` is its name in a profile, where that differs."""

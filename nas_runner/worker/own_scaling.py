@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from nas_runner.compat.keras_hooks import calls_of, layers_within
+from nas_runner.compat.keras_hooks import layers_within, tensors_of_calls
 from nas_runner.data.manifest import Manifest
 from nas_runner.protocol import OwnScaling, Redraw, ScalingTask
 from nas_runner.worker.adapters.base import SpaceAdapter
@@ -55,7 +55,7 @@ def _follow_inputs(model: keras.Model) -> tuple[keras.Layer | None, bool]:
     # With no graph to follow, as in a subclassed model, the layers are taken as a chain.
     raw, chain_is_raw = {id(tensor) for tensor in model.inputs} if is_graph else set(), True
     for step in steps:
-        calls = calls_of(step) if is_graph else []
+        calls = tensors_of_calls(step) if is_graph else []
         outputs = [output for inputs, output in calls if raw & set(map(id, inputs))]
         if isinstance(step, keras.layers.InputLayer) or not (outputs if is_graph else chain_is_raw):
             continue

@@ -29,7 +29,7 @@ _log = logging.getLogger("nas_runner")
 _Measured = tuple[TrialRow, list[ReadingRow]]
 
 
-class Monitor:
+class SearchMonitor:
     def __init__(self, stored: StoredStudy, run: int) -> None:
         self.findings: list[Finding] = []
         self.rise: Rise | None = None  # in the epochs' times, for the models' sizes

@@ -15,7 +15,7 @@ from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.protocol import RIDGE
 from nas_runner.tuning.remedies.experiment import EarlyTrial, Experiment
-from nas_runner.tuning.remedies.monitor import Monitor
+from nas_runner.tuning.remedies.monitor import SearchMonitor
 from nas_runner.tuning.trial_record import TrialRecord
 
 _EARLY_TRIALS = 4
@@ -40,7 +40,7 @@ class _Account:
 
 
 class Reruns:
-    def __init__(self, plan: Plan, pool: WorkerPool, monitor: Monitor) -> None:
+    def __init__(self, plan: Plan, pool: WorkerPool, monitor: SearchMonitor) -> None:
         self._plan, self._pool, self._monitor = plan, pool, monitor
         self._early: list[EarlyTrial] = []
         self._accounts: defaultdict[Slot, _Account] = defaultdict(_Account)

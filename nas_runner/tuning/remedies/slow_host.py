@@ -7,7 +7,7 @@ from nas_runner.diagnosis.across import NOISE
 from nas_runner.errors import SearchError
 from nas_runner.isolation.base import Slot
 from nas_runner.telemetry.probe import run_probe
-from nas_runner.tuning.remedies.monitor import Monitor
+from nas_runner.tuning.remedies.monitor import SearchMonitor
 
 FIRST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
@@ -19,7 +19,7 @@ _log = logging.getLogger("nas_runner")
 
 
 class SlowHost:
-    def __init__(self, action: str, monitor: Monitor, slots: list[Slot]) -> None:
+    def __init__(self, action: str, monitor: SearchMonitor, slots: list[Slot]) -> None:
         self._action, self._monitor = action, monitor
         self._cores = [slot.cores[0] for slot in slots if slot.cores][:_MOST_CORES_PROBED]
         # Never shortened, since some throttling shows only under load, and so seems to end with each pause.

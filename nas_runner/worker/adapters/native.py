@@ -1,7 +1,6 @@
 """A space of nas-runner's own kind: the file builds a model, and the runner feeds it and trains it."""
 
 import inspect
-import statistics
 import time
 from dataclasses import replace
 
@@ -20,7 +19,7 @@ from nas_runner.worker.fit.choose import choose_trainer
 from nas_runner.worker.fit.compiled import CompiledTrainer
 from nas_runner.worker.fit.feeds import Feeds, open_feeds
 from nas_runner.worker.fit.kept_trace import KeptTrace, State
-from nas_runner.worker.fit.metrics import no_validation_data
+from nas_runner.worker.fit.metrics import mean_metrics, no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
 from nas_runner.worker.fit.ridge import RidgeTrainer
@@ -65,8 +64,7 @@ class NativeSpace(SpaceAdapter):
         if first_state:
             first_state.restore()
         model.set_weights(recorder.best_weights)
-        names = [name for name in bests[0].metrics if all(name in best.metrics for best in bests)]
-        metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in names}
+        metrics = mean_metrics(bests)
         mean = Best(bests[0].epoch, metrics[task.objective.metric], metrics)
         return session.finish(model, ending, mean)
 

@@ -9,6 +9,7 @@ import keras
 from nas_runner.protocol import Best, Ending, Finished
 from nas_runner.worker.adapters.own_fit import OwnFit
 from nas_runner.worker.adapters.scripts import scored
+from nas_runner.worker.fit.metrics import mean_metrics
 from nas_runner.worker.session import Session
 
 
@@ -26,9 +27,7 @@ def finish_with(result: object, session: Session, fit: OwnFit, built: keras.Mode
     sign = -1 if session.task.objective.maximize else 1
     leader = min(executions, key=lambda execution: sign * execution.best.value)
     bests = [execution.best for execution in executions]
-    shared = [name for name in leader.best.metrics if all(name in best.metrics for best in bests)]
-    metrics = {name: statistics.fmean(best.metrics[name] for best in bests) for name in shared}
-    mean = Best(leader.best.epoch, statistics.fmean(best.value for best in bests), metrics)
+    mean = Best(leader.best.epoch, statistics.fmean(best.value for best in bests), mean_metrics(bests))
     if fit.model is None and isinstance(built, keras.Model) and built.built:
         session.admit(built, None)  # it was trained by hand
     model = leader.model if isinstance(leader.model, keras.Model) and leader.model.built else None

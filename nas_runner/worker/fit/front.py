@@ -1,7 +1,6 @@
 """Compute a model's frozen front once for a study, and train only the rest of it."""
 
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,11 +13,11 @@ import tensorflow as tf
 
 from nas_runner.compat.keras_graph import graph_of
 from nas_runner.compat.keras_hooks import layers_within
-from nas_runner.data.mapped import map_npy
+from nas_runner.data.mapped import map_npy, write_npy_header
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
 from nas_runner.data.transforms.scaling import from_bytes
-from nas_runner.protocol import Front, Progress
+from nas_runner.protocol import Front
 from nas_runner.telemetry import capacity
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.base import Logs
@@ -77,7 +76,7 @@ class Fronts:
         def of_rows(rows: slice) -> list[Array]:
             return compute(_inputs_of(feed, rows))
 
-        count, shown_at = feed.split.rows, time.monotonic()
+        count = feed.split.rows
         first = of_rows(slice(_MOST_ROWS_A_CALL))
         for together, alone in zip(first, of_rows(slice(1)), strict=True):
             tolerance = 1e-3 * float(np.abs(together[:1].astype(float)).max(initial=0))
@@ -87,16 +86,13 @@ class Fronts:
         names = [f"{index}.npy" for index in range(len(first))]
         for name, array in zip(names, first, strict=True):
             with (folder / name).open("wb") as file:
-                header = {"descr": array.dtype.str, "fortran_order": False, "shape": (count, *array.shape[1:])}
-                np.lib.format.write_array_header_1_0(file, header)
+                write_npy_header(file, array.dtype, (count, *array.shape[1:]))
         for start in range(0, count, _MOST_ROWS_A_CALL):
             arrays = of_rows(slice(start, start + _MOST_ROWS_A_CALL)) if start else first
             for name, array in zip(names, arrays, strict=True):
                 with (folder / name).open("ab") as file:
                     file.write(array.tobytes())
-            if time.monotonic() - shown_at > 1:
-                shown_at = time.monotonic()
-                self._supervisor.send(Progress())
+            self._supervisor.show_progress()
         return Entry(FROZEN_FRONT, count, names, None, shuffled=False)
 
 

@@ -1,12 +1,13 @@
 """Turn an epoch's logs into metrics, and say what is wrong if a wanted one is not among them."""
 
+import statistics
 from collections.abc import Iterable
 
 import numpy as np
 
 from nas_runner.documents import Metrics
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import MEASURES
+from nas_runner.protocol import MEASURES, Best
 from nas_runner.worker.fit.base import Logs
 
 # The power of the target's unit that each is in.
@@ -50,3 +51,9 @@ def no_validation_data(metric: str) -> str:
         f"There is no validation data for --metric {metric}. Return some from load_data(), as "
         f"Data(train=…, validation=…), or pass --metric {metric.removeprefix('val_')}."
     )
+
+
+def mean_metrics(bests: list[Best]) -> Metrics:
+    """Average the metrics that all these trainings have logged."""
+    names = [name for name in bests[0].metrics if all(name in best.metrics for best in bests)]
+    return {name: statistics.fmean(best.metrics[name] for best in bests) for name in names}

@@ -19,11 +19,10 @@ from nas_runner.protocol import (
     Flush,
     IsLeading,
     Objective,
-    Progress,
     Report,
     TrialTask,
 )
-from nas_runner.worker.connection import SupervisorConnection
+from nas_runner.worker.connection import PROGRESS_SECONDS, SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.checkpoint import Checkpoint
@@ -38,7 +37,6 @@ CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.02
 # Optuna takes milliseconds over each report, which is as long as a small model's epoch.
 _MOST_REPORTS = 25
-_PROGRESS_SECONDS = 1.0
 _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validation
 _LONG_EPOCH_SECONDS = 2.0
 _PROFILED_SECONDS = 4.0
@@ -60,7 +58,7 @@ class FitRun:
 
 
 class Recorder(keras.callbacks.Callback):
-    longest_silence = _PROGRESS_SECONDS
+    longest_silence = PROGRESS_SECONDS
 
     def __init__(
         self,
@@ -84,7 +82,7 @@ class Recorder(keras.callbacks.Callback):
         self._steady_since: float | None = None
         self._epochs_are_long = True
         self._with_state = [*options.callbacks, keras.callbacks.History()]
-        self._began_at = self._saved_at = self._shown_at = time.perf_counter()
+        self._began_at = self._saved_at = time.perf_counter()
 
     def callbacks(self) -> list[keras.callbacks.Callback]:
         """List all the callbacks. Users' stand between ours, so that their time is counted and their logs are seen."""
@@ -117,7 +115,7 @@ class Recorder(keras.callbacks.Callback):
         if self._is_past_its_stop() and time.time() - self._epoch_began > _LONG_EPOCH_SECONDS:
             self.model.stop_training = self._is_cut_short = True
         self._require_finite(logs, "loss")
-        self._show_progress()
+        self._supervisor.show_progress()
         self._clock.leave_out(self._sensors.read_if_due(self._fit_run.offset + self.epoch))
 
     def _keep_short(self) -> None:
@@ -134,7 +132,7 @@ class Recorder(keras.callbacks.Callback):
     def on_validation_steps(self) -> None:
         if self._task.profiled and time.perf_counter() - self._validation_began > _PROFILED_SECONDS:
             self.model.stop_evaluating = True
-        self._show_progress()
+        self._supervisor.show_progress()
 
     def is_out_of_time(self) -> bool:
         return time.time() >= (self._fit_run.stop_at or self._task.deadline or math.inf)
@@ -251,9 +249,3 @@ class Recorder(keras.callbacks.Callback):
                 Ending.DIVERGED,
                 f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
             )
-
-    def _show_progress(self) -> None:
-        now = time.perf_counter()
-        if now - self._shown_at > _PROGRESS_SECONDS:
-            self._shown_at = now
-            self._supervisor.send(Progress())

@@ -9,6 +9,7 @@ import numpy as np
 from nas_runner.data.nested import Array, Nested
 from nas_runner.protocol import Exported, ExportTask
 from nas_runner.utils.model_notes import BATCH_SIZE, read_note
+from nas_runner.worker.assembly import assemble, in_order
 from nas_runner.worker.code.program import program_for
 from nas_runner.worker.code.values import Expressions
 from nas_runner.worker.connection import SupervisorConnection
@@ -18,7 +19,6 @@ from nas_runner.worker.formats.own_code import move_code_out
 from nas_runner.worker.formats.runtimes import as_tensors
 from nas_runner.worker.loading import custom_objects, load_member, load_members
 from nas_runner.worker.picture import picture_of
-from nas_runner.worker.serving import assemble, in_order
 
 
 def export(task: ExportTask, supervisor: SupervisorConnection) -> None:

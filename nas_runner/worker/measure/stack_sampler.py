@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 
 from nas_runner.isolation.stacks import is_library
-from nas_runner.telemetry import kernel
+from nas_runner.telemetry import process
 
 _PERIOD_SECONDS = 0.05
 _PACKAGE = str(Path(__file__).parents[2])
@@ -46,7 +46,7 @@ class StackSampler(threading.Thread):
         stacks = {ident: list(_outwards(frame)) for ident, frame in sys._current_frames().items()}  # noqa: SLF001
         own = stacks.pop(self._watched, [])
         del stacks[threading.get_ident()]
-        if kernel.read_text(f"proc/self/task/{self._watched_id}/stat").rpartition(")")[2].startswith(" D"):
+        if process.waits_for_disk(self._watched_id):
             self._seconds["disk", ""] += seconds
         # TensorFlow calls Python, for a step or for a pipeline, on a thread of its own.
         called = next((stack for stack in (own, *stacks.values()) if _depth_of(stack, "script_ops.py")), [])
@@ -60,8 +60,7 @@ class StackSampler(threading.Thread):
                 self._seconds["other_threads", _place(stack)] += self._cpu_since_seen(thread, seconds)
 
     def _cpu_since_seen(self, thread: threading.Thread, most: float) -> float:
-        fields = kernel.read_text(f"proc/self/task/{thread.native_id}/schedstat").split()
-        earlier, now = self._cpu_seen.get(thread.native_id, 0.0), int(fields[0]) / 1e9 if fields else 0.0
+        earlier, now = self._cpu_seen.get(thread.native_id, 0.0), process.thread_cpu_seconds(thread.native_id)
         self._cpu_seen[thread.native_id] = now
         return min(most, max(0.0, now - earlier))
 

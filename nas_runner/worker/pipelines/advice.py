@@ -9,7 +9,7 @@ from nas_runner.compat.tf_pipelines import kind_of, kinds_in, pipeline_stages, s
 from nas_runner.protocol import Advice
 from nas_runner.worker.pipelines.caching import reads_the_cache
 from nas_runner.worker.pipelines.sources import Source
-from nas_runner.worker.pipelines.stages import nodes_in, random_stages
+from nas_runner.worker.pipelines.stages import nodes_of_stage, random_stages
 
 _HUGE_BUFFER_BYTES, _HUGE_BUFFER_ELEMENTS = 200e6, 10_000
 _LARGE_CONSTANT_BYTES, _LARGE_COPY_BYTES = 10e6, 100e6
@@ -40,7 +40,7 @@ def review(source: Source, *, try_filters: bool) -> list[Advice]:
 
 
 def _caching(source: Source) -> Advice:
-    if any(node.op == "FilterDataset" for stage in pipeline_stages(source.dataset) for node in nodes_in(stage)):
+    if any(node.op == "FilterDataset" for stage in pipeline_stages(source.dataset) for node in nodes_of_stage(stage)):
         return Advice(
             "filter",
             "A filter runs on each file's samples after they are read. "
@@ -80,7 +80,7 @@ def _filter(stage: tf.data.Dataset) -> Iterator[Advice]:
 
 
 def _of_stage(stage: tf.data.Dataset) -> Iterator[Advice]:
-    kind, settings, nodes = kind_of(stage), stage_settings(stage), nodes_in(stage)
+    kind, settings, nodes = kind_of(stage), stage_settings(stage), nodes_of_stage(stage)
     is_generator = any(node.op == "GeneratorDataset" for node in nodes)
     if kind in ("map", "interleave") and not is_generator:
         yield Advice("serial-map", f"A {kind} runs on one core: give it num_parallel_calls=tf.data.AUTOTUNE.")

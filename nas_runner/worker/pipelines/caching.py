@@ -2,23 +2,21 @@
 
 import functools
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import tensorflow as tf
 
 from nas_runner.compat.tf_pipelines import STAGES, kind_of, pipeline_stages, replace_filter
-from nas_runner.data.mapped import map_npy
+from nas_runner.data.mapped import map_npy, write_npy_header
 from nas_runner.data.nested import Array
 from nas_runner.data.pipeline_cache import Entry, PipelineCache, entries_in
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Note, Progress
+from nas_runner.protocol import Note
 from nas_runner.utils.files import remove
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.quick_filter import filtered
@@ -151,14 +149,12 @@ def _write_arrays(source: Source, folder: Path, supervisor: SupervisorConnection
     first = next(chunks, None)
     if first is None:
         raise UsageError(f"{source.name}() gives no samples.")
-    names, rows, shown_at = [f"{index}.npy" for index in range(len(first))], 0, time.monotonic()
+    names, rows = [f"{index}.npy" for index in range(len(first))], 0
 
     def write_headers() -> None:  # NumPy leaves room in them for any number of rows
         for file, array in zip(files, first, strict=True):
             file.seek(0)
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": array.dtype.str, "fortran_order": False, "shape": (rows, *array.shape[1:])}
-            )
+            write_npy_header(file, array.dtype, (rows, *array.shape[1:]))
 
     with ExitStack() as stack:
         files = [stack.enter_context((folder / name).open("wb")) for name in names]
@@ -169,9 +165,7 @@ def _write_arrays(source: Source, folder: Path, supervisor: SupervisorConnection
             for file, array in zip(files, chunk, strict=True):
                 file.write(array.tobytes())
             rows += len(chunk[0])
-            if time.monotonic() - shown_at > 1:
-                shown_at = time.monotonic()
-                supervisor.send(Progress())
+            supervisor.show_progress()
         write_headers()
     layout = tf.nest.pack_sequence_as(source.dataset.element_spec, names)
     return Entry(source.name, rows, layout, len(first[0]) if source.batched else None, source.shuffled)

@@ -24,7 +24,7 @@ _RANDOM_OP = re.compile(
 _MOST_BYTES_HASHED = 2**24
 
 
-def nodes_in(stage: tf.data.Dataset) -> list[tf.compat.v1.NodeDef]:
+def nodes_of_stage(stage: tf.data.Dataset) -> list[tf.compat.v1.NodeDef]:
     """List the nodes of a stage's function, and of the functions and pipelines inside it."""
     graphs = [graph.as_graph_def() for _, graph in stage_functions(stage)]
     return [
@@ -38,7 +38,7 @@ def nodes_in(stage: tf.data.Dataset) -> list[tf.compat.v1.NodeDef]:
 def random_stages(dataset: tf.data.Dataset) -> list[str]:
     """List the kinds of the stages whose functions draw random numbers. Python code is out of sight."""
     drawing = (
-        stage for stage in pipeline_stages(dataset) if any(_RANDOM_OP.match(node.op) for node in nodes_in(stage))
+        stage for stage in pipeline_stages(dataset) if any(_RANDOM_OP.match(node.op) for node in nodes_of_stage(stage))
     )
     return [kind_of(stage).removeprefix("parallel") for stage in drawing]
 

@@ -36,7 +36,7 @@ class Training:
         return self.other_seconds + epochs * self.epoch_seconds
 
 
-class Reruns:
+class Trainings:
     def __init__(self, stored: StoredStudy, plan: Plan, isolation: Isolation) -> None:
         self.last_problem = "the time was up"
         self._stored, self._plan, self._isolation = stored, plan, isolation

@@ -1,0 +1,110 @@
+"""Assemble a predictor into one model of stock Keras layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.nested import Nested, map_leaves
+from nas_runner.data.readers.named_arrays import by_name
+from nas_runner.data.targets import Target
+from nas_runner.protocol import Predictor
+from nas_runner.scoring.intervals import Intervals
+from nas_runner.scoring.metrics import LEAST_PROBABILITY
+
+
+def assemble(
+    predictor: Predictor, models: list[keras.Model], *, takes_raw: bool = True, resizes: bool = True
+) -> keras.Model:
+    """Put the preprocessing in front of the members, and the target's own units behind their mean."""
+    data = predictor.data
+    inputs: Nested[keras.KerasTensor]
+    if takes_raw and data and data.recipe and data.recipe.changes_inputs:
+        inputs, x = data.recipe.layers(resizes=resizes)
+    else:
+        x = inputs = _inputs_for(models[0], data)
+    for number, model in enumerate(models):
+        model.name = f"model_{number}"
+    # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
+    each = [as_targets(model(in_order(x, model), training=False), model, data) for model in models]
+    output = combined(predictor, each)
+    if data and data.forecast:
+        output = keras.layers.Reshape((data.forecast.steps, len(data.forecast.targets)))(output)
+    if predictor.intervals:
+        output = _around(output, x, predictor.intervals)
+    if data and isinstance(data.targets, Target) and data.targets.scale:
+        output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
+    return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if predictor.intervals else output)
+
+
+def in_order(x: Nested[Any], model: keras.Model) -> Nested[Any]:
+    """Keras trains a model that has a list of inputs on a dict of their names, but does not call it on one."""
+    own = getattr(model, "input", None)
+    if isinstance(x, dict) and own is not None and not isinstance(own, dict):
+        names = [tensor.name for tensor in model.inputs]
+        return keras.tree.pack_sequence_as(own, [x[name] for name in (names if x.keys() >= {*names} else sorted(x))])
+    return x
+
+
+def as_targets(outputs: Any, model: keras.Model, data: Manifest | None) -> Nested[Any]:
+    """Lay a model's outputs out as the data's y is, and as Keras pairs them in training."""
+    flat = keras.tree.flatten(outputs)
+    if data is None or not isinstance(data.targets, dict):
+        return flat if len(flat) > 1 else flat[0]
+    names = getattr(model, "output_names", [])
+    if not isinstance(outputs, dict):
+        outputs = dict(zip(names if {*names} >= data.targets.keys() else sorted(data.targets), flat, strict=False))
+    return {name: outputs[name] for name in data.targets}
+
+
+def _inputs_for(model: keras.Model, data: Manifest | None) -> Nested[keras.KerasTensor]:
+    """Make inputs that are laid out as the data's x is, each of the type that the model takes."""
+    known = getattr(model, "inputs", None) or []
+    if data is None:
+        own: Any = getattr(model, "input", None)  # which a loaded Sequential lacks
+        own = own if isinstance(own, dict) else known if len(known) > 1 else known[0]
+        return map_leaves(lambda tensor: keras.Input(tensor.shape[1:], dtype=tensor.dtype), own)
+    shapes = by_name(data.input_shape)
+    names = in_order({name: name for name in shapes}, model) if isinstance(data.input_shape, dict) else [*shapes]
+    types = dict(zip(keras.tree.flatten(names), (tensor.dtype for tensor in known), strict=False))
+    is_named = isinstance(data.input_shape, dict)
+    inputs = (
+        keras.Input(shape, dtype=types.get(name), name=name if is_named else None) for name, shape in shapes.items()
+    )
+    return map_leaves(lambda _: next(inputs), data.input_shape)
+
+
+def _around(forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals) -> keras.KerasTensor:
+    """Do what `Intervals.around` does, but leave the targets in the last axis, along which they are rescaled."""
+    spreads = keras.ops.std(x[:, :, : len(intervals.floor)], axis=1)
+    spreads = keras.layers.Rescaling(1.0, intervals.floor.tolist())(spreads)
+    offsets = intervals.offsets.transpose(2, 0, 1)
+    widths = keras.layers.EinsumDense("bt,qst->bqst", offsets.shape, trainable=False, name="intervals")
+    output = keras.ops.expand_dims(forecast, 1) + widths(spreads)
+    widths.set_weights([offsets])
+    return output
+
+
+def combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+    """Average the members' outputs, and calibrate that. Arrays serve as well as tensors."""
+    mean = _weighted_mean(predictor, outputs)
+    if predictor.temperature == 1:
+        return mean
+
+    def tempered(probabilities: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.ops.log(keras.ops.clip(probabilities, LEAST_PROBABILITY, 1)) / predictor.temperature
+
+    if mean.shape[-1] == 1:
+        return keras.ops.sigmoid(tempered(mean) - tempered(1 - mean))
+    return keras.ops.softmax(tempered(mean))
+
+
+def _weighted_mean(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+    total = sum(member.weight for member in predictor.members)
+
+    def mean(*each: keras.KerasTensor) -> keras.KerasTensor:
+        first, *others = (own * (member.weight / total) for own, member in zip(each, predictor.members, strict=True))
+        return sum(others, first)
+
+    return keras.tree.map_structure(mean, *outputs) if len(outputs) > 1 else outputs[0]
