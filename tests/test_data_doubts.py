@@ -215,7 +215,7 @@ def test_folders_of_splits_are_splits_and_not_classes():
     write_images("Train/cat", "Train/dog", "val/cat", "val/dog", "test")
     dataset, manifest = load(data="ds")
     assert (manifest.classes, manifest.rows) == (("cat", "dog"), {"train": 8, "validation": 8})
-    assert "not used, since it is no split with a folder for each class: test" in "".join(manifest.notes)
+    assert "test will not be used. A split needs a folder for each class" in "".join(manifest.notes)
     with pytest.raises(UsageError, match="holds splits"):
         read_like(Path("ds"), dataset.layout, [], labelled=True)
 

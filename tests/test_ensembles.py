@@ -115,11 +115,11 @@ def test_each_row_is_predicted_by_the_model_that_held_it_out_and_small_data_gets
     assert held_out.outputs[:, 1:] == pytest.approx(np.concatenate(outputs), abs=1e-6)
 
     shown = cli("show", "s").stdout
-    assert "Ensemble: 5 models of 1 trial" in shown
+    assert "Ensemble: 5 models from 1 trial" in shown
     assert "optimistic" in shown
     assert nas_runner.export("s", "one.keras", trial=0)["ensemble"] == 1
     page = Path(nas_runner.report("s", "r.html")["path"]).read_text()
-    assert all(words in page for words in ("5 models of 1 trial", "What each class was predicted as", "matter most"))
+    assert all(words in page for words in ("5 models from 1 trial", "What each class was predicted as", "matter most"))
 
 
 def test_the_whole_ensemble_keeps_to_a_limit():

@@ -266,5 +266,5 @@ def test_a_pipeline_s_front_is_cached_if_the_pipeline_is_and_profile_says_why_no
         return nas_runner.Data(train, train)
     """
     said = " ".join(cli("profile", write_space(FRONT, SPACE, pipeline)).stdout.split())
-    assert "frozen front runs in every step, since the data is a pipeline" in said
+    assert "front run in every step, since the data is a pipeline" in said
     assert nas_runner.profile("space.py", cache=True)["frozen_front"] == {"cached": True, "reason": None}

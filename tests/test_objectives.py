@@ -59,7 +59,7 @@ def test_models_are_measured_and_a_limit_on_nine_in_ten_still_finds_a_winner(tin
         "workers": 1,
         "metric": ["val_loss", "latency_ms"],
     }
-    with pytest.raises(nas_runner.SearchError, match=r"None of the 1 models fits.*601, is over the limit of 61"):
+    with pytest.raises(nas_runner.SearchError, match=r"No model fits.*601, is over the limit of 61"):
         nas_runner.search(write_space(DENSE, WIDE), max_params=61, trials=1, enqueue="units=100", **options)
     study = nas_runner.resume("s", trials=17)
     units, measures = study["best"]["params"]["units"], study["best"]["measures"]

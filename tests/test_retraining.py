@@ -79,11 +79,11 @@ def test_when_memory_runs_short_the_models_train_in_turn(tiny_npz, monkeypatch, 
         return (1e6 if is_short else 8e9), 16e9
 
     def put_back(record):
-        if "is put back" in record.getMessage():
+        if "is paused" in record.getMessage():
             Path("hang").unlink()
         return True
 
     monkeypatch.setattr(capacity, "memory", memory)
     monkeypatch.setattr(logging.getLogger("nas_runner"), "filters", [put_back])
     assert nas_runner.retrain("s", ensemble=2, workers=2)["retrained"]["ensemble"] == 2
-    assert capsys.readouterr().err.count("is put back") == 1
+    assert capsys.readouterr().err.count("is paused") == 1

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import optuna
 import pytest
-from helpers import DENSE, STORAGE, trials_of, write_space
+from helpers import DENSE, STORAGE, cli, trials_of, write_space
 from sklearn.linear_model import Ridge
 
 import nas_runner
@@ -65,6 +65,7 @@ def test_a_left_out_row_is_not_learned_by_heart():
     assert study["best"]["value"] < 0.65
     assert (study["best"]["trainer"], study["best"]["epochs"]) == ("ridge", 1)
     assert study["ensemble"]["members"][0]["folds"] == [0]
+    assert "1 trial trained by solving the last layer as a ridge regression." in cli("show", "space").stdout
     with Database(Location.parse(STORAGE)) as database:  # as the report scores it
         assert validation_scores(database.get("space"))["scores"]["auc"] == pytest.approx(
             study["best"]["value"], abs=1e-3

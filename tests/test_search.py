@@ -154,3 +154,19 @@ def test_a_bundled_space_learns_the_sample_data(space, capsys):
     assert result["best"]["value"] > 0.6
     assert result["trials"]["complete"] == 1
     assert "digits" in capsys.readouterr().err
+
+
+@pytest.mark.cold
+def test_a_trial_leaves_no_temporary_file_behind(tiny_npz, monkeypatch):
+    (scratch := Path("scratch").absolute()).mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    build = """
+        def build(trial, spec):
+            import os, tempfile, tensorflow as tf
+            tf.function(lambda x: x + 1)(tf.ones([]))
+            trial.set_user_attr("files", len(os.listdir(tempfile.gettempdir())))
+            return dense(spec)
+    """
+    nas_runner.search(write_space(DENSE, build), study="s", data=tiny_npz, trials=1, epochs=1, scale="all")
+    assert trials_of()[0].user_attrs["files"] > 0
+    assert [*scratch.glob("*.py")] == []

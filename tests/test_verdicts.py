@@ -52,7 +52,7 @@ def test_a_healthy_verdict_says_what_it_could_have_seen(seed):
     diagnosis = run.diagnosis_of(recording(seed))
     assert diagnosis["verdict"] == "healthy"
     assert 1.15 <= diagnosis["smallest_slowdown"] < 1.5
-    assert ("from an aged process" in diagnosis["notes"][-1]) == (drawn(seed).isolation == "clear-session")
+    assert ("from a reused process" in diagnosis["notes"][-1]) == (drawn(seed).isolation == "clear-session")
 
 
 def test_the_same_stall_in_a_long_study_is_a_note_and_its_warning_is_over():

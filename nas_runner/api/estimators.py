@@ -31,9 +31,9 @@ _ARGUMENTS = """
         space: As for `search`. Default: auto.
         timeout: The seconds that one `fit` may search. Default: 60 for auto, unless `trials` is set.
         trials: How many trials to run. With no `timeout`, the same `random_state` and one worker give the same model.
-        epochs: The most epochs a trial.
+        epochs: The most epochs that a trial may train for.
         metric: What to optimise, such as val_accuracy.
-        workers: Trials at a time.
+        workers: How many trials run at once.
         random_state: Seeds the split, the parameters and the weights.
         options: Any other arguments of `search`, by name.
     """

@@ -125,5 +125,5 @@ def _source(model: str, storage: str, trust_code: bool) -> Iterator["Source"]:
         try:
             study = stack.enter_context(opened(storage)).get(model)
         except UsageError as error:
-            raise UsageError(f"The model {model} is no file that `export` wrote, and no study. {error}") from None
+            raise UsageError(f"{model} is neither a file that `export` wrote nor a study. {error}") from None
         yield of_study(study)

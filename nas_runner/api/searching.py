@@ -75,7 +75,7 @@ def search(
     callbacks: Callbacks | None = None,
     quiet: bool = False,
 ) -> Study:
-    """Start a study, or go on with it if it exists.
+    """Start a study, or continue it if it exists.
 
     Returns what `show` does.
     """
@@ -114,7 +114,7 @@ def resume(
     callbacks: Callbacks | None = None,
     quiet: bool = False,
 ) -> Study:
-    """Go on with a study, under its stored settings.
+    """Continue a study with its stored settings.
 
     Returns what `show` does.
     """

@@ -42,7 +42,7 @@ def _root(
 ) -> None:
     """Search for Keras architectures with Optuna: fast, isolated and resumable.
 
-    For example: nas-runner search mlp --data sales.csv --target price
+    For example: nas-runner search --data sales.csv --target price
     """
 
 

@@ -20,6 +20,7 @@ from nas_runner.data.transforms.recipe import Recipe, fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
+from nas_runner.utils.words import counted
 
 _HOW = {"time": "the latest rows", "group": "whole groups"}
 
@@ -134,7 +135,7 @@ def _partitions(
     outputs = zip(leaves(targets), leaves(train.y), strict=True)
     by_output = [target.strata(target.encode(y[rows])) for target, y in outputs]
     strata = next((strata for strata in by_output if strata is not None), None)
-    words = _HOW.get(options.how_to_split) or ("at random" if strata is None else "class by class")
+    words = _HOW.get(options.how_to_split) or ("at random" if strata is None else "with each class in proportion")
     if options.folds:
         notes.append(f"Each trial is scored on {options.folds} folds ({words}).")
     else:
@@ -143,7 +144,8 @@ def _partitions(
     if options.forecast and times is None:
         times = times_without_clock(train.rows, dataset.groups)
     if twins is not None and options.how_to_split == "stratified":
-        notes.append(f"{(twins != rows).sum():,} rows repeat an earlier text, and stay on the same side as that.")
+        repeats = counted(int((twins != rows).sum()), "row")
+        notes.append(f"An earlier text is repeated in {repeats}. Equal texts stay on one side of each split.")
         firsts = np.unique(twins)
         found = partitions(firsts, None if strata is None else strata[firsts], None, options)
         return [Partition(*(rows[np.isin(twins, side)] for side in part)) for part in found]

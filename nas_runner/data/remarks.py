@@ -45,8 +45,8 @@ def remarks_on(manifest: Manifest, options: DataOptions, scale: str, *, is_held_
     is_only_text = recipe and recipe.features and all(isinstance(each, Words) for each in recipe.features)
     if recipe and recipe.changes_inputs and scale in ("all", "inputs") and not is_only_text:
         is_image = recipe.scaling and recipe.scaling.scale == [255]
-        how = "divided by 255" if is_image else "scaled as the training rows call for"
-        remarks.append(f"Inputs are {how}; the exported model does that itself.")
+        how = "divided by 255" if is_image else "scaled by the statistics of the training rows"
+        remarks.append(f"Inputs are {how}. The exported model does that itself.")
     for each in recipe.features if recipe else ():
         if isinstance(each, Words):
             characters = f" and {each.most_characters} characters" if isinstance(each, Tokens) else ""

@@ -19,10 +19,8 @@ _OUTLASTS_NOISE_TRIALS = 6
 SUSTAINED_SECONDS = 5.0
 WITHHELD_RATIO = 1.15
 _PROCESS_RATIO = 1.4
-_NO_COUNTER_ADVICE = (
-    "The machine itself is slower: suspect a busy neighbour on a shared host, heat or power saving. "
-    "`nas-runner diagnose --replay` shows whether it still is."
-)
+_NO_COUNTER_ADVICE = "The machine itself is slower: suspect a busy neighbour on a shared host, heat or power saving."
+REPLAY_ADVICE = "Run `diagnose` on this study with --replay, to see whether an early trial is slower now too."
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def slow_machine(evidence: Evidence) -> Iterator[Finding]:
                 change, ratio = found.change(), found.spell.ratio
                 explanation = explain_by_host(change)
                 if explanation is None and ratio >= _least_unexplained(column, seconds):
-                    explanation = unexplained(change, _NO_COUNTER_ADVICE)
+                    explanation = unexplained(change, _NO_COUNTER_ADVICE, REPLAY_ADVICE)
                 if explanation:
                     work = "trains" if column == "idleness" else "does fixed work"
                     fresh = ", in a fresh process too" if (found.during.process_age == 0).any() else ""

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from nas_runner.diagnosis.evidence import counters
-from nas_runner.diagnosis.finding import Cause, Explanation, seconds_text
+from nas_runner.diagnosis.finding import Cause, Explanation
 
 _NOT_THE_MODELS = "Your models are not the cause."
-_SIT_OUT = "`--on-slow-host wait` lets a search sit such a spell out."
-PROCESS_ADVICE = (
-    "Something outlives each model: look for threads, caches or module-level lists that the space or its callbacks "
-    "add to. --isolation fork gives every trial a fresh process."
+_SIT_OUT = "With --on-slow-host wait, a search pauses until the machine has recovered."
+_PROCESS_ADVICE = (
+    "Something outlives each model: look for threads, caches or module-level lists that your model's code or its "
+    "callbacks add to."
 )
+FRESH_PROCESSES = "Under --isolation fork, every trial gets a fresh process."
 
 
 @dataclass
@@ -42,11 +43,10 @@ class Change:
     def accounts_for_it(self, share: str) -> bool:
         return self.rise(share) >= max(0.08, 0.35 * self.lost_share)
 
-    def explain(self, cause: Cause, evidence: str, advice: str, *names: str) -> Explanation:
+    def explain(self, cause: Cause, evidence: str, advice: str, *names: str, search_advice: str = "") -> Explanation:
         shown = (*names, "probe_seconds", "canary_seconds", "stretch")
-        return Explanation(
-            cause, evidence, advice, {n: {"before": self.before[n], "during": self.during[n]} for n in shown}
-        )
+        numbers = {name: {"before": self.before[name], "during": self.during[name]} for name in shown}
+        return Explanation(cause, evidence, advice, numbers, search_advice)
 
 
 def explain_by_host(change: Change) -> Explanation | None:
@@ -71,12 +71,11 @@ def explain_by_process(change: Change) -> Explanation:
     ]
     evidence = "The machine is as fast as before, so the cause is inside the process."
     evidence += f" It has grown: {'; '.join(grown)}." if grown else ""
-    return change.explain(
-        Cause.PROCESS, evidence, PROCESS_ADVICE, "threads", "open_files", "memory_mb", "collector_share"
-    )
+    names = ("threads", "open_files", "memory_mb", "collector_share")
+    return change.explain(Cause.PROCESS, evidence, _PROCESS_ADVICE, *names, search_advice=FRESH_PROCESSES)
 
 
-def unexplained(change: Change, advice: str) -> Explanation:
+def unexplained(change: Change, advice: str, search_advice: str = "") -> Explanation:
     evidence = "No counter of the host or the GPU accounts for it."
     if change.ratio("busy_cores") < 0.75:
         evidence += (
@@ -89,7 +88,8 @@ def unexplained(change: Change, advice: str) -> Explanation:
         evidence += (
             f" The GPU's use fell to {change.during['gpu_utilisation']:.0%}, so it waited for the CPU or for input."
         )
-    return change.explain(Cause.UNEXPLAINED, evidence, advice, "busy_cores", "io_pressure", "gpu_utilisation")
+    names = ("busy_cores", "io_pressure", "gpu_utilisation")
+    return change.explain(Cause.UNEXPLAINED, evidence, advice, *names, search_advice=search_advice)
 
 
 def _first(change: Change, *tests: Callable[[Change], Explanation | None]) -> Explanation | None:
@@ -103,8 +103,9 @@ def _steal(change: Change) -> Explanation | None:
         Cause.THROTTLING,
         f"The hypervisor withholds {change.during['steal_share']:.0%} of the CPU, as when a burstable instance has "
         f"spent its credits. {_NOT_THE_MODELS}",
-        f"Move to an instance with a fixed CPU share, or turn on unlimited credits, and resume. {_SIT_OUT}",
+        "Move to an instance with a fixed CPU share, or turn on unlimited credits.",
         "steal_share",
+        search_advice=_SIT_OUT,
     )
 
 
@@ -117,9 +118,9 @@ def _quota(change: Change) -> Explanation | None:
         Cause.THROTTLING,
         f"The cgroup's CPU quota{size} ran out in "
         f"{change.during['throttled_share']:.0%} of its periods. {_NOT_THE_MODELS}",
-        "Raise the container's CPU limit, stop what else runs in it, or resume with fewer --workers.",
-        "throttled_share",
-        "quota_cores",
+        "Raise the container's CPU limit, or stop what else runs in it.",
+        *("throttled_share", "quota_cores"),
+        search_advice="If the search has several --workers, resume it with fewer.",
     )
 
 
@@ -133,8 +134,9 @@ def _memory_pressure(change: Change) -> Explanation | None:
     return change.explain(
         Cause.MEMORY_PRESSURE,
         f"{sign}, with {change.during['available_mb']:,.0f} MB free.",
-        "Close what else holds memory, or resume with fewer --workers or a --memory-limit.",
+        "Close other programs that hold memory.",
         *("memory_pressure", "available_mb", "swap_ins_per_second", "major_faults_per_second"),
+        search_advice="Or resume with fewer --workers, or with a --memory-limit.",
     )
 
 
@@ -154,8 +156,9 @@ def _contention(change: Change) -> Explanation | None:
     return change.explain(
         Cause.CONTENTION,
         f"{', and '.join(signs).capitalize()}. {_NOT_THE_MODELS}",
-        f"Find the other programs with top, and stop them or lower their priority with renice. {_SIT_OUT}",
+        "Find the other programs with top, and stop them or lower their priority with renice.",
         *("others_cores", "run_queue_share", "cpu_pressure"),
+        search_advice=_SIT_OUT,
     )
 
 
@@ -176,9 +179,10 @@ def _clock(change: Change) -> Explanation | None:
     return change.explain(
         Cause.THROTTLING,
         f"The CPU's clock fell from {change.before['clock_mhz']:,.0f} to {change.during['clock_mhz']:,.0f} MHz, and "
-        f"the probe now takes {seconds_text(change.during['probe_seconds'])}. {_NOT_THE_MODELS}",
-        f"Check the cooling, the power supply and the CPU governor. {_SIT_OUT}",
+        f"fixed work takes {change.ratio('probe_seconds'):.1f} times as long. {_NOT_THE_MODELS}",
+        "Check the cooling, the power supply and the CPU governor.",
         "clock_mhz",
+        search_advice=_SIT_OUT,
     )
 
 

@@ -34,7 +34,7 @@ def diagnose_durations(trials: pd.DataFrame) -> Diagnosis:
             numbers, slow = trials.index[spell.start : spell.stop], seconds[spell.start : spell.stop]
             lost: dict[int | None, float] = dict(zip(map(int, numbers), slow * (1 - 1 / spell.ratio), strict=True))
             when = f"Since trial {numbers[0]}" if spell.lasting else f"From trial {numbers[0]} to trial {numbers[-1]}"
-            observed = f"{when} trials take {spell.ratio:.1f} times as long as earlier ones with like parameters."
+            observed = f"{when} trials take {spell.ratio:.1f} times as long as earlier ones with similar parameters."
             findings.append(Finding(_EXPLANATION, observed, spell.ratio, lost, spell.shape, spell.lasting))
     enough = not follower and alike[len(alike) // 2 :].sum() >= max(_FEWEST_COMPARED, len(alike) / 4)
     if not (enough or findings or follower):

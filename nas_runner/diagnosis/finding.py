@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from nas_runner.documents import Diagnosis, FindingReport
@@ -57,6 +57,7 @@ class Explanation:
     evidence: str
     advice: str
     numbers: Mapping[str, object] = field(default_factory=dict)
+    search_advice: str = ""  # about flags and commands, which a plain `fit` does not have
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,9 @@ class Finding:
         reason, cure = _REASONS_AND_CURES[self.cause]
         return f"{seen}, because {reason}; {cure}."
 
+    def outside_a_search(self) -> "Finding":
+        return replace(self, explanation=replace(self.explanation, search_advice=""))
+
     def as_dict(self) -> FindingReport:
         numbers = self.explanation.numbers
         return {
@@ -104,7 +108,7 @@ class Finding:
             "first_index": self.first_index,
             "slowdown": round(self.slowdown, 2),
             "evidence": f"{self.observed} {self.explanation.evidence}".strip(),
-            "advice": self.explanation.advice,
+            "advice": f"{self.explanation.advice} {self.explanation.search_advice}".strip(),
             "unit": self.unit,
             "shape": self.shape,
             "ongoing": bool(self.ongoing),

@@ -9,7 +9,8 @@ from nas_runner.utils.stored import Document
 _WAITING_SHARE = 0.3
 _FETCHING_SHARE = 0.15  # the second signal: the difference alone has the noise of a short timing
 _LEAST_SECONDS = 0.3
-_GENERAL_ADVICE = "Make the pipeline cheaper, or run it once a study with --cache or nas_runner.cached(…)."
+_IN_A_FIT = "Make the pipeline cheaper, cache its costly stages, and end it with a prefetch."
+_IN_A_SEARCH = "Make the pipeline cheaper, or run it once a study with --cache or nas_runner.cached(…)."
 
 
 def input_bound(evidence: Evidence) -> Iterator[Finding]:
@@ -46,7 +47,7 @@ def _taken_by_others(evidence: Evidence, trial: int) -> float:
 
 
 def cure_for(evidence: Evidence, trial: int) -> str:
-    return advice_text(evidence.trials.pipeline[trial]) or _GENERAL_ADVICE
+    return advice_text(evidence.trials.pipeline[trial]) or (_IN_A_FIT if evidence.noun == "fit" else _IN_A_SEARCH)
 
 
 def advice_text(pipeline: list[Document] | None, *, on_the_start: bool = False) -> str:

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.nested import Array
-from nas_runner.diagnosis.across import NOISE, TrialSpell, comparable, trial_spells, without_sound_restarts
+from nas_runner.diagnosis.across import (
+    NOISE,
+    REPLAY_ADVICE,
+    TrialSpell,
+    comparable,
+    trial_spells,
+    without_sound_restarts,
+)
 from nas_runner.diagnosis.activities import explain_by_activity
 from nas_runner.diagnosis.causes import explain_by_gpu, explain_by_host, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
@@ -28,8 +35,8 @@ _FARTHEST = 2.0  # a model more than this many times a reference's size is not c
 _GROWTH = 1.2  # time may grow a little faster than size, as caches overflow
 _LEAST_SHARE = 0.05  # of the trials' time, for a phase's slowdown to matter
 OUTSIDE_ADVICE = (
-    "Look for state outside the process that grows with the study, such as files that each trial reads, and for "
-    "slow storage. `nas-runner diagnose --replay` shows whether an early trial is slower now too."
+    "Look for slow storage, and for something outside the process that keeps growing, such as files that each model "
+    "reads."
 )
 
 
@@ -71,7 +78,7 @@ def _judge(found: TrialSpell, words: str) -> Finding | None:
     if explanation is None and (during.process_age[during.excess.notna()] > 0).all():
         explanation = explain_by_process(change) if beyond_noise or (same_models and found.outlasts_noise) else None
     elif explanation is None and same_models and beyond_noise:  # in fresh processes, and no parameter is the cause
-        explanation = explain_by_activity(change) or unexplained(change, OUTSIDE_ADVICE)
+        explanation = explain_by_activity(change) or unexplained(change, OUTSIDE_ADVICE, REPLAY_ADVICE)
     if explanation is None:
         return None
     observed = f"{words} takes {ratio:.1f} times as long as in earlier {found.evidence.noun}s of its size or larger."

@@ -54,7 +54,7 @@ def diagnose_log(log: TimingLog) -> Diagnosis:
     )
     if document["verdict"] == "healthy":
         least = document["smallest_slowdown"] = round(clear_of(pd.Series(steady + log.resolution), _LEAST_RATIO), 2)
-        document["notes"].append(f"It could have seen a lasting slowdown of about {least:.3g} times.")
+        document["notes"].append(f"The smallest lasting slowdown that it could have seen is about {least:.3g} times.")
     document["entries"] = int(np.isfinite(given).sum())
     return document
 

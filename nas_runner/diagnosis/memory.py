@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nas_runner.data.nested import Array
+from nas_runner.diagnosis.causes import FRESH_PROCESSES
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding
 
@@ -31,8 +32,8 @@ def growth_across_trials(evidence: Evidence) -> Iterator[Finding]:
                     rising.memory_mb,
                     evidence.noun,
                     f"Since {evidence.noun} {rising.index[0]} the process keeps more memory after each model",
-                    "Look for module-level lists, caches or figures that hold models or arrays. "
-                    "--isolation fork gives every trial a fresh process.",
+                    "Look for module-level lists, caches or figures that hold models or arrays.",
+                    FRESH_PROCESSES,
                     list(rising.index),
                     ongoing=life.index[-1] == trials.index[-1],
                 )
@@ -51,7 +52,7 @@ def growth_within_trials(evidence: Evidence) -> Iterator[Finding]:
                 own.memory_mb.iloc[start:],
                 evidence.noun,
                 f"In {evidence.noun} {trial}, memory grows from epoch {epoch} on",
-                "Look for a callback or a pipeline that keeps what it makes in each epoch. "
+                "Look for a callback or a pipeline that keeps what it makes in each epoch.",
                 "--memory-limit ends such a trial before it slows the machine.",
                 [trial],
                 ongoing=trial == evidence.trials.index[-1],
@@ -79,6 +80,7 @@ def _finding(
     noun: str,
     observed: str,
     advice: str,
+    search_advice: str,
     trials: list[int],
     *,
     ongoing: bool,
@@ -86,7 +88,8 @@ def _finding(
 ) -> Finding:
     first, last = float(sizes.iloc[0]), float(sizes.iloc[-1])
     each = f", {(last - first) / (len(trials) - 1):,.0f} MB a {noun}" if len(trials) > 1 else ""
-    explanation = Explanation(Cause.MEMORY_GROWTH, "", advice, {"memory_mb": {"before": first, "during": last}})
+    numbers = {"memory_mb": {"before": first, "during": last}}
+    explanation = Explanation(Cause.MEMORY_GROWTH, "", advice, numbers, search_advice)
     lost: dict[int | None, float] = {int(trial): 0.0 for trial in trials}
     observed = f"{observed}: {first:,.0f} to {last:,.0f} MB{each}."
     is_large = last - first >= min(_MANY_MB, _MANY_MB_A_TRIAL * len(trials))

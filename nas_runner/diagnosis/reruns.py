@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from nas_runner.diagnosis.across import REPLAY_ADVICE
 from nas_runner.diagnosis.causes import Change, explain_by_process, unexplained
 from nas_runner.diagnosis.evidence import Evidence
 from nas_runner.diagnosis.finding import Finding, seconds_text
@@ -44,9 +45,9 @@ def _ratio_with_bounds(suspect: Sequence[float], fresh: Sequence[float]) -> tupl
 def in_words(rerun: Rerun) -> str:
     suspect, fresh = rerun["suspect_seconds"], rerun["fresh_seconds"]
     if suspect and fresh and rerun["conclusion"] != "host":
-        times = f"{seconds_text(suspect)} in the aged process, and {seconds_text(fresh)} in a fresh one"
+        times = f"{seconds_text(suspect)} in the reused process, and {seconds_text(fresh)} in a fresh one"
     else:
-        now, place = (fresh, "a fresh") if fresh else (suspect or 0.0, "the aged")
+        now, place = (fresh, "a fresh") if fresh else (suspect or 0.0, "the reused")
         times = f"{seconds_text(now)} in {place} process, against {seconds_text(rerun['recorded_seconds'])} at first"
     return f"After trial {rerun['trial']}, trial {rerun['early_trial']} was run again. An epoch took {times}."
 
@@ -71,7 +72,7 @@ def shown_by_reruns(evidence: Evidence) -> Iterator[Finding]:
         before = evidence.of_trials(measured.index[measured.index < slow.index[0]])
         change = Change.between(before, evidence.of_trials(slow.index), 1 - 1 / ratio)
         is_process = rerun["conclusion"] == "process"
-        explanation = explain_by_process(change) if is_process else unexplained(change, OUTSIDE_ADVICE)
+        explanation = explain_by_process(change) if is_process else unexplained(change, OUTSIDE_ADVICE, REPLAY_ADVICE)
         explanation = replace(explanation, evidence=f"{in_words(rerun)} {explanation.evidence}")
         than = "in a fresh process" if is_process else "at first, in a fresh process too"
         observed = f"Since about trial {slow.index[0]} the same steps take {ratio:.1f} times as long as {than}."

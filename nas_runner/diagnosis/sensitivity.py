@@ -24,10 +24,10 @@ def smallest_slowdown(evidence: Evidence) -> tuple[float, str]:
         is_rerun = any(is_recent(evidence, rerun) for rerun in evidence.reruns)
         same_models = len(measured[["parameters", "steps"]].drop_duplicates()) <= len(measured) / 3
         in_process = _BY_RERUN if is_rerun else LIKE_WORK_RATIO if same_models else NOISE
-        parts.append(f"{in_process:.2g} times from an aged process")
+        parts.append(f"{in_process:.2g} times from a reused process")
     parts.append(f"{NOISE:.2g} times from a machine that slows with no other sign")
-    sentence = f"It could have seen a lasting slowdown of about {', of '.join(parts[:-1])}, or of {parts[-1]}."
-    return round(least, 2), sentence
+    sizes = f"{', '.join(parts[:-1])}, or {parts[-1]}"
+    return round(least, 2), f"The smallest lasting slowdown that it could have seen is about {sizes}."
 
 
 def clear_of(times: "pd.Series[float]", least: float) -> float:

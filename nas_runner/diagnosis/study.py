@@ -54,7 +54,9 @@ def diagnose_study(
 ) -> Diagnosis:
     """Diagnose a study. Each of `remedies` is a trial, what the search did after it, and what it had found then."""
     slowdowns, readings = find_all(evidence), evidence.readings
-    least = _LEAST_SECONDS_OF_A_FIT if evidence.noun == "fit" else 0.0
+    least = 0.0
+    if evidence.noun == "fit":
+        slowdowns, least = [finding.outside_a_search() for finding in slowdowns], _LEAST_SECONDS_OF_A_FIT
     small = [finding for finding in slowdowns if not matters(finding, evidence.seconds, least)]
     found = [finding.as_dict() for finding in slowdowns if finding not in small]
     applied = []
@@ -88,7 +90,7 @@ def _doubt(evidence: Evidence) -> str | None:
     if measured >= _FEWEST_TRIALS:
         return None
     if evidence.noun == "trial":
-        return f"Only {measured} trials have been measured; it takes {_FEWEST_TRIALS} to compare."
+        return f"It takes {_FEWEST_TRIALS} measured trials to compare, and this study has {measured}."
     if evidence.epochs.steps.sum() < _FEWEST_STEPS and len(evidence.epochs) < _FEWEST_TRIALS:
         return f"It takes {_FEWEST_TRIALS} epochs or {_FEWEST_STEPS} steps to tell a change from noise."
     return None

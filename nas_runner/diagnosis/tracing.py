@@ -14,8 +14,7 @@ _RETRACING_SHARE = 0.15
 _FEWEST_RETRACED_EPOCHS = 2
 _START_RATIO, _START_SECONDS = 5, 10
 _START_ADVICE = (
-    "The usual causes are a large shuffle buffer, loading data for each model, XLA, and arrays baked into the graph. "
-    "`nas-runner profile` shows which."
+    "The usual causes are a large shuffle buffer, loading data for each model, XLA, and arrays baked into the graph."
 )
 
 
@@ -66,6 +65,7 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
             evidence_text.strip(),
             advice_text(row["pipeline"], on_the_start=True) or _START_ADVICE,
             numbers,
+            search_advice="The command `profile` shows where the time of a start goes.",
         )
         lost = float(start[trial] - row["steady"])
         yield Finding(explanation, observed, float(start[trial] / row["steady"]), {int(trial): lost}, "constant", False)

@@ -16,5 +16,5 @@ def matters(finding: Finding, of_seconds: float, least_seconds: float = 0.0) -> 
 
 
 def as_note(finding: Finding, of_seconds: float) -> str:
-    cost = f", {seconds_text(finding.seconds_lost)} of {seconds_text(of_seconds)}," if finding.seconds_lost else ""
-    return f"A small loss{cost} that needs no action ({finding.cause}): {finding.as_dict()['evidence']}"
+    cost = f" of {seconds_text(finding.seconds_lost)} in {seconds_text(of_seconds)}" if finding.seconds_lost else ""
+    return f"A small loss{cost} needs no action ({finding.cause}): {finding.as_dict()['evidence']}"

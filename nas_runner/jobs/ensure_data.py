@@ -102,8 +102,8 @@ def _warn_of_imbalance(manifest: Manifest, settings: Settings) -> None:
     if shares[rarest] * _IMBALANCE < max(shares.values()):
         _log.warning(
             f"The classes are imbalanced: only {shares[rarest]:.1%} of the rows are '{rarest}', so a model that seldom "
-            "picks it can score well. If it matters, pass --metric val_f1, --metric val_balanced_accuracy or "
-            "--class-weight balanced."
+            "picks it can score well. If it matters, start a study with --metric val_f1, "
+            "--metric val_balanced_accuracy or --class-weight balanced."
         )
 
 

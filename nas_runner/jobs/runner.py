@@ -108,7 +108,7 @@ def run_all(
                     observe(message, running)
                 if isinstance(message, CrowdedOut):
                     most_at_work = len(pool.running) - 1
-                    _log.warning(f"{pending.label} is put back: {message.reason}. It will go on with fewer at work.")
+                    _log.warning(f"{pending.label} is paused: {message.reason}. It will go on with fewer workers.")
                     pool.stop(running)
                     waiting.appendleft(pending)
                 elif isinstance(message, Finished):

@@ -23,7 +23,7 @@ def scale_for_models(
     if manifest.scale == "none":
         return "all"
     job = Job(ScalingTask(space.source, data, pretrained), folder.log("data"), folder.stack("data"), Slot(gpu=""))
-    messages = run_alone(PendingJob("The look at a model", job), isolation).messages
+    messages = run_alone(PendingJob("Building a sample model", job), isolation).messages
     models = [message for message in messages if isinstance(message, OwnScaling)]
     if not models:
         notes.append("No model could be built beforehand to see whether it scales its data itself. --scale can say so.")

@@ -30,7 +30,7 @@ from nas_runner.models.log_scores import score_log
 from nas_runner.models.scores import has_one_label, joined, output_names, score
 from nas_runner.models.source import Source
 from nas_runner.scoring.metrics import chosen_classes, class_probabilities
-from nas_runner.utils.words import log_notes
+from nas_runner.utils.words import counted, log_notes
 
 _log = logging.getLogger("nas_runner")
 
@@ -195,7 +195,7 @@ def _truth(target: Target, y: Array, outputs: Array) -> Array:
         )
     if unknown := int((truth < 0).sum()):
         _log.warning(
-            f"{unknown} rows have a label that the model never saw, such as '{labels[int(truth.argmin())]}': they "
-            "count as wrong."
+            f"The model never saw the label of {counted(unknown, 'row')}, such as '{labels[int(truth.argmin())]}'. "
+            "Such rows count as wrong."
         )
     return truth

@@ -35,5 +35,5 @@ def run_rest_of_script(study: StoredStudy, new: set[int]) -> None:
         try:
             jobs.run("The code after the script's search", task, side_slot(settings), pass_on)
         except (UsageError, SearchError) as error:
-            _log.warning(f"{error}\nThe study is whole.")
+            _log.warning(f"{error}\nThe study itself is not affected.")
         pass_on()

@@ -39,9 +39,11 @@ _log = logging.getLogger("nas_runner")
 def retrain(stored: StoredStudy, options: RetrainOptions) -> None:
     began, order = time.time(), stored.ranked()
     if not order or stored.key is None:
-        raise UsageError(f"The study '{stored.name}' has no complete trial of nas-runner's to retrain. Search first.")
+        raise UsageError(f"The study '{stored.name}' has no complete trial that nas-runner ran. Search first.")
     if options.trial is not None and options.trial not in order:
-        raise UsageError(f"Trial {options.trial} is not a complete trial of '{stored.name}'. See `nas-runner show`.")
+        raise UsageError(
+            f"Trial {options.trial} is not a complete trial of '{stored.name}'. See {stored.command('show')}."
+        )
     settings, space, origin = inputs.stored_inputs(stored)
     settings, folder = replace(settings, workers=options.workers, trials=None), stored.folder
     folder.create()
@@ -125,7 +127,7 @@ class _Retraining:
         if rounds < 1:
             return {}
         numbers = [run.trial for run in candidates]
-        _log.info(f"Rerunning trials {', '.join(map(str, numbers))}, {counted(rounds, 'time')} each.")
+        _log.info(f"Training trials {', '.join(map(str, numbers))} again, {counted(rounds, 'time')} each.")
         splits = self._manifest.partitions if self._manifest else 1
         tasks = {
             f"Trial {number}, rerun {i},": replace(self._task(number, f"rerun {i}"), partitions=((i + 1) % splits,))
@@ -158,7 +160,7 @@ class _Retraining:
 
     def _train_winner(self, winner: int, epochs: int, count: int) -> dict[Path, Training]:
         data = "all the data" if self._all_data else "the training data"
-        _log.info(f"Trial {winner} wins. Training {counted(count, 'model')} for {epochs} epochs on {data}.")
+        _log.info(f"Trial {winner} wins. Training {counted(count, 'model')} for {counted(epochs, 'epoch')} on {data}.")
         keeps_own_epochs = self._plan.space.kind.is_objective and not self._options.epochs
         tasks = {}
         for index in range(count):

@@ -25,7 +25,7 @@ def select(study: StoredStudy, trial: int | None = None) -> Selection:
     """Choose the ensemble, or what `retrain` made, or else the best trial's model; or that of `trial`."""
     order = study.ranked()
     if not order or study.key is None:
-        raise UsageError(f"The study '{study.name}' has no finished model to export. See `nas-runner show`.")
+        raise UsageError(f"The study '{study.name}' has no finished model to export. See {study.command('show')}.")
     if trial is None and (ensemble := ensemble_of(study)):
         return _select_ensemble(study, ensemble)
     saved, retrained = study.kept_models(), study.result_for_best("retrained", order[0])
@@ -38,7 +38,7 @@ def select(study: StoredStudy, trial: int | None = None) -> Selection:
         others = _use_another([number for number in order if number in saved])
         raise UsageError(
             f"The retrained model in {study.folder.retrained} is gone or damaged. "
-            f"`nas-runner retrain` makes it again.{others}"
+            f"{study.command('retrain')} makes it again.{others}"
         )
     return replace(_of_trial(study, retrained["trial"], paths), retrained=True)
 
@@ -46,12 +46,17 @@ def select(study: StoredStudy, trial: int | None = None) -> Selection:
 def select_trial(study: StoredStudy, trial: int) -> Selection:
     order, saved = study.ranked(), study.kept_models()
     kept = [number for number in order if number in saved]
-    cure = f"`nas-runner retrain --trial {trial}` makes one.{_use_another([n for n in kept if n != trial])}"
+    others, row = _use_another([number for number in kept if number != trial]), study.trial_row(trial)
+    cure, lack = f"{study.command('retrain', '--trial', str(trial))} makes one.", f"Trial {trial} has no saved model"
+    if trial not in order:
+        raise UsageError(f"{lack}, since it is not a complete trial of '{study.name}'.{others}")
+    if trial not in kept and row.parameters is None:
+        raise UsageError(f"{lack}, since nas-runner did not see it train one.{others}")
     if trial not in kept:
-        raise UsageError(f"Trial {trial} has no saved model: {_why_no_model(study, trial, order)}. {cure}")
+        raise UsageError(f"{lack}: {row.reason or _why_not_kept(study, trial, order)}. {cure}{others}")
     paths = study.files.fetch(study.folder.model(trial))
     if not all(map(_is_whole, paths)):
-        raise UsageError(f"The saved model {study.folder.model(trial)} is damaged. {cure}")
+        raise UsageError(f"The saved model {study.folder.model(trial)} is damaged. {cure}{others}")
     return _of_trial(study, trial, paths)
 
 
@@ -77,17 +82,14 @@ def _select_ensemble(study: StoredStudy, ensemble: Ensemble) -> Selection:
     return Selection(predictor, ensemble["members"][0]["trial"], ensemble["threshold"], ensemble=ensemble)
 
 
-def _why_no_model(study: StoredStudy, trial: int, order: list[int]) -> str:
-    row = study.trial_row(trial)
-    if row.reason or row.parameters is None:
-        return row.reason or "nas-runner saw it train none"
+def _why_not_kept(study: StoredStudy, trial: int, order: list[int]) -> str:
     if trial in order[: study.settings.keep]:
         return f"{study.folder.model(trial)} is gone"
-    return "only the best few keep theirs (--keep)"
+    return "only the best few trials keep theirs (--keep)"
 
 
 def _use_another(kept: list[int]) -> str:
-    return f" Or use --trial with one of: {', '.join(map(str, kept))}." if kept else ""
+    return f" These trials have one, which --trial can name: {', '.join(map(str, kept))}." if kept else ""
 
 
 def _is_whole(model: Path) -> bool:

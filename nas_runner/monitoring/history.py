@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import re
 import time
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -27,7 +26,6 @@ _FIRST_CHECK_SECONDS = 10.0
 _HASTE = 3  # how much sooner a fit that looks slow is checked
 _LONG_FIT_SECONDS, _LOOKS_LOST_SECONDS = 30.0, 2.0
 _LOOKS_SLOW, _LOOKS_STARVED, _LOOKS_GROWN_MB = 2.2, 0.3, 200  # less is left to the routine checks
-_OF_A_SEARCH = re.compile(r"--\w|nas.runner")
 
 
 class History:
@@ -70,9 +68,6 @@ class History:
         readings = [reading for fit in self.fits for reading in fit.readings]
         tables = evidence_frames([self._run], [fit.row for fit in self.fits], [*epochs, *running], readings)
         diagnosis = diagnose_study(Evidence(*tables, noun="fit", asked_about=numbers), [], warned)
-        for finding in diagnosis["findings"]:
-            kept = [own for own in re.split(r"(?<=\.) ", finding["advice"]) if not _OF_A_SEARCH.search(own)]
-            finding["advice"] = " ".join(kept) or finding["summary"].rpartition("; ")[2].capitalize()
         self._checked_at, self._check_seconds = time.monotonic(), time.thread_time() - began
         return diagnosis
 

@@ -31,15 +31,17 @@ class DataOptions:
     target: str | tuple[str, ...] | None = option(
         kinds.COLUMNS,
         "A table's column to predict. Only a forecast can have several.",
-        default="target, label, class or the last",
+        default="the column named target, label or class, or else the last",
         fixed=True,
         needs="data",
     )
     task: str | None = option(one_of(*TASKS), "The kind of problem.", DATA, default="from the target", fixed=True)
-    test_data: str | None = option(kinds.DATA, "Scored at the end, by the winner only.", DATA, needs="data")
+    test_data: str | None = option(
+        kinds.DATA, "Data on which the final model is scored once, when the search ends.", DATA, needs="data"
+    )
     drop: tuple[str, ...] = option(several(COLUMN), "Leave this column out.", DATA, value=(), fixed=True, needs="data")
     na_value: tuple[str, ...] = option(
-        several(text("TEXT")), "A further mark for a missing value.", DATA, value=(), fixed=True, needs="data"
+        several(text("TEXT")), "Treat this text as a missing value too.", DATA, value=(), fixed=True, needs="data"
     )
     type: tuple[str, ...] = option(
         kinds.TYPES,
@@ -61,12 +63,12 @@ class DataOptions:
         needs="data",
     )
     weight: str | None = option(
-        COLUMN, "Each row counts in the loss as much as this says.", DATA, fixed=True, needs="data"
+        COLUMN, "The column that says how much each row counts in the loss.", DATA, fixed=True, needs="data"
     )
-    class_weight: str | None = option(one_of("balanced"), "Let each class count alike in training.", DATA, fixed=True)
-    forecast: int | None = option(
-        whole(1, "ROWS"), "Predict the targets in this many rows that follow a window.", DATA, fixed=True, needs="data"
+    class_weight: str | None = option(
+        one_of("balanced"), "Weight the classes so that each counts equally in training.", DATA, fixed=True
     )
+    forecast: int | None = option(whole(1, "ROWS"), "Forecast this many rows ahead.", DATA, fixed=True, needs="data")
     quantiles: tuple[float, ...] = option(
         kinds.SHARES,
         "Give a forecast these quantiles too, such as 0.1,0.9.",
@@ -77,16 +79,21 @@ class DataOptions:
     )
     window: int | None = option(
         whole(1, "ROWS"),
-        "Learn from this many rows of a log at a time.",
+        "Make each prediction from this many consecutive rows.",
         DATA,
-        default="none, but a forecast's follows from the data",
+        default="one row, or for a forecast a length that suits the data",
         fixed=True,
         needs="data",
     )
     horizon: int | None = option(
-        whole(0, "ROWS"), "Predict this far past a window's last row.", DATA, default="0", fixed=True, needs="window"
+        whole(0, "ROWS"),
+        "Predict the target this many rows after a window's end.",
+        DATA,
+        default="0",
+        fixed=True,
+        needs="window",
     )
-    cache: bool = option(SWITCH, "Run each tf.data split once, and train on what it gave.", DATA, value=False)
+    cache: bool = option(SWITCH, "Run each tf.data pipeline once, and store what it gives.", DATA, value=False)
     validation_split: float = option(
         kinds.positive("SHARE", "a share between 0 and 1", below=1),
         "The share that is held out if there is no validation data.",
@@ -95,14 +102,14 @@ class DataOptions:
         fixed=True,
     )
     validation_data: str | None = option(
-        kinds.DATA, "Validate on this, and hold nothing out.", VALIDATION, needs="data"
+        kinds.DATA, "Validate on this data, and train on all of --data.", VALIDATION, needs="data"
     )
     split: str | None = option(
         one_of("stratified", "time", "group"), "Which rows to hold out.", VALIDATION, default="stratified", fixed=True
     )
     group: str | None = option(
         COLUMN,
-        "Rows with one value here stay on one side, or are one series to forecast.",
+        "A column of groups, such as patients, that no split may divide. In a forecast, each group is one series.",
         VALIDATION,
         fixed=True,
         needs="data",
@@ -143,8 +150,10 @@ class DataOptions:
 class SearchOptions(DataOptions):
     """All the options that a study stores. None stands for no limit, or for a default that is worked out later."""
 
-    trials: int | None = option(whole(1), "The study's total, however they end.", value=TRIALS)
-    epochs: int | None = option(whole(1), "The most epochs a trial.", default="from the data's size")
+    trials: int | None = option(
+        whole(1), "How many trials the study runs in all, failed and pruned ones included.", value=TRIALS
+    )
+    epochs: int | None = option(whole(1), "The most epochs that a trial may train for.", default="from the data's size")
     metric: tuple[str, ...] = option(
         several(NAME, distinct=True),
         "What to optimise, such as val_accuracy, val_auc, val_f1, val_mae or latency_ms.",
@@ -153,7 +162,11 @@ class SearchOptions(DataOptions):
     )
     timeout: float | None = option(SECONDS, "Stop after this long. With no number of trials, search until then.")
     direction: tuple[str, ...] = option(
-        several(one_of("minimize", "maximize")), "If the metric's name does not tell.", SEARCH, value=(), fixed=True
+        several(one_of("minimize", "maximize")),
+        "Which way the metric should go, if its name does not show that.",
+        SEARCH,
+        value=(),
+        fixed=True,
     )
     sampler: str = option(
         one_of(*SAMPLERS), "How to choose each trial's parameters.", SEARCH, value="tpe", default="the space's, or tpe"
@@ -162,26 +175,28 @@ class SearchOptions(DataOptions):
         one_of("median", "successive-halving", "hyperband", "none"), "How to end poor trials.", SEARCH, value="median"
     )
     pruner_warmup: int | None = option(
-        whole(0), "Epochs safe from pruning.", SEARCH, default="a quarter, and 150 steps"
+        whole(0), "How many epochs a trial trains before it can be pruned.", SEARCH, default="a quarter of them"
     )
     patience: int | None = option(whole(1), "End a trial after this many epochs with no gain.", SEARCH)
     pretrained: str | None = option(
         path("FOLDER"), "Take pretrained weights from this folder, or none.", SEARCH, default="from Hugging Face"
     )
-    workers: int | None = option(whole(1), "Trials at a time.", WHERE, default="what cores and memory allow")
+    workers: int | None = option(whole(1), "How many trials run at once.", WHERE, default="what cores and memory allow")
     isolation: str | None = option(
         one_of("fork", "spawn", "clear-session"), "How a trial gets its process.", WHERE, default="fork, on Linux"
     )
-    gpus: str | None = option(kinds.LIST, "Numbers or UUIDs with commas, all or none.", WHERE, default="all")
-    trials_per_gpu: int | None = option(whole(1), "Pack small models onto each GPU.", WHERE, default="1")
+    gpus: str | None = option(
+        kinds.LIST, "The GPUs to use: their numbers or UUIDs with commas, all or none.", WHERE, default="all"
+    )
+    trials_per_gpu: int | None = option(whole(1), "How many trials share each GPU.", WHERE, default="1")
     ray: str | None = option(kinds.ADDRESS, "Run trials on this Ray cluster: HOST:PORT, auto or none.", WHERE)
     lease: float = option(SECONDS, "In PostgreSQL, how long until a silent runner counts as dead.", WHERE, value=60.0)
-    max_params: int | None = option(whole(1), "Reject a model with more parameters, untrained.", LIMITS, fixed=True)
+    max_params: int | None = option(whole(1), "Skip a model that has more parameters than this.", LIMITS, fixed=True)
     max_latency_ms: float | None = option(
-        kinds.positive("MS"), "Reject a model that is slower on one sample.", LIMITS, fixed=True
+        kinds.positive("MS"), "Skip a model that takes longer than this to predict one sample.", LIMITS, fixed=True
     )
-    trial_timeout: float | None = option(SECONDS, "Kill a trial that runs longer.", LIMITS)
-    memory_limit: int | None = option(kinds.SIZE, "Kill a trial that uses more, such as 4GB.", LIMITS)
+    trial_timeout: float | None = option(SECONDS, "Kill a trial that runs longer than this.", LIMITS)
+    memory_limit: int | None = option(kinds.SIZE, "Kill a trial that uses more memory than this, such as 4GB.", LIMITS)
     keep: int = option(whole(1), "How many of the best models to keep.", LIMITS, value=5)
     on_slow_host: str = option(one_of("warn", "wait", "stop"), "What to do if the machine slows.", LIMITS, value="warn")
     tensorboard: str | None = option(path("DIR"), "Log each trial for TensorBoard in this folder.", OUTPUT)
@@ -194,21 +209,23 @@ class SearchOptions(DataOptions):
 class RetrainOptions:
     """The options of `retrain`."""
 
-    timeout: float | None = option(SECONDS, "Fit all of it into this time.")
+    timeout: float | None = option(SECONDS, "Finish the retraining within this time.")
     epochs: int | None = option(whole(1), "How long to train the winner.", default="up to twice the search's epochs")
     ensemble: int | None = option(whole(1, "K"), "Train this many models, and average them.")
     all_data: bool | None = option(SWITCH, "Train on the validation rows too.", default="on if the data is small")
-    top: int = option(whole(1), "How many trials to rerun.", value=3)
-    seeds: int = option(whole(0), "How often to rerun each.", value=3)
+    top: int = option(whole(1), "How many of the best trials to train again.", value=3)
+    seeds: int = option(whole(0), "How often to train each of them again, with a new seed.", value=3)
     trial: int | None = option(whole(0), "Take this trial as the winner.")
-    workers: int | None = option(whole(1), "Models to train at a time.", WHERE, default="what cores and memory allow")
+    workers: int | None = option(
+        whole(1), "How many models train at once.", WHERE, default="what cores and memory allow"
+    )
 
 
 _SPACES = (
     "cell, conv1d, conv2d, forecaster, inception, linear, mlp, ngrams, realmlp, rnn, rocket, tabm, textcnn or transfer"
 )
-_STUDY_NAME = Option(NAME, "The study's name.", default="the space's")
-_ROWS = Option(kinds.DATA, "Data like that which was searched on.")
+_STUDY_NAME = Option(NAME, "The study's name.", default="the space's name")
+_ROWS = Option(kinds.DATA, "Data in the same form as the study's training data.")
 
 # By name. COMMAND.NAME serves where a name means something else to one command.
 OPTIONS: dict[str, Option] = {
@@ -229,7 +246,7 @@ OPTIONS: dict[str, Option] = {
     "callbacks": Option(kinds.CALLBACKS, "Functions to call with Optuna's study and each finished trial."),
     "config": Option(path("FILE.toml"), "Take flags from this file. Those on the command line win.", OUTPUT),
     "show.config": Option(SWITCH, "Print the study's settings as a file for --config."),
-    "enqueue": Option(kinds.PARAMS, "Try this first: units=64,depth=2, or JSON.", SEARCH),
+    "enqueue": Option(kinds.PARAMS, "Try these parameters first, as in units=64,depth=2 or as JSON.", SEARCH),
     "warm_start": Option(text("STUDY"), "Try the best parameters of this other study first.", SEARCH),
     "storage": Option(path("URL"), "The database of studies.", OUTPUT, STORAGE),
     "quiet": Option(SWITCH, "Show no progress, only warnings.", OUTPUT),
@@ -237,19 +254,21 @@ OPTIONS: dict[str, Option] = {
     "search.study": _STUDY_NAME,
     "new.space": Option(text("SPACE"), f"{_SPACES}.", positional=True),
     "new.output": Option(path("FILE.py"), "Where to write the copy.", positional=True),
-    "timings.by": Option(one_of("epoch", "trial", "step", "reading"), "What a row is.", default="epoch"),
+    "timings.by": Option(
+        one_of("epoch", "trial", "step", "reading"), "What each row of the table stands for.", default="epoch"
+    ),
     "timings.format": Option(one_of("csv", "json"), "The table's format.", default="csv"),
     "report.output": Option(path("FILE.html"), "Where to write the page."),
     "dashboard.host": Option(text("ADDRESS"), "Where to listen. The dashboard has no login.", default="127.0.0.1"),
     "dashboard.port": Option(whole(0), "The port; 0 picks a free one.", default="8080"),
     "cache.action": Option(one_of("list", "clear", "refresh"), "What to do.", default="list", positional=True),
     "cache.study": Option(text("STUDY"), "The study's name.", default="every study", positional=True),
-    "diagnose.replay": Option(SWITCH, "Rerun a few epochs of an early and a late trial."),
+    "diagnose.replay": Option(SWITCH, "Train an early and a late trial again for a few epochs, and compare."),
     "diagnose.log": Option(PATH, "Diagnose a Keras log, a CSV or other times, in place of a study."),
     "diagnose.column": Option(NAME, "The log's column or label of times."),
     "profile.study": _STUDY_NAME,
-    "profile.trial": Option(whole(0), "Replay this trial of the study."),
-    "profile.seed": Option(whole(0), "Draw other parameters."),
+    "profile.trial": Option(whole(0), "Profile this trial of the study, in place of a new one."),
+    "profile.seed": Option(whole(0), "Seeds the parameters of the trial."),
     "export.output": Option(
         PATH,
         "Where to write the model: .keras, .onnx, .tflite or .savedmodel; .py for its code, or .svg for its picture.",

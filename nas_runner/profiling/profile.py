@@ -40,7 +40,9 @@ def profile_space(overrides: Overrides, began: float) -> Profile:
 
 def profile_trial(stored: StoredStudy, number: int, overrides: Overrides, began: float) -> Profile:
     if number not in stored.optuna.states() or stored.key is None:
-        raise UsageError(f"The study '{stored.name}' has no trial {number} that nas-runner ran. See `nas-runner show`.")
+        raise UsageError(
+            f"The study '{stored.name}' has no trial {number} that nas-runner ran. See {stored.command('show')}."
+        )
     settings, space, origin = inputs.stored_inputs(stored)
     settings = replace(settings, workers=stored.rows(RunRow)[-1].workers)
     settings = settings.merged({name: value for name, value in overrides.items() if name != "space"})

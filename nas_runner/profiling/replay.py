@@ -30,9 +30,7 @@ def replay(stored: StoredStudy, findings: list[FindingReport]) -> Replay:
     slow = [row for row in timed[1:] if findings and row.trial in findings[0]["trials"]]
     settings, space, origin = inputs.stored_inputs(stored)
     if origin.data_digest is not None and Manifest.read(stored.folder.data) is None:
-        raise UsageError(
-            f"The study's copy of its data is gone or damaged. `nas-runner resume {stored.name}` loads it."
-        )
+        raise UsageError(f"The study's copy of its data is gone or damaged. {stored.command('resume')} loads it.")
     plan = Plan(settings, space, stored.folder, [])
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -1,5 +1,6 @@
 """Where a `--storage` URL points, and how it may be shown."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,12 @@ class Location:
     @property
     def is_default(self) -> bool:
         return self == Location.parse(STORAGE)
+
+    def command(self, verb: str, study: str | None, *options: str) -> str:
+        """Write a command on a study here, which can be pasted into a shell."""
+        flags = [*options] if self.is_default else [*options, "--storage", str(self)]
+        words = [*flags, "--", study] if study and study.startswith("-") else [study, *flags]
+        return shlex.join(["nas-runner", verb, *(word for word in words if word)])
 
     def __str__(self) -> str:
         if self.file:

@@ -83,6 +83,10 @@ class StoredStudy:
     def directions(self) -> list[str]:
         return [direction.name.lower() for direction in self.storage.get_study_directions(self.study_id)]
 
+    def command(self, verb: str, *options: str) -> str:
+        """Write a command on this study, for a message."""
+        return f"`{self.location.command(verb, self.name, *options)}`"
+
     def kept_models(self) -> set[int]:
         paths = self.files.listed(self.folder.model(0).parent) if self.key else []
         return {int(path.stem) for path in paths if path.stem.isdigit()}

@@ -170,6 +170,6 @@ def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Param
     if rejected and settings.limits and not stored.optuna.values():
         closest = min(rejected, key=excess)
         raise SearchError(
-            f"None of the {len(rows)} models fits the limits. Trial {closest.trial} came closest: {closest.reason}. "
+            f"No model fits the limits. Trial {closest.trial} came closest: {closest.reason}. "
             "Resume with more --trials, or start a study with a higher limit or smaller models."
         )

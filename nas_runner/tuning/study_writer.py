@@ -85,7 +85,7 @@ class StudyWriter:
         running = stored.optuna.running_numbers()
         others = running - self._ours_among(running)
         if others:
-            _log.info(f"Trial {', '.join(map(str, sorted(others)))} runs outside nas-runner, and is left alone.")
+            _log.info(f"Trials that run outside nas-runner are left alone: {', '.join(map(str, sorted(others)))}.")
         self._total = settings.trials and settings.trials + len(others)
 
     def recover(self, blameless: int | None = None) -> dict[int, int]:
@@ -105,7 +105,7 @@ class StudyWriter:
                     row.runner_deaths = [*(row.runner_deaths or []), reached]
                     self.stored.write([row])
                     if live:
-                        _log.info(f"Trial {number} is taken over, since its runner's lease has run out.")
+                        _log.info(f"Trial {number} is taken over, since its runner has stopped answering.")
         return {number: sum(epoch is not None for epoch in row.runner_deaths or []) for number, row in rows.items()}
 
     def running_numbers(self) -> set[int]:

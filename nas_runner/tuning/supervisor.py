@@ -69,7 +69,7 @@ class Supervisor:
     def run(self, blameless: int | None = None) -> None:
         """Search until the study has its trials or its time is up. `blameless` is a run that lost its database."""
         if self._has_its_total():
-            _log.info(f"The study has its {self._settings.trials} trials already. For more, raise --trials.")
+            _log.info(f"The study has its {counted(self._finished, 'trial')} already. For more, raise --trials.")
         self._recover(blameless)
         try:
             with self._interrupts.deferred():
@@ -174,7 +174,7 @@ class Supervisor:
                 record.note(message)
             case CrowdedOut(reason):
                 fewer = self._concurrency_caps[record.number] = max(1, len(self._trials) - 1)
-                _log.warning(f"Trial {record.number} is put back: {reason}. It will go on with {fewer} at work.")
+                _log.warning(f"Trial {record.number} is paused: {reason}. It goes on with {counted(fewer, 'worker')}.")
                 self._put_back(running)
             case Finished(Ending.NODE_LOST):
                 _log.warning(f"Trial {record.number} will go on elsewhere, since {message.reason}.")

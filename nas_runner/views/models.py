@@ -45,7 +45,7 @@ def print_export(console: Console, export: Export) -> None:
         how = f"{export['metric']} {number(export['value'])} on the rows that chose it, which is optimistic"
     what = f"trial {export['trial']}"
     if export["ensemble"] > 1 and not export["retrained"]:
-        what = f"{export['ensemble']} models of {counted(len(export['trials']), 'trial')}"
+        what = f"{export['ensemble']} models from {counted(len(export['trials']), 'trial')}"
     console.print(printable(f"Wrote {export['path']}: {what}, {how}."))
     if export["format"] == "code":
         console.print("Its build_model() gives the model untrained. Export a .keras file for the weights.")
@@ -74,9 +74,9 @@ def print_export(console: Console, export: Export) -> None:
 
 def _print_check(console: Console, check: ExportCheck) -> None:
     console.print(
-        f"Checked in {check['runtime']} on {check['rows']:,} rows: it differs from the study's model by at most "
-        f"{check['largest_difference']:.2g}. "
-        f"It takes {check['size_mb']:.3g} MB, and {check['latency_ms']:.3g} ms a row."
+        f"Checked in {check['runtime']} on {counted(check['rows'], 'row')}: it differs from the study's model by "
+        f"at most {check['largest_difference']:.2g}. "
+        f"Its size is {check['size_mb']:.3g} MB, and it predicts one row in {check['latency_ms']:.3g} ms."
     )
     if (after := check["scores"]) and (before := check["scores_unquantized"]):
         rows = [[name, before.get(name), value] for name, value in after.items()]

@@ -6,16 +6,17 @@ from nas_runner.diagnosis.finding import seconds_text
 from nas_runner.documents import Profile
 from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import paragraph, print_finding
+from nas_runner.views.study_words import trained_how
 from nas_runner.views.words import parameters, printable
 
 _BAR_WIDTH = 28
 
 
 def print_profile(console: Console, profile: Profile) -> None:
-    how = "compiled epochs" if profile["trainer"] == "compiled" else f"Model.fit, since {profile['trainer_reason']}"
+    how = trained_how(profile["trainer"], profile["trainer_reason"])
     cores = counted(profile["cores"], "core")
     paragraph(
-        console, f"One short trial on {cores}, through {how}: {parameters(profile['params']) or 'no parameters'}", ""
+        console, f"One short trial on {cores}, trained {how}: {parameters(profile['params']) or 'no parameters'}", ""
     )
     console.print(f"\n{'phase':<15}{'seconds':>8}{'cores':>7}{'MB':>8}{'GPU':>5}", style="bold")
     total, before = profile["seconds"], 0.0
@@ -32,19 +33,19 @@ def print_profile(console: Console, profile: Profile) -> None:
             console.print(printable(f"  {stack['share']:>4.0%} {stack['place']}"), style="dim")
         before += row["seconds"]
     console.print(
-        f"\nThese are {before / total:.0%} of {total:.1f} s. "
+        f"\nThese phases cover {before / total:.0%} of the {total:.1f} s that the command took. "
         f"A steady step takes {seconds_text(profile['steady_step_seconds'])}."
     )
     if front := profile["frozen_front"]:
-        fate = "runs once a study" if front["cached"] else f"runs in every step, since {front['reason']}"
-        paragraph(console, f"The model's frozen front {fate}.", "")
+        fate = "run once for the whole study" if front["cached"] else f"run in every step, since {front['reason']}"
+        paragraph(console, f"The frozen layers at the model's front {fate}.", "")
     if pace := profile["input"]:
-        alone = f"the pipeline alone {seconds_text(pace['pipeline_seconds'])}, " if pace["pipeline_seconds"] else ""
+        alone = f"{seconds_text(pace['pipeline_seconds'])} in the pipeline alone, " if pace["pipeline_seconds"] else ""
         times = (
-            f"{alone}the model on held batches {seconds_text(pace['model_seconds'])}, both "
-            f"{seconds_text(pace['together_seconds'])}"
+            f"{alone}{seconds_text(pace['model_seconds'])} in the model alone, and "
+            f"{seconds_text(pace['together_seconds'])} in both together"
         )
-        paragraph(console, f"For a batch, {times}: a step waits {pace['input_wait_share']:.0%} of its time.", "")
+        paragraph(console, f"A batch takes {times}. So a step waits {pace['input_wait_share']:.0%} of its time.", "")
     for finding in profile["findings"]:
         print_finding(console, finding)
     if profile["pipeline"]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nas_runner.documents import Ensemble, Scores
+from nas_runner.utils.words import counted
 from nas_runner.views.words import number
 
 _MOST_CLASSES, _MOST_CONFUSED, _MOST_COLUMNS, _MOST_STEPS = 30, 12, 10, 8
@@ -22,8 +23,8 @@ def score_tables(result: Scores) -> Iterator[ScoreTable]:
             yield from (first._replace(title=f"The output {name}:"), *rest)
         return
     others = result.get("other_baselines", {})
-    unit = "windows" if "by_step" in result else "rows"
-    headings = [f"on {result['rows']:,} {unit}", "the model", f"baseline ({result['baseline_is']})", *others]
+    size = counted(result["rows"], "window" if "by_step" in result else "row")
+    headings = [f"on {size}", "the model", f"baseline ({result['baseline_is']})", *others]
     columns = [result["scores"], result["baseline"], *others.values()]
     yield ScoreTable("", headings, [[name, *(own.get(name) for own in columns)] for name in result["scores"]])
     if "by_step" in result:

@@ -6,9 +6,17 @@ from pathlib import Path
 from rich.console import Console
 
 from nas_runner.documents import CacheEntry, FailedTrial, ListedStudy, Study
+from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import paragraph, print_health
 from nas_runner.views.models import print_winner
-from nas_runner.views.study_words import counts_text, failure_groups, next_commands, objective_names, progress_text
+from nas_runner.views.study_words import (
+    counts_text,
+    failure_groups,
+    next_commands,
+    objective_names,
+    progress_text,
+    trained_how,
+)
 from nas_runner.views.words import command, duration, number, parameters, print_table, printable
 
 _FAILURE_KINDS_SHOWN = 10
@@ -16,7 +24,7 @@ _FAILURE_KINDS_SHOWN = 10
 
 def print_list(console: Console, studies: list[ListedStudy]) -> None:
     if not studies:
-        console.print("There are no studies yet. Start one with `nas-runner search`.")
+        console.print("There are no studies yet. Start one with `nas-runner search --data FILE`.")
         return
     rows = [
         [
@@ -56,12 +64,8 @@ def print_study(console: Console, study: Study) -> None:
     print_winner(console, study)
     console.print()
     for entry in study["trainers"]:
-        how = (
-            "through compiled epochs"
-            if entry["trainer"] == "compiled"
-            else f"through Model.fit, since {entry['trainer_reason']}"
-        )
-        console.print(printable(f"{entry['trials']} trained {how}."))
+        how = trained_how(entry["trainer"], entry["trainer_reason"])
+        console.print(printable(f"{counted(entry['trials'], 'trial')} trained {how}."))
     _print_time(console, study)
     print_health(console, study["health"])
     _print_warnings(console, study)
@@ -84,7 +88,7 @@ def _print_heading(console: Console, study: Study) -> None:
 
 def _print_front(console: Console, study: Study) -> None:
     if study["pareto_front"]:
-        console.print("\nThe Pareto front, from which `export --trial` picks:")
+        console.print("\nThe trials that no other beats on every metric. `export --trial N` gives one:")
         names = objective_names(study)
         rows = [[trial["trial"], *trial["values"], parameters(trial["params"])] for trial in study["pareto_front"]]
         print_table(console, ["trial", *names, "params"], rows)

@@ -14,7 +14,14 @@ def objective_names(study: Study) -> list[str]:
 def counts_text(study: Study) -> str:
     states = {state: count for state, count in study["trials"].items() if state not in ("total", "finished")}
     counts = ", ".join(f"{count} {state}" for state, count in states.items() if count)
-    return f"{progress_text(study)} trials ({counts})" if counts else f"{progress_text(study)} trials"
+    progress = progress_text(study)
+    total = f"{progress} {'trial' if progress == '1' else 'trials'}"
+    return f"{total} ({counts})" if counts else total
+
+
+def trained_how(trainer: str | None, reason: str | None) -> str:
+    ways = {"compiled": "through compiled epochs", "ridge": "by solving the last layer as a ridge regression"}
+    return ways.get(str(trainer), f"through Model.fit, since {reason}")
 
 
 def ensemble_sentences(ensemble: Ensemble) -> list[str]:
@@ -24,8 +31,8 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     trials = counted(len(ensemble["members"]), "trial")
     metric, value, halfway = ensemble["metric"], ensemble["value"], ensemble["halfway_value"]
     sentences = [
-        f"Ensemble: {models} of {trials}, with {ensemble['metric']} {number(value)}, "
-        f"where the best single trial has {number(ensemble['best_trial_value'])}.",
+        f"Ensemble: {models} from {trials}, with {ensemble['metric']} {number(value)}. "
+        f"The best single trial has {number(ensemble['best_trial_value'])}.",
         "Both scores are optimistic, since the same rows chose the epochs and the members.",
     ]
     if (
@@ -57,14 +64,16 @@ def next_commands(study: Study) -> dict[str, str]:
     """Offer the commands that make sense next, each by its purpose."""
     name, storage, trials = study["study"], study["storage"], study["trials"]
     ours, unfinished = bool(study["settings"]), trials["waiting"] or trials["finished"] < (trials["total"] or 0)
-    has_winner = ours and study["best"] and not study["ensemble"]
+    best = study["best"] if ours else None
+    has_model = study["ensemble"] or study["retrained"] or (best and best["model_kept"])
+    can_retrain = best and best["parameters"] is not None and not (study["ensemble"] or study["retrained"])
     offers = (
         ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
         ("see the evidence", study["health"]["findings"], ["diagnose"]),
         ("see the failures", trials["failed"], ["show"]),
-        ("settle and train the winner", has_winner and not study["retrained"], ["retrain"]),
-        ("get the model", ours and study["best"], ["export", "-o", "best.keras"]),
-        ("search on", study["ensemble"] and not unfinished, ["resume", "--timeout", "300"]),
+        ("confirm the winner and train it longer", can_retrain, ["retrain"]),
+        ("get the model", has_model, ["export", "-o", "best.keras"]),
+        ("search for longer", study["ensemble"] and not unfinished, ["resume", "--timeout", "300"]),
     )
     return {purpose: command(verb, name, storage, *options) for purpose, due, (verb, *options) in offers if due}
 

@@ -142,14 +142,19 @@ def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> l
         return warnings
     if tied > 1:
         warnings.append(
-            f"{tied} trials tie for the best score, so the winner among them is arbitrary. "
-            "`nas-runner retrain` tells them apart; so does a finer --metric, such as val_loss."
+            f"{tied} trials tie for the best score, so the winner among them is arbitrary.{_tie_cure(study)}"
         )
     sampler = study.settings.sampler if study.key else FROM_SCRIPT
     random_trials = 0 if sampler == FROM_SCRIPT else sampler_kind(sampler).random_trials
     if 0 < finished <= random_trials and not _is_used_up(study, finished):
         warnings.append(
-            f"{sampler.upper()} draws its first {random_trials} trials at random, so it has not begun: "
-            "give it more --trials."
+            f"The sampler ({sampler}) draws its first {random_trials} trials at random, so it has not yet learned from "
+            "any result. Give it more --trials."
         )
     return warnings
+
+
+def _tie_cure(study: StoredStudy) -> str:
+    if study.key is None or study.trial_row(study.ranked()[0]).parameters is None:
+        return ""
+    return f" {study.command('retrain')} trains them again to tell them apart."

@@ -1,7 +1,6 @@
 """Make numbers, tables, commands and users' text fit for a terminal."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -41,13 +40,9 @@ def parameters(params: Params | Metrics) -> str:
 
 
 def command(verb: str, study: str | None, storage: str, *options: str) -> str:
-    """Write a command that can be pasted into a shell."""
     from nas_runner.store.location import Location  # which imports SQLAlchemy
 
-    location = Location.parse(storage)
-    flags = [*options] if location.is_default else [*options, "--storage", str(location)]
-    words = [*flags, "--", study] if study and study.startswith("-") else [study, *flags]
-    return printable(shlex.join(["nas-runner", verb, *(word for word in words if word)]))
+    return printable(Location.parse(storage).command(verb, study, *options))
 
 
 def print_table(console: Console, headings: list[str], rows: Sequence[Sequence[object]]) -> None:

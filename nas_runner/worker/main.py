@@ -65,6 +65,7 @@ def run(job: Job, channel: Channel) -> Finished:
     except BaseException as error:
         space = getattr(job.task, "space", None)
         result = describe_exception(error, supervisor.phase, space.path if space else Path())
+    _remove_autograph_files()
     supervisor.mark("process start")
     return replace(result, seconds=supervisor.seconds())
 
@@ -116,3 +117,11 @@ def _import_keras() -> None:
     finally:
         gc.freeze()  # which also makes each `clear_session` quick
         gc.enable()
+
+
+def _remove_autograph_files() -> None:
+    """AutoGraph removes its temporary files as Python exits, but a worker is killed before that."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__autograph_generated_file"):
+            with suppress(OSError):
+                Path(str(module.__file__)).unlink()

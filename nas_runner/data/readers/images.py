@@ -92,7 +92,7 @@ def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:
         raise UsageError(f"{path} has several folders of {twice} images. Pass one to --data, or merge them.")
     notes.append(f"The folders {', '.join(folder.name for folder in folders.values())} are taken as the splits.")
     if unused := [name for name in names if path / name not in folders.values()]:
-        notes.append(f"Warning: not used, since it is no split with a folder for each class: {first_few(unused, 5)}.")
+        notes.append(f"Warning: {first_few(unused, 5)} will not be used. A split needs a folder for each class.")
     return folders
 
 

@@ -86,7 +86,7 @@ def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]
     with _os_errors(path):
         reader = _reader_for(path, layout.table or layout)
         if not isinstance(reader, TableReader):
-            raise UsageError(f"--keep copies a table's column, but {path} is no table. Leave it out.")
+            raise UsageError(f"--keep copies a table's column, but {path} is not a table. Leave it out.")
         return reader.cells(path, layout.table or layout, names)
 
 
@@ -99,7 +99,7 @@ def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -
             return images_of(reader.read_like(path, layout.table, notes, labelled=labelled), layout, path, notes)
         if layout.kind == "table" and not is_table:
             raise UsageError(
-                f"The model was trained on a table, but {path} is none. Give a CSV, .xlsx or Parquet file."
+                f"The model was trained on a table, but {path} is not one. Give a CSV, .xlsx or Parquet file."
             )
         if layout.kind != "table" and is_table:
             raise UsageError(f"The model was trained on {layout.kind}, but {path} is a table. Give {layout.kind}.")

@@ -8,6 +8,7 @@ import numpy as np
 from nas_runner.data.nested import Array
 from nas_runner.data.text import MISSING_MARKS, parse_number
 from nas_runner.errors import UsageError
+from nas_runner.utils.words import counted
 
 
 def checked_label(label: str, place: str) -> str:
@@ -39,5 +40,5 @@ def stack_series(series: list[list[Array]], path: Path, notes: list[str]) -> Arr
     if min(lengths) < max(lengths):
         notes.append(f"The series have {min(lengths)} to {max(lengths)} steps; shorter ones are padded with the mean.")
     if missing:
-        notes.append(f"{missing:,} missing values are filled in from their neighbours.")
+        notes.append(f"The series lack {counted(missing, 'value')}. Each is filled in from its neighbours.")
     return x

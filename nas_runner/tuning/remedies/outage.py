@@ -27,7 +27,8 @@ def is_passing(error: BaseException | None) -> bool:
 def await_database(stored: StoredStudy, lease: Lease | None, error: BaseException) -> None:
     if isinstance(error, LeaseLost):
         _log.warning(
-            "This runner was silent for longer than its lease, so others have taken its trials. It joins anew."
+            "This runner did not reach the database within its --lease, so other runners have taken over its trials. "
+            "It goes on with new ones."
         )
     else:
         _log.warning("The database does not answer. When it does, running trials go on from their checkpoints.")

@@ -16,6 +16,7 @@ from nas_runner.compat.script_searches import SCRIPT_SEARCH
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.protocol import MEASURES, Best, SpaceSource
 from nas_runner.spaces.code import code_of
+from nas_runner.utils.words import counted
 from nas_runner.worker.session import Session
 
 _log = logging.getLogger("nas_runner")
@@ -116,8 +117,8 @@ def scored(result: object, session: Session, model: keras.Model | None) -> Best:
     names = names if session.task.metrics else [f"value_{index}" for index in range(len(values))]
     if len(values) != len(names):
         raise UsageError(
-            f"The objective returns {len(values)} values, but the study has {len(names)} directions for them. "
-            "Give one --direction for each."
+            f"The objective returns {counted(len(values), 'value')}, but the study has "
+            f"{counted(len(names), 'direction')}. Give one --direction for each value."
         )
     logs = getattr(getattr(model, "history", None), "history", {})
     last = {name: float(series[-1]) for name, series in logs.items() if series and np.ndim(series[-1]) == 0}

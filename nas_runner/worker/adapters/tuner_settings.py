@@ -63,7 +63,7 @@ def _differences(calls: TunerCalls) -> list[str]:
     if oracle.max_consecutive_failed_trials not in (None, 3):
         found.append("max_consecutive_failed_trials has no effect: a search stops by its own count of failures.")
     if not oracle.allow_new_entries:
-        found.append("allow_new_entries=False has no effect: a hyperparameter that was not listed is no error.")
+        found.append("allow_new_entries=False has no effect: a hyperparameter that was not listed is accepted.")
     if calls.has_earlier_trials:
         found.append(f"The trials in {tuner.directory}/{tuner.project_name} are left alone, and are not taken over.")
     classes = type(tuner).__mro__

@@ -60,7 +60,7 @@ class _Writer:
         """Write the lines that leave the model in the variable `model`."""
         values, structures = self._values, structures_of(model)
         if structures is None:
-            raise UsageError(f"Only a functional model can be written as code, and {type(model).__name__} is none.")
+            raise UsageError(f"Only a functional model can be written as code, which {type(model).__name__} is not.")
         if isinstance(model, keras.Sequential):
             parts = [self._input(model.inputs[0], is_named=False), *map(self._layer, model.layers)]
             return ["model = keras.Sequential([", *(f"    {part}," for part in parts), "])"]

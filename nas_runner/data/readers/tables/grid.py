@@ -122,7 +122,8 @@ def _below_header(rows: Rows, known: set[str], notes: list[str]) -> tuple[Rows, 
     above = rows[start : start + headings]
     if headings > 1:
         others = ", ".join(str(line) for line, cells in above if cells is not names)
-        notes.append(f"Line {others} is taken as a title or as units.")
+        subject = f"Lines {others} are" if headings > 2 else f"Line {others} is"
+        notes.append(f"{subject} taken as a title or as units.")
     header_line = next((line for line, cells in above if cells is names), rows[start][0] - 1)
     return rows[start + headings :], names, header_line
 

@@ -9,6 +9,7 @@ from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.forecasts import forecast_samples
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
+from nas_runner.utils.words import counted
 
 _LONGEST_LABEL = 500  # characters
 
@@ -102,7 +103,9 @@ def _note_unlabelled(count: int, left: int, layout: Layout, table: Table, notes:
             f"No row of {table.path} has a value in the target '{layout.target.name}'.{table.formula_hint}"
         )
     if count:
-        notes.append(f"{count:,} rows of {table.path.name} have no '{layout.target.name}', and are left out.")
+        notes.append(
+            f"{table.path.name} has {counted(count, 'row')} with no '{layout.target.name}'. Such rows are left out."
+        )
 
 
 def _windowed(samples: Samples, layout: Layout, table: Table, notes: list[str]) -> Samples:
@@ -113,7 +116,9 @@ def _windowed(samples: Samples, layout: Layout, table: Table, notes: list[str]) 
     if samples.groups is not None:
         ends = ends[samples.groups[ends - back] == samples.groups[ends + ahead]]
     if not len(ends):
-        raise UsageError(f"{table.path} has {rows} rows, but a window needs {back + 1 + ahead} in a row. Give more.")
+        raise UsageError(
+            f"{table.path} has {counted(rows, 'row')}, but a window needs {back + 1 + ahead} in a row. Give more rows."
+        )
     if samples.y is None:
         return replace(samples, usable=ends)
     usable = ends[~_is_missing(samples.y[ends + ahead])]
