@@ -8,6 +8,7 @@ import pytest
 from helpers import DENSE, cli, write_space
 
 import nas_runner
+from nas_runner.diagnosis.finding import Cause, Explanation, Finding, details
 from nas_runner.views.study_words import next_commands
 
 STORAGE = "my studies/other.db"
@@ -51,3 +52,10 @@ def test_a_study_that_trained_no_model_is_not_advised_to_retrain_or_export_one()
         assert (commands_in(study["warnings"]), next_commands(study)) == ([], {})
     assert "did not see it train one" in str(export_error(ours))
     assert commands_in(export_error(ours)) == []
+
+
+@pytest.mark.parametrize("cause", Cause)
+def test_a_finding_says_what_was_seen_only_once(cause):
+    finding = Finding(Explanation(cause, "The evidence.", ""), "Epochs take 2.5 s.", 2.0, {1: 1.0}, "step", True)
+    assert finding.summary.startswith("Epochs take 2.5 s, ")
+    assert details(finding.as_dict()) == "The evidence."

@@ -92,7 +92,7 @@ class Finding:
         """One sentence: what became slower, by how much, since when, why, and what to do."""
         seen = self.observed.removesuffix(".")
         if self.cause is Cause.UNEXPLAINED:
-            return f"{seen}, for a reason that nothing measured shows; watch the machine with top when it happens."
+            return f"{seen}, and no measurement shows why; watch the machine with top when it happens."
         reason, cure = _REASONS_AND_CURES[self.cause]
         return f"{seen}, because {reason}; {cure}."
 
@@ -136,7 +136,7 @@ def verdict(findings: list[FindingReport], *, enough_evidence: bool, notes: list
 
 def details(finding: FindingReport) -> str:
     """Give the evidence without its first sentence, with which the summary begins."""
-    observed = re.split(", because |, for a reason ", finding["summary"])[0]
+    observed = re.split(", because |, and no measurement ", finding["summary"])[0]
     return finding["evidence"].removeprefix(observed).lstrip(". ")
 
 

@@ -117,9 +117,9 @@ def _slowdown(log: TimingLog, steady: Array, spell: Spell) -> Finding:
         evidence += " It began with a new model, which may just be a larger one."
     elif log.runs:
         evidence += " It began while one model trained, so a larger model is not the cause."
-    extent = "on" if spell.lasting else f"to {spell.stop - 1}"
+    extent = "on" if spell.lasting else f"to {spell.stop}"
     observed = (
-        f"From {log.unit} {spell.start} {extent} (counted from 0; line {log.lines[spell.start]}), the time "
+        f"From {log.unit} {spell.start + 1} {extent} (line {log.lines[spell.start]}), the time "
         f"{'climbs to' if spell.ramp else 'is'} {seconds_text(spell.during)} instead of {seconds_text(spell.before)}."
     )
     numbers = {"seconds": {"before": spell.before, "during": spell.during}}

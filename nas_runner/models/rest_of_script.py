@@ -24,7 +24,7 @@ def run_rest_of_script(study: StoredStudy, new: set[int]) -> None:
     models = {number: study.folder.model(number) for number in study.kept_models()}
     for path in models.values():
         study.files.fetch(path)
-    _log.info(f"{space.source.path.name} goes on after its search.")
+    _log.info(f"Running the code that follows the search in {space.source.path.name}.")
     with model_jobs(Path(origin.directory)) as jobs, (output := jobs.scratch / "output").open("w+b") as printed:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
