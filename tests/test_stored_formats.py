@@ -85,6 +85,20 @@ def test_a_stored_ensemble_predicts_as_it_did_and_its_search_goes_on(study):
     assert (resumed["trials"]["complete"] + resumed["trials"]["pruned"], resumed["failures"]) == (3, [])
 
 
+def test_stored_reruns_and_warnings_are_read_and_outlast_a_resume():
+    unpack_project("2-slowed")
+    expected = json.loads(Path("expected.json").read_text())
+
+    def assert_kept(health):
+        assert_holds(health["reruns"][: len(expected["reruns"])], expected["reruns"])
+        assert health["warnings"][0]["cause"] == expected["warnings"][0]["cause"] == "process-degradation"
+        assert "process-degradation" in [finding["cause"] for finding in health["findings"]]
+
+    assert_kept(nas_runner.show("s")["health"])
+    assert_kept(nas_runner.diagnose("s"))
+    assert_kept(nas_runner.resume("s", trials=8, isolation="fork")["health"])
+
+
 @pytest.mark.parametrize("kind", ["ensemble", "unscaled"])
 def test_a_study_whose_data_is_loaded_again_keeps_the_scaling_that_it_began_with(kind):
     unpack_project(f"1-{kind}")

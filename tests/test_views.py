@@ -15,6 +15,7 @@ import optuna
 import pytest
 from helpers import DENSE, STORAGE, cli_command, cli_environment, start_cli, wait_until, write_script, write_space
 from rich.console import Console
+from test_stored_formats import unpack_project
 
 import nas_runner
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding
@@ -133,6 +134,20 @@ def test_the_report_draws_forecasts_over_the_truth_and_keeps_a_targets_name_as_t
         assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert "--quantiles=0.1,0.9" in shlex.split(page.inner_text("#repeat pre"))
+
+
+@pytest.mark.parametrize("study", ["table", "images", "forecast"])
+def test_the_report_of_an_ensemble_fits_a_wide_and_a_narrow_screen(browser, study):
+    unpack_project("2-families")
+    members, url = nas_runner.show(study)["ensemble"]["members"], report_of(study)
+    for width in (1440, 375):
+        with opened(browser, url, viewport={"width": width, "height": 800}) as page:
+            page.wait_for_selector("#history .trace")
+            trials = page.locator("#ensemble tbody td:first-child").all_inner_texts()
+            assert trials == [str(member["trial"]) for member in members]
+            assert page.evaluate("[...document.images].map(picture => picture.naturalWidth > 100)") == [True, True]
+            assert page.locator("#forecast-0 .trace").count() == (4 if study == "forecast" else 0)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_empty_failed_and_running_studies_render(browser, scripted):
