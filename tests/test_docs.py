@@ -12,9 +12,7 @@ import numpy as np
 import optuna
 import pytest
 import typer
-from helpers import DENSE, STORED_ENDINGS, TESTS, write_space
-from test_pictures import write_stripes
-from test_text import reviews
+from helpers import STORED_ENDINGS, TESTS, write_space
 
 import nas_runner
 from docs import write_reference
@@ -26,30 +24,15 @@ ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 BUDGETS = {"search": ["--trials=1", "--epochs=2"], "resume": ["--trials=2"], "retrain": ["--seeds=1"]}
+# The pages show these studies' predictions or verdict.
+LARGER_BUDGETS = {
+    "tumours": ["--epochs=30", "--seed=0"],
+    "photos": ["--epochs=10", "--seed=0"],
+    "reviews": ["--epochs=30", "--seed=0"],
+    "demo": ["--trials=4"],
+}
 NEED_OTHER_MACHINES = {"--gpus", "--ray"}
 OTHERS_PROGRAMS = ("ray", "export", "optuna-dashboard")
-SCRIPT = """
-    import numpy as np, nas_runner
-    x, y = np.eye(9, 2), np.arange(9) % 3
-    SPEC = nas_runner.Spec((2,), "multiclass", 3, "softmax", "sparse_categorical_crossentropy", [], None)
-"""
-OPTUNA = """
-    import optuna
-    def objective(trial):
-        return dense(SPEC, trial.suggest_int("units", 2, 4)).fit(x, y).history["loss"][-1]
-    optuna.create_study().optimize(objective, n_trials=9)
-"""
-TUNER = """
-    import keras_tuner
-    def build_model(hp):
-        model = keras.Sequential([keras.layers.Dense(hp.Int("units", 2, 4)), keras.layers.Dense(3, "softmax")])
-        model.compile("sgd", SPEC.loss)
-        return model
-    class MyHyperModel(keras_tuner.HyperModel):
-        def build(self, hp):
-            return build_model(hp)
-    keras_tuner.RandomSearch(build_model, "val_loss").search(x, y, validation_data=(x, y))
-"""
 
 
 def write_what_a_reader_has(text):
@@ -57,25 +40,15 @@ def write_what_a_reader_has(text):
     rows = "".join(f"{30 + n}.5,{['Dream', 'Biscoe'][n % 2]},{'abc'[n % 3]}\n" for n in range(30))
     for name in ("penguins.csv", "new.csv", "held-out.csv"):
         Path(name).write_text("bill_length_mm,island,species\n" + rows)
-    days = "".join(f"{np.datetime64('2024-01-01') + n},{n % 7}.5,{n % 5}.5\n" for n in range(200))
-    for name in ("load.csv", "later.csv"):
-        Path(name).write_text("date,north,south\n" + days)
-    Path("fit.log").write_text("".join(f"Epoch {n}/5\n9/9 - 3s - loss: 1\n" for n in range(1, 6)))
-    series = "".join(",".join(map(str, random.random(12))) + f":{n % 2}\n" for n in range(20))
-    Path("GunPoint_TRAIN.ts").write_text("@classLabel true 0 1\n@data\n" + series)
     np.savez("train.npz", x=random.random((20, 8, 2)), y=np.arange(20) % 2)
     for folder in map(Path, ("train", "validation")):
         folder.mkdir()
         np.savetxt(folder / "0.csv", np.c_[np.arange(200) % 2, random.random((200, 1800))], "%.1f", ",")
-    write_space(DENSE, SCRIPT, OPTUNA, name="train.py")
-    write_space(DENSE, SCRIPT, TUNER, name="tune.py")
     write_space(blocks_of((ROOT / "docs/spaces.md").read_text())[0][1])
-    if "reviews.csv" in text:
-        reviews(60).to_csv("reviews.csv", index=False)
-        write_stripes("photos", 20)
     if "old.db" in text:
-        optuna.create_study(study_name="old", storage="sqlite:///old.db").optimize(lambda _: 1.0, n_trials=1)
-    if re.search(r"^nas-runner \w+ demo", text, re.MULTILINE):
+        old = optuna.create_study(study_name="old", storage="sqlite:///old.db", direction="maximize")
+        old.optimize(lambda _: 1.0, n_trials=1)
+    if re.search(r"^nas-runner \w+ demo", text, re.MULTILINE) and "search mlp --study demo" not in text:
         nas_runner.search("mlp", study="demo", trials=2, epochs=2)
 
 
@@ -97,8 +70,8 @@ def run_line(words, monkeypatch):
             budget = BUDGETS.get(verb, [])
             if verb == "search" and arguments[0] == "--data" and "--forecast" not in arguments:
                 budget = [*budget, "--folds=2"]  # in place of five
-            if verb == "search" and "tumours" in arguments:
-                budget = [*budget, "--epochs=30", "--seed=0"]  # the tutorial shows its predictions
+            if verb == "search":
+                budget = [*budget, *(flag for study in arguments for flag in LARGER_BUDGETS.get(study, []))]
             monkeypatch.setattr(sys, "argv", [*words, *budget])
             with pytest.raises(SystemExit) as leaving:
                 main()
@@ -115,7 +88,7 @@ def run_line(words, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
-def test_a_page_can_be_followed(page, monkeypatch, request, capsys):
+def test_a_page_can_be_followed(page, monkeypatch, request, capfd):
     write_what_a_reader_has(text := page.read_text())
     if "postgresql://" in text:
         text = re.sub(r'postgresql://\S+|"\$DATABASE"', request.getfixturevalue("postgres"), text)
@@ -123,12 +96,12 @@ def test_a_page_can_be_followed(page, monkeypatch, request, capsys):
         if language == "sh":
             for line in code.splitlines():
                 run_line(shlex.split(line.removeprefix("exec "), comments=True), monkeypatch)
-        elif name := re.match(r"# (\w+\.py)\n", code):
+        elif name := re.match(r"# (\w+\.\w+)\n", code):
             Path(name[1]).write_text(code)
         elif language == "python":
             exec(code, {})
         elif language == "text":
-            assert openings(code) - openings("".join(capsys.readouterr())) == set()
+            assert openings(code) - openings("".join(capfd.readouterr())) == set()
         else:
             assert not re.search(r"^(nas-runner|import) ", code, re.MULTILINE), "name the block's language"
 
