@@ -30,7 +30,8 @@ def test_damaged_arrays_are_loaded_again_and_damaged_models_are_named():
 
     limited = subprocess.run(
         cli_command("export", "s", "-o", "m.keras"),
-        env=cli_environment(),
+        # Python would keep bytecode files that the limit cut short, and later imports would fail.
+        env=cli_environment() | {"PYTHONDONTWRITEBYTECODE": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (33_000, 33_000)),
         capture_output=True,
         text=True,
@@ -38,7 +39,7 @@ def test_damaged_arrays_are_loaded_again_and_damaged_models_are_named():
     assert ("ulimit -f" in limited.stderr, "Traceback" in limited.stderr) == (True, False)
 
     os.truncate(the(f"models/{best}.keras"), 3000)
-    with pytest.raises(nas_runner.UsageError, match=rf"is damaged. `nas-runner retrain --trial {best}` makes one"):
+    with pytest.raises(nas_runner.UsageError, match=rf"is damaged. `nas-runner retrain s --trial {best}` makes one"):
         nas_runner.export("s", "m.keras")
     the(f"models/{best}.keras").unlink()
     with pytest.raises(nas_runner.UsageError, match=rf"{best}.keras is gone"):

@@ -42,7 +42,7 @@ def test_a_table_is_searched_exported_and_predicted_in_the_users_own_terms():
     study = nas_runner.search(
         write_space(DENSE, BUILD), data="train.csv", test_data="test.csv", trials=2, epochs=30, seed=0
     )
-    assert "TPE" in study["warnings"][0]
+    assert "first 10 trials at random" in study["warnings"][0]
     nas_runner.export("space", "best.keras")
 
     # The exported layers on raw rows give what the trial's model gives on the rows that it was scored on.
@@ -182,7 +182,7 @@ def test_what_is_no_exported_model_is_refused(tiny_npz):
 
 def test_a_trial_whose_model_was_not_kept_is_exported_once_it_is_retrained(tiny_npz):
     last = nas_runner.search(write_space(DENSE, BUILD), data=tiny_npz, trials=2, epochs=1, keep=1)["top"][1]["trial"]
-    with pytest.raises(nas_runner.UsageError, match="retrain --trial"):
+    with pytest.raises(nas_runner.UsageError, match=f"retrain space --trial {last}"):
         nas_runner.export("space", "m.keras", trial=last)
     nas_runner.retrain("space", trial=last)
     export = nas_runner.export("space", "m.keras", trial=last)

@@ -75,7 +75,7 @@ def test_a_search_ends_when_its_space_is_used_up_and_goes_on_once_that_is_edited
 
 def test_more_trials_are_not_advised_for_a_space_that_is_used_up(scripted):
     body = 'yield trial.suggest_int("x", 1, 3)'
-    assert "give it more --trials" in scripted(body, trials=2)["warnings"][0]
+    assert "Give it more --trials" in scripted(body, trials=2)["warnings"][0]
     assert scripted(body, trials=5)["warnings"] == []
 
 

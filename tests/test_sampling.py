@@ -76,7 +76,7 @@ def test_maximising_keeps_the_best_few_models(scripted):
     result = scripted("yield [3, 9, 1, 7, 8, 2][trial.number]", trials=6, metric="val_accuracy", keep=2)
     assert [(trial["trial"], trial["model_kept"]) for trial in result["top"][:3]] == [(1, True), (4, True), (3, False)]
     assert nas_runner.export("s", "m.keras", trial=4)["value"] == 8
-    with pytest.raises(nas_runner.UsageError, match="one of: 1, 4"):
+    with pytest.raises(nas_runner.UsageError, match="a trial that has one with `trial`: 1, 4"):
         nas_runner.export("s", "m.keras", trial=3)
 
 

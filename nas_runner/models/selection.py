@@ -89,7 +89,7 @@ def _why_not_kept(study: StoredStudy, trial: int, order: list[int]) -> str:
 
 
 def _use_another(kept: list[int]) -> str:
-    return f" These trials have one, which --trial can name: {', '.join(map(str, kept))}." if kept else ""
+    return f" You can choose a trial that has one with --trial: {', '.join(map(str, kept))}." if kept else ""
 
 
 def _is_whole(model: Path) -> bool:

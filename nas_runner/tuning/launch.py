@@ -209,7 +209,7 @@ _NOT_OURS = "The study '{}' was not made by nas-runner, so only its script can g
 
 class _Conflict(UsageError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}. Leave the study as it was, or start another with --study NAME.")
+        super().__init__(f"{cause}. To search this way, start another study with --study NAME.")
 
 
 def _is_disposable(stored: StoredStudy) -> bool:

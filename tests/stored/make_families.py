@@ -48,7 +48,7 @@ def write_data():
     numbers = {"nights": random.normal(3, 1, 40).round(2), "weight": random.integers(1, 4, 40)}
     pd.DataFrame({"review": texts, **numbers, "label": labels}).to_csv("table.csv", index=False)
     days = pd.date_range("2024-01-01", periods=120)
-    pd.DataFrame({"day": days, "load": (days.dayofweek + random.random(120)).round(2)}).to_csv("log.csv", index=False)
+    pd.DataFrame({"day": days, "load": (days.day_of_week + random.random(120)).round(2)}).to_csv("log.csv", index=False)
     for number, label in enumerate(labels[:20]):
         Path("images", str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 128 << label, (8, 8, 3), "u1")).save(f"images/{label}/{number}.png")
