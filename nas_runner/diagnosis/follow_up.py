@@ -30,5 +30,5 @@ def _outcome(
     if same in small:
         return "over", f"It was last seen in {noun} {same['trials'][-1]}, and lost too little to act on."
     if same["ongoing"] or same["shape"] == "constant":
-        return "confirmed", "It is among the findings."
+        return "confirmed", "The slowdown has lasted, and is among the findings."
     return "over", f"It was last seen in {noun} {same['trials'][-1]}, and is among the findings."

@@ -55,14 +55,15 @@ def closing_notes(diagnosis: Diagnosis) -> list[str]:
 
 
 def _follow_ups(diagnosis: Diagnosis) -> list[str]:
-    return [f"The warning of {own['cause']} is {own['status']}. {own['reason']}" for own in diagnosis["warnings"]]
+    warnings = diagnosis["warnings"]
+    return [f"The earlier warning of {own['cause']} is {own['status']}. {own['reason']}" for own in warnings]
 
 
 def heading(finding: FindingReport, noun: str = "trial") -> str:
     trials = finding["trials"]
     parts = [
         f"{finding['slowdown']:.1f} times slower" if finding["slowdown"] > 1 else "",
-        f"{len(trials)} {noun}s from {noun} {trials[0]}" if len(trials) > 1 else "",
+        f"{len(trials)} {noun}s affected" if len(trials) > 1 else "",
         f"{finding['spells']} spells" if finding["spells"] > 1 else "",
         f"{duration(finding['seconds_lost'])} lost" if finding["seconds_lost"] else "",
     ]
