@@ -19,8 +19,9 @@ from test_stored_formats import unpack_project
 
 import nas_runner
 from nas_runner.diagnosis.finding import Cause, Explanation, Finding
+from nas_runner.protocol import Best, Ending, Finished
 from nas_runner.tuning.listeners import Status, Working
-from nas_runner.views.live import panel
+from nas_runner.views.live import LiveView, panel
 
 HOSTILE = "</script><img src=http://example.invalid/x onerror=alert(1)><a href='http://example.invalid'>"
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -184,6 +185,16 @@ def test_the_panel_fits_eighty_columns_and_its_health_line_becomes_the_finding()
     assert "13/50 trials, 5 min left" in lines[1]
     assert lines[2].split() == ["worker", "1", "trial", "1000", "training", "7", "epochs", "done"]
     assert lines[-1] == "Health: host-throttling from trial 12, 6.0 times slower"
+
+
+def test_a_pruned_trial_shows_no_score_that_seems_to_beat_the_best(capsys):
+    view, status = LiveView(quiet=False), Status(2, 5, "val_loss", [(0, 0.25)], None, [], [])
+    view.on_trial_end(0, Finished(Ending.COMPLETED, best=Best(3, 0.25, {})), status)
+    view.on_trial_end(1, Finished(Ending.PRUNED, best=Best(3, 0.001, {})), status)
+    assert [line.partition(" (")[0] for line in capsys.readouterr().err.splitlines()] == [
+        "Trial 0 completed: val_loss 0.25",
+        "Trial 1 pruned: it was not promising enough to finish",
+    ]
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])

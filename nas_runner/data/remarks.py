@@ -27,7 +27,8 @@ def summarise(manifest: Manifest) -> str:
     if manifest.forecast:
         steps, names = manifest.forecast.steps, manifest.forecast.targets
         tasks = [f"a forecast of {counted(steps, 'step')} of {counted(len(names), 'target')}"]
-    return f"{', '.join(sizes)}; input {manifest.input_shape}; {'; '.join(tasks)}."
+    fold = " in the first fold" if manifest.folds else ""
+    return f"{', '.join(sizes)}{fold}; the model's input is {manifest.input_shape}; {'; '.join(tasks)}."
 
 
 def class_counts(dataset: Dataset, target: Nested[Target]) -> list[str]:
@@ -36,7 +37,7 @@ def class_counts(dataset: Dataset, target: Nested[Target]) -> list[str]:
         return []
     strata = target.strata(target.encode(np.asarray(train.y)[dataset.usable.get("train", slice(None))]))
     counts = [] if strata is None else np.bincount(strata.astype(int), minlength=len(target.classes)).tolist()
-    words = [f"{count:,} of {label}" for label, count in zip(target.classes, counts, strict=False)]
+    words = [f"{label} has {count:,}" for label, count in zip(target.classes, counts, strict=False)]
     return [f"Rows of each class: {first_few(words, _CLASSES_SHOWN)}."] if words else []
 
 

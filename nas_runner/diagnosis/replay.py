@@ -19,7 +19,7 @@ def conclude(early: ReplayedTrial, late: ReplayedTrial) -> Replay:
         )
     elif larger >= _SIZEABLE:
         name = "models"
-        words = f"Both keep their pace. The late trial's model is {larger:.1f} times the work of the early one's."
+        words = f"Nothing has slowed down. The late trial's model is {larger:.1f} times the work of the early one's."
     else:
-        name, words = "none", "Both keep their pace: neither ran slower than it does in a fresh process."
+        name, words = "none", "Nothing has slowed down: neither trial was much slower than it is in a fresh process."
     return {"early": early, "late": late, "conclusion": name, "evidence": words}

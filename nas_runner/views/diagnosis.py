@@ -84,7 +84,7 @@ def _replay(replay: Replay | None) -> list[str]:
         f"Trial {t['trial']} took {t['recorded_seconds']:.3g} s an epoch, and takes {t['replayed_seconds']:.3g} s now."
         for t in (replay["early"], replay["late"])
     ]
-    return [" ".join(["Replay:", *paces, replay["evidence"]])]
+    return [" ".join(["Replay:", *paces, replay["evidence"], f"Conclusion: {replay['conclusion']}."])]
 
 
 def paragraph(console: Console, text: str, indent: str = "  ", style: str | None = None) -> None:

@@ -40,8 +40,11 @@ class LiveView(Listener, logging.Handler):
     def on_trial_end(self, trial: int, result: Finished, status: Status) -> None:
         if self._quiet:
             return
-        scored = result.best and (result.ending.has_result or not result.reason)
-        outcome = f"{status.metric} {number(result.best.value)}" if scored and result.best else result.reason
+        if result.best and result.ending.has_result:
+            outcome = f"{status.metric} {number(result.best.value)}"
+        else:
+            # A pruned trial's score is from its first fold alone, so beside the others' means it would mislead.
+            outcome = result.reason or "it was not promising enough to finish"
         line = f"Trial {trial} {result.ending}: {outcome}"
         if not self._console.is_interactive:
             line += f" ({_standing(status)})"

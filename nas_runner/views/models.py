@@ -42,7 +42,7 @@ def print_export(console: Console, export: Export) -> None:
     if export["retrained"]:
         how = f"retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else "retrained"
     else:
-        how = f"{export['metric']} {number(export['value'])} on the rows that chose it, which is optimistic"
+        how = f"{export['metric']} {number(export['value'])} in the search, which is optimistic for new data"
     what = f"trial {export['trial']}"
     if export["ensemble"] > 1 and not export["retrained"]:
         what = f"{export['ensemble']} models from {counted(len(export['trials']), 'trial')}"

@@ -33,7 +33,7 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     sentences = [
         f"Ensemble: {models} from {trials}, with {ensemble['metric']} {number(value)}. "
         f"The best single trial has {number(ensemble['best_trial_value'])}.",
-        "Both scores are optimistic, since the same rows chose the epochs and the members.",
+        "Both scores are optimistic, since the epochs and the members were picked to suit the same rows.",
     ]
     if (
         value
@@ -45,8 +45,8 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
         )
     elif value and halfway and error_in(metric, value) <= error_in(metric, halfway):
         sentences.append(
-            f"The first half of the trials gave {number(halfway)}, so doubling their number gained "
-            f"{abs(value / halfway - 1):.1%}. That is a rough guide to what twice the time would add."
+            f"An ensemble from the first half of the trials has {number(halfway)}, so the second half improved "
+            f"the score by {abs(value / halfway - 1):.1%}. That is a rough guide to what twice the time would add."
         )
     return sentences
 
