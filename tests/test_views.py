@@ -105,7 +105,7 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
         try:
             root = json.loads(server.stdout.readline())["url"]
             with opened(browser, f"{root}dashboard/studies/1") as page:
-                page.wait_for_selector("text=Epoch time, model size and fixed work")
+                page.wait_for_selector("text=Epoch time, model size and the test job")
                 page.goto(f"{root}dashboard/studies/1/note")
                 page.wait_for_selector("strong:has-text('traced again and again')")
                 detail = page.request.get(f"{root}api/studies/1").json()

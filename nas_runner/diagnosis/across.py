@@ -88,7 +88,7 @@ def slow_machine(evidence: Evidence) -> Iterator[Finding]:
                 if explanation is None and ratio >= _least_unexplained(column, seconds):
                     explanation = unexplained(change, _NO_COUNTER_ADVICE, REPLAY_ADVICE)
                 if explanation:
-                    work = "trains" if column == "idleness" else "does fixed work"
+                    work = "trains" if column == "idleness" else "runs a small test job"
                     fresh = ", in a fresh process too" if (found.during.process_age == 0).any() else ""
                     yield found.finding(explanation, f"this machine {work} {ratio:.1f} times slower{fresh}.")
 
@@ -120,7 +120,7 @@ def slow_process(evidence: Evidence) -> Iterator[Finding]:
                 slower = column == "crowding" or change.ratio("canary_seconds") >= _PROCESS_RATIO
                 aged = (found.during.process_age > 0).any() and (found.spell.ratio >= NOISE or found.outlasts_noise)
                 if slower and (grown or aged):
-                    observed = f"fixed work in the training process takes {found.spell.ratio:.1f} times as long."
+                    observed = f"a small test job in the training process takes {found.spell.ratio:.1f} times as long."
                     yield found.finding(explain_by_process(change), observed)
 
 

@@ -10,7 +10,7 @@ from nas_runner.diagnosis.evidence import counters
 from nas_runner.diagnosis.finding import Cause, Explanation
 
 _NOT_THE_MODELS = "Your models are not the cause."
-_SIT_OUT = "With --on-slow-host wait, a search pauses until the machine has recovered."
+_SIT_OUT = "With `--on-slow-host wait`, a search pauses until the machine has recovered."
 _PROCESS_ADVICE = (
     "Something outlives each model: look for threads, caches or module-level lists that your model's code or its "
     "callbacks add to."
@@ -179,7 +179,7 @@ def _clock(change: Change) -> Explanation | None:
     return change.explain(
         Cause.THROTTLING,
         f"The CPU's clock fell from {change.before['clock_mhz']:,.0f} to {change.during['clock_mhz']:,.0f} MHz, and "
-        f"fixed work takes {change.ratio('probe_seconds'):.1f} times as long. {_NOT_THE_MODELS}",
+        f"a small test job takes {change.ratio('probe_seconds'):.1f} times as long. {_NOT_THE_MODELS}",
         "Check the cooling, the power supply and the CPU governor.",
         "clock_mhz",
         search_advice=_SIT_OUT,

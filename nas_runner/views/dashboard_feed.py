@@ -72,7 +72,7 @@ def _publish(stored: StoredStudy, health: Diagnosis) -> None:
         save_note(study, note)
     trials = stored.rows(TrialRow, ["architecture", "params", "metrics", "phase_seconds"])
     if figure := pace_figure(trials, stored.rows(ReadingRow), health["findings"], health["remedies"]):
-        figure["layout"] |= {"title": {"text": "Epoch time, model size and fixed work"}, "height": 450}
+        figure["layout"] |= {"title": {"text": "Epoch time, model size and the test job"}, "height": 450}
         figure["layout"]["margin"] |= {"t": 60, "l": 80}
         save_plotly_graph_object(study, _Drawn(figure), graph_object_id="nas-runner-pace")
 

@@ -49,7 +49,7 @@ def pace_figure(
         "yaxis": _axis("seconds an epoch", [row.epoch_seconds for row in timed]) | {"domain": [0.62, 1]},
         "yaxis2": _axis(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
         "yaxis3": {
-            "title": {"text": "fixed work's time<br>(1 = usual)"},
+            "title": {"text": "test job's time<br>(1 = usual)"},
             "domain": [0, 0.31],
             "range": [0, max(2.5, 1.1 * highest)],
         },
