@@ -19,7 +19,10 @@ def conclude(early: ReplayedTrial, late: ReplayedTrial) -> Replay:
         )
     elif larger >= _SIZEABLE:
         name = "models"
-        words = f"Nothing has slowed down. The late trial's model is {larger:.1f} times the work of the early one's."
+        words = f"It shows no slowdown. The late trial's model is {larger:.1f} times the work of the early one's."
     else:
-        name, words = "none", "Nothing has slowed down: neither trial was much slower than it is in a fresh process."
+        name, words = (
+            "none",
+            f"A replay is short and noisy, so it counts only a change of {_SIZEABLE} times. It shows no slowdown.",
+        )
     return {"early": early, "late": late, "conclusion": name, "evidence": words}

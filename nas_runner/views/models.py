@@ -39,14 +39,12 @@ def print_export(console: Console, export: Export) -> None:
     if export["format"] == "picture":
         console.print(printable(f"Wrote {export['path']}: the network of trial {export['trial']}."))
         return
-    if export["retrained"]:
-        how = f"retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else "retrained"
-    else:
-        how = f"{export['metric']} {number(export['value'])} in the search, which is optimistic for new data"
     what = f"trial {export['trial']}"
-    if export["ensemble"] > 1 and not export["retrained"]:
+    if export["retrained"]:
+        what += f", retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else ", retrained"
+    elif export["ensemble"] > 1:
         what = f"{export['ensemble']} models from {counted(len(export['trials']), 'trial')}"
-    console.print(printable(f"Wrote {export['path']}: {what}, {how}."))
+    console.print(printable(f"Wrote {export['path']}: {what}."))
     if export["format"] == "code":
         console.print("Its build_model() gives the model untrained. Export a .keras file for the weights.")
     if export["threshold"] is not None:
@@ -69,7 +67,8 @@ def print_export(console: Console, export: Export) -> None:
             )
         )
     if export["steps"] and check:
-        console.print(printable("\n  ".join(["`predict` reads raw data. Any other caller must:", *export["steps"]])))
+        opening = "`nas-runner predict` reads raw data. Code of your own that calls the model must:"
+        console.print(printable("\n  ".join([opening, *export["steps"]])))
 
 
 def _print_check(console: Console, check: ExportCheck) -> None:

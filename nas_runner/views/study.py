@@ -117,7 +117,7 @@ def _print_time(console: Console, study: Study) -> None:
     if total:
         phases = sorted(study["phase_seconds"].items(), key=lambda entry: -entry[1])
         shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases if seconds / total >= 0.01)
-        console.print(f"Time in trials: {duration(total)} ({shares})")
+        console.print(f"Time in all trials together: {duration(total)} ({shares})")
 
 
 def _print_failures(console: Console, failures: list[FailedTrial]) -> None:
