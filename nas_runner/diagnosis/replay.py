@@ -21,8 +21,6 @@ def conclude(early: ReplayedTrial, late: ReplayedTrial) -> Replay:
         name = "models"
         words = f"It shows no slowdown. The late trial's model is {larger:.1f} times the work of the early one's."
     else:
-        name, words = (
-            "none",
-            f"A replay is short and noisy, so it counts only a change of {_SIZEABLE} times. It shows no slowdown.",
-        )
+        name = "none"
+        words = f"A replay is short and noisy, so it counts only a change of {_SIZEABLE} times. It shows no slowdown."
     return {"early": early, "late": late, "conclusion": name, "evidence": words}
