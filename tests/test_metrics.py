@@ -82,7 +82,7 @@ def test_a_metric_that_the_model_does_not_log_and_its_threshold_travel_to_the_pr
     held = write_table("held.csv", 1)
     options = {"data": "train.csv", "validation_data": "held.csv", "test_data": "held.csv", "drop": "id"}
     study = nas_runner.search(write_space(DENSE, BUILD), metric="val_f1", trials=1, epochs=6, **options)
-    assert "Rows of each class: 0 has 2" in capsys.readouterr().err
+    assert "Rows of each class: no has 2" in capsys.readouterr().err
     threshold = nas_runner.export("space", "m.keras")["threshold"]
     assert threshold == json.loads(zipfile.ZipFile("m.keras").read("nas_runner.json"))["threshold"] != 0.5
 

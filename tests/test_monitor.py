@@ -71,7 +71,8 @@ def test_it_changes_nothing_and_leaves_nothing(make, caplog):
 def test_a_stall_is_warned_of_with_its_line_and_followed_up(caplog, capsys):
     class Upload(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):
-            self.pause = 0.4 if 10 <= epoch < 17 else 0.03
+            # No pause afterwards, so that a busy machine cannot make the stall seem to last.
+            self.pause = 0.03 if epoch < 10 else 0.4 if epoch < 17 else 0
 
         def on_train_batch_end(self, batch, logs=None):
             time.sleep(self.pause)
