@@ -1,10 +1,9 @@
 """The fast path: a pass over arrays as one graph, looping over the model's own `train_step` or `test_step`."""
 
-import gc
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property
 
 import keras
@@ -14,6 +13,7 @@ import tensorflow as tf
 from nas_runner.compat.tf_functions import direct_call, eager_variables, simple_executor
 from nas_runner.data.nested import Array, leaves
 from nas_runner.data.splits import Split
+from nas_runner.utils.collector import no_collections
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.executor import suits_simple_executor
 from nas_runner.worker.fit.feeds import ArrayFeed
@@ -103,7 +103,7 @@ class CompiledPass:
         self._mark("trace")
         # The arrays are arguments, so that another fold's can take their place.
         specs = [tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in self._tensors]
-        with self._executor(), _no_collections():
+        with self._executor(), no_collections():  # tracing makes many objects and almost no garbage
             run = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64), *specs)
         if self._executor is simple_executor and not suits_simple_executor(run):
             self._executor = nullcontext
@@ -153,18 +153,6 @@ class StepwisePass:
             began = time.perf_counter()
             logs = plain_logs(self._step(self._feed.batch(order[start : start + size], rows_of, tensors)))
             yield logs, np.array([time.perf_counter() - began])
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """Tracing makes many objects and almost no garbage."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _layout(feed: ArrayFeed) -> object:

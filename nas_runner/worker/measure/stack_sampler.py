@@ -11,6 +11,7 @@ from types import FrameType
 
 from nas_runner.isolation.stacks import is_library
 from nas_runner.telemetry import process
+from nas_runner.utils.collector import no_collections
 
 _PERIOD_SECONDS = 0.05
 _PACKAGE = str(Path(__file__).parents[2])
@@ -43,7 +44,10 @@ class StackSampler(threading.Thread):
         return seconds, places
 
     def _sample(self, seconds: float) -> None:
-        stacks = {ident: list(_outwards(frame)) for ident, frame in sys._current_frames().items()}  # noqa: SLF001
+        # In Python 3.11, reading a frame can start a collection, during which other threads run and free their frames.
+        # That crashes the process.
+        with no_collections():
+            stacks = {ident: list(_outwards(frame)) for ident, frame in sys._current_frames().items()}  # noqa: SLF001
         own = stacks.pop(self._watched, [])
         del stacks[threading.get_ident()]
         if process.waits_for_disk(self._watched_id):
