@@ -23,12 +23,12 @@ from nas_runner.diagnosis.finding import Cause
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
-BUDGETS = {"search": ["--trials=1", "--epochs=2"], "resume": ["--trials=2"], "retrain": ["--seeds=1"]}
+BUDGETS = {"search": ["--trials=1", "--epochs=2", "--seed=0"], "resume": ["--trials=2"], "retrain": ["--seeds=1"]}
 # The pages show these studies' predictions or verdict.
 LARGER_BUDGETS = {
-    "tumours": ["--epochs=30", "--seed=0"],
-    "photos": ["--epochs=10", "--seed=0"],
-    "reviews": ["--epochs=30", "--seed=0"],
+    "tumours": ["--epochs=30"],
+    "photos": ["--epochs=10"],
+    "reviews": ["--epochs=30"],
     "demo": ["--trials=4"],
 }
 NEED_OTHER_MACHINES = {"--gpus", "--ray"}
