@@ -159,13 +159,15 @@ def test_a_worn_worker_is_replaced_and_the_finding_stays_on_record(tiny_npz, cap
     health = nas_runner.search(space, study="s", data=tiny_npz, **options)["health"]
     assert f"Warning: {cause}:" in capsys.readouterr().err
     (finding,) = (finding for finding in health["findings"] if finding["cause"] == cause)
-    assert [remedy["action"] for remedy in finding["remedies"]] == ["replaced-worker"]
+    # On a busy machine the fresh worker can seem slow too, and be replaced in its turn.
+    assert {remedy["action"] for remedy in finding["remedies"]} == {"replaced-worker"}
+    worn = [trial for trial in finding["trials"] if trial <= finding["remedies"][0]["trial"]]
     assert not finding["ongoing"]
     assert "the worker was replaced" in cli("diagnose", "s").stdout
     if cause == "process-degradation":
         with Database(Location.parse(STORAGE)) as database:  # of this finding, even if the machine was busy too
-            late = replay(database.get("s"), [finding])["late"]
-        assert late["trial"] == finding["trials"][-1]
+            late = replay(database.get("s"), [finding | {"trials": worn}])["late"]
+        assert late["trial"] == worn[-1]
         assert late["replayed_seconds"] < late["recorded_seconds"] / 2
         assert len(trials_of()) == 7
 

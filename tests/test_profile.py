@@ -61,10 +61,16 @@ def test_each_slow_phase_is_named_with_its_seconds_and_its_line(capsys):
 @pytest.mark.slow
 def test_a_trial_of_a_study_is_replayed(tiny_npz, monkeypatch, capsys):
     monkeypatch.setattr(running_job, "STARTING_SECONDS", 0.5)
-    build = (
-        "import time\ndef build(trial, spec):\n    time.sleep(1)\n    return dense(spec, "
-        "trial.suggest_int('units', 2, 999))"
-    )
+    monkeypatch.setattr(running_job, "at_place", lambda _: Path("noticed").touch() or "")
+    build = """
+        import os, time
+
+        def build(trial, spec):
+            deadline = time.monotonic() + 30
+            while not os.path.exists("noticed") and time.monotonic() < deadline:
+                time.sleep(0.05)
+            return dense(spec, trial.suggest_int("units", 2, 999))
+    """
     study = nas_runner.search(write_space(DENSE, build), data=tiny_npz, trials=1, epochs=1)
     assert "Trial 0 has been building its model" in capsys.readouterr().err
     shown = cli("profile", "space.py", "--trial", 0).stdout
