@@ -37,6 +37,6 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build
 
-gpu-check: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --editable '.[dev,gpu]'
-	$(BIN)/python -m benchmarks.gpu_check
+# Installs nothing: PYTHON must have a backend for the GPU, and the other dependencies.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check $(CHECK_FLAGS)

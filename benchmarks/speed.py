@@ -1,4 +1,7 @@
-"""Run the same trials in nas-runner and in its peers, interleaved: python -m benchmarks.speed --series FOLDER"""
+"""Run the same trials in nas-runner and in its peers, interleaved: python -m benchmarks.speed --series FOLDER
+
+KERAS_BACKEND chooses the backend of them all.
+"""
 
 import argparse
 import importlib

@@ -39,9 +39,11 @@ def cached(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
     Args:
         dataset: The costly first stages of a pipeline. Stages that are added to the result run in every epoch.
     """
-    from nas_runner.worker.pipelines import caching
+    if not hasattr(dataset, "element_spec"):
+        raise UsageError(f"nas_runner.cached() takes a tf.data.Dataset as `dataset`, not a {type(dataset).__name__}.")
+    from nas_runner.worker.backends.tensorflow.data import source
 
-    return caching.cached(dataset, caller=traceback.extract_stack(limit=2)[0].name)
+    return source.cached(dataset, caller=traceback.extract_stack(limit=2)[0].name)
 
 
 def __getattr__(name: str) -> object:

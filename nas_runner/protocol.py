@@ -184,7 +184,7 @@ class ScalingTask:
 
 @dataclass(frozen=True)
 class GpuTask:
-    """Fail unless TensorFlow finds a GPU."""
+    """Fail unless the backend finds a GPU."""
 
 
 @dataclass(frozen=True)
@@ -204,6 +204,7 @@ class Predictor:
     intervals: Intervals | None = None  # for a forecast's quantiles
     code: Path | None = None  # defines the custom layers of an exported model, if the user trusts it
     takes_raw: bool = False  # in predicting, it is to do all that its exported model would
+    takes_encoded: bool = False  # its exported model leaves the preprocessing out
 
     @property
     def is_its_first_model(self) -> bool:
@@ -221,7 +222,6 @@ class ExportTask:
     output: Path
     trained: Path | None = None  # one of its models as it was saved in training, with its optimizer
     data: Path | None = None  # the study's arrays, from which rows are taken for a check
-    takes_encoded: bool = False  # leave the preprocessing out
     quantize: Literal["all", "weights"] | None = None
 
 
@@ -306,7 +306,7 @@ class InputPace:
 
 @dataclass(frozen=True)
 class Started:
-    """TensorFlow is imported: from here on the time is the trial's own."""
+    """Keras is imported: from here on the time is the trial's own."""
 
 
 @dataclass(frozen=True)
@@ -372,7 +372,7 @@ class Script:
 
 @dataclass(frozen=True)
 class Training:
-    trainer: str  # "compiled" or "fit"
+    trainer: str  # "compiled", "loop", "fit" or "ridge"
     reason: str | None  # why not compiled
     first_epoch: int
     resumed: bool = False  # from a checkpoint

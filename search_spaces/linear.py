@@ -43,7 +43,7 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         outputs += layers.Dense(spec.outputs, use_bias=False, kernel_initializer="zeros")(inputs[:, -1, targets:])
 
     windows, y = spec.sample(max(100, int(MOST_VALUES / window / channels)))
-    known, levels = map(np.asarray, keras.Model(inputs, [features, level])(windows))
+    known, levels = map(ops.convert_to_numpy, keras.Model(inputs, [features, level])(windows))
     changes = (y.reshape(-1, steps, targets) - levels).swapaxes(1, 2)
     # Under a large penalty the forecast is the level itself, which is the best one for a random walk.
     penalty = trial.suggest_float("penalty", 1e-4, 1000, log=True)

@@ -39,7 +39,7 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
 
     inputs = keras.Input(spec.input_shape)
     x = viewed(layers.Reshape((spec.input_shape[0], -1))(inputs), view)
-    sample, length = np.asarray(keras.Model(inputs, x)(spec.sample(256)[0])), x.shape[1]
+    sample, length = ops.convert_to_numpy(keras.Model(inputs, x)(spec.sample(256)[0])), x.shape[1]
     # A ridge takes the cube of its rows or of its features, whichever are fewer.
     most_features = np.inf if spec.rows < 2000 else min(2000, 6e7 / spec.rows)
     count = min(256, MOST_WORK / (spec.rows * length * DILATIONS), most_features / (2 * DILATIONS))

@@ -197,7 +197,7 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
         keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(factor)]).save(tmp_path / f"{factor}.keras")
         members.append(Member(tmp_path / f"{factor}.keras", weight))
     np.save("x.npy", [[10.0]])
-    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot())[0].item() == 20
-    with model_jobs() as jobs:
+    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot(), "tensorflow")[0].item() == 20
+    with model_jobs("tensorflow") as jobs:
         jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras"), Slot())
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

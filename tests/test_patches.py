@@ -151,7 +151,7 @@ def test_a_probe_that_fails_turns_its_patch_off_with_one_warning(probe, caplog):
 def test_the_runtimes_start_is_seen():
     code = """
 import tensorflow as tf
-from nas_runner.compat.tf_runtime import runtime_may_be_started
+from nas_runner.compat.runtimes import runtime_may_be_started
 assert not runtime_may_be_started()
 tf.config.list_physical_devices()
 assert runtime_may_be_started()
@@ -162,7 +162,7 @@ assert runtime_may_be_started()
 def test_a_pipelines_stages_are_seen():
     import tensorflow as tf
 
-    from nas_runner.worker.pipelines.stages import is_batched
+    from nas_runner.worker.backends.tensorflow.data.stages import is_batched
 
     samples = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 2)), tf.zeros((8, 1))))
     batches = samples.batch(4, drop_remainder=True).prefetch(1)

@@ -17,11 +17,11 @@ from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
 from nas_runner.options.table import DataOptions
+from nas_runner.worker.backends.tensorflow.data import quick_filter
+from nas_runner.worker.backends.tensorflow.data.stages import digest_of, kinds_in
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.pipelines import caching, quick_filter
-from nas_runner.worker.pipelines.advice import review
-from nas_runner.worker.pipelines.sources import open_source
-from nas_runner.worker.pipelines.stages import digest_of, kinds_in
+from nas_runner.worker.pipelines import caching
+from nas_runner.worker.pipelines.opening import open_source, open_split
 
 Dataset = tf.data.Dataset
 X = np.random.default_rng(0).standard_normal((60, 3)).astype("float32")
@@ -171,9 +171,9 @@ def test_the_cache_gives_what_the_pipeline_gives(cache, name):
     expected = listed(PIPELINES[name]())
     for _ in range(2):
         assert listed(nas_runner.cached(PIPELINES[name]())) == expected
-        source = caching.open_split(PIPELINES[name], "train", None)
+        source = open_split(PIPELINES[name], "train", None)
         assert listed(source.dataset) == expected
-    assert (caching.arrays_behind(source) is None) == (name in ("unequal lengths", "text"))
+    assert (source.arrays() is None) == (name in ("unequal lengths", "text"))
     assert len(entries_in(Path("cache"))) == 2
 
 
@@ -224,7 +224,7 @@ def test_a_value_that_reaches_the_cached_part_gives_it_another_entry():
 def test_caching_a_random_stage_is_warned_of(cache):
     nas_runner.cached(samples().shuffle(5))
     assert not [message for message in cache if hasattr(message, "text")]
-    caching.open_split(lambda: samples().filter(one_in_ten), "train", None)
+    open_split(lambda: samples().filter(one_in_ten), "train", None)
     (note,) = (message.text for message in cache if hasattr(message, "text"))
     assert "random filter" in note
 
@@ -250,7 +250,7 @@ LARGE = np.zeros((3000, 1000), "float32")
     ],
 )
 def test_advice_names_the_stage_at_fault(make, kinds):
-    advice = review(open_source(make, "train", None), try_filters=True)
+    advice = open_source(make, "train", None).review(try_filters=True)
     assert [entry.kind for entry in advice if entry.kind != "cache"] == kinds
 
 
@@ -338,7 +338,7 @@ def test_changed_code_gets_a_new_entry(tmp_path):
         cache = PipelineCache(tmp_path / "cache", code, whole_splits=True)
         cache.drop_stale()
         with caching.using(cache, SupervisorConnection(Messages(), {})):
-            caching.open_split(lambda count=rows: samples().take(count), "train", None)
+            open_split(lambda count=rows: samples().take(count), "train", None)
         assert [entry.rows for _, entry in entries_in(cache.folder)] == [rows]
 
 
@@ -377,7 +377,7 @@ def test_a_file_larger_than_memory_trains():
 
 
 def test_the_cache_of_whole_splits_leaves_live_what_its_author_has_left_live(cache):
-    source = caching.open_split(lambda: nas_runner.cached(samples().repeat(9)).filter(one_in_ten), "train", None)
+    source = open_split(lambda: nas_runner.cached(samples().repeat(9)).filter(one_in_ten), "train", None)
     assert listed(source.dataset) != listed(source.dataset)
 
 

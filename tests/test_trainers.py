@@ -11,13 +11,14 @@ from keras import layers
 
 import nas_runner
 from nas_runner.data.splits import Split
-from nas_runner.worker.fit import xla
+from nas_runner.worker.backends.tensorflow import xla
+from nas_runner.worker.backends.tensorflow.tensors import shared_tensor
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.choose import choose_trainer
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.keras_fit import FitTrainer
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.tensors import shared_tensor
+from nas_runner.worker.fit.weights import weighted
 
 RANDOM = np.random.default_rng(0)
 ROWS, BATCH, EPOCHS = 70, 16, 3  # so the last batch is partial

@@ -60,4 +60,5 @@ def test_onednn_is_turned_on_or_off_by_its_trait_unless_the_user_has_chosen(monk
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
     if given is None:
         monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
-    assert space_with(f"TRAITS = {{'onednn': {wanted}}}").program(Path(), Path()).environment == added
+    program = space_with(f"TRAITS = {{'onednn': {wanted}}}").program("tensorflow", Path(), Path())
+    assert program.environment == {"KERAS_BACKEND": "tensorflow"} | added

@@ -1,6 +1,7 @@
 """One trial of a workload through `Model.fit`, as every peer runs it."""
 
 import os
+import sys
 from functools import cache
 
 import numpy as np
@@ -12,10 +13,21 @@ data = cache(workload.data)
 
 
 def limit_threads(threads):
-    import tensorflow as tf
+    backend = os.environ.get("KERAS_BACKEND", "tensorflow")
+    if backend != "tensorflow":
+        # As where it is not installed, or Keras would spend seconds on importing it.
+        sys.modules["tensorflow"] = None
+    if backend == "jax":
+        os.environ["PJRT_NPROC"] = str(threads)
+    elif backend == "torch":
+        import torch
 
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
-    tf.config.threading.set_inter_op_parallelism_threads(threads)
+        torch.set_num_threads(threads)
+    else:
+        import tensorflow as tf
+
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(threads)
 
 
 def splits():

@@ -25,6 +25,7 @@ def work(trials, tuned):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--trials", type=int, default=len(workload.CONFIGS))
     parser.add_argument("--tuned", action="store_true")
     parser.add_argument("--fresh", action="store_true", help="a new interpreter for each trial")
     parser.add_argument("--worker", type=int, help="run this many trials of the existing study")
@@ -32,7 +33,7 @@ def main():
     if arguments.worker:
         limit_threads(1)
         return work(arguments.worker, arguments.tuned)
-    study, trials = optuna.create_study(study_name="peer", storage=STORAGE), len(workload.CONFIGS)
+    study, trials = optuna.create_study(study_name="peer", storage=STORAGE), arguments.trials
     if arguments.processes == 1:
         work(trials, arguments.tuned)
     else:

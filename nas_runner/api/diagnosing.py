@@ -68,6 +68,7 @@ def profile(
     window: int | None = None,
     horizon: int | None = None,
     cache: bool | None = None,
+    backend: str | None = None,
     seed: int | None = None,
     study: str | None = None,
     trial: int | None = None,

@@ -14,13 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from nas_runner.api.common import Several, SpaceLike
+from nas_runner.api.keras_here import keras_here
 from nas_runner.api.models import export
 from nas_runner.api.searching import search
-from nas_runner.data.nested import Array
+from nas_runner.data.nested import Array, Nested
 from nas_runner.errors import UsageError, require_type
 from nas_runner.models.card import read_card
 from nas_runner.models.predict import predict
-from nas_runner.models.source import Source
+from nas_runner.models.source import Source, require_loadable
 from nas_runner.views.live import live_view
 
 _TARGET = "(target)"  # no column of the user's is named so
@@ -103,21 +104,28 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             arguments |= {"task": task, "seed": seed, "quiet": True, "storage": f"{scratch}/studies.db"}
             arguments["study"] = f"fit-{uuid.uuid4().hex[:8]}"  # since `options` may name a storage for all fits
             self.study_ = search(self.space, **arguments | dict(self.options or {}))
-            written = export(self.study_, Path(scratch, "model.keras"))
+            backend = keras_here(str(self.study_["settings"]["backend"]))
+            written = export(self.study_, Path(scratch, "model.keras"), backend=backend)
             self.files_ = {Path(file).name: Path(file).read_bytes() for file in (written["path"], *written["files"])}
         self._source = self._loaded()
         return self
 
     def _loaded(self) -> Source:
         """Load the model into this process, so that predicting starts no other."""
-        from nas_runner.worker.formats.runtimes import load_whole
-        from nas_runner.worker.serving import in_batches
-
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in self.files_.items():
                 Path(scratch, name).write_bytes(content)
-            model, manifest = load_whole(path := Path(scratch, "model.keras")), read_card(path)
-        return Source("The model", manifest, lambda x, rows: in_batches(lambda own: [model(own)], x, rows, None))
+            card = read_card(path := Path(scratch, "model.keras"))
+            require_loadable(card, keras_here(card.backend), "The model")
+            from nas_runner.worker.formats.runtimes import load_whole
+            from nas_runner.worker.serving import in_batches
+
+            model = load_whole(path)
+
+        def outputs_for(x: Nested[Array], rows: Array | None) -> list[Array]:
+            return in_batches(lambda batch: [model(batch)], x, rows, None)
+
+        return Source("The model", card.manifest, outputs_for, card.takes_encoded)
 
     def _predicted(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "files_")

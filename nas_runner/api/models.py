@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nas_runner.api.common import DataLike, ModelLike, PathLike, Several, StudyLike, opened, quiet_optuna
+from nas_runner.api.keras_here import keras_here
 from nas_runner.defaults import STORAGE
 from nas_runner.documents import Export, Scores, Study
 from nas_runner.errors import UsageError
@@ -65,6 +66,7 @@ def export(
     trial: int | None = None,
     format: str | None = None,
     quantize: bool = False,
+    backend: str | None = None,
 ) -> Export:
     """Write the ensemble, the retrained or the best model to a file, and check that the file gives the same answers."""
     from nas_runner.models.export import export_model
@@ -72,15 +74,18 @@ def export(
     from nas_runner.views.models import print_export
 
     with opened(storage) as database, live_view(quiet=True):
-        result = export_model(database.get(str(study)), Path(output).expanduser(), trial, format, quantize=quantize)
+        stored, path = database.get(str(study)), Path(output).expanduser()
+        result = export_model(stored, path, trial, format, quantize=quantize, backend=backend)
     return shown(result, print_export)
 
 
 @public
 def best_model(study: StudyLike, *, storage: str = STORAGE, trial: int | None = None) -> "keras.Model":
-    """Give the Keras model that `export` would write, with its preprocessing. This imports TensorFlow."""
+    """Give the Keras model that `export` would write, with its preprocessing. This imports Keras."""
+    with opened(storage) as database:
+        backend = keras_here(database.get(str(study)).settings.backend)
     with tempfile.TemporaryDirectory() as scratch:
-        export(study, path := Path(scratch, "model.keras"), storage=storage, trial=trial)
+        export(study, path := Path(scratch, "model.keras"), storage=storage, trial=trial, backend=backend)
         from nas_runner.worker.formats.runtimes import load_whole
 
         return load_whole(path)

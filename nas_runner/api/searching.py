@@ -54,6 +54,7 @@ def search(
     max_latency_ms: float | None = None,
     warm_start: StudyLike | None = None,
     enqueue: Several[str | Params] | None = None,
+    backend: str | None = None,
     workers: int | None = None,
     isolation: str | None = None,
     gpus: Several[str | int] | None = None,

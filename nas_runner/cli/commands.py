@@ -1,11 +1,12 @@
 """The commands: each is a public function, and a way to print its result."""
 
+import ast
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 import typer
 from rich.console import Console
@@ -17,6 +18,8 @@ from nas_runner.cli.invocation import Invocation
 from nas_runner.cli.parser import Command, Group, signature_for
 from nas_runner.documents import Study
 from nas_runner.isolation.head_start import head_start
+from nas_runner.options.backends import VARIABLE, is_installed, usual_backend
+from nas_runner.options.script_backend import backend_set_in
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views import diagnosis, models, profile, study, tables
@@ -75,9 +78,19 @@ def _search(invocation: Invocation[Study]) -> None:
     forks = is_new and invocation.flags["isolation"] in (None, "fork") and sys.platform == "linux"
     # What a script prints after its search is no part of the JSON document.
     printing = redirect_stdout(sys.stderr if invocation.json else sys.stdout)
-    with head_start(defaults.PROGRAM) if forks else nullcontext(), printing:
+    with _head_start(invocation) if forks else nullcontext(), printing:
         result = invocation.call()
     invocation.print(result, study.print_closing)
+
+
+def _head_start(invocation: Invocation[Study]) -> AbstractContextManager[None]:
+    """Start importing the backend that the search will most likely have. A wrong guess costs only that head start."""
+    backend = invocation.flags["backend"]
+    for space in cast(list[str], invocation.flags["space"] or []):
+        with suppress(OSError, SyntaxError, ValueError, nas_runner.UsageError):
+            backend = backend or backend_set_in(ast.parse(Path(space.partition(":")[0]).read_bytes()), space, {})
+    guess = str(backend or usual_backend())
+    return head_start(defaults.PROGRAM, {VARIABLE: guess}) if is_installed(guess) else nullcontext()
 
 
 def _show(invocation: Invocation[Study]) -> None:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from nas_runner.compat.patch import Patch
 
@@ -37,7 +36,7 @@ class Step:
     operation: keras.Operation | None  # None for an entry
     inputs: list[int]
     outputs: list[int]
-    call: Callable[[list[tf.Tensor]], object]
+    call: Callable[[list[Any]], object]
     constants: object  # the arguments, with None for each tensor
     context: dict[str, object]  # such as training=False, which Keras keeps for all the steps that follow
 
@@ -53,11 +52,11 @@ class Graph:
     def has_mask(self, tensor: int) -> bool:
         return _has_mask(self.tensors[tensor])
 
-    def given(self, x: object) -> dict[int, tf.Tensor]:
+    def given(self, x: object) -> dict[int, Any]:
         """Match a batch to the model's inputs, as the model itself would."""
         return dict(zip(self.inputs, self._functional._standardize_inputs(x), strict=True))
 
-    def run(self, steps: Container[Step], values: dict[int, tf.Tensor], *, training: bool) -> None:
+    def run(self, steps: Container[Step], values: dict[int, Any], *, training: bool) -> None:
         """Add these steps' outputs to `values`."""
         with calling(self._model, training=training) as context:
             for step in self.steps:
@@ -67,7 +66,7 @@ class Graph:
                     outputs = step.call([values[number] for number in step.inputs])
                     values.update(zip(step.outputs, keras.tree.flatten(outputs), strict=False))
 
-    def result(self, values: dict[int, tf.Tensor]) -> object:
+    def result(self, values: dict[int, Any]) -> object:
         packed = keras.tree.pack_sequence_as(self._functional._outputs_struct, [values[n] for n in self.outputs])
         return packed[0] if isinstance(packed, list | tuple) and len(packed) == 1 else packed
 
@@ -153,6 +152,6 @@ def _has_mask(tensor: keras.KerasTensor) -> bool:
     return get_keras_mask(tensor) is not None
 
 
-def _call(function: Callable[..., object], node: Any, values: list[tf.Tensor]) -> object:
+def _call(function: Callable[..., object], node: Any, values: list[Any]) -> object:
     positional, keywords = node.arguments.fill_in(dict(zip(map(id, node.input_tensors), values, strict=True)))
     return function(*positional, **keywords)

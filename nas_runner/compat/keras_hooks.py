@@ -1,13 +1,14 @@
 """Stand between a user's code and Keras: at `fit`, at each training step, and at the loading of a model."""
 
 import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from unittest import mock
 
 import keras
-import tensorflow as tf
 
 from nas_runner.compat.patch import Patch
 
@@ -16,8 +17,17 @@ PRIVATE_CALLBACK_STATE = ("_ema_weights_in_model",)  # which a checkpoint must k
 _LOADERS = (
     (keras.saving, "load_model"),
     (keras.models, "load_model"),
-    (tf.keras.models, "load_model"),
     (keras.Model, "load_weights"),
+)
+_ASK_FOR_TENSORFLOW = (
+    "keras.src.utils.rng_utils",
+    "keras.src.saving.serialization_lib",
+    "keras.src.backend.common.standardization",
+)
+WITHOUT_TENSORFLOW = Patch(
+    "without-tensorflow",
+    lambda: all("tf" in vars(importlib.import_module(name)) for name in _ASK_FOR_TENSORFLOW),
+    "Keras imports TensorFlow on every backend, which takes seconds.",
 )
 SCRIPT_FIT = Patch(
     "script-fit",
@@ -42,9 +52,10 @@ def replaced_fit(fit: Callable[..., object]) -> AbstractContextManager[object]:
 
 @contextmanager
 def replaced_train_function(model: keras.Model, function: Callable[..., object]) -> Iterator[None]:
-    """Have `fit` call `function` for each step, unless the model is compiled anew meanwhile."""
+    """Have `fit` call `function` in place of Keras's own for one step, unless the model is compiled anew meanwhile."""
     original = model.train_function
-    if TRAIN_FUNCTION.is_on():
+    is_stock = getattr(original, "__module__", "").startswith("keras.")
+    if is_stock and model.steps_per_execution == 1 and TRAIN_FUNCTION.is_on():
         model.train_function = function
     try:
         yield
@@ -66,7 +77,8 @@ def around_model_loading(around: Callable[[], AbstractContextManager[object]]) -
 
     stack = ExitStack()
     if MODEL_LOADING.is_on():
-        for owner, name in _LOADERS:
+        tensorflow = sys.modules.get("tensorflow")
+        for owner, name in (*_LOADERS, *([(tensorflow.keras.models, "load_model")] if tensorflow else [])):
             stack.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name))))
     return stack
 
@@ -81,15 +93,36 @@ def layers_within(model: keras.Model) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
-def around_gradients(action: Callable[[], None]) -> AbstractContextManager[object]:
-    """Call `action` whenever a gradient tape starts, which is how a hand-written training loop shows itself."""
-    start = tf.GradientTape.__enter__
+def before_each_call(owner: type, method: str, action: Callable[[], None]) -> AbstractContextManager[object]:
+    original = getattr(owner, method)
 
-    def enter(tape: tf.GradientTape) -> tf.GradientTape:
+    @functools.wraps(original)
+    def wrapped(*arguments: object, **options: object) -> object:
         action()
-        return start(tape)
+        return original(*arguments, **options)
 
-    return mock.patch.object(tf.GradientTape, "__enter__", enter) if SCRIPT_FIT.is_on() else nullcontext()
+    return mock.patch.object(owner, method, wrapped) if SCRIPT_FIT.is_on() else nullcontext()
+
+
+def build_for_batch(model: keras.Model, batch: object) -> None:
+    """Make the variables of a model's loss and metrics, as `fit` does before a first step on JAX and PyTorch."""
+    model._symbolic_build(data_batch=batch)
+
+
+def leave_tensorflow_unimported() -> None:
+    """Keras would import TensorFlow, where it is installed, only to seed it and to ask if a value is one of its."""
+    if keras.config.backend() != "tensorflow" and WITHOUT_TENSORFLOW.is_on():
+        for name in _ASK_FOR_TENSORFLOW:
+            vars(importlib.import_module(name))["tf"] = _TensorFlowIfImported()
+
+
+class _TensorFlowIfImported:
+    @property
+    def available(self) -> bool:
+        return "tensorflow" in sys.modules
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(importlib.import_module("tensorflow"), name)
 
 
 def number_metrics_afresh() -> None:

@@ -62,6 +62,10 @@ class Manifest:
         return self._of_each_target("classes")
 
     @property
+    def takes_text(self) -> bool:
+        return bool(self.recipe and self.recipe.takes_text)
+
+    @property
     def target_scale(self) -> float | None:
         """What the target was divided by, if there is one such number. Several targets each have their own."""
         scale = self.targets.scale if isinstance(self.targets, Target) else None

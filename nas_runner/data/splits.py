@@ -43,7 +43,7 @@ def checked_split(given: object, name: str) -> Split[Array]:
     if not isinstance(given, tuple | list) or len(given) not in (2, 3) or given[0] is None or given[1] is None:
         raise UsageError(
             f"The {name} data must be (x, y), (x, y, weights), or a top-level function that returns a "
-            "tf.data.Dataset, a PyDataset or a generator (the function itself, not its result), but is "
+            "tf.data.Dataset, a DataLoader, a PyDataset or a generator (the function itself, not its result), but is "
             f"{_sketch(given)}."
         )
     weights = None if len(given) == 2 or given[2] is None else as_part(given[2], f"{name} weights")

@@ -39,7 +39,7 @@ _ACTIVITIES = {
     "python": (
         Cause.PYTHON,
         "The step waited for a Python function",
-        "Replace tf.py_function or tf.numpy_function with TensorFlow's own operations.",
+        "Write that code in keras.ops, with no tf.py_function, jax.pure_callback or loop in Python.",
     ),
     "other_threads": (
         Cause.THREAD,

@@ -47,7 +47,7 @@ _REASONS_AND_CURES = {
     Cause.DISK: ("the process waits for a disk", "read and write less, or use a local disk"),
     Cause.PAGE_FAULTS: ("the process keeps asking for fresh memory", "reuse large arrays"),
     Cause.THREAD: ("another thread of the process is busy", "move its work to a process of its own"),
-    Cause.PYTHON: ("Python code inside the step takes longer", "write it in TensorFlow's operations"),
+    Cause.PYTHON: ("Python code inside the step takes longer", "write it in keras.ops"),
 }
 
 

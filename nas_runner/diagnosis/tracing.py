@@ -33,7 +33,7 @@ def slow_starts(evidence: Evidence) -> Iterator[Finding]:
     )
     # `fit` fetches and traces inside its first epoch, and the compiled path traces ahead of it.
     opening = (known.data_seconds - known.first_batch).clip(lower=0).fillna(0)
-    start = opening + known.trace_seconds.where(known.trainer == "compiled", 0).fillna(0) + known["first"]
+    start = opening + known.trace_seconds.where(known.trainer.isin(["compiled", "loop"]), 0).fillna(0) + known["first"]
     for trial in known.index[is_slow_start(start, known.steady)]:
         row = known.loc[trial].to_dict()
         parts = {
@@ -84,8 +84,8 @@ def retracing(evidence: Evidence) -> Iterator[Finding]:
         explanation = Explanation(
             Cause.RETRACING,
             f"The last function traced was '{traced.last_traced.iloc[-1]}'.",
-            "Make each tf.function once, outside loops and callbacks, and pass it tensors of one shape, not Python "
-            "numbers. Do not compile the model again while it trains.",
+            "Make each tf.function or jax.jit once, outside loops and callbacks, and pass it tensors of one shape, not "
+            "Python numbers. Do not compile the model again while it trains.",
             {"traces": count, "trace_seconds": seconds, "trace_share": share},
         )
         observed = f"In {evidence.noun} {trial}, {count} traces after the first epoch took {share:.0%} of the time."

@@ -33,7 +33,7 @@ class Slot:
     """One worker's share of a machine."""
 
     index: int = 0
-    threads: int = 1
+    threads: int = field(default=1, compare=False)  # on a GPU, it follows the number of trials at work
     cores: tuple[int, ...] = ()  # empty: not pinned
     gpu: str | None = None  # the UUID of the only one that it sees; '' for none; None leaves that alone
     node: str | None = None  # of a cluster
@@ -50,6 +50,7 @@ class Job:
     time_limit: float | None = None
     memory_limit: int | None = None  # in bytes
     needs_fresh_process: bool = False  # even where processes are reused
+    scratch: Path | None = None  # private to the jobs of one isolation, and gone with it
     created: float = field(default_factory=time.time)
 
 
@@ -85,7 +86,7 @@ class Isolation(ABC):
         if worker not in self._workers:
             self._adopt(worker)
         # Only now, so that a worker unknown to the guardian has no job and ends with its channel.
-        worker.channel.send(replace(job, created=time.time()))
+        worker.channel.send(replace(job, created=time.time(), scratch=self._guardian.scratch))
         return worker
 
     def release(self, worker: Worker) -> None:

@@ -1,7 +1,10 @@
-"""A small process that ends all workers if the supervisor dies, even by SIGKILL."""
+"""A small process that ends all workers and removes their scratch folder if the supervisor dies, even by SIGKILL."""
 
+import shutil
 import socket
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 from nas_runner.isolation.channel import Channel
 from nas_runner.isolation.processes import end_tree, start_interpreter
@@ -10,6 +13,8 @@ from nas_runner.isolation.processes import end_tree, start_interpreter
 class Guardian:
     def __init__(self) -> None:
         self._process, self._channel = start_interpreter(__name__)
+        self.scratch = Path(tempfile.mkdtemp(prefix="nas-runner-"))
+        self._channel.send(self.scratch)
 
     def watch(self, pid: int) -> None:
         self._channel.send((pid, True))
@@ -28,9 +33,13 @@ class Guardian:
 def main(connection: socket.socket) -> None:
     channel = Channel(connection)
     watched: set[int] = set()
+    scratch = None
     with suppress(EOFError):
+        scratch = channel.receive()
         while True:
             pid, alive = channel.receive()
             (watched.add if alive else watched.discard)(pid)
     for pid in watched:
         end_tree(pid)
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)

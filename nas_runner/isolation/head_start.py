@@ -13,13 +13,13 @@ from nas_runner.isolation.processes import start_interpreter, status_of
 from nas_runner.isolation.standby import expect_standby, fork_from_standby
 
 _Started = tuple["subprocess.Popen[bytes]", Channel]
-_waiting: ContextVar[dict[str, _Started] | None] = ContextVar("templates", default=None)
+_waiting: ContextVar[dict[object, _Started] | None] = ContextVar("templates", default=None)
 
 
 @contextmanager
-def head_start(program: str) -> Iterator[None]:
+def head_start(program: str, environment: dict[str, str]) -> Iterator[None]:
     """Start a template for `take_template` to find. If no one takes it, it is ended."""
-    waiting = {program: _start(program, {})}
+    waiting: dict[object, _Started] = {(program, *environment.items()): _start(program, environment)}
     token = _waiting.set(waiting)
     try:
         yield
@@ -38,13 +38,13 @@ def take_template(program: str, environment: dict[str, str]) -> Worker:
         with expect_standby(program, environment) as standby:
             process, channel = _start(program, environment, [standby.fileno()])
     else:
-        started = None if environment else waiting.pop(program, None)
+        started = waiting.pop((program, *environment.items()), None)
         _end(waiting)
         process, channel = started or _start(program, environment)
     return Worker(process.pid, channel, process.poll)
 
 
-def _end(waiting: dict[str, _Started]) -> None:
+def _end(waiting: dict[object, _Started]) -> None:
     while waiting:
         process, channel = waiting.popitem()[1]
         process.kill()

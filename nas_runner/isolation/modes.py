@@ -12,5 +12,5 @@ MODES: dict[str, type[Isolation]] = {
     "spawn": SpawnIsolation,
     "clear-session": ClearSessionIsolation,
 }
-# On macOS, system libraries that TensorFlow loads do not survive a fork.
+# On macOS, system libraries that the backends load do not survive a fork.
 DEFAULT_MODE = "fork" if sys.platform == "linux" else "spawn"

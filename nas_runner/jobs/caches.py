@@ -33,7 +33,7 @@ def refresh(stored: StoredStudy) -> None:
     settings, space, origin = inputs.stored_inputs(stored)
     folder = stored.folder
     folder.create()
-    with own_isolation(space.program(Path(origin.directory), folder.log("template"))) as isolation:
+    with own_isolation(space.program(settings.backend, Path(origin.directory), folder.log("template"))) as isolation:
         ensure_data(settings, space, origin, folder, isolation, refresh=True)
     stored.update(settings, origin)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job, Slot
 from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.options.backends import BACKENDS
 from nas_runner.protocol import GpuTask
 from nas_runner.settings.settings import Settings
 from nas_runner.telemetry import capacity
@@ -23,7 +24,8 @@ def slots_for(settings: Settings, gpus: Gpus, isolation: Isolation, cores: int |
     chosen = _chosen_gpus(settings.gpus, visible)
     problem = _unusable(chosen[0], isolation) if chosen else None
     if problem:
-        words = f"The machine has a GPU, but TensorFlow cannot use it: {problem}. Install 'nas-runner[gpu]'"
+        library = BACKENDS[settings.backend]
+        words = f"The machine has a GPU, but {library.title} cannot use it: {problem}. Install '{library.gpu_package}'"
         if settings.gpus:
             raise UsageError(f"{words}, or pass --gpus none.")
         _log.warning(f"{words}; until then, trials run on the CPU.")
@@ -77,7 +79,7 @@ def _chosen_gpus(wanted: str | None, visible: list[str]) -> list[str]:
 
 
 def _unusable(gpu: str, isolation: Isolation) -> str | None:
-    """Say why TensorFlow cannot use a GPU. A job finds out, so that no lasting process holds a CUDA context."""
+    """Say why the backend cannot use a GPU. A job finds out, so that no lasting process holds a CUDA context."""
     with tempfile.TemporaryDirectory() as scratch:
         job = Job(GpuTask(), Path(scratch, "log"), Path(scratch, "stack"), Slot(gpu=gpu))
         result = run_alone(PendingJob("The check of the GPU", job), isolation).result

@@ -2,26 +2,37 @@
 
 import json
 import zipfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.targets import Target
 from nas_runner.documents import ModelOrigin
 from nas_runner.errors import UsageError
+from nas_runner.options.backends import TENSORFLOW
 from nas_runner.utils.json_text import strict_json
 
 CARD_NAME = "nas_runner.json"
-FORMAT = 2
+FORMAT = 3
 _MOST_BYTES = 50 * 10**6
 
 
-def card_text(origin: ModelOrigin, manifest: Manifest | None) -> str:
+@dataclass(frozen=True)
+class Card:
+    manifest: Manifest | None  # of the data that the model was trained on; None if its script loaded that itself
+    backend: str  # which wrote it
+    takes_encoded: bool
+
+
+def card_text(origin: ModelOrigin, about: Card) -> str:
+    manifest = about.manifest
     recipe = manifest.recipe if manifest else None
     card = {
         **origin,
         "format": FORMAT,
-        "inputs": recipe.input_names if recipe else {},
+        "backend": about.backend,
+        "takes_encoded": about.takes_encoded,
+        "inputs": recipe.input_names if recipe and not about.takes_encoded else {},
         "target": recipe.layout.target.name if recipe and recipe.layout.target else None,
         "targets": manifest.forecast.targets if manifest and manifest.forecast else None,
         "data": manifest
@@ -30,8 +41,7 @@ def card_text(origin: ModelOrigin, manifest: Manifest | None) -> str:
     return strict_json(card, indent=1)
 
 
-def read_card(model: Path) -> Manifest | None:
-    """Describe the data that a model was trained on; None if its script loaded that itself."""
+def read_card(model: Path) -> Card:
     try:
         with zipfile.ZipFile(model) as archive, archive.open(CARD_NAME) as member:
             card = json.loads(member.read(_MOST_BYTES))
@@ -42,7 +52,7 @@ def read_card(model: Path) -> Manifest | None:
         manifest = Manifest.from_dict(card["data"]) if card["data"] else None
         if manifest and isinstance(manifest.targets, Target):
             manifest.targets = replace(manifest.targets, threshold=card.get("threshold"))
-        return manifest
+        return Card(manifest, str(card.get("backend", TENSORFLOW)), bool(card.get("takes_encoded")))
     except UsageError:
         raise
     except OSError as error:

@@ -15,13 +15,14 @@ from nas_runner.documents import Export, ExportCheck, ModelOrigin
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Slot
 from nas_runner.jobs.inputs import find_space
-from nas_runner.models.card import CARD_NAME, card_text
+from nas_runner.models.card import CARD_NAME, Card, card_text
 from nas_runner.models.formats import KERAS, PICTURE, Format, format_for
 from nas_runner.models.jobs import Jobs, model_jobs
 from nas_runner.models.quantiles import intervals_of
 from nas_runner.models.scores import score_encoded
 from nas_runner.models.selection import Selection, select
 from nas_runner.models.steps import description_of, steps_outside
+from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
 from nas_runner.protocol import CheckTask, Exported, ExportTask, Ran
 from nas_runner.spaces.file import split_entry
 from nas_runner.store.study import StoredStudy
@@ -36,9 +37,20 @@ _log = logging.getLogger("nas_runner")
 
 
 def export_model(
-    study: StoredStudy, output: Path, trial: int | None, format_name: str | None = None, *, quantize: bool = False
+    study: StoredStudy,
+    output: Path,
+    trial: int | None,
+    format_name: str | None = None,
+    *,
+    quantize: bool = False,
+    backend: str | None = None,
 ) -> Export:
     kind = format_for(output, format_name, quantize=quantize)
+    if kind.needs_tensorflow and backend not in (None, TENSORFLOW):
+        raise UsageError(
+            f"Only TensorFlow writes {kind.suffix}, whatever the model was trained on. Leave out --backend."
+        )
+    backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
     chosen = select(study, trial)
     spaces = study.settings.families or [split_entry(study.settings.space)[0]]
     if output.resolve() in [Path(name).resolve() for name in spaces]:
@@ -50,21 +62,28 @@ def export_model(
     trained = study.folder.model(chosen.ensemble["best_trial"]) if chosen.ensemble else predictor.members[0].model
     study.files.fetch(trained)
     is_table = bool(manifest and manifest.recipe and manifest.recipe.features)
-    takes_encoded = quantize or (is_table and not kind.holds_text)
-    description = None if kind.holds_text else output.with_name(f"{output.name}.json")
+    lacks_text = bool(manifest and manifest.takes_text and not holds_text(backend) and kind is not PICTURE)
+    takes_encoded = quantize or (is_table and not kind.holds_text) or lacks_text
+    predictor = replace(predictor, takes_encoded=takes_encoded)
+    description = output.with_name(f"{output.name}.json") if lacks_text or not kind.holds_text else None
+    if lacks_text:
+        _log.warning(
+            f"On {BACKENDS[backend].title} a model cannot look up text, so this one takes encoded inputs. `predict` "
+            "and `evaluate` encode them for you. For one that takes raw columns, export with --backend tensorflow."
+        )
     steps = steps_outside(
         manifest, description.name if description and takes_encoded else None, can_resize=kind.holds_text
     )
     export: Export = {**origin, "path": str(output), "format": kind.name, "files": [], "steps": steps, "check": None}
-    with model_jobs() as jobs:
+    with model_jobs(backend) as jobs:
         model = jobs.scratch / f"{output.stem}{kind.suffix}"
-        task = ExportTask(predictor, model, trained if trained.exists() else None, study.folder.data, takes_encoded)
-        write = partial(_write_and_check, jobs, kind, card=card_text(origin, manifest))
+        task = ExportTask(predictor, model, trained if trained.exists() else None, study.folder.data)
+        write = partial(_write_and_check, jobs, kind, card=card_text(origin, Card(manifest, backend, takes_encoded)))
         exported, export["check"] = _quantized(write, task) if quantize else write(task)
         beside = {code_file_of(output): code.read_text("utf-8")} if (code := code_file_of(model)).exists() else {}
-        if exported and description:
+        if description:
             lacking = manifest.recipe if manifest and takes_encoded else None
-            beside[description] = description_of(origin, lacking, exported.inputs, steps)
+            beside[description] = description_of(origin, lacking, exported and exported.inputs, steps)
         _hand_over(model, output, beside)
     return export | {"files": [*map(str, beside)]}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nas_runner.errors import UsageError
+from nas_runner.options.backends import TENSORFLOW, is_installed
 
 
 @dataclass(frozen=True)
@@ -14,15 +15,16 @@ class Format:
     runtime: str | None = None  # in which the file is checked; None if it is no trained model
     holds_text: bool = True
     modules: tuple[str, ...] = ()  # which the extra of the format's name installs
+    needs_tensorflow: bool = False
 
 
 KERAS = Format("keras", ".keras", "Keras")
-LITERT = Format("litert", ".tflite", "LiteRT", holds_text=False, modules=("ai_edge_litert",))
-SAVED_MODEL = Format("saved-model", ".savedmodel", "TensorFlow")
+LITERT = Format("litert", ".tflite", "LiteRT", holds_text=False, modules=("ai_edge_litert",), needs_tensorflow=True)
+SAVED_MODEL = Format("saved-model", ".savedmodel", "TensorFlow", needs_tensorflow=True)
 PICTURE = Format("picture", ".svg")
 FORMATS = (
     KERAS,
-    Format("onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime")),
+    Format("onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime"), needs_tensorflow=True),
     LITERT,
     SAVED_MODEL,
     Format("code", ".py"),
@@ -44,6 +46,11 @@ def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
         raise UsageError(f"{output} is there already, and what it holds would be lost. Choose another name.")
     if quantize and chosen is not LITERT:
         raise UsageError("--quantize goes with a file that ends in .tflite. Name one, or leave it out.")
+    if chosen.needs_tensorflow and not is_installed(TENSORFLOW):
+        raise UsageError(
+            f"Writing {chosen.suffix} needs TensorFlow, whatever the model was trained on: pip install tensorflow. "
+            "Or export a .keras file."
+        )
     if absent := [module for module in chosen.modules if importlib.util.find_spec(module) is None]:
         raise UsageError(
             f"Writing {chosen.suffix} needs {' and '.join(absent)}: pip install 'nas-runner[{chosen.name}]'"

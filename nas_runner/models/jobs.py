@@ -15,6 +15,7 @@ from nas_runner.isolation.base import Isolation, Job, Program, Slot
 from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.runner import Observer, PendingJob, own_isolation, run_alone
 from nas_runner.jobs.slots import side_slot
+from nas_runner.options.backends import VARIABLE, installed_backend, require_installed
 from nas_runner.protocol import Predictor, PredictTask
 from nas_runner.store.study import StoredStudy
 
@@ -37,9 +38,11 @@ class Jobs:
 
 
 @contextmanager
-def model_jobs(directory: Path | None = None) -> Iterator[Jobs]:
+def model_jobs(backend: str, directory: Path | None = None) -> Iterator[Jobs]:
+    require_installed(backend)
     with tempfile.TemporaryDirectory() as scratch:
-        program = Program(defaults.PROGRAM, None, directory or Path.cwd(), Path(scratch, "template.log"))
+        log = Path(scratch, "template.log")
+        program = Program(defaults.PROGRAM, None, directory or Path.cwd(), log, {VARIABLE: backend})
         with own_isolation(program) as isolation:
             yield Jobs(Path(scratch), isolation)
 
@@ -50,11 +53,12 @@ def outputs_of(
     rows: Array | None,
     window: int | None,
     slot: Slot,
+    backend: str,
     *,
     holds_bytes: bool = False,
 ) -> list[Array]:
     """Predict these rows of `x`, or all, and give each output. One array is handed over as a file, which is mapped."""
-    with model_jobs() as jobs:
+    with model_jobs(backend) as jobs:
 
         def saved(name: str, array: Array) -> Path:
             np.save(jobs.scratch / name, array)
@@ -73,4 +77,5 @@ def outputs_in_study(
 ) -> list[Array]:
     """Predict rows of a study's own copy of its data, which is encoded already."""
     predictor = replace(predictor, space=find_space(study).source)
-    return outputs_of(predictor, x, rows, manifest.window, side_slot(study.settings), holds_bytes=manifest.holds_bytes)
+    slot, backend = side_slot(study.settings), installed_backend(study.settings.backend)
+    return outputs_of(predictor, x, rows, manifest.window, slot, backend, holds_bytes=manifest.holds_bytes)

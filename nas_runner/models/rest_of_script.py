@@ -25,7 +25,10 @@ def run_rest_of_script(study: StoredStudy, new: set[int]) -> None:
     for path in models.values():
         study.files.fetch(path)
     _log.info(f"Running the code that follows the search in {space.source.path.name}.")
-    with model_jobs(Path(origin.directory)) as jobs, (output := jobs.scratch / "output").open("w+b") as printed:
+    with (
+        model_jobs(settings.backend, Path(origin.directory)) as jobs,
+        (output := jobs.scratch / "output").open("w+b") as printed,
+    ):
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
         def pass_on(*_: object) -> None:

@@ -48,7 +48,10 @@ def retrain(stored: StoredStudy, options: RetrainOptions) -> None:
     settings, folder = replace(settings, workers=options.workers, trials=None), stored.folder
     folder.create()
     folder.clear_drafts()
-    with own_isolation(space.program(Path(origin.directory), folder.log("template"))) as isolation, Gpus() as gpus:
+    with (
+        own_isolation(space.program(settings.backend, Path(origin.directory), folder.log("template"))) as isolation,
+        Gpus() as gpus,
+    ):
         ensure_data(settings, space, origin, folder, isolation)
         isolation.wait_until_ready()
         slots, deadline = slots_for(settings, gpus, isolation), options.timeout and began + options.timeout

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from nas_runner.defaults import STORAGE, TRIALS
 from nas_runner.options import kinds
+from nas_runner.options.backends import BACKENDS, TENSORFLOW
 from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, one_of, path, several, text, whole
 from nas_runner.options.option import Option, option, options_of
 
@@ -93,7 +94,7 @@ class DataOptions:
         fixed=True,
         needs="window",
     )
-    cache: bool = option(SWITCH, "Run each tf.data pipeline once, and store what it gives.", DATA, value=False)
+    cache: bool = option(SWITCH, "Run each pipeline once, and store what it gives.", DATA, value=False)
     validation_split: float = option(
         kinds.positive("SHARE", "a share between 0 and 1", below=1),
         "The share that is held out if there is no validation data.",
@@ -181,6 +182,14 @@ class SearchOptions(DataOptions):
     pretrained: str | None = option(
         path("FOLDER"), "Take pretrained weights from this folder, or none.", SEARCH, default="from Hugging Face"
     )
+    backend: str = option(
+        one_of(*BACKENDS),
+        "The library that Keras computes with.",
+        WHERE,
+        value=TENSORFLOW,
+        default="what the script or KERAS_BACKEND says, or tensorflow",
+        fixed=True,
+    )
     workers: int | None = option(whole(1), "How many trials run at once.", WHERE, default="what cores and memory allow")
     isolation: str | None = option(
         one_of("fork", "spawn", "clear-session"), "How a trial gets its process.", WHERE, default="fork, on Linux"
@@ -188,7 +197,9 @@ class SearchOptions(DataOptions):
     gpus: str | None = option(
         kinds.LIST, "The GPUs to use: their numbers or UUIDs with commas, all or none.", WHERE, default="all"
     )
-    trials_per_gpu: int | None = option(whole(1), "How many trials share each GPU.", WHERE, default="1")
+    trials_per_gpu: int | None = option(
+        whole(1), "How many trials share each GPU.", WHERE, default="as many as keep it busy"
+    )
     ray: str | None = option(kinds.ADDRESS, "Run trials on this Ray cluster: HOST:PORT, auto or none.", WHERE)
     lease: float = option(SECONDS, "In PostgreSQL, how long until a silent runner counts as dead.", WHERE, value=60.0)
     max_params: int | None = option(whole(1), "Skip a model that has more parameters than this.", LIMITS, fixed=True)
@@ -274,6 +285,7 @@ OPTIONS: dict[str, Option] = {
         "Where to write the model: .keras, .onnx, .tflite or .savedmodel; .py for its code, or .svg for its picture.",
     ),
     "export.format": Option(one_of(*FORMATS), "What to write.", default="what the name ends in"),
+    "export.backend": Option(one_of(*BACKENDS), "The backend that writes and checks the file.", default="the study's"),
     "export.quantize": Option(SWITCH, "Write a .tflite file that computes with 8-bit integers."),
     "best_model.trial": Option(whole(0), "Give this kept trial's model, in place of the winner."),
     "export.trial": Option(whole(0), "Export this kept trial, in place of the winner."),

@@ -33,7 +33,7 @@ from nas_runner.tuning.trial_record import TrialRecord
 
 def profile_space(overrides: Overrides, began: float) -> Profile:
     space, overrides = inputs.checked_inputs(overrides)
-    settings = Settings.new({"seed": 0} | overrides)
+    settings = Settings.new({"seed": 0, "backend": overrides.get("backend") or space.default_backend()} | overrides)
     inputs.require_data(settings, space, script_has_data=not space.kind.is_native)
     return _profile(settings, space, Origin("", str(Path.cwd())), 0, {}, began)
 
@@ -46,6 +46,7 @@ def profile_trial(stored: StoredStudy, number: int, overrides: Overrides, began:
     settings, space, origin = inputs.stored_inputs(stored)
     settings = replace(settings, workers=stored.rows(RunRow)[-1].workers)
     settings = settings.merged({name: value for name, value in overrides.items() if name != "space"})
+    settings = replace(settings, backend=str(overrides.get("backend", settings.backend)))  # since nothing is stored
     return _profile(settings, space, origin, number, stored.params(number), began)
 
 
@@ -57,8 +58,10 @@ def _profile(
         folder.create()
         waterfall = Waterfall(gpus, began)
         waterfall.mark("import")
-        # The template imports TensorFlow alone, so that the space's own imports get stack samples.
-        program = replace(space.program(Path(origin.directory), folder.log("template")), argument=None)
+        # The template imports Keras alone, so that the space's own imports get stack samples.
+        program = replace(
+            space.program(settings.backend, Path(origin.directory), folder.log("template")), argument=None
+        )
         with own_isolation(program) as isolation:
             isolation.wait_until_ready()
             if needs_loading(settings, space):

@@ -34,7 +34,9 @@ def replay(stored: StoredStudy, findings: list[FindingReport]) -> Replay:
     plan = Plan(settings, space, stored.folder, [])
     with (
         tempfile.TemporaryDirectory() as scratch,
-        own_isolation(space.program(Path(origin.directory), Path(scratch, "template.log"))) as isolation,
+        own_isolation(
+            space.program(settings.backend, Path(origin.directory), Path(scratch, "template.log"))
+        ) as isolation,
     ):
         early, late = (_rerun(stored, plan, row, Path(scratch), isolation) for row in (timed[0], (slow or timed)[-1]))
     return conclude(early, late)

@@ -14,6 +14,8 @@ from typing import Any
 from nas_runner import defaults
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.isolation.base import Program
+from nas_runner.options.backends import TENSORFLOW, VARIABLE, require_installed, usual_backend
+from nas_runner.options.script_backend import backend_set_in
 from nas_runner.protocol import SpaceKind, SpaceSource
 from nas_runner.spaces.bundled import bundled_spaces
 from nas_runner.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
@@ -103,12 +105,22 @@ class SpaceFile:
     def may_define(self, name: str) -> bool:
         return any({name, "*"} & bound_names(statement) for statement in self.tree.body)
 
-    def program(self, directory: Path, log: Path) -> Program:
-        """Describe the process that runs this space's jobs. oneDNN must be chosen before TensorFlow is imported."""
-        onednn = self.traits.onednn if platform.machine() == "x86_64" and _ONEDNN not in os.environ else None
+    def default_backend(self) -> str:
+        """Give the backend that Keras would have if this space were run by itself."""
+        spaces = self.families or [self]
+        chosen = {backend_set_in(own.tree, own.source.path.name, own.neighbours) for own in spaces} - {None}
+        if len(chosen) > 1:
+            raise UsageError("The spaces ask for different backends. Choose one for all of them with --backend.")
+        return next(filter(None, chosen), None) or usual_backend()
+
+    def program(self, backend: str, directory: Path, log: Path) -> Program:
+        """Describe the process that runs this space's jobs. The backend and oneDNN are chosen before any import."""
+        require_installed(backend)
+        may_choose = backend == TENSORFLOW and platform.machine() == "x86_64" and _ONEDNN not in os.environ
+        onednn = self.traits.onednn if may_choose else None
         if onednn and "avx512f" not in kernel.read_text("proc/cpuinfo"):
             onednn = None  # with AVX2 alone, it convolves a batch of one sample fifty times more slowly
-        environment = {} if onednn is None else {_ONEDNN: str(int(onednn))}
+        environment = {VARIABLE: backend} | ({} if onednn is None else {_ONEDNN: str(int(onednn))})
         return Program(defaults.PROGRAM, self.source, directory, log, environment)
 
     def digest(self) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Self, cast
 
@@ -12,6 +13,12 @@ from nas_runner.telemetry.sensors import GpuValues
 
 # The reasons for a lower clock that cost speed. NVML's bit for an idle GPU is not one.
 _SLOWING = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+
+@dataclass(frozen=True)
+class Load:
+    utilisation: float  # the share of the last moments in which a kernel ran
+    free_bytes: int
 
 
 class Gpus:
@@ -47,6 +54,14 @@ class Gpus:
             return uuids
         found = (find_gpu(name, uuids) for name in allowed.split(","))
         return [uuid for uuid in takewhile(bool, found) if uuid]  # CUDA too stops at the first that it cannot find
+
+    def load(self, uuid: str) -> Load | None:
+        with suppress(pynvml.NVMLError, KeyError):
+            handle = self._by_uuid[uuid]
+            return Load(
+                pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100, pynvml.nvmlDeviceGetMemoryInfo(handle).free
+            )
+        return None
 
     def read(self, pid: int, own_pids: Collection[int], placed_on: str | None = None) -> list[GpuValues]:
         """Read the GPU that the process `pid` is `placed_on`, or else each visible one. `own_pids` are our trials."""

@@ -8,7 +8,7 @@ from importlib import metadata
 from nas_runner.documents import Machine
 from nas_runner.telemetry import capacity, kernel
 
-_LIBRARIES = ("nas-runner", "tensorflow", "keras", "optuna", "numpy", "sqlalchemy", "pandas")
+_LIBRARIES = ("nas-runner", "tensorflow", "jax", "torch", "keras", "optuna", "numpy", "sqlalchemy", "pandas")
 
 
 def describe_machine() -> Machine:

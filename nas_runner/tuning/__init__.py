@@ -1,1 +1,1 @@
-"""The supervisor: ask and tell, budgets, resume and remedies. Never imports TensorFlow."""
+"""The supervisor: ask and tell, budgets, resume and remedies. Never imports Keras."""

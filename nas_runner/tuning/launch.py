@@ -1,6 +1,7 @@
 """Go from a command to a study that is ready to run: new, adopted from plain Optuna, or as it was left."""
 
 import logging
+import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ from nas_runner.jobs.script_settings import (
     script_tools,
     with_script,
 )
+from nas_runner.options.backends import VARIABLE, require_installed
 from nas_runner.options.calls import Overrides
 from nas_runner.protocol import MEASURES, Script
 from nas_runner.settings.auto import pixel_budget, with_auto_defaults
@@ -72,6 +74,7 @@ class Launch(ExitStack):
             self._request.began = time.time()  # a download does not count against --timeout
         if "timeout" in self._overrides:
             self._overrides.setdefault("trials", None)
+        self._backend = self._choose_backend(space)
         self._read_script(space, Path.cwd(), str(self._overrides.get("isolation", DEFAULT_MODE)))
         if self._script and self._script.has_storage and self._location.is_default:
             _log.warning(
@@ -101,8 +104,22 @@ class Launch(ExitStack):
             self._overrides.setdefault("trials", None)
         self._overrides = inputs.checked_files(self.enter_context(as_files(self._overrides, stored.settings)))
         settings, space, origin = inputs.stored_inputs(stored)
+        self._backend = settings.backend
         self._read_script(space, Path(origin.directory), settings.merged(self._overrides).isolation)
         self._go_on(database, stored, space, is_new=False)
+
+    def _choose_backend(self, space: SpaceFile) -> str:
+        """Take the flag's, or that of a study that has work already, or else the one that Keras would take."""
+        backend = cast(str | None, self._overrides.get("backend")) or self._stored_backend() or space.default_backend()
+        require_installed(backend)
+        return backend
+
+    def _stored_backend(self) -> str | None:
+        with suppress(UsageError), Database(self._location) as database:  # which may not exist yet
+            stored = database.find(self._name)
+            if stored and stored.key and not _is_disposable(stored):
+                return stored.settings.backend
+        return None
 
     def _open(self, *, create: bool) -> Database:
         database = self.enter_context(Database(self._location, create=create, write=True))
@@ -115,7 +132,7 @@ class Launch(ExitStack):
         if space.kind.is_script:
             scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
             with Interrupts():
-                program = space.program(directory, scratch / "template.log")
+                program = space.program(self._backend, directory, scratch / "template.log")
                 self._request.isolation = self.enter_context(MODES[mode or DEFAULT_MODE](program))
                 self._script = read_script(space, self._request.isolation, scratch)
             self._request.enqueue = [*self._request.enqueue, *self._script.enqueued]
@@ -138,7 +155,9 @@ class Launch(ExitStack):
 
     def _new_settings(self, space: SpaceFile) -> Settings:
         overrides = with_script(self._overrides, self._script, space) if self._script else self._overrides
-        settings = Settings.new({"sampler": space.traits.sampler} | with_auto_defaults(overrides))
+        settings = Settings.new(
+            {"sampler": space.traits.sampler, "backend": self._backend} | with_auto_defaults(overrides)
+        )
         has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)
         return replace(settings, pixel_budget=pixel_budget(settings.timeout)) if space.traits.pretrained else settings
@@ -157,6 +176,12 @@ class Launch(ExitStack):
 
     def _go_on(self, database: Database, stored: StoredStudy, space: SpaceFile, *, is_new: bool) -> None:
         settings, origin = self._settle(stored, space), stored.origin
+        if (
+            not is_new
+            and "backend" not in self._overrides
+            and (os.environ.get(VARIABLE) or self._backend) != self._backend
+        ):
+            _log.warning(f"{VARIABLE} is {os.environ[VARIABLE]}, but the study goes on with its own, {self._backend}.")
         inputs.fetch_weights(space, settings.pretrained)
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
@@ -182,7 +207,7 @@ class Launch(ExitStack):
         metrics = names_in(overrides, "metric")
         if space.kind.is_objective and metrics and set(metrics) <= set(MEASURES):
             overrides["metric"] = [name for name in earlier.metric if name not in MEASURES] + metrics
-        if conflict := earlier.conflict_with(overrides):
+        if conflict := earlier.conflict_with({"backend": self._backend} | overrides):
             raise _Conflict(
                 f"The study '{stored.name}' exists, and its trials could not be compared with new ones: {conflict}"
             )

@@ -47,7 +47,7 @@ class Listener:
     wants_to_stop = False
 
     def get_ready(self) -> None:
-        """Called while TensorFlow is being imported elsewhere, when slow work holds up no trial."""
+        """Called while Keras is being imported elsewhere, when slow work holds up no trial."""
 
     def on_begin(self, stored: StoredStudy) -> None:
         """Called once the study is there, before any trial starts."""

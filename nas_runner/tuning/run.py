@@ -31,6 +31,7 @@ from nas_runner.store.study import StoredStudy
 from nas_runner.telemetry.gpu import Gpus
 from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.telemetry.probe import run_probe
+from nas_runner.tuning.gpu_sharing import slots_to_open
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.remedies.outage import await_database, is_passing
 from nas_runner.tuning.starts import StartList, settle_starts
@@ -64,10 +65,10 @@ def run_study(
         if not stored.has_origin:
             stored.update(settings, origin)
     cap_log(folder.log("template"))
-    program = space.program(Path(origin.directory), folder.log("template"))
+    program = space.program(settings.backend, Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, ExitStack() as stack, Gpus() as gpus:
         isolation = request.isolation or stack.enter_context(MODES[mode](program))
-        # Only now, so that pandas is imported while the template imports TensorFlow.
+        # Only now, so that pandas is imported while the template imports Keras.
         from nas_runner.tuning.supervisor import Supervisor
 
         for listener in request.listeners:
@@ -110,7 +111,8 @@ def run_study(
                     is_objective = space.kind.is_objective
                     writer = StudyWriter(stored, settings, run, request.tools, budget, is_objective=is_objective)
                     writer.enqueue(request.enqueue)
-                    Supervisor(plan, writer, isolation, ReadingMeter(gpus), request.listeners, interrupts).run(lost_run)
+                    to_open, meter = slots_to_open(settings, slots, gpus), ReadingMeter(gpus)
+                    Supervisor(plan, writer, isolation, to_open, meter, request.listeners, interrupts).run(lost_run)
                 break
             except (LeaseLost, *STORAGE_ERRORS) as error:
                 if not stored.location.is_shared or not is_passing(error):

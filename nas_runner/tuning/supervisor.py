@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from weakref import WeakSet
 
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.isolation.base import Isolation, Slot
@@ -28,6 +29,7 @@ from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.tuning.failures import FailureStreak
+from nas_runner.tuning.gpu_sharing import Slots
 from nas_runner.tuning.listeners import Listener, Pace, Status, Working
 from nas_runner.tuning.remedies.monitor import SearchMonitor
 from nas_runner.tuning.remedies.reruns import Reruns
@@ -48,12 +50,14 @@ class Supervisor:
         plan: Plan,
         writer: StudyWriter,
         isolation: Isolation,
+        slots: Slots,
         meter: ReadingMeter,
         listeners: Sequence[Listener],
         interrupts: Interrupts,
     ) -> None:
         self._plan, self._settings, self._writer = plan, plan.settings, writer
         self._isolation, self._listeners, self._interrupts = isolation, listeners, interrupts
+        self._slots = slots
         self._pool, self._monitor = WorkerPool(isolation, meter), SearchMonitor(writer.stored, writer.run)
         self._reruns = Reruns(plan, self._pool, self._monitor)
         self._slow_host = SlowHost(self._settings.on_slow_host, self._monitor, plan.slots)
@@ -61,6 +65,7 @@ class Supervisor:
         # A trial stays here until its ending is stored, so that an interrupt meanwhile puts it back.
         self._trials: dict[RunningJob, TrialRecord] = {}
         self._concurrency_caps: dict[int, int] = {}  # the most workers allowed until this trial is over
+        self._shared_a_gpu = WeakSet[RunningJob]()
         self._last_jobs: dict[Slot, tuple[int, int]] = {}  # each slot's process, and the trials that it has run
         self._finished, self._newest = writer.stored.optuna.finished_count(), 0
         self._may_ask = True
@@ -74,7 +79,7 @@ class Supervisor:
         try:
             with self._interrupts.deferred():
                 self._start_trials()
-                self._pace = Pace()  # from here, since the wait for TensorFlow's import does not come again
+                self._pace = Pace()  # from here, since the wait for Keras's import does not come again
                 while self._trials or self._reruns.is_busy or self._has_reason_to_wait():
                     self._take_a_turn()
             self._monitor.check([])
@@ -142,13 +147,18 @@ class Supervisor:
             return None  # what is left to try is not known until that trial has chosen
         cluster = self._isolation.slots()
         most_at_work = min(self._concurrency_caps.values(), default=None)
-        return self._pool.free_slot(self._plan.slots if cluster is None else cluster, most_at_work)
+        slots = self._slots.open(self._pool.running) if cluster is None else cluster
+        return self._pool.free_slot(slots, most_at_work)
 
     def _start(self, record: TrialRecord, slot: Slot) -> None:
         row = record.row
         task = replace(self._plan.task(record.number), flush_each_epoch=bool(row.runner_deaths))
         running = self._pool.start(f"Trial {record.number}", self._plan.job(task, slot))
         self._trials[running] = record
+        on_its_gpu = [
+            job for job in self._trials if slot.gpu and (job.job.slot.gpu, job.job.slot.node) == (slot.gpu, slot.node)
+        ]
+        self._shared_a_gpu.update(on_its_gpu if len(on_its_gpu) > 1 else ())
         last_pid, trials_run = self._last_jobs.get(slot, (0, 0))
         row.slot, row.host, row.process_age = slot.index, slot.node, trials_run if last_pid == running.worker.pid else 0
         self._last_jobs[slot] = (running.worker.pid, row.process_age + 1)
@@ -179,7 +189,12 @@ class Supervisor:
             case Finished(Ending.NODE_LOST):
                 _log.warning(f"Trial {record.number} will go on elsewhere, since {message.reason}.")
                 self._put_back(running)
+            case Finished(Ending.OUT_OF_MEMORY, traceback=str()) if running in self._shared_a_gpu:
+                self._concurrency_caps[record.number] = 1
+                _log.warning(f"Trial {record.number} ran out of memory on a GPU that it shared. It goes on alone.")
+                self._put_back(running)
             case Finished():
+                self._slots.note(message)
                 self._end(running, message)
             case _:
                 record.note(message)

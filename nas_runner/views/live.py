@@ -29,7 +29,7 @@ class LiveView(Listener, logging.Handler):
         self._said: set[str] = set()
 
     def show_starting(self) -> None:
-        self._show(Text("Loading the data and TensorFlow…", "dim"))
+        self._show(Text("Loading the data and Keras…", "dim"))
 
     def on_status(self, status: Status) -> None:
         if self._bar:

@@ -20,7 +20,11 @@ def counts_text(study: Study) -> str:
 
 
 def trained_how(trainer: str | None, reason: str | None) -> str:
-    ways = {"compiled": "through compiled epochs", "ridge": "by solving the last layer as a ridge regression"}
+    ways = {
+        "compiled": "through compiled epochs",
+        "loop": "in a plain loop over its own steps",
+        "ridge": "by solving the last layer as a ridge regression",
+    }
     return ways.get(str(trainer), f"through Model.fit, since {reason}")
 
 

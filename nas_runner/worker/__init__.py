@@ -1,1 +1,1 @@
-"""All that happens inside a trial's process. The only package that imports TensorFlow."""
+"""All that happens inside a trial's process. The only package that imports Keras."""

@@ -20,7 +20,7 @@ def assemble(
     """Put the preprocessing in front of the members, and the target's own units behind their mean."""
     data = predictor.data
     inputs: Nested[keras.KerasTensor]
-    if takes_raw and data and data.recipe and data.recipe.changes_inputs:
+    if takes_raw and not predictor.takes_encoded and data and data.recipe and data.recipe.changes_inputs:
         inputs, x = data.recipe.layers(resizes=resizes)
     else:
         x = inputs = _inputs_for(models[0], data)

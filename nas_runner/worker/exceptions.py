@@ -1,5 +1,6 @@
 """Put an exception into words, with the user's frames and none of ours."""
 
+import re
 import sys
 import traceback
 from contextlib import suppress
@@ -10,6 +11,11 @@ from nas_runner.protocol import Ending, Finished
 from nas_runner.utils.files import is_disk_full
 
 _PACKAGE = Path(__file__).parents[1]
+# As TensorFlow, PyTorch, JAX and NVIDIA's libraries say it.
+_OUT_OF_MEMORY = re.compile(
+    r"^(ResourceExhausted|OutOfMemory)Error|RESOURCE_EXHAUSTED|Out of memory allocating|can't allocate memory"
+    r"|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
+)
 _LONGEST_REASON = 400
 _LONGEST_TRACEBACK = 20_000
 
@@ -59,7 +65,7 @@ def _is_ours(file: Path, space: Path) -> bool:
 def _classify(error: BaseException, phase: str) -> Ending:
     if is_disk_full(error):
         return Ending.DISK_FULL
-    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
         return Ending.OUT_OF_MEMORY
     about_shapes = ("negative", "output size", "incompatible", "matching shapes", "compatible shapes")
     if phase in ("build", "trace") and isinstance(error, ValueError):

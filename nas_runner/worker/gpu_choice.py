@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+TORCH_DEVICE = "KERAS_TORCH_DEVICE"
 
 
 @contextmanager
@@ -28,8 +29,20 @@ def gpus_fixed() -> Iterator[list[str]]:
 
 
 @contextmanager
+def gpus_left_alone() -> Iterator[None]:
+    """Keep Keras from looking for PyTorch's GPUs as it is imported. No process that is forked later could use one."""
+    is_chosen = TORCH_DEVICE in os.environ
+    os.environ.setdefault(TORCH_DEVICE, "cpu")
+    try:
+        yield
+    finally:
+        if not is_chosen:
+            del os.environ[TORCH_DEVICE]
+
+
+@contextmanager
 def no_gpus() -> Iterator[None]:
-    """Hide the GPUs, so that not even a space that starts TensorFlow at import gives the template a CUDA context."""
+    """Hide the GPUs, so that not even a space that starts a runtime at import gives the template a CUDA context."""
     earlier, os.environ[VISIBLE] = os.environ.get(VISIBLE), ""
     yield
     del os.environ[VISIBLE]

@@ -14,8 +14,7 @@ from nas_runner.errors import UsageError
 from nas_runner.protocol import DataTask
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.pipelines.caching import open_split
-from nas_runner.worker.pipelines.datasets import look_at
+from nas_runner.worker.pipelines.opening import open_split
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.user_functions import function_in
 
@@ -59,4 +58,4 @@ def _as_stream(function: Callable[..., object], module: ModuleType, split: str, 
             f"The {split} split must be a top-level function of the space, not a lambda or an inner "
             "function, since each trial calls it by name in its own process."
         )
-    return look_at(open_split(function, name, trial), targets=split == "train")
+    return open_split(function, name, trial).look_at(targets=split == "train")

@@ -1,7 +1,6 @@
-"""The functions that `isolation` calls. TensorFlow is imported inside them, so that it can be timed."""
+"""The functions that `isolation` calls. Keras is imported inside them, so that it can be timed."""
 
 import gc
-import os
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ import psutil
 
 from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
+from nas_runner.options.backends import take_gpu_memory_as_needed
 from nas_runner.protocol import (
     CheckTask,
     DataTask,
@@ -28,29 +28,34 @@ from nas_runner.protocol import (
     Started,
     TrialTask,
 )
+from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception
-from nas_runner.worker.gpu_choice import no_gpus
+from nas_runner.worker.gpu_choice import gpus_left_alone, no_gpus
 
-os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+take_gpu_memory_as_needed()
 
 
 def warm_up(source: SpaceSource | None) -> bool:
     """Do the imports that all jobs share, and say whether this process may still be forked."""
     _import_keras()
-    from nas_runner.compat.tf_runtime import runtime_may_be_started
     from nas_runner.worker import load_data, trial  # noqa: F401
     from nas_runner.worker.adapters.registry import load_space
 
+    chosen = backend()
     if source is None:
         return True
-    with no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
-        load_space(source)
+
+    def load() -> None:
+        with no_gpus(), suppress(BaseException):  # a job will meet the error again, and report it
+            load_space(source)
+
+    if not chosen.import_ahead(load):
+        return False
     with suppress(psutil.Error):
         if psutil.Process().children():
             return False
-    return threading.active_count() == 1 and not runtime_may_be_started()
+    return threading.active_count() == 1
 
 
 def run(job: Job, channel: Channel) -> Finished:
@@ -61,30 +66,30 @@ def run(job: Job, channel: Channel) -> Finished:
         _import_keras()
         supervisor.send(Started())
         with supervisor.passing_on_warnings():
-            result = _do(job, supervisor)
+            try:
+                result = _do(job, supervisor)
+            finally:
+                backend().end_job()
     except BaseException as error:
         space = getattr(job.task, "space", None)
         result = describe_exception(error, supervisor.phase, space.path if space else Path())
-    _remove_autograph_files()
     supervisor.mark("process start")
     return replace(result, seconds=supervisor.seconds())
 
 
 def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
+    from nas_runner.compat.runtimes import RUNTIME_STATE
     from nas_runner.compat.script_searches import SCRIPT_SEARCH
-    from nas_runner.compat.tf_iterators import close_iterators_promptly
-    from nas_runner.compat.tf_runtime import RUNTIME_STATE
     from nas_runner.worker import load_data, own_scaling, rest_of_script, runtime, serving, trial
     from nas_runner.worker.adapters.registry import load_space
     from nas_runner.worker.formats import exporting, runtimes
     from nas_runner.worker.pipelines import caching
 
-    close_iterators_promptly()
     task = job.task
+    runtime.begin(job, job.slot.threads if isinstance(task, TrialTask) else None)
     match task:
         case TrialTask():
             RUNTIME_STATE.is_on()  # for its warning, which the template cannot send
-            runtime.limit_threads(job.slot.threads)
             with caching.using(task.cache, supervisor):
                 return trial.run_trial(task, supervisor, job.slot)
         case DataTask():
@@ -109,19 +114,13 @@ def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
 
 
 def _import_keras() -> None:
-    if "keras" in sys.modules:
+    if "nas_runner.compat.keras_hooks" in sys.modules:
         return
     gc.disable()  # imports make almost no garbage, but set off many full collections
     try:
-        import keras  # noqa: F401
+        with gpus_left_alone():
+            from nas_runner.compat.keras_hooks import leave_tensorflow_unimported
+        leave_tensorflow_unimported()
     finally:
         gc.freeze()  # which also makes each `clear_session` quick
         gc.enable()
-
-
-def _remove_autograph_files() -> None:
-    """AutoGraph removes its temporary files as Python exits, but a worker is killed before that."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("__autograph_generated_file"):
-            with suppress(OSError):
-                Path(str(module.__file__)).unlink()

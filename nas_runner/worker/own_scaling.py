@@ -7,6 +7,7 @@ from nas_runner.compat.keras_hooks import layers_within, tensors_of_calls
 from nas_runner.data.manifest import Manifest
 from nas_runner.protocol import OwnScaling, Redraw, ScalingTask
 from nas_runner.worker.adapters.base import SpaceAdapter
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.proxy import ProxyTrial
@@ -81,7 +82,7 @@ def _embedding_in(step: object) -> keras.Layer | None:
 
 def _scales(layer: object) -> bool:
     if isinstance(layer, keras.layers.Normalization):  # which does nothing until it is adapted or given its values
-        return bool(layer.built and (np.any(np.asarray(layer.mean) != 0) or np.any(np.asarray(layer.variance) != 1)))
+        return bool(layer.built and (np.any(as_array(layer.mean) != 0) or np.any(as_array(layer.variance) != 1)))
     return isinstance(layer, keras.layers.Rescaling)
 
 

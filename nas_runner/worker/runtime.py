@@ -1,25 +1,25 @@
-"""Put TensorFlow into the state that a job starts from."""
+"""Put Keras and its backend into the state that a job starts from."""
 
 import ctypes
 from contextlib import suppress
 
 import keras
-import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
+from nas_runner.isolation.base import Job
 from nas_runner.protocol import Ending
+from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import TrialEnded
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
-def limit_threads(threads: int) -> None:
-    """Set TensorFlow's threads. Call this before the space is imported, since the runtime fixes them as it starts."""
-    # NumPy's threads would otherwise fight over the cores that the job is pinned to, and take ten times as long.
-    threadpool_limits(threads, "blas")
-    with suppress(RuntimeError):  # it has started
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
+def begin(job: Job, threads: int | None) -> None:
+    """Call this before the space is imported, since a runtime fixes its threads and its device as it starts."""
+    if threads:
+        # NumPy's threads would otherwise fight over the cores that the job is pinned to, and take ten times as long.
+        threadpool_limits(threads, "blas")
+    backend().begin_job(job, threads)
 
 
 def start(seed: int) -> None:
@@ -28,7 +28,7 @@ def start(seed: int) -> None:
         for option, size in ((_TRIM_THRESHOLD, 2**27), (_MMAP_THRESHOLD, 2**25)):
             ctypes.CDLL(None).mallopt(option, size)
     keras.utils.set_random_seed(seed)
-    tf.zeros([])  # the first op starts the runtime, which is no part of the user's build
+    backend().start()
 
 
 def clear_session(dtype_policy: object) -> None:
@@ -39,6 +39,5 @@ def clear_session(dtype_policy: object) -> None:
 
 
 def require_gpu() -> None:
-    if not tf.config.list_physical_devices("GPU"):
-        built = tf.test.is_built_with_cuda()
-        raise TrialEnded(Ending.ERROR, "it finds no CUDA libraries that fit" if built else "it is a build without CUDA")
+    if problem := backend().gpu_problem():
+        raise TrialEnded(Ending.ERROR, problem)

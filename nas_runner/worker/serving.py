@@ -5,13 +5,15 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.splits import window_rows
 from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.protocol import PredictTask
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.assembly import as_targets, assemble, combined
+from nas_runner.worker.backends import backend
+from nas_runner.worker.backends.base import Tensor
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.loading import load_members
 
@@ -24,7 +26,7 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
     predictor, models = task.predictor, load_members(task.predictor)
     models = [assemble(predictor, models)] if predictor.takes_raw and not predictor.is_its_first_model else models
 
-    def outputs_for(batch: Nested[tf.Tensor]) -> list[Array]:
+    def outputs_for(batch: Nested[Tensor]) -> list[Array]:
         supervisor.show_progress()
         batch = from_bytes(batch) if task.holds_bytes else batch
         each = [as_targets(model.predict_on_batch(batch), model, predictor.data) for model in models]
@@ -35,12 +37,12 @@ def predict(task: PredictTask, supervisor: SupervisorConnection) -> None:
 
 
 def in_batches(
-    outputs_for: Callable[[Nested[tf.Tensor]], list[Array]], x: Nested[Array], rows: Array | None, window: int | None
+    outputs_for: Callable[[Nested[Tensor]], list[Tensor]], x: Nested[Array], rows: Array | None, window: int | None
 ) -> list[Array]:
     rows = np.arange(len(leaves(x)[0])) if rows is None else rows
     values = (window or 1) * sum(array[:1].size for array in leaves(x))
     batches, size = [], min(_BATCH, max(_SMALLEST_BATCH, _VALUES_A_BATCH // values))
     for start in range(0, len(rows), size):
         chosen = window_rows(rows[start : start + size], window)
-        batches.append(outputs_for(keras.tree.map_structure(lambda array, at=chosen: tf.constant(array[at]), x)))
-    return [np.concatenate(own) for own in zip(*batches, strict=True)]
+        batches.append(outputs_for(keras.tree.map_structure(lambda array, at=chosen: backend().tensor(array[at]), x)))
+    return [np.concatenate([*map(as_array, own)]) for own in zip(*batches, strict=True)]

@@ -1,8 +1,10 @@
-"""Run one trial: load the space, start TensorFlow afresh, and hand over to the space's adapter."""
+"""Run one trial: load the space, start the backend afresh, and hand over to the space's adapter."""
 
 import logging
 import os
 from contextlib import nullcontext
+
+import keras
 
 from nas_runner.compat.keras_hooks import around_model_loading
 from nas_runner.isolation.base import Slot
@@ -42,6 +44,11 @@ def _check_import(space: SpaceAdapter, slot: Slot) -> None:
         _log.warning(
             f"{name} trains a model when it is imported, which is done again for each trial. Move that below the "
             "search, or save the model and load it."
+        )
+    if space.asked_backends:
+        _log.warning(
+            f"{name} asks for the backend {space.asked_backends[0]}, but this study runs on {keras.config.backend()}. "
+            f"To change that, start another study with --backend {space.asked_backends[0]}."
         )
     if space.asked_gpus and slot.gpu is None:
         os.environ[VISIBLE] = space.asked_gpus[-1]  # no other choice was made

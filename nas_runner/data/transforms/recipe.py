@@ -61,6 +61,10 @@ class Recipe:
         return bool(self.features or self.scaling)
 
     @property
+    def takes_text(self) -> bool:
+        return any(each.input_type == "string" for each in self.features)
+
+    @property
     def tokens(self) -> tuple[tuple[str, slice, int], ...]:
         starts = accumulate((len(each.levels) for each in self.features), initial=0)
         pairs = zip(self.features, starts, strict=False)
@@ -83,6 +87,10 @@ class Recipe:
             return x
         names = self.input_names
         return {names[feature.column]: feature.as_input(x[feature.column], notes) for feature in self.features}
+
+    def encode_inputs(self, x: Nested[Array]) -> Array:
+        """Encode what `as_inputs` gives, as the layers in front of an exported model would."""
+        return self.encode({column: x[name] for column, name in self.input_names.items()} if isinstance(x, dict) else x)
 
     def encode(self, x: Nested[Array]) -> Array:
         if isinstance(x, dict):

@@ -9,11 +9,12 @@ from types import ModuleType
 
 import keras
 
-from nas_runner.compat.keras_hooks import around_gradients
 from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Finished, Script, SpaceSource
 from nas_runner.utils.files import is_disk_full
+from nas_runner.worker.backend_choice import backend_fixed
+from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import users_traceback
 from nas_runner.worker.gpu_choice import gpus_fixed
 from nas_runner.worker.proxy import ProxyTrial
@@ -28,7 +29,12 @@ class SpaceAdapter(ABC):
         sys.argv[:] = [str(source.path)]
         keras.utils.set_random_seed(0)  # data made at import is then the same in every process
         self.trains_at_import = False
-        with self._reporting_errors(), gpus_fixed() as self.asked_gpus, around_gradients(self._note_training):
+        with (
+            self._reporting_errors(),
+            gpus_fixed() as self.asked_gpus,
+            backend_fixed() as self.asked_backends,
+            backend().around_gradients(self._note_training),
+        ):
             self._load()
         self.dtype_policy = keras.config.dtype_policy()  # as the import left it
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass, fields
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from nas_runner.compat.keras_hooks import KERAS_FIT, around_gradients, replaced_fit
+from nas_runner.compat.keras_hooks import KERAS_FIT, replaced_fit
 from nas_runner.compat.script_searches import Arguments
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
@@ -19,14 +18,17 @@ from nas_runner.data.splits import Split, checked_split
 from nas_runner.errors import UsageError
 from nas_runner.protocol import Ending, Objective
 from nas_runner.utils.seeds import derive_seed
+from nas_runner.worker.arrays import as_array
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import StepObserver, Trainer
 from nas_runner.worker.fit.choose import obstacle, try_compiling
 from nas_runner.worker.fit.compiled import CompiledTrainer
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, weighted
+from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.keras_fit import StepTimer
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
-from nas_runner.worker.pipelines.sources import Source
+from nas_runner.worker.fit.weights import weighted
+from nas_runner.worker.pipelines.opening import source_given_to_fit
 from nas_runner.worker.session import Session
 
 
@@ -76,7 +78,7 @@ class OwnFit:
             if not self._fitting and supervisor.phase == "build":
                 supervisor.enter("training", "steady steps")
 
-        with replaced_fit(fit), around_gradients(note_own_loop):
+        with replaced_fit(fit), backend().around_gradients(note_own_loop):
             yield
 
     def _fit(self, model: keras.Model, arguments: Arguments) -> keras.callbacks.History:
@@ -87,20 +89,20 @@ class OwnFit:
         options = checked_options(given, task.epochs, task.epochs_are_default)
         session.supervisor.enter("data", "open data")
         feeds = _array_feeds(arguments, options, derive_seed(task.seed, session.epochs_done))
-        if model is not self.model and (feeds or model.built or isinstance(x, tf.data.Dataset)):
+        pipeline = source_given_to_fit(x)
+        if model is not self.model and (feeds or model.built or pipeline):
             session.admit(model, feeds.train if feeds else x)
         session.supervisor.enter("trace")
         with session.sensors.span():
             found = self._compile(model, feeds, options) if feeds else "the data is not plain arrays"
         trainer: Trainer = _KerasFit(model, arguments, options, found) if isinstance(found, str) else found
-        pipeline = Source("fit", x, True, False, True) if isinstance(x, tf.data.Dataset) else None
         validation = arguments.get("validation_data")
         self.model, first = model, arguments.get("initial_epoch", 0)
         recorder = session.train(
             model,
             trainer,
             options,
-            feeds or Feeds(x, validation if isinstance(validation, tf.data.Dataset) else None, pipeline),
+            feeds or Feeds(x, validation if source_given_to_fit(validation) else None, pipeline),
             self._objective,
             initial_epoch=first,
             target_scale=self._data.target_scale if self._data else None,
@@ -163,7 +165,10 @@ def _split(given: object) -> Split[Array] | None:
     if not isinstance(given, tuple | list):
         return None
     parts = keras.tree.flatten(given)
-    if not all(part is None or isinstance(part, np.ndarray | tf.Tensor) or hasattr(part, "iloc") for part in parts):
+    if not all(
+        part is None or isinstance(part, np.ndarray) or keras.ops.is_tensor(part) or hasattr(part, "iloc")
+        for part in parts
+    ):
         return None
     try:
         split = checked_split(keras.tree.map_structure(_as_array, list(given)), "train")
@@ -176,7 +181,7 @@ def _as_array(part: object) -> Array | None:
     """Make an array as Keras does, which gives a pandas Series an axis of its own."""
     if part is None:
         return None
-    array = np.asarray(part)
+    array = as_array(part)
     return array.reshape(len(array), -1) if hasattr(part, "iloc") else array
 
 

@@ -17,6 +17,7 @@ from nas_runner.errors import UsageError, list_choices
 from nas_runner.protocol import MEASURES, Best, SpaceSource
 from nas_runner.spaces.code import code_of
 from nas_runner.utils.words import counted
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.session import Session
 
 _log = logging.getLogger("nas_runner")
@@ -109,7 +110,7 @@ def scored(result: object, session: Session, model: keras.Model | None) -> Best:
             raise UsageError(f"fit() gave {', '.join(result) or 'nothing'}, but not '{absent[0]}'. Check --metric.")
         result = [result[name] for name in names]
     try:
-        values = [float(value) for value in (result if isinstance(result, Sequence) else np.ravel(np.asarray(result)))]
+        values = [float(value) for value in (result if isinstance(result, Sequence) else np.ravel(as_array(result)))]
     except (TypeError, ValueError):
         raise TypeError(
             f"The objective must return a number, or one for each direction, but returned {result!r}."

@@ -14,11 +14,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.errors import UsageError
 from nas_runner.protocol import SpaceSource
 from nas_runner.spaces.code import neighbours_of, reached_from
+from nas_runner.worker.arrays import as_array
 
 _BY_PLACE = ("units", "filters", "kernel_size", "pool_size", "rate", "target_shape", "layer", "function")
 _DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
@@ -44,9 +44,9 @@ class Expressions:
     def of(self, value: Any) -> str:
         if id(value) in self.variables:
             return self.variables[id(value)]
-        if isinstance(value, np.ndarray | tf.Tensor):
+        if isinstance(value, np.ndarray) or keras.ops.is_tensor(value):
             self.imports.add("import numpy as np")
-            return f"np.array({self.of(np.asarray(value).tolist())}, {str(np.asarray(value).dtype)!r})"
+            return f"np.array({self.of(as_array(value).tolist())}, {str(as_array(value).dtype)!r})"
         if isinstance(value, np.generic):
             return self.of(value.item())
         if isinstance(value, float) and not math.isfinite(value):

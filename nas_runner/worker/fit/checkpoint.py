@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import keras
@@ -13,6 +13,7 @@ from nas_runner.data.nested import Array
 from nas_runner.protocol import Best
 from nas_runner.utils.files import atomic_write
 from nas_runner.utils.stored import Document, from_stored
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.compiled import build_optimizer
 
 # Keras flips this attribute's sign at first use, so a restored one would be flipped twice.
@@ -28,6 +29,7 @@ class Checkpoint:
     variables: list[Array]
     callbacks: list[tuple[str, Document]]
     ending: str | None = None  # set if this training is over, though its trial is not
+    random_state: list[Array] = field(default_factory=list)  # the backend's own
 
     @classmethod
     def capture(
@@ -41,7 +43,7 @@ class Checkpoint:
     ) -> "Checkpoint":
         variables = [variable.numpy() for variable in state_variables(model)]
         states = [(type(callback).__name__, _plain_attributes(callback)) for callback in callbacks]
-        return cls(next_epoch, steps, best, best_weights, variables, states)
+        return cls(next_epoch, steps, best, best_weights, variables, states, random_state=backend().random_state())
 
     def write(self, path: Path) -> None:
         arrays: Document = {}
@@ -85,6 +87,7 @@ class Checkpoint:
         """Put the state back. Call this after the callbacks' `on_train_begin`, in which they reset themselves."""
         for variable, value in zip(state_variables(model), self._in_todays_order(model), strict=True):
             variable.assign(value)
+        backend().set_random_state(self.random_state)
         for callback, (kind, state) in zip(callbacks, self.callbacks, strict=False):
             if kind == type(callback).__name__:
                 vars(callback).update(state)

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable
 
 import keras
-import tensorflow as tf
 
+from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer
-from nas_runner.worker.fit.compiled_pass import CannotCompile
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.keras_fit import FitTrainer
 from nas_runner.worker.fit.options import FitOptions
+from nas_runner.worker.fit.passes import CannotCompile
 
 _BATCH_HOOKS = [f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")]
 _BEFORE_TRACING = ("set_model", "on_train_begin", "on_epoch_begin", "on_test_begin")
@@ -49,10 +49,12 @@ def try_compiling(
 def obstacle(model: keras.Model, feeds: Feeds, options: FitOptions) -> str | None:
     if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
         return "the data is a pipeline, not arrays"
-    if model.run_eagerly or tf.config.functions_run_eagerly():
+    if model.run_eagerly:
         return "the model runs eagerly"
-    if model.distribute_strategy is not tf.distribute.get_strategy() or tf.distribute.has_strategy():
-        return "the model uses a distribution strategy"
+    if keras.distribution.distribution() is not None:
+        return "the model is distributed over several devices"
+    if reason := backend().obstacle(model):
+        return reason
     if overridden := _overridden(model, keras.Model, _FIT_METHODS):
         return f"the model has its own {overridden}()"
     for callback in options.callbacks:

@@ -4,29 +4,21 @@ from collections.abc import Callable, Iterator
 from typing import Self
 
 import keras
-import tensorflow as tf
 
-from nas_runner.compat.keras_hooks import layers_within
-from nas_runner.compat.tf_functions import direct_call
 from nas_runner.data.nested import Array
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
-from nas_runner.worker.fit.compiled_pass import CompiledPass, StepwisePass, plain_logs
-from nas_runner.worker.fit.executor import is_known_to_branch, is_small_step
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.feeds import Feeds
 from nas_runner.worker.fit.front import Fronts, Rest
 from nas_runner.worker.fit.front_plan import Declined
 from nas_runner.worker.fit.likeness import is_stock
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.fit.xla import xla_pays
-from nas_runner.worker.measure.model_stats import describe_model
-
-Pass = CompiledPass | StepwisePass
+from nas_runner.worker.fit.passes import Pass, PassRequest, with_final_metrics
 
 
 class CompiledTrainer:
-    """Trains on arrays, and calls callbacks in the order that `fit` does."""
+    """Trains on arrays in the backend's passes, and calls callbacks in the order that `fit` does."""
 
-    name = "compiled"
     reason: str | None = None
 
     def __init__(
@@ -40,15 +32,15 @@ class CompiledTrainer:
         traces_now: bool = True,
     ) -> None:
         """Unless `traces_now`, each pass is traced when `fit` would trace it: after the callbacks have begun."""
+        self.name = backend().trainer
         self._model, self._feeds, self._options, self._mark = model, feeds, options, mark
         self._fronts, self._shift = fronts, 0
-        self._trying_xla = not model.jit_compile and xla_pays(model, feeds.train, options.epochs)
         self._training: Pass | None = None
         self._validation: Pass | None = None
         self._forget_traces()
         if traces_now:
-            self._training = self._compile_training()
-            self._validation = feeds.validation and self._compile_validation()
+            self._training = self._compile_training(backend().compile_pass)
+            self._validation = feeds.validation and backend().compile_pass(self._request(is_training=False))
 
     @property
     def is_traced(self) -> bool:
@@ -71,9 +63,8 @@ class CompiledTrainer:
         for own, feed in ((self._training, source.train), (self._validation, source.validation)):
             if own is None and feed is None:
                 continue
-            if not isinstance(own, CompiledPass) or feed is None or not own.fits(feed) or own.has_own_randomness:
+            if own is None or feed is None or not own.feed_on(feed):
                 return False
-            own.feed_on(feed)
         self._feeds, self._options = feeds, options
         return not self._has_own_metrics
 
@@ -105,19 +96,8 @@ class CompiledTrainer:
         hooks.on_train_end(logs)
 
     def _steps(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
-        self._training = self._training or _or_stepwise(
-            self._compile_training, self._model.train_step, self._feeds.train
-        )
-        steps = self._training.run(epoch, call_seconds)
-        if self._trying_xla:
-            self._trying_xla = False
-            try:
-                yield next(steps)
-            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-                # XLA failed in compiling, so nothing has changed.
-                self._training = self._compile_training()
-                steps = self._training.run(epoch, call_seconds)
-        yield from steps
+        self._training = self._training or self._compile_training(_late_pass)
+        return self._training.run(epoch, call_seconds)
 
     def _validate(self, hooks: keras.callbacks.CallbackList, observer: StepObserver) -> Logs:
         self._model.stop_evaluating = False
@@ -125,9 +105,7 @@ class CompiledTrainer:
         self._reset_metrics()
         self._check_front()
         logs: Logs = {}
-        self._validation = self._validation or _or_stepwise(
-            self._compile_validation, self._model.test_step, self._feeds.validation
-        )
+        self._validation = self._validation or _late_pass(self._request(is_training=False))
         for logs, _ in self._validation.run(0, observer.longest_silence):  # noqa: B007
             observer.on_validation_steps()
             if self._model.stop_evaluating:
@@ -152,45 +130,34 @@ class CompiledTrainer:
         self._traced_beside = model.train_function
         self._reset_metrics: Callable[[], object] = model.reset_metrics
 
-    def _compile_training(self) -> CompiledPass:
+    def _compile_training(self, make: Callable[[PassRequest], Pass]) -> Pass:
         model = self._model
         build_optimizer(model)
-        xla = model.jit_compile or self._trying_xla
         self._rest = self._fronts.rest_of(model, self._feeds) if self._fronts else None
-        step, feed = (self._rest or model).train_step, (self._rest.feeds if self._rest else self._feeds).train
-        is_small = self._is_small() and not is_known_to_branch(model.optimizer)
-        compiled = CompiledPass(model, step, feed, self._mark, stop_on_nan=True, xla=xla, is_small=is_small)
+        training = make(self._request(is_training=True))
         self._has_own_metrics = _has_own_metrics(model)  # which the first trace builds
         if not self._has_own_metrics:
-            self._reset_metrics = direct_call(tf.function(model.reset_metrics, autograph=False).get_concrete_function())
-        return compiled
+            self._reset_metrics = backend().metric_reset(model)
+        return training
 
-    def _compile_validation(self) -> CompiledPass:
-        model, xla = self._model, self._model.jit_compile
-        step, feed = (self._rest or model).test_step, (self._rest.feeds if self._rest else self._feeds).validation
-        return CompiledPass(model, step, feed, self._mark, stop_on_nan=False, xla=xla, is_small=self._is_small())
-
-    def _is_small(self) -> bool:
-        batch_size = self._feeds.train.batch_size
-        if self._rest:
-            plan = self._rest.plan
-            return is_small_step([step.operation for step in plan.rest], plan.rest_work, batch_size)
-        return is_small_step(layers_within(self._model), describe_model(self._model).operations, batch_size)
+    def _request(self, *, is_training: bool) -> PassRequest:
+        feeds = self._rest.feeds if self._rest else self._feeds
+        feed = feeds.train if is_training else feeds.validation
+        return PassRequest(
+            self._model, self._rest, feed, is_training, self._feeds.train, self._options.epochs, self._mark
+        )
 
     def _final(self, logs: Logs) -> Logs:
         """Read a user's own metrics from Python after a pass, as `fit` does, since they may keep state there."""
-        if not self._has_own_metrics:
-            return logs
-        results = plain_logs(self._model.get_metrics_result())
-        return results if results.keys() == logs.keys() else logs
+        return with_final_metrics(logs, self._model) if self._has_own_metrics else logs
 
 
-def _or_stepwise(compile_pass: Callable[[], CompiledPass], step: Callable[[object], Logs], feed: ArrayFeed) -> Pass:
-    """Compile a pass once training has begun, when it is too late to hand over to `fit`."""
+def _late_pass(request: PassRequest) -> Pass:
+    """Make a pass once training has begun, when it is too late to hand over to `fit`."""
     try:
-        return compile_pass()
-    except Exception:  # if the model is at fault, its first step will say so
-        return StepwisePass(step, feed)
+        return backend().compile_pass(request)
+    except Exception:  # if the model is at fault, the plain pass will say so
+        return backend().plain_pass(request)
 
 
 def _has_own_metrics(model: keras.Model) -> bool:

@@ -9,16 +9,18 @@ from typing import Any, TypeAlias
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
 from nas_runner.data.splits import Split, target_rows, window_rows
 from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.errors import UsageError
+from nas_runner.worker.backends import backend
+from nas_runner.worker.backends.base import Tensor
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.pipelines.caching import arrays_behind, open_split
-from nas_runner.worker.pipelines.sources import Source
+from nas_runner.worker.fit.weights import weighted
+from nas_runner.worker.pipelines.base import Source
+from nas_runner.worker.pipelines.opening import open_split
 from nas_runner.worker.user_functions import function_in
 
 
@@ -55,9 +57,7 @@ class ArrayFeed:
             places = np.resize(np.random.default_rng([self.seed, epoch]).permutation(self.stored_rows), self.rows)
         return places if self.subset is None else self.subset[places]
 
-    def batch(
-        self, rows: Array, take: Callable[..., object], split: Split[tf.Tensor] | None = None
-    ) -> tuple[object, ...]:
+    def batch(self, rows: Array, take: Callable[..., object], split: Split[Tensor] | None = None) -> tuple[object, ...]:
         """Gather a batch. `take` gives some rows of an array, or of the tensor that stands for it in `split`."""
         split = split or self.split
         x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
@@ -66,6 +66,12 @@ class ArrayFeed:
             y = take(split.y, target_rows(rows, self.steps_ahead))
             return x, _as_rows(y)
         return split._replace(x=[]).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+
+    @property
+    def layout(self) -> object:
+        """All that a compiled step depends on."""
+        arrays = self.split.map(lambda array: (array.shape[1:], array.dtype))
+        return self.batch_size, self.window, self.steps_ahead, arrays
 
     def in_stored_order(self) -> "ArrayFeed":
         return replace(self, seed=None, fixed_steps=None)
@@ -87,7 +93,7 @@ class ArrayFeed:
         return replace(self, split=split, subset=np.concatenate([ours, theirs + self.split.rows]), files=None)
 
 
-Feed: TypeAlias = Any  # an `ArrayFeed`, or a `tf.data.Dataset` or `PyDataset`, neither of which has types
+Feed: TypeAlias = Any  # an `ArrayFeed`, or a pipeline as `fit` takes it
 
 
 @dataclass(frozen=True)
@@ -104,16 +110,17 @@ def open_feeds(
         stored, files = manifest.splits.get(name), None
         if stored is None:
             return None, None
+        class_weight = options.class_weight if name == "train" else None
         if isinstance(stored, str):
             source = _open_pipeline(space, stored, trial, name, steps)
-            arrays = arrays_behind(source)
+            arrays = source.arrays()
             if arrays is None:
-                return source.in_batches(batch_size), source
+                return source.in_batches(batch_size, class_weight), source
             split, batch_size, seed = arrays[0], arrays[1] or batch_size, seed if source.shuffled else None
         else:
             split, files = map_arrays(folder, stored), stored.map(lambda name: str(folder / name))
         subset = manifest.rows_of(folder, name)
-        split = weighted(split, options.class_weight if name == "train" else None)
+        split = weighted(split, class_weight)
         feed = ArrayFeed(
             split, batch_size, seed, steps, subset, manifest.window, files, manifest.steps_ahead, manifest.holds_bytes
         )
@@ -139,39 +146,22 @@ def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: 
     return source
 
 
-def _as_rows(steps: tf.Tensor) -> object:
+def _as_rows(steps: Tensor) -> object:
     """Lay each sample's steps side by side, so that any model that ends in a `Dense` layer can forecast."""
     shape = (-1, math.prod(steps.shape[1:]))
-    return steps.reshape(shape) if isinstance(steps, np.ndarray) else tf.reshape(steps, shape)
+    return steps.reshape(shape) if isinstance(steps, np.ndarray) else keras.ops.reshape(steps, shape)
 
 
-def first_inputs(feed: Feed) -> Nested[tf.Tensor]:
+def first_inputs(feed: Feed) -> Nested[Tensor]:
     if isinstance(feed, ArrayFeed):
         rows = np.arange(min(feed.batch_size, feed.stored_rows))
         rows = rows if feed.subset is None else feed.subset[rows]
-        return feed.batch(rows, lambda array, at: tf.constant(array[at]))[0]
-    return (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
+        return feed.batch(rows, lambda array, at: backend().tensor(array[at]))[0]
+    x = (feed[0] if isinstance(feed, keras.utils.PyDataset) else next(iter(feed)))[0]
+    return keras.tree.map_structure(
+        lambda part: part if keras.ops.is_tensor(part) else backend().tensor(np.asarray(part)), x
+    )
 
 
 def keras_ready(array: Array) -> object:
-    return tf.constant(array) if array.dtype.kind in "US" else np.asarray(array)
-
-
-def weighted(split: Split[Array], class_weight: dict[int, float] | None) -> Split[Array]:
-    """Express class weights as sample weights, and give every output its own, as `fit` does."""
-    several_outputs = isinstance(split.y, dict | list)
-    if class_weight is not None:
-        if several_outputs:
-            raise UsageError("class_weight needs a model with one output.")
-        y = np.asarray(split.y)
-        labels = y.argmax(axis=-1) if y.ndim > 1 and y.shape[-1] > 1 else np.round(y.reshape(len(y)))
-        weights = np.ones(labels.shape, dtype=np.float32)
-        for label, weight in class_weight.items():
-            weights[labels == int(label)] = weight
-        if split.weights is not None:
-            weights *= np.reshape(np.asarray(split.weights), weights.shape)
-        return split._replace(weights=weights)
-    shared = split.weights
-    if several_outputs and isinstance(shared, np.ndarray):
-        return split._replace(weights=map_leaves(lambda _: shared, split.y))
-    return split
+    return backend().tensor(array) if array.dtype.kind in "US" else np.asarray(array)

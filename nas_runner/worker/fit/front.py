@@ -9,7 +9,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.compat.keras_graph import graph_of
 from nas_runner.compat.keras_hooks import layers_within
@@ -19,15 +18,17 @@ from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
 from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.protocol import Front
 from nas_runner.telemetry import capacity
+from nas_runner.worker.backends import backend
+from nas_runner.worker.backends.base import CompiledCall, Tensor
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.front_plan import Declined, FrontPlan, is_frozen, plan_front
-from nas_runner.worker.fit.likeness import array_digest, digest, is_stock, stateful_operations
+from nas_runner.worker.fit.likeness import array_digest, digest, is_stock
 
 _MOST_ROWS_A_CALL = 32
 _SHARE_OF_ROOM = 0.5  # of the free memory, and of the free disk
-_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
+_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics", "compute_loss_and_updates")
 
 
 class Fronts:
@@ -45,7 +46,7 @@ class Fronts:
             graph = graph_of(model)
             if graph is None:
                 raise Declined("the model is not a graph of layers")
-            if own := [name for name in _STEP_METHODS if not is_stock(getattr(model, name))]:
+            if own := [name for name in _STEP_METHODS if not is_stock(getattr(model, name, keras.Model))]:
                 raise Declined(f"the model has its own {own[0]}()")
             if feeds.train.window:
                 raise Declined("the samples are windows of a log")
@@ -105,9 +106,11 @@ class Rest:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whole, name)
 
-    def __call__(self, x: list[tf.Tensor], training: bool = False) -> object:
+    def __call__(self, x: list[Tensor], training: bool = False) -> object:
         plan, given = self.plan, iter(x)
-        values = {number: tf.cast(next(given), kind) for number, kind in zip(plan.stored, self._types, strict=True)}
+        values = {
+            number: keras.ops.cast(next(given), kind) for number, kind in zip(plan.stored, self._types, strict=True)
+        }
         if plan.rest_needs_inputs:
             values |= plan.graph.given(map_leaves(lambda _: next(given), self._inputs))
         plan.graph.run(set(plan.rest), values, training=training)
@@ -129,27 +132,26 @@ class Rest:
 
     def _behind_front(self, feed: ArrayFeed) -> ArrayFeed:
         x = self._fronts.outputs(self._key, feed, self._compute)
-        self._types = [array.dtype for array in x]
+        self._types = [array.dtype.name for array in x]
         x += leaves(feed.split.x) if self.plan.rest_needs_inputs else []
         return replace(feed, split=feed.split._replace(x=x), files=None, holds_bytes=False)
 
     def _compute(self, x: Nested[Array]) -> list[Array]:
-        return [output.numpy() for output in self._front(map_leaves(_as_fit_gives, x))]
+        return self._front.run(map_leaves(_as_fit_gives, x))
 
     @cached_property
-    def _front(self) -> tf.types.experimental.ConcreteFunction:
+    def _front(self) -> CompiledCall:
         plan = self.plan
 
-        def front(x: object) -> list[tf.Tensor]:
+        def front(x: object) -> list[Tensor]:
             values = plan.graph.given(x)
             plan.graph.run(set(plan.front), values, training=True)
             return [values[number] for number in plan.stored]
 
-        spec = map_leaves(lambda x: tf.TensorSpec((None, *x.shape[1:]), _as_fit_gives(x[:1]).dtype), self._inputs)
-        function = tf.function(front, autograph=False).get_concrete_function(spec)
-        if stateful_operations(function):
+        call = backend().compiled_call(front, self._whole, map_leaves(_as_fit_gives, self._inputs), any_batch_size=True)
+        if call.has_effects():
             raise Declined("one of its layers is random or keeps a state")
-        return function
+        return call
 
 
 def has_frozen_layers(model: keras.Model) -> bool:
@@ -160,8 +162,8 @@ def _inputs_of(feed: ArrayFeed, rows: slice) -> Nested[Array]:
     return map_leaves(lambda array: from_bytes(array[rows]) if feed.holds_bytes else array[rows], feed.split.x)
 
 
-def _as_fit_gives(array: Array) -> tf.Tensor:
-    return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
+def _as_fit_gives(array: Array) -> Tensor:
+    return backend().tensor(array.astype(keras.config.floatx(), copy=False) if array.dtype.kind == "f" else array)
 
 
 def _identity(feed: ArrayFeed) -> object:

@@ -4,19 +4,19 @@ import math
 from dataclasses import dataclass
 
 import keras
-import tensorflow as tf
 
 from nas_runner.compat.keras_graph import Graph, Step, calling
 from nas_runner.compat.keras_hooks import layers_within
+from nas_runner.worker.backends import backend
+from nas_runner.worker.backends.base import HasEffects, Tensor
 from nas_runner.worker.fit.likeness import (
+    WRAPPERS,
     CannotCompare,
     array_digest,
     content_of,
     digest,
-    graph_digest,
     is_stock,
     settings_of,
-    stateful_operations,
 )
 
 _UNKNOWN_SIZE = 16  # stands for an axis that the model leaves open
@@ -123,27 +123,29 @@ def _is_random(layer: keras.Layer) -> bool:
 
 def _has_only_stock_code(operation: keras.Operation) -> bool:
     functions = [value for name, value in vars(operation).items() if "activation" in name and callable(value)]
-    has_code = isinstance(operation, keras.layers.Lambda | keras.Model) or hasattr(operation, "get_vocabulary")
+    has_code = isinstance(operation, (keras.layers.Lambda, keras.Model, *WRAPPERS)) or hasattr(
+        operation, "get_vocabulary"
+    )
     return not has_code and all(map(is_stock, (operation, *functions)))
 
 
 def _traced(step: Step, graph: Graph, *, is_inference: bool) -> str:
     """Describe code of the user's by its graph, which shows all that it reads: its closure and its globals too."""
-    specs = [tf.TensorSpec(graph.tensors[number].shape, graph.tensors[number].dtype) for number in step.inputs]
+    specs = [graph.tensors[number] for number in step.inputs]
     digests, name = set(), f"the layer {step.operation and step.operation.name}"
     for training in {False, not is_inference}:
 
-        def call(*inputs: tf.Tensor, training: bool = training) -> object:
+        def call(*inputs: Tensor, training: bool = training) -> object:
             with calling(keras.layers.Identity(name="caller"), training=training) as context:
                 outputs = step.call(list(inputs))
                 if getattr(step.operation, "losses", None) or context.get_value("training") != training:
                     raise CannotCompare
             return outputs
 
-        function = tf.function(call, autograph=False).get_concrete_function(*specs)
-        if stateful_operations(function):
-            raise Declined(f"{name} comes first, and is random or keeps a state")
-        digests.add(graph_digest(function))
+        try:
+            digests.add(backend().fingerprint(call, step.operation, specs))
+        except HasEffects:
+            raise Declined(f"{name} comes first, and is random or keeps a state") from None
     if len(digests) > 1:
         raise Declined(f"{name} comes first, and acts otherwise in training")
     return digests.pop()

@@ -6,17 +6,16 @@ Each is still built by the space. If it differs from the traced model only in it
 import re
 
 import keras
-import tensorflow as tf
 
 from nas_runner.compat.keras_graph import MODEL_GRAPH, graph_of
 from nas_runner.compat.keras_hooks import layers_within
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.checkpoint import state_variables
 from nas_runner.worker.fit.choose import obstacle
 from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer, is_stock_callback
 from nas_runner.worker.fit.feeds import Feeds
 from nas_runner.worker.fit.likeness import CannotCompare, content_of, is_stock, settings_of
 from nas_runner.worker.fit.options import FitOptions
-from nas_runner.worker.tensors import values_of
 
 
 class State:
@@ -24,7 +23,7 @@ class State:
 
     def __init__(self, model: keras.Model) -> None:
         self._variables = state_variables(model)
-        self._values: list[tf.Tensor] = values_of(self._variables)
+        self._values = backend().snapshot(self._variables)
 
     def restore(self, variables: list[keras.Variable] | None = None) -> None:
         for variable, value in zip(variables or self._variables, self._values, strict=True):

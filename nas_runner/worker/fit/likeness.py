@@ -1,18 +1,19 @@
-"""Describe layers and traced graphs by what they compute, so that two can be compared across processes."""
+"""Describe layers by what they compute, so that two can be compared across processes."""
 
 import hashlib
-import re
 from functools import cache
 from types import FunctionType, ModuleType
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.nested import Array
+from nas_runner.worker.arrays import as_array
 
+WRAPPERS = (keras.layers.TorchModuleWrapper, keras.layers.JaxLayer)  # of a module that Keras cannot see into
 _DEEPEST = 8
 _BYTES_A_CHUNK = 2**24
+_BOOKKEEPING = ("_self_", "_torch_params")  # of TensorFlow, and of PyTorch
 
 
 class CannotCompare(Exception):
@@ -40,8 +41,10 @@ def is_stock(value: object) -> bool:
 
 def settings_of(operation: keras.Operation) -> object:
     """Describe a layer or an operation, but for its name, its variables and the layers within it."""
+    if isinstance(operation, WRAPPERS):
+        raise CannotCompare
     own = {name: value for name, value in vars(operation).items() if name not in _attributes_of_every_layer()}
-    own = {name: value for name, value in own.items() if not name.startswith("_self_")}  # TensorFlow's bookkeeping
+    own = {name: value for name, value in own.items() if not name.startswith(_BOOKKEEPING)}
     if isinstance(operation, keras.Layer):
         own |= {"policy": operation.dtype_policy.name, "trainable": operation.trainable}
         own["activity_regularizer"] = operation.activity_regularizer
@@ -51,17 +54,24 @@ def settings_of(operation: keras.Operation) -> object:
 def content_of(value: object, depth: int = 0) -> object:
     if depth > _DEEPEST:
         raise CannotCompare
-    if value is None or value is ... or isinstance(value, int | float | str | bytes | slice | range | tf.DType):
+    if value is None or value is ... or isinstance(value, int | float | str | bytes | slice | range):
         return value
-    if isinstance(value, keras.Variable | tf.Variable | keras.Operation | keras.random.SeedGenerator | keras.InputSpec):
+    if type(value).__name__ in ("DType", "dtype", "TensorShape"):  # the backends' own, whose text says all
+        return repr(value)
+    if isinstance(value, keras.Variable | keras.Operation | keras.random.SeedGenerator | keras.InputSpec):
         return type(value).__name__  # whoever asks lists these by themselves
     if isinstance(value, keras.KerasTensor):
         return value.shape, value.dtype
-    if isinstance(value, np.ndarray | np.generic) or (isinstance(value, tf.Tensor) and hasattr(value, "numpy")):
+    if isinstance(value, np.ndarray | np.generic):
         return array_digest(np.asarray(value))
+    if keras.ops.is_tensor(value):
+        try:
+            return array_digest(as_array(value))
+        except (NotImplementedError, RuntimeError, TypeError):  # it is left over from a trace
+            raise CannotCompare from None
     if isinstance(value, dict):
         return [(key, content_of(entry, depth + 1)) for key, entry in value.items()]
-    if isinstance(value, list | tuple | tf.TensorShape):
+    if isinstance(value, list | tuple):
         return [content_of(entry, depth + 1) for entry in value]
     if isinstance(value, type | ModuleType):
         return value.__name__
@@ -75,41 +85,6 @@ def content_of(value: object, depth: int = 0) -> object:
     if not getattr(value, "__dict__", None) and not is_stock(value):
         raise CannotCompare
     return type(value).__qualname__, content_of(vars(value), depth + 1)
-
-
-def nodes_in(function: tf.types.experimental.ConcreteFunction) -> list[tf.compat.v1.NodeDef]:
-    """List a graph's operations, those in its loops and branches too."""
-    graph = function.graph.as_graph_def()
-    return [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
-
-
-def stateful_operations(function: tf.types.experimental.ConcreteFunction) -> set[str]:
-    """Name the kinds of operation in a graph that draw, write or leave TensorFlow."""
-    return {kind for kind in {node.op for node in nodes_in(function)} if _STATEFUL.search(kind)}
-
-
-_STATEFUL = re.compile(
-    r"^(Random|TruncatedNormal|ParameterizedTruncatedNormal|Multinomial|Stateful(?!PartitionedCall)|Rng|Timestamp"
-    r"|Assign|ResourceScatter|ResourceStridedSliceAssign|ResourceApply|LookupTable|Read(?!VariableOp))|PyFunc|Sampler$"
-)
-
-
-def graph_digest(function: tf.types.experimental.ConcreteFunction) -> str:
-    """Hash what a graph computes and the values that it captures, whatever its operations are named."""
-    graph = function.graph.as_graph_def()
-    if graph.library.function:
-        raise CannotCompare
-    places = {node.name: place for place, node in enumerate(graph.node)}
-    nodes = [
-        (
-            node.op,
-            [(places[name.lstrip("^").partition(":")[0]], name.partition(":")[2]) for name in node.input],
-            [(name, value.SerializeToString()) for name, value in sorted(node.attr.items()) if name[0] != "_"],
-        )
-        for node in graph.node
-    ]
-    captured = [tensor for tensor in function.captured_inputs if tensor.dtype != tf.resource]
-    return digest((nodes, [array_digest(value.numpy()) for value in (*captured, *function.variables)]))
 
 
 @cache

@@ -10,6 +10,7 @@ from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 from nas_runner.scoring.held_out import HeldOut
 from nas_runner.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
 
@@ -45,8 +46,8 @@ def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str
         outputs = model.predict_on_batch(x)
         if not isinstance(outputs, np.ndarray) or isinstance(y, dict | list | tuple):
             raise UsageError(f"{purpose} needs a model with one output. Leave it out.")
-        outputs = np.asarray(activation_for(model, outputs.shape[-1])(outputs.astype(np.float32)))
-        parts.append((np.asarray(y), outputs, np.ones(len(outputs)) if weights is None else np.asarray(weights)))
+        outputs = as_array(activation_for(model, outputs.shape[-1])(outputs.astype(np.float32)))
+        parts.append((as_array(y), outputs, np.ones(len(outputs)) if weights is None else as_array(weights)))
     truth, outputs, weights = map(np.concatenate, zip(*parts, strict=True))
     return truth, outputs, weights.reshape(len(weights), -1).mean(axis=1)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.nested import Array
 from nas_runner.protocol import (
@@ -22,6 +21,7 @@ from nas_runner.protocol import (
     Report,
     TrialTask,
 )
+from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import PROGRESS_SECONDS, SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.base import Logs
@@ -31,7 +31,6 @@ from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.measure.epoch_clock import EpochClock
 from nas_runner.worker.measure.input_meter import InputMeter
 from nas_runner.worker.measure.sensors import Sensors
-from nas_runner.worker.tensors import values_of
 
 CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.02
@@ -104,7 +103,7 @@ class Recorder(keras.callbacks.Callback):
         self._clock = EpochClock(self._sensors)
         self._epoch_began, self._is_cut_short = time.time(), False
         self._stepping_since: float | None = None
-        self._validated_weights: list[tf.Tensor] | None = None
+        self._validated_weights: list[Array] | None = None
 
     def on_steps(self, seconds: Array, logs: Logs) -> None:
         if self._supervisor.phase == "trace":  # `fit` traces within its first step
@@ -141,7 +140,7 @@ class Recorder(keras.callbacks.Callback):
         self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
         # A callback may put other weights in place just for validation, as SwapEMAWeights does.
-        self._validated_weights = values_of(self.model.weights) if self._options.callbacks else None
+        self._validated_weights = backend().snapshot(self.model.weights) if self._options.callbacks else None
 
     def on_test_end(self, logs: Logs | None = None) -> None:
         objective, validated = self._fit_run.objective, self._fit_run.metrics_in(logs or {})
@@ -192,7 +191,7 @@ class Recorder(keras.callbacks.Callback):
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
-            self.best_weights = self._validated_weights or values_of(self.model.weights)
+            self.best_weights = self._validated_weights or backend().snapshot(self.model.weights)
 
     def _reason_to_stop(self, epoch: int, epoch_seconds: float) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs

@@ -5,13 +5,14 @@ from typing import cast
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.container import Spec
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 from nas_runner.protocol import RIDGE
 from nas_runner.scoring.ridge import solve_ridge
+from nas_runner.worker.arrays import as_array
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, first_inputs
 from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of
@@ -44,18 +45,14 @@ class RidgeTrainer:
             raise UsageError(f"{_OPTION} needs one output, with one class or quantities for a row. Leave it out.")
         self._model, self._feeds, self._spec, self._fold_order = model, feeds, spec, fold_order
         self._head, self._class_weight = _head_of(model), class_weight
-        # One trace, which leaves the batch's size open.
-        shapes = keras.tree.map_structure(
-            lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), first_inputs(feeds.train)
-        )
-        self._front = tf.function(keras.Model(model.input, self._head.input), [shapes], autograph=False)
-        self._front(first_inputs(feeds.train))
+        front = keras.Model(model.input, self._head.input)
+        self._front = backend().compiled_call(front, front, first_inputs(feeds.train), any_batch_size=True)
         self._validated: Predicted | None = None
 
     def predicted(self, purpose: str) -> Predicted:
         assert self._validated is not None
         truth, outputs, weights = self._validated
-        return truth, np.asarray(activation_for(self._model, outputs.shape[-1])(outputs)), weights
+        return truth, as_array(activation_for(self._model, outputs.shape[-1])(outputs)), weights
 
     def train(self, callbacks: list[keras.callbacks.Callback], observer: StepObserver, first_epoch: int) -> None:
         hooks = keras.callbacks.CallbackList(callbacks, model=self._model, verbose=0, epochs=1)
@@ -88,14 +85,14 @@ class RidgeTrainer:
         if has_classes and head.units == 1:  # a sigmoid takes the difference of the two logits
             kernel, bias, left_out = (np.diff(each) for each in (kernel, bias, left_out))
         head.set_weights([kernel, bias])
-        logs = self._scores(y, np.asarray(head(features)), weights)
+        logs = self._scores(y, as_array(head(features)), weights)
         if not validation:
             return logs
         if self._fold_order is None:
-            self._validated = validation[0], np.asarray(head(validation[1])), validation[2]
+            self._validated = validation[0], as_array(head(validation[1])), validation[2]
         else:
             rows = self._fold_order
-            outputs = np.asarray(head.activation(left_out[rows].astype(np.float32)))
+            outputs = as_array(head.activation(left_out[rows].astype(np.float32)))
             self._validated = y[rows], outputs, weights[rows]
         return logs | {f"val_{name}": value for name, value in self._scores(*self._validated).items()}
 
@@ -105,17 +102,17 @@ class RidgeTrainer:
         for batch in batches_of(feed.in_stored_order()):
             began = time.perf_counter()
             x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
-            features = self._front(x).numpy()
+            (features,) = self._front.run(keras.tree.map_structure(backend().tensor, x))
             parts.append((y, features, np.ones(len(y)) if weights is None else np.reshape(weights, len(y))))
             observer.on_steps(np.array([time.perf_counter() - began]), {})
         y, features, weights = map(np.concatenate, zip(*parts, strict=True))
         return y, features, weights
 
     def _scores(self, y: Array, outputs: Array, weights: Array) -> Logs:
-        model, tensors = self._model, [tf.constant(each) for each in (y, outputs, weights.astype(np.float32))]
+        model, tensors = self._model, [backend().tensor(each) for each in (y, outputs, weights.astype(np.float32))]
         model.reset_metrics()
         logs = {**model.compute_metrics(None, *tensors), "loss": model.compute_loss(None, *tensors)}
-        return {name: np.asarray(value) for name, value in logs.items()}
+        return {name: as_array(value) for name, value in logs.items()}
 
 
 def _head_of(model: keras.Model) -> keras.layers.Dense:

@@ -31,7 +31,7 @@ def examples_for(task: ExportTask, network: keras.Model) -> Examples:
         return Examples(x, x, y)
     if recipe and recipe.features:
         given, encoded = recipe.examples(_ROWS)
-        return Examples(encoded if task.takes_encoded else given, encoded)
+        return Examples(encoded if task.predictor.takes_encoded else given, encoded)
     stored = _stored_rows(task, network, "validation", _ROWS)
     x = stored[0] if stored else keras.tree.map_structure(random_rows, network.input)
     if recipe and recipe.scaling:

@@ -9,11 +9,11 @@ import numpy as np
 from nas_runner.data.nested import Array, Nested
 from nas_runner.protocol import Exported, ExportTask
 from nas_runner.utils.model_notes import BATCH_SIZE, read_note
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.assembly import assemble, in_order
 from nas_runner.worker.code.program import program_for
 from nas_runner.worker.code.values import Expressions
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.formats import deployed
 from nas_runner.worker.formats.examples import calibration_rows, examples_for
 from nas_runner.worker.formats.own_code import move_code_out
 from nas_runner.worker.formats.runtimes import as_tensors
@@ -34,29 +34,26 @@ def _trained_model(task: ExportTask) -> Exported:
     network = assemble(predictor, members, takes_raw=False)
     examples = examples_for(task, network)
     resizes = path.suffix in (".keras", ".savedmodel")  # the other runtimes have no smooth way to shrink an image
-    model = network if task.takes_encoded else assemble(predictor, members, resizes=resizes)
+    model = network if predictor.takes_encoded else assemble(predictor, members, resizes=resizes)
     x, inputs = examples.given, None
 
     def answers(each: keras.Model, rows: Nested[Array]) -> list[Array]:
-        return [*map(np.asarray, keras.tree.flatten(each(as_tensors(rows), training=False)))]
+        return [*map(as_array, keras.tree.flatten(each(as_tensors(rows), training=False)))]
 
     outputs, again = (answers(network, examples.encoded) for _ in range(2))
     is_random = not all(np.allclose(*pair, atol=1e-6, equal_nan=True) for pair in zip(outputs, again, strict=True))
     if path.suffix == ".keras" and predictor.is_its_first_model:
         shutil.copyfile(predictor.members[0].model, path)  # with its optimizer, and its own layout of outputs
         own = members[0](as_tensors(in_order(examples.encoded, members[0])), training=False)
-        outputs = outputs if len(outputs) == 1 else [*map(np.asarray, keras.tree.flatten(own))]
+        outputs = outputs if len(outputs) == 1 else [*map(as_array, keras.tree.flatten(own))]
     elif path.suffix == ".keras":
         model.save(path)
-    elif path.suffix == ".savedmodel":
-        deployed.write_saved_model(model, path)
+        inputs = {"input": [*model.input.shape]} if predictor.takes_encoded else None
     else:
-        model, x = deployed.with_names(model), deployed.named(x, "input")
-        if path.suffix == ".onnx":
-            inputs = deployed.write_onnx(model, path)
-        else:
-            rows = deployed.named(calibration_rows(task, network), "input") if task.quantize == "all" else None
-            inputs = deployed.write_litert(model, path, rows, quantize=bool(task.quantize))
+        from nas_runner.worker.backends.tensorflow import deployed  # on which these formats' jobs run
+
+        rows = calibration_rows(task, network) if task.quantize == "all" else None
+        x, inputs = deployed.write(model, path, x, rows, quantize=bool(task.quantize))
     if path.suffix == ".keras" and predictor.space:
         custom = custom_objects(path, predictor.space)
         move_code_out(path, Expressions(predictor.space, custom), custom)

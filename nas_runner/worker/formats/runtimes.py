@@ -9,11 +9,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nas_runner.data.nested import Array, Nested
 from nas_runner.protocol import CheckTask, Ran
 from nas_runner.utils.model_notes import code_file_of
+from nas_runner.worker.backends import backend
 
 Run = Callable[[Any], object]  # from a batch of inputs to the outputs
 _TIMED_SECONDS, _FEWEST_TIMED = 0.05, 3
@@ -45,7 +45,7 @@ def check(task: CheckTask) -> Ran:
 
 
 def as_tensors(x: Nested[Array]) -> Any:
-    return keras.tree.map_structure(tf.constant, x)
+    return keras.tree.map_structure(backend().tensor, x)
 
 
 def _keras(path: Path) -> Run:
@@ -54,7 +54,9 @@ def _keras(path: Path) -> Run:
 
 
 def _saved_model(path: Path) -> Run:
-    loaded = tf.saved_model.load(str(path))
+    from nas_runner.worker.backends.tensorflow.deployed import load_saved_model
+
+    loaded = load_saved_model(path)
     return lambda x: loaded.serve(as_tensors(x))
 
 

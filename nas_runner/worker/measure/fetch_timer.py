@@ -1,54 +1,49 @@
 """Time the parts of each step under `fit`: fetching the batch, training on it, and the callbacks after it."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 import keras
 
-from nas_runner.compat.keras_hooks import replaced_train_function
 from nas_runner.protocol import Epoch
+from nas_runner.worker.backends import backend
 from nas_runner.worker.measure.sensors import Sensors
 
 
 class FetchTimer:
-    """Stands in for the model's train function."""
+    """Stands between `fit` and each of its steps."""
 
     _first_batch_seconds: float | None
     _stepped_at: float | None
 
     def __init__(self, model: keras.Model, sensors: Sensors) -> None:
-        self._model, self._sensors = model, sensors
+        self._model, self._sensors, self._fit_steps = model, sensors, backend().fit_steps(model)
         self.batch_shapes: str | None = None  # of the first
         self._begin_epoch()
-        model.make_train_function()
-        self._step = model.train_function
 
-    def __call__(self, iterator: Iterator[object]) -> object:
+    def in_place(self) -> AbstractContextManager[object]:
+        return self._fit_steps.timed_by(self)
+
+    @contextmanager
+    def fetching(self, iterator: Iterator[object] | None) -> Iterator[None]:
         began = time.perf_counter()
         self._sensors.between_steps_seconds += began - (self._stepped_at or began)
         try:
-            batch = next(iterator)
+            yield
         finally:
             fetched = time.perf_counter() - began
             self._fetch_seconds += fetched
             self._sensors.input_seconds += fetched
         if self._first_batch_seconds is None:
             self._first_batch_seconds = fetched
-            self.batch_shapes = self.batch_shapes or str(
-                [getattr(own, "shape", "") for own in keras.tree.flatten(batch)]
-            )
-        logs = self._train_on(batch)
-        self._stepped_at = time.perf_counter()
-        return logs
 
-    def in_place(self) -> AbstractContextManager[None]:
-        """Stand in for the model's train function, if that is Keras's own and takes one batch at a time."""
-        model = self._model
-        is_plain = model.steps_per_execution == 1 and model.distribute_strategy.num_replicas_in_sync == 1
-        is_stock = getattr(self._step, "__module__", "").startswith("keras.")
-        return replaced_train_function(model, self) if is_plain and is_stock else nullcontext()
+    def train_on(self, batch: object, step: Callable[[], object]) -> object:
+        self.batch_shapes = self.batch_shapes or str([getattr(own, "shape", "") for own in keras.tree.flatten(batch)])
+        result = step()
+        self._stepped_at = time.perf_counter()
+        return result
 
     def end_epoch(self, epoch: Epoch) -> Epoch:
         epoch = self.with_fetching(epoch)
@@ -65,12 +60,3 @@ class FetchTimer:
     def _begin_epoch(self) -> None:
         self._fetch_seconds, self._stepped_at = 0.0, None
         self._first_batch_seconds = None
-
-    def _train_on(self, batch: object) -> object:
-        return self._run(batch)
-
-    def _run(self, batch: object) -> object:
-        logs = self._step(iter([batch]))
-        if isinstance(logs, dict) and hasattr(logs.get("loss"), "numpy"):
-            logs["loss"].numpy()  # a GPU works on until its result is asked for
-        return logs

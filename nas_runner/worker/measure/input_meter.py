@@ -8,19 +8,19 @@ and the same steps on batches that are held in memory.
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import keras
-import tensorflow as tf
 
 from nas_runner.protocol import Epoch, InputPace, Pipeline
+from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.checkpoint import state_variables
 from nas_runner.worker.measure.fetch_timer import FetchTimer
 from nas_runner.worker.measure.sensors import Sensors
-from nas_runner.worker.pipelines.advice import review
-from nas_runner.worker.pipelines.sources import Source
+from nas_runner.worker.pipelines.base import Source
 
 _HELD_BATCHES = 6  # several, since their lengths may differ
 _SUSPECT_SHARE = 0.05
@@ -38,13 +38,33 @@ class InputMeter(FetchTimer):
         self._source, self._supervisor = source, supervisor
         self._held: deque[object] = deque(maxlen=_HELD_BATCHES)
         self._held_step_seconds: float | None = None
-        self._calls = 0
+        self._has_stepped = False
         self._pace: tuple[float, float] | None = None
 
-    def __call__(self, iterator: Iterator[object]) -> object:
-        self._calls += 1
+    @contextmanager
+    def fetching(self, iterator: Iterator[object] | None) -> Iterator[None]:
         self._iterator = iterator  # untimed: this closes the last one, and no faster pipeline cures a pause in that
-        return self._first_step(iterator) if self._calls == 1 else super().__call__(iterator)
+        if self._has_stepped:
+            with super().fetching(iterator):
+                yield
+            return
+        began = time.perf_counter()
+        self._supervisor.enter("data", "first batch")
+        yield
+        self._first_batch_seconds = (self._first_batch_seconds or 0) + time.perf_counter() - began
+        self._supervisor.enter("trace")
+
+    def train_on(self, batch: object, step: Callable[[], object]) -> object:
+        if not self._has_stepped:
+            return self._first_step(step)
+        traces, began = self._sensors.traces, time.perf_counter()
+        result = super().train_on(batch, step)
+        if self._sensors.traces == traces:
+            self._steps += 1
+            self._step_seconds += time.perf_counter() - began
+        if self._steps.bit_count() == 1:
+            self._held.append(batch)
+        return result
 
     def end_epoch(self, epoch: Epoch) -> Epoch:
         """Add what is known of an epoch's input."""
@@ -64,17 +84,17 @@ class InputMeter(FetchTimer):
             self._pace = (self._held_step_seconds, (self._fetch_seconds + self._step_seconds) / self._steps)
         return replace(super().end_epoch(epoch), input_wait_seconds=wait)
 
-    def report_pace(self, batches: tf.data.Dataset) -> None:
+    def report_pace(self, batches: Iterable[object]) -> None:
         """Send the times of one batch, for `profile`. `batches` starts the pipeline anew, to time it alone."""
         if self._pace is not None:
             with self._supervisor.aside("telemetry"):
                 self._supervisor.send(
-                    InputPace(_pace_of(self._iterator) or _pace_of(iter(batches), skip=1), *self._pace)
+                    InputPace(_pace_of(self._iterator or iter(())) or _pace_of(iter(batches), skip=1), *self._pace)
                 )
 
     def _advise(self, source: Source, *, try_filters: bool) -> None:
         try:
-            self._supervisor.send(Pipeline(review(source, try_filters=try_filters)))
+            self._supervisor.send(Pipeline(source.review(try_filters=try_filters)))
         except Exception as error:  # advice is not worth a trial
             print(f"The pipeline's stages could not be read: {error!r}")
 
@@ -82,45 +102,30 @@ class InputMeter(FetchTimer):
         super()._begin_epoch()
         self._steps, self._step_seconds = 0, 0.0
 
-    def _train_on(self, batch: object) -> object:
-        traces, began = self._sensors.traces, time.perf_counter()
-        logs = self._run(batch)
-        if self._sensors.traces == traces:
-            self._steps += 1
-            self._step_seconds += time.perf_counter() - began
-        if self._steps.bit_count() == 1:
-            self._held.append(batch)
-        return logs
-
-    def _first_step(self, iterator: Iterator[object]) -> object:
-        supervisor, began = self._supervisor, time.perf_counter()
-        supervisor.enter("data", "first batch")
-        batch = next(iterator)
-        self._first_batch_seconds = time.perf_counter() - began
-        supervisor.enter("trace")
+    def _first_step(self, step: Callable[[], object]) -> object:
+        supervisor, self._has_stepped = self._supervisor, True
         traced, began = self._sensors.trace_seconds, time.perf_counter()
-        logs = self._run(batch)
+        result = step()
         supervisor.mark("compile", ago=max(0.0, time.perf_counter() - began - (self._sensors.trace_seconds - traced)))
         supervisor.enter("training", "first step")
-        return logs
+        return result
 
     def _time_held_steps(self) -> float:
         """Time steps on held batches. They are undone, so that training goes on as it would have."""
-        variables = state_variables(self._model)
+        variables, random_state = state_variables(self._model), backend().random_state()
         values = [variable.numpy() for variable in variables]
-        # Handing a batch over costs a quarter of a tiny model's step, however fast its pipeline. That is no wait.
-        ready = iter(tf.data.Dataset.from_tensors(self._held[0]).repeat())
-        self._run(next(ready))
+        step = self._fit_steps.rehearsal(self._held[0])
+        step(self._held[0])
         budget = _PROFILED_ALONE_SECONDS / 3 if self._supervisor.is_profiled else _ALONE_SECONDS
         began, steps = time.perf_counter(), 0
         while time.perf_counter() - began < budget:
             for batch in self._held:
-                next(ready)
-                self._run(batch)
+                step(batch)
                 steps += 1
         seconds = (time.perf_counter() - began) / steps
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
+        backend().set_random_state(random_state)
         return seconds
 
 

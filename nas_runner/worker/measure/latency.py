@@ -4,10 +4,10 @@ import statistics
 import time
 
 import keras
-import tensorflow as tf
+import numpy as np
 
-from nas_runner.compat.tf_functions import direct_call
 from nas_runner.telemetry.probe import probe_round
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, first_inputs
 
 _FEWEST_PAIRS, _SECONDS = 5, 0.01
@@ -17,26 +17,31 @@ _CALLS_A_PAIR = 3
 def one_sample(model: keras.Model, feed: Feed) -> object:
     """Give one sample: zeros for a pipeline, since starting it may take minutes, or None if no shape is known."""
     if isinstance(feed, ArrayFeed):
-        return tf.nest.map_structure(lambda tensor: tensor[:1], first_inputs(feed))
+        return keras.tree.map_structure(lambda tensor: tensor[:1], first_inputs(feed))
+
+    def zeros_like(spec: keras.KerasTensor) -> object:
+        shape, dtype = [1, *(size or 32 for size in spec.shape[1:])], keras.backend.standardize_dtype(spec.dtype)
+        return backend().tensor(np.full(shape, "") if dtype == "string" else np.zeros(shape, dtype))
+
     specs = getattr(feed, "element_spec", None)
     specs = specs[0] if isinstance(specs, tuple) else getattr(model, "input", None)
     try:
-        return tf.nest.map_structure(lambda spec: tf.zeros([1, *(n or 32 for n in spec.shape[1:])], spec.dtype), specs)
+        return keras.tree.map_structure(zeros_like, specs)
     except (AttributeError, TypeError, ValueError):
         return None
 
 
 def latency_ms(model: keras.Model, sample: object, usual_probe_seconds: float | None) -> float:
-    def forward(*tensors: tf.Tensor) -> tf.Tensor:
-        return tf.nest.flatten(model(tf.nest.pack_sequence_as(sample, list(tensors)), training=False))[0]
+    def forward(x: object) -> object:
+        return keras.tree.flatten(model(x, training=False))[0]
 
-    tensors = tf.nest.flatten(sample)
-    call = direct_call(tf.function(forward, autograph=False).get_concrete_function(*tensors))
-    on_cpu = "GPU" not in call(*tensors).device
+    call = backend().compiled_call(forward, model, sample, any_batch_size=False)
+    call.run(sample)
+    on_cpu = backend().gpu_problem() is not None
 
     def timed_call() -> float:
         wall, cpu = time.perf_counter(), time.process_time()
-        call(*tensors).numpy()
+        call.run(sample)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         return min(wall, cpu) if on_cpu else wall  # time given to other processes is not the model's
 

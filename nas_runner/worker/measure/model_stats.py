@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import keras
-import tensorflow as tf
+import numpy as np
 
 from nas_runner.protocol import Built
 
@@ -26,7 +26,7 @@ def describe_model(model: keras.Model) -> Built:
 
 
 def size_of(model: keras.Model) -> dict[str, float]:
-    size = sum(math.prod(weight.shape) * tf.as_dtype(weight.dtype).size for weight in model.weights)
+    size = sum(math.prod(weight.shape) * np.dtype(weight.dtype).itemsize for weight in model.weights)
     sizes = {"parameters": model.count_params(), "size_mb": size / 1e6}
     with suppress(AttributeError, TypeError, ValueError):  # a subclassed model's layers know no shapes
         sizes["flops"] = sum(map(_flops, layers_of(model)))

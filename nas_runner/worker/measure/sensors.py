@@ -11,12 +11,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Protocol, Self, cast
 
 import numpy as np
-import tensorflow as tf
 
-from nas_runner.compat.tf_functions import watched_traces
 from nas_runner.protocol import Reading
 from nas_runner.telemetry.probe import time_rounds
 from nas_runner.telemetry.sensors import SensorValues
+from nas_runner.worker.backends import backend
 from nas_runner.worker.measure.stack_sampler import StackSampler
 
 _READING_SECONDS = 2.0
@@ -48,7 +47,7 @@ class Sensors:
     def __enter__(self) -> Self:
         gc.callbacks.append(self._on_collection)
         self._undo.callback(gc.callbacks.remove, self._on_collection)
-        self._undo.enter_context(watched_traces(self._on_trace))
+        self._undo.enter_context(backend().watch_traces(self._on_trace))
         if threading.current_thread() is threading.main_thread():  # no other may handle signals
             earlier = signal.signal(signal.SIGCONT, lambda *_: self._add(stops=1))
             signal.siginterrupt(signal.SIGCONT, False)
@@ -87,8 +86,8 @@ class Sensors:
         """Take a reading. `epoch` is the one under way or just ended; None before the build."""
         seconds = min(_LONGEST, max(_SHORTEST, self._share * (time.perf_counter() - self._read_at)))
         with self._recipient.aside("telemetry"):
-            with self.span(), tf.device("CPU:0"):
-                canary = time_rounds(_canary_round, seconds, time.process_time)
+            with backend().canary(_BLOCK) as one_round, self.span():
+                canary = time_rounds(one_round, seconds, time.process_time)
             # The process's clock also counts threads on other cores, which cost the canary nothing.
             round_seconds = min(canary.round_seconds, canary.seconds / canary.rounds)
             values = {"collector_seconds": 0.0, "traces": 0.0, "stops": 0.0, "canary_seconds": round_seconds}
@@ -128,10 +127,3 @@ class Sensors:
         self.trace_seconds += seconds
         self.last_traced = name
         self._add(traces=1)
-
-
-def _canary_round() -> None:
-    """Do work that is too small for TensorFlow to share among threads. Stored timings rest on it: do not change it."""
-    x = block = tf.constant(_BLOCK)
-    for _ in range(4):
-        x = tf.tanh(tf.add(tf.multiply(x, block), block))

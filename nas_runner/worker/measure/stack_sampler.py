@@ -14,6 +14,8 @@ from nas_runner.telemetry import process
 from nas_runner.utils.collector import no_collections
 
 _PERIOD_SECONDS = 0.05
+_CALLERS_OF_PYTHON = ("script_ops.py", "jax/_src/callback.py")
+_READERS_OF_PYTHON = ("pipelines/iterables.py", "py_dataset_adapter.py", "data/dataloader.py")
 _PACKAGE = str(Path(__file__).parents[2])
 
 
@@ -52,12 +54,16 @@ class StackSampler(threading.Thread):
         del stacks[threading.get_ident()]
         if process.waits_for_disk(self._watched_id):
             self._seconds["disk", ""] += seconds
-        # TensorFlow calls Python, for a step or for a pipeline, on a thread of its own.
-        called = next((stack for stack in (own, *stacks.values()) if _depth_of(stack, "script_ops.py")), [])
+        # A compiled step or a tf.data pipeline may call Python on a thread of its own.
+        called = next((stack for stack in (own, *stacks.values()) if _depth_of(stack, _CALLERS_OF_PYTHON)), [])
         if (depth := _depth_of(own, "callback_list.py")) and _is_a_users_callback(own[depth - 1]):
             self._seconds["callback", _place(own[:depth])] += seconds
         elif called:
             self._seconds["input" if _depth_of(own, "iterator_ops.py") else "python", _place(called)] += seconds
+        elif depth := _depth_of(own, _READERS_OF_PYTHON):
+            self._seconds["input", _place(own[:depth])] += seconds
+        elif (depth := _depth_of(own, "torch/layer.py")) and _is_users(own[0].f_code.co_filename):
+            self._seconds["python", _place(own[:depth])] += seconds  # in a layer, but in none of its operations
         for thread in threading.enumerate():
             stack = stacks.get(thread.ident or 0, [])
             if stack is not called and any(_is_users(frame.f_code.co_filename) for frame in stack):
@@ -75,8 +81,8 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _depth_of(stack: list[FrameType], file: str) -> int | None:
-    """Count the frames inside the innermost one of this file."""
+def _depth_of(stack: list[FrameType], file: str | tuple[str, ...]) -> int | None:
+    """Count the frames inside the innermost one of this file, or of these."""
     return next((depth for depth, frame in enumerate(stack) if frame.f_code.co_filename.endswith(file)), None)
 
 

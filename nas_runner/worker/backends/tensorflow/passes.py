@@ -6,69 +6,69 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.compat.tf_functions import direct_call, eager_variables, simple_executor
 from nas_runner.data.nested import Array, leaves
 from nas_runner.data.splits import Split
 from nas_runner.utils.collector import no_collections
+from nas_runner.worker.arrays import fit_on_gpu
+from nas_runner.worker.backends.tensorflow.executor import is_known_to_branch, is_small_step, suits_simple_executor
+from nas_runner.worker.backends.tensorflow.graphs import stateful_operations
+from nas_runner.worker.backends.tensorflow.tensors import rows_of, shared_tensor
+from nas_runner.worker.backends.tensorflow.xla import xla_pays
 from nas_runner.worker.fit.base import Logs
-from nas_runner.worker.fit.executor import suits_simple_executor
 from nas_runner.worker.fit.feeds import ArrayFeed
-from nas_runner.worker.fit.likeness import stateful_operations
-from nas_runner.worker.tensors import rows_of, shared_tensor
+from nas_runner.worker.fit.passes import CannotCompile, Pass, PassRequest, plain_logs
+from nas_runner.worker.measure.model_stats import describe_model
 
 
-class CannotCompile(Exception):
-    """This model must train through `fit`. The message says why."""
+def compile_pass(request: PassRequest) -> Pass:
+    model = request.model
+    if request.is_training and not model.jit_compile and xla_pays(model, request.training_feed, request.epochs):
+        return _TryingXla(request)
+    return CompiledPass(request, xla=model.jit_compile)
 
 
 class CompiledPass:
-    def __init__(
-        self,
-        model: keras.Model,
-        step: Callable[[object], Logs],
-        feed: ArrayFeed,
-        mark: Callable[[str], None],
-        *,
-        stop_on_nan: bool,
-        xla: bool,
-        is_small: bool,
-    ) -> None:
-        self._feed, self._mark = feed, mark
+    def __init__(self, request: PassRequest, *, xla: bool) -> None:
+        self._model, self._mark, self._stop_on_nan = request.model, request.mark, request.is_training
         self._steps_per_call = 1
         self._logged: set[str] = set()
         self._last_rows: tuple[Array, tf.Tensor | None] = (np.empty(0), None)
-        self._step = tf.function(step, autograph=False, jit_compile=True) if xla else step
-        self._model = model
-        self._executor = simple_executor if is_small and not xla else nullcontext
-        self._stop_on_nan = stop_on_nan
+        self._step = tf.function(request.step, autograph=False, jit_compile=True) if xla else request.step
+        self._executor = simple_executor if not xla and _is_small(request) else nullcontext
         self._graphs: dict[int | None, tf.types.experimental.ConcreteFunction] = {}  # by the batch's size, if known
-        self.feed_on(feed)
+        self._device = _device_for(request.feed)
+        self._take_up(request.feed)
 
-    def fits(self, feed: ArrayFeed) -> bool:
-        """Say whether the same graph can train on another feed."""
-        return _layout(feed) == _layout(self._feed)
+    def feed_on(self, feed: ArrayFeed) -> bool:
+        if feed.layout != self._feed.layout or self._has_own_randomness:
+            return False
+        self._take_up(feed)
+        return True
 
-    def feed_on(self, feed: ArrayFeed) -> None:
+    def _take_up(self, feed: ArrayFeed) -> None:
         self._feed, size = feed, feed.batch_size
         with tf.device("CPU:0"):
             self._tensors = [shared_tensor(array) for array in feed.split.leaves]
+        if self._device != "CPU:0":
+            with tf.device(self._device):
+                self._tensors = [tf.identity(tensor) for tensor in self._tensors]
         # One graph serves the last, partial batch too, if the batch's size is left open.
         self._run = self._run_partial = self._graph(None if feed.rows % size else size)
         if feed.rows % size and feed.rows > size and len(leaves(feed.split.y)) > 1:
             self._run = self._graph(size)  # Keras weighs each output's own loss by the size that the graph knows
 
     @cached_property
-    def has_own_randomness(self) -> bool:
+    def _has_own_randomness(self) -> bool:
         """Whether it draws from TensorFlow's generators, whose state no variable holds, or calls Python."""
         kinds = {kind for graph in self._graphs.values() for kind in stateful_operations(graph)}
         return any(not kind.startswith(("Assign", "Resource", "Timestamp")) for kind in kinds)
 
     def run(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
-        """Yield the metrics so far and the seconds of each new step, about every `call_seconds`."""
         order, size = self._feed.order(epoch), self._feed.batch_size
         while len(order):
             count = min(len(order), self._steps_per_call * size)
@@ -121,7 +121,7 @@ class CompiledPass:
 
         def one_step(step: tf.Tensor, _: tf.Tensor, clock: tf.TensorArray) -> tuple[tf.Tensor, ...]:
             rows = tf.ensure_shape(order[step * batch_size : (step + 1) * batch_size], [static_size])
-            with tf.device("CPU:0"):  # or a GPU would be sent the whole array at each call
+            with tf.device(self._device):  # where the arrays lie, or they would be sent across at each call
                 batch = self._feed.batch(rows, rows_of, split)
             logs = self._step(batch)
             self._logged = set(logs)
@@ -140,11 +140,36 @@ class CompiledPass:
         return self._model.get_metrics_result(), clock.stack()[: taken + 1]
 
 
+class _TryingXla:
+    """A pass under XLA, which gives way to a plain graph if XLA refuses its first call."""
+
+    def __init__(self, request: PassRequest) -> None:
+        self._untried: PassRequest | None = request
+        self._pass = CompiledPass(request, xla=True)
+
+    def feed_on(self, feed: ArrayFeed) -> bool:
+        return self._untried is None and self._pass.feed_on(feed)
+
+    def run(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
+        steps, request, self._untried = self._pass.run(epoch, call_seconds), self._untried, None
+        if request:
+            try:
+                yield next(steps)
+            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+                # XLA failed in compiling, so nothing has changed.
+                self._pass = CompiledPass(request, xla=False)
+                steps = self._pass.run(epoch, call_seconds)
+        yield from steps
+
+
 class StepwisePass:
     """The same pass with a call for each step, for a step that cannot be traced in a loop."""
 
-    def __init__(self, step: Callable[[object], Logs], feed: ArrayFeed) -> None:
-        self._step, self._feed = tf.function(step, reduce_retracing=True), feed
+    def __init__(self, request: PassRequest) -> None:
+        self._step, self._feed = tf.function(request.step, reduce_retracing=True), request.feed
+
+    def feed_on(self, feed: ArrayFeed) -> bool:
+        return False
 
     def run(self, epoch: int, call_seconds: float) -> Iterator[tuple[Logs, Array]]:
         order, size = self._feed.order(epoch), self._feed.batch_size
@@ -155,18 +180,18 @@ class StepwisePass:
             yield logs, np.array([time.perf_counter() - began])
 
 
-def _layout(feed: ArrayFeed) -> object:
-    arrays = feed.split.map(lambda array: (array.shape[1:], array.dtype))
-    return feed.batch_size, feed.window, feed.steps_ahead, arrays
+def _is_small(request: PassRequest) -> bool:
+    model, batch_size = request.model, request.training_feed.batch_size
+    if request.is_training and is_known_to_branch(model.optimizer):
+        return False
+    if request.rest:
+        plan = request.rest.plan
+        return is_small_step([step.operation for step in plan.rest], plan.rest_work, batch_size)
+    return is_small_step(layers_within(model), describe_model(model).operations, batch_size)
 
 
-def plain_logs(logs: Logs) -> Logs:
-    """Give logs as `fit` does: floats where they can be, and the entries of a metric's dict among the others."""
-    plain: Logs = {}
-    for name, value in logs.items():
-        if isinstance(value, dict):
-            plain |= plain_logs(value)
-        else:
-            array = np.asarray(value.numpy() if isinstance(value, tf.Tensor) else value)
-            plain[name] = float(array) if array.ndim == 0 else array
-    return plain
+def _device_for(feed: ArrayFeed) -> str:
+    are_numbers = all(array.dtype.kind in "biuf" for array in feed.split.leaves)
+    return (
+        "GPU:0" if tf.config.list_logical_devices("GPU") and are_numbers and fit_on_gpu(feed.split.leaves) else "CPU:0"
+    )

@@ -7,46 +7,44 @@ import tensorflow as tf
 
 from nas_runner.compat.tf_pipelines import kind_of, kinds_in, pipeline_stages, stage_functions, stage_settings
 from nas_runner.protocol import Advice
-from nas_runner.worker.pipelines.caching import reads_the_cache
-from nas_runner.worker.pipelines.sources import Source
-from nas_runner.worker.pipelines.stages import nodes_of_stage, random_stages
+from nas_runner.worker.backends.tensorflow.data.cached import reads_the_cache
+from nas_runner.worker.backends.tensorflow.data.stages import nodes_of_stage, random_stages
 
 _HUGE_BUFFER_BYTES, _HUGE_BUFFER_ELEMENTS = 200e6, 10_000
 _LARGE_CONSTANT_BYTES, _LARGE_COPY_BYTES = 10e6, 100e6
 _FILTER_SAMPLE = 300
 
 
-def review(source: Source, *, try_filters: bool) -> list[Advice]:
-    """List advice, the likeliest gain first. Trying a filter reads a few hundred elements."""
-    stages = pipeline_stages(source.dataset)
+def review(dataset: tf.data.Dataset, *, may_prefetch: bool, try_filters: bool) -> list[Advice]:
+    stages = pipeline_stages(dataset)
     if not stages:
         return []
     advice = [found for stage in stages if kind_of(stage) == "filter" and try_filters for found in _filter(stage)]
     if not advice and not any(reads_the_cache(stage) for stage in stages):
-        advice.append(_caching(source))
+        advice.append(_caching(dataset))
     advice += [found for stage in stages for found in _of_stage(stage)]
-    if source.batched and source.for_fit is None and "prefetch" not in kinds_in(source.dataset):
+    if may_prefetch and "prefetch" not in kinds_in(dataset):
         advice.append(
             Advice(
                 "no-prefetch",
                 "End the pipeline with .prefetch(tf.data.AUTOTUNE), so that it works while the model does.",
             )
         )
-    if any(getattr(spec, "dtype", None) == tf.float64 for spec in tf.nest.flatten(source.dataset.element_spec)):
+    if any(getattr(spec, "dtype", None) == tf.float64 for spec in tf.nest.flatten(dataset.element_spec)):
         advice.append(
             Advice("float64", "It gives float64, twice the bytes that the model uses: cast to float32 at the source.")
         )
     return list(dict.fromkeys(advice))
 
 
-def _caching(source: Source) -> Advice:
-    if any(node.op == "FilterDataset" for stage in pipeline_stages(source.dataset) for node in nodes_of_stage(stage)):
+def _caching(dataset: tf.data.Dataset) -> Advice:
+    if any(node.op == "FilterDataset" for stage in pipeline_stages(dataset) for node in nodes_of_stage(stage)):
         return Advice(
             "filter",
             "A filter runs on each file's samples after they are read. "
             "Cache the reading with nas_runner.cached(…), and filter after it.",
         )
-    if kinds := random_stages(source.dataset):
+    if kinds := random_stages(dataset):
         return Advice(
             "cache",
             f"Wrap the stages before its random {kinds[-1]} in nas_runner.cached(…), so that they run once a study.",

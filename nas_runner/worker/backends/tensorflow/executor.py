@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from nas_runner.compat.tf_functions import SIMPLE_EXECUTOR
-from nas_runner.worker.fit.likeness import nodes_in
+from nas_runner.worker.backends.tensorflow.graphs import nodes_in
 
 _MOST_WORK_A_STEP = 1.5e7
 _MOST_THREADS = 2

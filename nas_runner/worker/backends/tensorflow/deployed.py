@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from nas_runner.compat.keras_hooks import layers_within
-from nas_runner.data.nested import Array
+from nas_runner.data.nested import Array, Nested
 from nas_runner.data.readers.named_arrays import by_name
 from nas_runner.errors import UsageError
 from nas_runner.worker.exceptions import one_line
@@ -16,34 +16,53 @@ _ONNX_OPSET = 18
 Inputs = dict[str, list[int | None]]  # each one's shape
 
 
-def named(part: Any, word: str) -> dict[str, Any]:
+def write(
+    model: keras.Model, path: Path, x: Nested[Array], calibration: Nested[Array] | None, *, quantize: bool
+) -> tuple[Nested[Array], Inputs | None]:
+    """Write the format that the suffix names. Give the rows `x` as its runtime takes them, and the inputs' shapes."""
+    if path.suffix == ".savedmodel":
+        _write_saved_model(model, path)
+        return x, None
+    model, x = _with_names(model), _named(x, "input")
+    if path.suffix == ".onnx":
+        return x, _write_onnx(model, path)
+    return x, _write_litert(
+        model, path, None if calibration is None else _named(calibration, "input"), quantize=quantize
+    )
+
+
+def load_saved_model(path: Path) -> Any:
+    return tf.saved_model.load(str(path))
+
+
+def _named(part: Any, word: str) -> dict[str, Any]:
     """Name each input or output for a runtime: `input` if there is one, and `input_0` and so on for a list."""
     return {
         name if isinstance(part, dict) else f"{word}_{name}".rstrip("_"): own for name, own in by_name(part).items()
     }
 
 
-def with_names(model: keras.Model) -> keras.Model:
+def _with_names(model: keras.Model) -> keras.Model:
     """Give the same model with dicts of inputs and outputs, whose keys the runtimes then use."""
     inputs = {
         name: keras.Input(own.shape[1:], dtype=own.dtype, name=name)
-        for name, own in named(model.input, "input").items()
+        for name, own in _named(model.input, "input").items()
     }
     x = inputs if isinstance(model.input, dict) else keras.tree.pack_sequence_as(model.input, [*inputs.values()])
-    return keras.Model(inputs, named(model(x), "output"))
+    return keras.Model(inputs, _named(model(x), "output"))
 
 
-def write_saved_model(model: keras.Model, path: Path) -> None:
+def _write_saved_model(model: keras.Model, path: Path) -> None:
     # Without their names, since a column's may hold what TensorFlow allows in none.
     signature = keras.tree.map_structure(lambda own: tf.TensorSpec(own.shape, own.dtype), model.input)
     model.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
 
 
-def write_onnx(model: keras.Model, path: Path) -> Inputs:
+def _write_onnx(model: keras.Model, path: Path) -> Inputs:
     return _export(model, path, "onnx", None, opset_version=_ONNX_OPSET)
 
 
-def write_litert(model: keras.Model, path: Path, calibration: dict[str, Array] | None, *, quantize: bool) -> Inputs:
+def _write_litert(model: keras.Model, path: Path, calibration: dict[str, Array] | None, *, quantize: bool) -> Inputs:
     """Without rows for `calibration`, only the weights can be quantized."""
     # Keras would let TensorFlow's own operations in, which LiteRT cannot run.
     options: dict[str, object] = {"target_spec": {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}}

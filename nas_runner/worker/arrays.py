@@ -1,0 +1,27 @@
+"""Move numbers between NumPy and a backend's device."""
+
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+
+from nas_runner.data.nested import Array
+from nas_runner.telemetry.gpu import Gpus
+
+_FITS_ANY_CARD = 50e6  # bytes
+_SHARE_OF_FREE_MEMORY = 0.25
+
+
+def as_array(value: object) -> Array:
+    """Read a tensor, wherever it lies, or any other numbers."""
+    return np.asarray(keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else value)
+
+
+def fit_on_gpu(arrays: Iterable[Array]) -> bool:
+    """Say whether data may stay on this process's GPU, and still leave room for the model and for other trials."""
+    size = sum(array.nbytes for array in arrays)
+    if size <= _FITS_ANY_CARD:
+        return True
+    with Gpus() as gpus:
+        load = next(map(gpus.load, gpus.visible()), None)
+    return load is not None and size <= _SHARE_OF_FREE_MEMORY * load.free_bytes

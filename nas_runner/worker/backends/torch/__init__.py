@@ -1,0 +1,1 @@
+"""PyTorch: each operation runs as Python calls it, so nothing is compiled."""
