@@ -23,6 +23,7 @@ nav:
       - python.md
       - deploy.md
       - diagnosis.md
+      - backends.md
       - scaling.md
   - Reference:
       - reference.md

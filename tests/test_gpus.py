@@ -110,3 +110,51 @@ def test_a_mig_slice_gets_no_other_cards_readings(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-1234")
     with Gpus() as gpus:
         assert gpus.read(1, [1], gpus.visible()[0]) == gpus.read(1, [1]) == []
+
+
+ON_THE_CARD = """
+    mark = pathlib.Path(f"on-card-{trial.number}")
+    mark.touch()
+    trial._supervisor.enter("training")
+    time.sleep(1.5)
+    together = len(list(pathlib.Path().glob("on-card-*")))
+    trial.set_user_attr("together", together)
+    mark.unlink()
+    if trial.number == LARGE and together > 1:
+        raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 GB")
+    yield 1.0
+"""
+
+
+def fake_card(monkeypatch, percent_a_trial, gb_a_trial):
+    def trials():
+        return len(list(Path().glob("on-card-*")))
+
+    def utilisation(_):
+        return SimpleNamespace(gpu=min(100, percent_a_trial * trials()))
+
+    def memory(*_, **__):
+        return SimpleNamespace(free=1e9 * (20 - gb_a_trial * trials()), used=1e9 * gb_a_trial * trials())
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", utilisation)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", memory)
+    monkeypatch.setattr("nas_runner.telemetry.capacity.usable_cores", lambda: 4)
+    monkeypatch.setattr("nas_runner.tuning.gpu_sharing._HOST_BYTES_A_TRIAL", 1)
+
+
+@pytest.mark.parametrize(
+    ("percent_a_trial", "gb_a_trial", "at_once"), [(5, 1, 4), (45, 1, 2), (95, 1, 1), (5, 6, 2)], ids=str
+)
+def test_a_card_takes_as_many_trials_as_its_time_its_memory_and_the_cores_allow(
+    scripted, monkeypatch, percent_a_trial, gb_a_trial, at_once
+):
+    fake_card(monkeypatch, percent_a_trial, gb_a_trial)
+    scripted(ON_THE_CARD.replace("LARGE", "None"), trials=at_once + 2, workers=None, gpus=0)
+    assert max(trial.user_attrs["together"] for trial in trials_of()) == at_once
+
+
+def test_a_trial_that_runs_out_of_memory_beside_others_goes_on_alone(scripted, monkeypatch, capsys):
+    fake_card(monkeypatch, 5, 1)
+    study = scripted(ON_THE_CARD.replace("LARGE", "0"), trials=3, workers=None, gpus=0)
+    assert (study["trials"]["complete"], trials_of()[0].user_attrs["together"]) == (3, 1)
+    assert "Trial 0 ran out of memory on a GPU that it shared" in capsys.readouterr().err

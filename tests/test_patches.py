@@ -65,6 +65,10 @@ def on_arrays(name):
     return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", trials=2)
 
 
+def on_jax(name):
+    return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", backend="jax")
+
+
 def on_folds(name):
     return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", folds=3)
 
@@ -105,6 +109,8 @@ USES = {
     "script-search": from_a_script,
     "model-loading": in_a_profile,
     "model-graph": on_folds,
+    "first-weights": on_jax,
+    "without-tensorflow": on_jax,
 }
 WITH_ALL_PATCHES = {}  # each use's result, which several cases compare with
 
@@ -152,9 +158,9 @@ def test_the_runtimes_start_is_seen():
     code = """
 import tensorflow as tf
 from nas_runner.compat.runtimes import runtime_may_be_started
-assert not runtime_may_be_started()
+assert not runtime_may_be_started("tensorflow")
 tf.config.list_physical_devices()
-assert runtime_may_be_started()
+assert runtime_may_be_started("tensorflow")
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

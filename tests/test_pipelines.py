@@ -172,7 +172,9 @@ def test_the_cache_gives_what_the_pipeline_gives(cache, name):
     for _ in range(2):
         assert listed(nas_runner.cached(PIPELINES[name]())) == expected
         source = open_split(PIPELINES[name], "train", None)
-        assert listed(source.dataset) == expected
+        if arrays := source.arrays():
+            rows = tf.data.Dataset.from_tensor_slices(arrays[0].for_keras())
+        assert listed((rows.batch(arrays[1]) if arrays[1] else rows) if arrays else source.dataset) == expected
     assert (source.arrays() is None) == (name in ("unequal lengths", "text"))
     assert len(entries_in(Path("cache"))) == 2
 

@@ -17,7 +17,8 @@ class Data:
 
     Args:
         train: `(x, y)` or `(x, y, weights)`, each an array or a dict or list of arrays. Or a top-level function of
-            the space, which may take `trial`, and returns a `tf.data.Dataset`, a `PyDataset` or a generator.
+            the space, which may take `trial`, and returns a `tf.data.Dataset`, a `DataLoader`, a `PyDataset`
+            or a generator.
         validation: The same. Without it, a share of array data is held out.
         test: The same. It is scored once, by the winner.
         task: Overrides the guess that is made from `y`.

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from nas_runner.data.manifest import Manifest
+from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.pixels import decoding_into
 from nas_runner.data.prepare import prepare
 from nas_runner.data.remarks import summarise
 from nas_runner.data.sources import from_options
+from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.isolation.base import Isolation, Job
@@ -19,6 +20,7 @@ from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.scaling import scale_for_models
 from nas_runner.jobs.slots import side_slot
+from nas_runner.options.backends import require_text
 from nas_runner.protocol import DataTask, Ending
 from nas_runner.settings.origin import Origin
 from nas_runner.settings.settings import Settings
@@ -84,6 +86,9 @@ def ensure_data(
         )
     remove(folder.data)
     fresh.rename(folder.data)
+    train = manifest.splits.get("train")
+    if isinstance(train, Split) and any(array.dtype.kind in "US" for array in map_arrays(folder.data, train).leaves):
+        require_text(settings.backend, "The data holds")
     log_notes(manifest.notes)
     _log.info(f"Data: {summarise(manifest)}")
     _warn_of_imbalance(manifest, settings)

@@ -66,6 +66,14 @@ def holds_text(backend: str) -> bool:
     return backend == TENSORFLOW
 
 
+def require_text(backend: str, subject: str) -> None:
+    if not holds_text(backend):
+        raise UsageError(
+            f"{subject} text, which only TensorFlow can feed to a model. Pass --backend tensorflow, turn it into "
+            "numbers first, or give it as a table with --data, whose text is encoded for any backend."
+        )
+
+
 def take_gpu_memory_as_needed() -> None:
     """Keep TensorFlow and JAX from taking most of a card at once. Each reads this as its runtime starts."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

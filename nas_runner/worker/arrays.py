@@ -17,6 +17,11 @@ def as_array(value: object) -> Array:
     return np.asarray(keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else value)
 
 
+def in_float_type(array: Array) -> Array:
+    """Give floats in Keras's own type, as `fit` does."""
+    return np.asarray(array, keras.config.floatx() if array.dtype.kind == "f" else None)
+
+
 def fit_on_gpu(arrays: Iterable[Array]) -> bool:
     """Say whether data may stay on this process's GPU, and still leave room for the model and for other trials."""
     size = sum(array.nbytes for array in arrays)

@@ -31,6 +31,7 @@ def gpus_fixed() -> Iterator[list[str]]:
 @contextmanager
 def gpus_left_alone() -> Iterator[None]:
     """Keep Keras from looking for PyTorch's GPUs as it is imported. No process that is forked later could use one."""
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # so that asking whether there is one starts nothing
     is_chosen = TORCH_DEVICE in os.environ
     os.environ.setdefault(TORCH_DEVICE, "cpu")
     try:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import keras
 from threadpoolctl import threadpool_limits
 
+from nas_runner.compat.keras_hooks import leave_tensorflow_unimported
 from nas_runner.isolation.base import Job
 from nas_runner.protocol import Ending
 from nas_runner.worker.backends import backend
@@ -16,6 +17,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 def begin(job: Job, threads: int | None) -> None:
     """Call this before the space is imported, since a runtime fixes its threads and its device as it starts."""
+    leave_tensorflow_unimported()  # again, for its warning, which the template cannot send
     if threads:
         # NumPy's threads would otherwise fight over the cores that the job is pinned to, and take ten times as long.
         threadpool_limits(threads, "blas")

@@ -18,6 +18,7 @@ from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
 from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.protocol import Front
 from nas_runner.telemetry import capacity
+from nas_runner.worker.arrays import in_float_type
 from nas_runner.worker.backends import backend
 from nas_runner.worker.backends.base import CompiledCall, Tensor
 from nas_runner.worker.connection import SupervisorConnection
@@ -163,7 +164,7 @@ def _inputs_of(feed: ArrayFeed, rows: slice) -> Nested[Array]:
 
 
 def _as_fit_gives(array: Array) -> Tensor:
-    return backend().tensor(array.astype(keras.config.floatx(), copy=False) if array.dtype.kind == "f" else array)
+    return backend().tensor(in_float_type(array))
 
 
 def _identity(feed: ArrayFeed) -> object:

@@ -19,6 +19,7 @@ from nas_runner.data.nested import Array, Nested, map_leaves
 from nas_runner.data.pipeline_cache import Entry
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
+from nas_runner.options.backends import require_text
 from nas_runner.protocol import Advice
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.connection import SupervisorConnection
@@ -72,6 +73,8 @@ class IterableSource(Source):
         if len(first[0]) not in (2, 3):
             shapes = keras.tree.map_structure(lambda array: str(array.shape), first[0])
             raise UsageError(f"{self.name}() must give (x, y) or (x, y, weights), but gives {shapes}.")
+        if any(array.dtype.kind in "US" for array in keras.tree.flatten(first[0])):
+            require_text(keras.config.backend(), f"{self.name}() gives")
         return first
 
     def in_batches(self, batch_size: int, class_weight: dict[int, float] | None = None) -> Any:

@@ -1,7 +1,6 @@
 """A pass on JAX: runs of the model's own step in one compiled loop, or a call a step where a loop is slower."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from nas_runner.compat.keras_hooks import build_for_batch
 from nas_runner.compat.keras_jax import StatelessStandIn
 from nas_runner.data.nested import Array
 from nas_runner.utils.collector import no_collections
-from nas_runner.worker.arrays import fit_on_gpu
+from nas_runner.worker.arrays import fit_on_gpu, in_float_type
 from nas_runner.worker.backends.jax.programs import compile_quickly, primitives_in
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed
@@ -123,14 +122,20 @@ def _gatherer(feed: ArrayFeed) -> Callable[[Array], object]:
     """Give what makes a batch of some rows: on the GPU if the arrays fit there, and else from their shared memory."""
     if jax.default_backend() == "cpu" or not fit_on_gpu(feed.split.leaves):
         return lambda rows: _batch_in_memory(feed, rows)
-    on_device = [jax.device_put(np.asarray(array)) for array in feed.split.leaves]
+    on_device = [jax.device_put(_as_jax_takes(array)) for array in feed.split.leaves]
 
     def gather(arrays: list[jax.Array], rows: Array) -> object:
         given = iter(arrays)
         return feed.batch(rows, lambda array, at: array[at], feed.split.map(lambda _: next(given)))
 
-    return partial(jax.jit(gather), on_device)
+    jitted = jax.jit(gather)
+    return lambda rows: jitted(on_device, _as_jax_takes(rows))
 
 
 def _batch_in_memory(feed: ArrayFeed, rows: Array) -> object:
-    return feed.batch(rows, lambda array, at: np.asarray(array)[at])
+    return feed.batch(rows, lambda array, at: _as_jax_takes(np.asarray(array)[at]))
+
+
+def _as_jax_takes(array: Array) -> Array:
+    array = in_float_type(array)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)

@@ -8,7 +8,7 @@ import torch
 
 from nas_runner.compat.keras_hooks import build_for_batch
 from nas_runner.data.nested import Array
-from nas_runner.worker.arrays import fit_on_gpu
+from nas_runner.worker.arrays import fit_on_gpu, in_float_type
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.fit.passes import PassInRuns, PassRequest
@@ -44,12 +44,17 @@ def _gatherer(feed: ArrayFeed) -> Callable[[Array], object]:
     """Give what makes a batch of some rows: on the GPU if the arrays fit there, and else from their shared memory."""
     if not (keras.ops.zeros(()).is_cuda and fit_on_gpu(feed.split.leaves)):
         return lambda rows: feed.batch(rows, _from_memory)
-    on_device = feed.split.map(keras.ops.convert_to_tensor)
+    on_device = feed.split.map(_as_tensor)
     return lambda rows: feed.batch(rows, _from_device, on_device)
 
 
 def _from_memory(array: Array, rows: Array) -> object:
-    return keras.ops.convert_to_tensor(np.asarray(array)[rows])
+    return _as_tensor(np.asarray(array)[rows])
+
+
+def _as_tensor(array: Array) -> torch.Tensor:
+    array = in_float_type(array)
+    return keras.ops.convert_to_tensor(array, array.dtype.name if array.dtype.kind == "f" else None)
 
 
 def _from_device(tensor: torch.Tensor, rows: Array) -> torch.Tensor:

@@ -14,6 +14,7 @@ from nas_runner.data.nested import Array, Nested, map_leaves
 from nas_runner.data.pipeline_cache import Entry
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
+from nas_runner.options.backends import require_text
 from nas_runner.protocol import Advice
 from nas_runner.utils.files import remove
 from nas_runner.worker.backends.tensorflow.data import advice, stages
@@ -36,6 +37,8 @@ class DatasetSource(Source):
         spec = dataset.element_spec
         if not isinstance(spec, tuple) or len(spec) not in (2, 3):
             raise UsageError(f"{name}() must give (x, y) or (x, y, weights), but gives {spec}.")
+        if any(getattr(own, "dtype", None) == tf.string for own in tf.nest.flatten(spec)):
+            require_text(keras.config.backend(), f"{name}() gives")
         return cls(
             name, stages.is_batched(dataset), stages.is_infinite(dataset), "shuffle" in kinds_in(dataset), dataset
         )
