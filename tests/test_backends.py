@@ -147,10 +147,10 @@ def test_a_missing_backend_is_named_with_its_install_command(tmp_path):
 
 
 ENDINGS = """
-    import os, sys
+    import sys
 
     def build(trial, spec):
-        trial.set_user_attr("has", [keras.config.backend(), "tensorflow" in sys.modules, os.getpid()])
+        trial.set_user_attr("has", [keras.config.backend(), "tensorflow" in sys.modules])
         if trial.number == 1:
             keras.ops.convert_to_numpy(keras.ops.ones((2**24, 2**24)) + 1)
         if trial.number == 2:
@@ -161,9 +161,10 @@ ENDINGS = """
 
 @on_each
 def test_each_ending_is_told_and_only_its_own_backend_imports_tensorflow(backend, tiny_npz):
-    nas_runner.search(write_space(DENSE, ENDINGS), study="s", data=tiny_npz, backend=backend, trials=4, epochs=2)
+    options = {"data": tiny_npz, "backend": backend, "trials": 4, "epochs": 2, "workers": 1}
+    nas_runner.search(write_space(DENSE, ENDINGS), study="s", **options)
     assert endings_of() == ["completed", "out-of-memory", "invalid-architecture", "diverged"]
-    assert {tuple(trial.user_attrs["has"][:2]) for trial in trials_of()} == {(backend, backend == "tensorflow")}
+    assert {tuple(trial.user_attrs["has"]) for trial in trials_of()} == {(backend, backend == "tensorflow")}
 
 
 @pytest.mark.slow

@@ -2,7 +2,8 @@
 
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -15,6 +16,7 @@ from nas_runner.compat.patch import Patch
 
 _LENGTHS = (2**16, 2**20)
 _DRAWS = ("uniform", "normal", "truncated_normal")
+_NO_OPTIMISING = "jax_disable_most_optimizations"
 _is_initialising = ContextVar("initialising", default=False)
 
 
@@ -25,7 +27,9 @@ def _modules() -> tuple[Any, Any]:
 def _probe() -> bool:
     random, numpy = _modules()
     names = [(keras.Variable, "_initialize_with_initializer"), (numpy, "zeros"), (numpy, "ones")]
-    return all(hasattr(owner, name) for owner, name in (*names, *((random, name) for name in _DRAWS)))
+    return _NO_OPTIMISING in jax.config.values and all(
+        hasattr(owner, name) for owner, name in (*names, *((random, name) for name in _DRAWS))
+    )
 
 
 FIRST_WEIGHTS = Patch("first-weights", _probe, "JAX compiles a program for each shape of weight, which takes seconds.")
@@ -47,7 +51,8 @@ def initialise_without_compiling() -> None:
     def initialise_quickly(variable: keras.Variable, initializer: object) -> None:
         token = _is_initialising.set(True)
         try:
-            initialise(variable, initializer)
+            with _optimising(False):  # what else an initialiser computes, it computes once
+                initialise(variable, initializer)
         finally:
             _is_initialising.reset(token)
 
@@ -58,13 +63,24 @@ def initialise_without_compiling() -> None:
         setattr(numpy, name, partial(_fill, getattr(numpy, name), value))
 
 
+@contextmanager
+def _optimising(is_on: bool) -> Iterator[None]:
+    earlier = jax.config.read(_NO_OPTIMISING)
+    jax.config.update(_NO_OPTIMISING, not is_on)
+    try:
+        yield
+    finally:
+        jax.config.update(_NO_OPTIMISING, earlier)
+
+
 def _draw(draw: Callable[..., Any], shape: tuple[int, ...], *arguments: object, **options: object) -> Any:
     are_scalars = all(np.ndim(own) == 0 for own in (*arguments, *options.values()))  # type: ignore[arg-type]
     is_prefix = jax.config.jax_threefry_partitionable and jax.config.jax_default_prng_impl == "threefry2x32"
     if not (_is_initialising.get() and are_scalars and is_prefix) or math.prod(shape) > _LENGTHS[-1]:
         return draw(shape, *arguments, **options)
     size = math.prod(shape)
-    flat = draw((next(length for length in _LENGTHS if length >= size),), *arguments, **options)
+    with _optimising(True):
+        flat = draw((next(length for length in _LENGTHS if length >= size),), *arguments, **options)
     if isinstance(flat, jax.core.Tracer):
         return flat[:size].reshape(shape)
     return jax.device_put(np.asarray(flat)[:size].reshape(shape).copy())

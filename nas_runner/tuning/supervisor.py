@@ -237,7 +237,9 @@ class Supervisor:
                 f"Trial {record.number} found the disk full ({result.reason}). Free some space, then resume."
             )
         # Only a process that has reported by itself, with its seconds, is in a state to serve again.
-        self._pool.stop(running, reusable=bool(result.seconds) and result.ending is not Ending.OUT_OF_MEMORY)
+        # After an error on a GPU, CUDA may refuse all further work.
+        is_spoilt = result.ending is Ending.OUT_OF_MEMORY or (result.ending is Ending.ERROR and running.job.slot.gpu)
+        self._pool.stop(running, reusable=bool(result.seconds) and not is_spoilt)
         record.slow_host = self._monitor.slow_host(running.job.slot.node) is not None
         self._finish(record, result)
         del self._trials[running]

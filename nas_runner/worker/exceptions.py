@@ -67,6 +67,8 @@ def _classify(error: BaseException, phase: str) -> Ending:
         return Ending.DISK_FULL
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
         return Ending.OUT_OF_MEMORY
+    if "all elements of input should be between 0 and 1" in str(error):
+        return Ending.DIVERGED  # PyTorch's cross-entropy on NaN, since Keras clips all else
     about_shapes = ("negative", "output size", "incompatible", "matching shapes", "compatible shapes")
     if phase in ("build", "trace") and isinstance(error, ValueError):
         innermost = traceback.extract_tb(error.__traceback__)[-1].filename

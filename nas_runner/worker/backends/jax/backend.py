@@ -100,7 +100,7 @@ class JaxBackend(Backend):
         def run(x: Nested[Tensor]) -> list[Array]:
             rows = len(jax.tree.leaves(x)[0])
             if rows not in compiled:
-                compiled[rows] = programs.compile_quickly(pure.trace(x))
+                compiled[rows] = programs.compiled_for(pure.trace(x), calls=None)
             return [np.asarray(output) for output in compiled[rows](pure.values, x)]
 
         run(example)
@@ -113,7 +113,7 @@ class JaxBackend(Backend):
 
         pure = _Pure(function, getattr(layer, "variables", []))
         traced = pure.trace(*map(like, inputs))
-        if pure.assigns or any("callback" in name for name in programs.primitives_in(traced.jaxpr.jaxpr)):
+        if pure.assigns or any("callback" in name for name, _ in programs.operations_in(traced.jaxpr.jaxpr)):
             raise HasEffects
         return digest((traced.lower().as_text(), [array_digest(np.asarray(own)) for own in traced.jaxpr.consts]))
 

@@ -13,7 +13,7 @@ from nas_runner.compat.keras_jax import StatelessStandIn
 from nas_runner.data.nested import Array
 from nas_runner.utils.collector import no_collections
 from nas_runner.worker.arrays import fit_on_gpu, in_float_type
-from nas_runner.worker.backends.jax.programs import compile_quickly, primitives_in
+from nas_runner.worker.backends.jax.programs import compiled_for, operations_in
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed
 from nas_runner.worker.fit.passes import PassInRuns, PassRequest
@@ -69,7 +69,8 @@ class JaxPass(PassInRuns):
                 loop = _loop(self._jitted, rows, traced.out_info[0])
                 traced = loop.trace(state, self._gather(np.resize(order, self._looped * rows)), np.int32(0))
         self._request.mark("compile")
-        return compile_quickly(traced)
+        steps = self._feed.rows // rows if rows == self._feed.batch_size else 1
+        return compiled_for(traced, steps * self._request.epochs)
 
     def _take_steps(self, rows: Array) -> Logs:
         size, state, start = self._feed.batch_size, values_in(self._variables), 0
@@ -100,7 +101,7 @@ def _steps_to_loop(traced: Any, batch: object, whole_batches: int) -> int:
     if steps < _FEWEST_LOOPED:
         return 0
     is_slow = jax.default_backend() == "cpu" and any(
-        name.startswith(_NOT_FOR_A_LOOP_ON_A_CPU) for name in primitives_in(traced.jaxpr.jaxpr)
+        name.startswith(_NOT_FOR_A_LOOP_ON_A_CPU) for name, _ in operations_in(traced.jaxpr.jaxpr)
     )
     return 0 if is_slow else steps
 
