@@ -117,6 +117,7 @@ CASES = {
         PLAIN,
         lambda: {"class_weight": {0: 3.0}},
     ),
+    "noise from a seed that changes": (lambda: classifier(layers.GaussianNoise(0.3), layers.Dense(4)), PLAIN, dict),
     "recurrent": (lambda: classifier(layers.GRU(4)), PLAIN, dict),
     "two outputs": (two_outputs, Split(X, {"kind": Y, "size": X[:, 0, 0]}), dict),
     "its own step, and a schedule": (
@@ -165,6 +166,56 @@ def assert_like_fit(make, split=PLAIN, options=dict):
 @pytest.mark.parametrize("case", CASES)
 def test_the_quick_path_gives_the_weights_and_metrics_of_fit(case):
     assert assert_like_fit(*CASES[case]) == []
+
+
+class Clipped(layers.Layer):
+    """Does something else from its fifth call on, which a recording of its first would miss."""
+
+    calls = 0
+
+    def call(self, x):
+        Clipped.calls += not x.is_meta
+        return ops.clip(x, -0.1, 0.1) if Clipped.calls > 4 else x
+
+
+def clipped():
+    Clipped.calls = 0
+    return classifier(Clipped())
+
+
+def raise_the_rate():
+    def change(epoch, logs):
+        callback.model.layers[1].rate = 0.1 + 0.6 * epoch
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_begin=change)
+    return {"callbacks": [callback]}
+
+
+if NAME == "torch":
+
+    @pytest.mark.parametrize(
+        ("make", "options", "is_replayed"),
+        [
+            (lambda: classifier(layers.GaussianNoise(0.1), layers.LSTM(3), layers.Dropout(0.3, seed=0)), dict, True),
+            (lambda: classifier(layers.Dropout(0.1, seed=0)), raise_the_rate, True),
+            (clipped, dict, False),
+            (lambda: classifier(optimizer=keras.optimizers.SGD(gradient_accumulation_steps=3)), dict, False),
+        ],
+    )
+    def test_a_step_is_replayed_only_if_it_does_the_same_each_time(make, options, is_replayed, monkeypatch):
+        from nas_runner.worker.backends.torch import passes, replay
+
+        replays, original = [], replay.Recording.replay
+        monkeypatch.setattr(passes, "_FEWEST_REPLAYED", 8)
+        monkeypatch.setattr(replay.Recording, "replay", lambda *given: replays.append(1) or original(*given))
+        assert_like_fit(make, PLAIN, options)
+        assert (len(replays) > 10) == is_replayed
+
+    def test_a_replay_that_differs_from_its_step_is_undone_and_given_up(monkeypatch):
+        from nas_runner.worker.backends.torch import replay
+
+        monkeypatch.setitem(replay._METHODS, replay._ATEN.mul.Tensor, lambda *factors: factors[0] * factors[1] * 1.1)
+        assert_like_fit(classifier)
 
 
 def test_a_callback_that_freezes_a_layer_and_compiles_anew_takes_effect():

@@ -69,6 +69,11 @@ def on_jax(name):
     return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", backend="jax")
 
 
+def on_torch(name):
+    space = write_space(DENSE, ARRAYS, "def fit_options(trial):\n    return {'batch_size': 4}")
+    return values_of(space, name, data="tiny.npz", backend="torch")
+
+
 def on_folds(name):
     return values_of(write_space(DENSE, ARRAYS), name, data="tiny.npz", folds=3)
 
@@ -110,6 +115,7 @@ USES = {
     "model-loading": in_a_profile,
     "model-graph": on_folds,
     "first-weights": on_jax,
+    "step-replay": on_torch,
     "without-tensorflow": on_jax,
 }
 WITH_ALL_PATCHES = {}  # each use's result, which several cases compare with

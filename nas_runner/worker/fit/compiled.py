@@ -114,10 +114,12 @@ class CompiledTrainer:
         hooks.on_test_end(logs)
         return {f"val_{name}": value for name, value in logs.items()}
 
+    def _may_be_changed(self) -> bool:
+        return bool(self._shift) or not all(map(is_stock_callback, self._options.callbacks))
+
     def _check_front(self) -> None:
         """Go back to the whole model if a callback, or a script between two calls of `fit`, has changed its front."""
-        may_have_changed = self._shift or not all(map(is_stock_callback, self._options.callbacks))
-        if self._rest and may_have_changed and self._rest.is_stale():
+        if self._rest and self._may_be_changed() and self._rest.is_stale():
             self._fronts = None
             self._forget_traces()
 
@@ -144,7 +146,14 @@ class CompiledTrainer:
         feeds = self._rest.feeds if self._rest else self._feeds
         feed = feeds.train if is_training else feeds.validation
         return PassRequest(
-            self._model, self._rest, feed, is_training, self._feeds.train, self._options.epochs, self._mark
+            self._model,
+            self._rest,
+            feed,
+            is_training,
+            self._feeds.train,
+            self._options.epochs,
+            self._mark,
+            self._may_be_changed,
         )
 
     def _final(self, logs: Logs) -> Logs:

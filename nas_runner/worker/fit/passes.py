@@ -34,6 +34,7 @@ class PassRequest:
     training_feed: "ArrayFeed"
     epochs: int
     mark: Callable[[str], None]  # is told when tracing and compiling begin
+    may_be_changed: Callable[[], bool]  # whether code of the user's has had the model since the last pass
 
     @property
     def step_name(self) -> str:

@@ -184,7 +184,6 @@ def _stacked(*samples: Array) -> Array:
 
 def _padded(*samples: Array) -> Array:
     largest = np.max([sample.shape for sample in samples], axis=0).astype(int)
-    batch = np.zeros((len(samples), *largest), np.result_type(*samples))
-    for row, sample in enumerate(samples):
-        batch[row, ...][(..., *(slice(size) for size in sample.shape))] = sample
-    return batch
+    return np.stack(
+        [np.pad(own, [(0, lacking) for lacking in largest - own.shape]) if own.ndim else own for own in samples]
+    )

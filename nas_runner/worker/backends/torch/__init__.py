@@ -1,1 +1,1 @@
-"""PyTorch: each operation runs as Python calls it, so nothing is compiled."""
+"""PyTorch: nothing is compiled, but a small step is recorded and replayed."""
