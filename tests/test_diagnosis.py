@@ -78,6 +78,13 @@ def test_without_counters_a_slow_machine_is_found_but_no_cause_is_made_up():
     assert {"steal time", "run-queue wait", "GPU"} <= set(result["not_measurable"])
 
 
+@pytest.mark.parametrize(("utilisation", "is_found"), [(np.nan, True), (0.5, False)])
+def test_a_trial_that_slows_as_the_search_puts_more_on_its_gpu_is_healthy(utilisation, is_found):
+    evidence, _ = recorded("stalled steps")
+    rising = evidence.readings.assign(concurrency=np.arange(len(evidence.readings)), gpu_utilisation=utilisation)
+    assert bool(diagnose_study(Evidence(evidence.trials, evidence.epochs, rising), [])["findings"]) == is_found
+
+
 def test_another_machine_is_no_slowdown():
     evidence, onset = recorded("steal")
     moved = evidence.trials.assign(host=np.where(evidence.trials.index < onset - 2, "fast", "slow"))

@@ -116,7 +116,7 @@ ON_THE_CARD = """
     mark = pathlib.Path(f"on-card-{trial.number}")
     mark.touch()
     trial._supervisor.enter("training")
-    time.sleep(1.5)
+    time.sleep(2.5)
     together = len(list(pathlib.Path().glob("on-card-*")))
     trial.set_user_attr("together", together)
     mark.unlink()

@@ -122,7 +122,7 @@ def test_a_gpu_is_read_as_far_as_its_driver_allows(monkeypatch):
         "DeviceGetHandleByIndex": lambda index: index,
         "DeviceGetUUID": lambda index: f"GPU-{index}",
         "DeviceGetUtilizationRates": fails(pynvml.NVML_ERROR_NOT_SUPPORTED),
-        "DeviceGetMemoryInfo": lambda _: SimpleNamespace(used=2e9),
+        "DeviceGetMemoryInfo": lambda *_: SimpleNamespace(used=2e9),
         "DeviceGetClockInfo": lambda *_: 900,
         "DeviceGetTemperature": lambda *_: 88,
         "DeviceGetPowerUsage": lambda _: 250_000,

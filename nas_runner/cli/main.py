@@ -1,5 +1,7 @@
 """The entry point: turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -9,6 +11,7 @@ from nas_runner.errors import SearchError, UsageError
 
 
 def main() -> NoReturn:
+    atexit.register(gc.freeze)  # or Python spends most of a second collecting as it exits
     interrupts = []
 
     def interrupt(number: int, _: object) -> None:

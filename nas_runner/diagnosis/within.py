@@ -101,6 +101,8 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
         before = pd.concat([earlier_trials, before])
     if during.empty or before.empty:
         return None
+    if during.gpu_utilisation.notna().any() and during.concurrency.median() > before.concurrency.median():
+        return None  # the search has put more of its own trials on the card
     slow = epochs.iloc[np.unique(series.rows[points])]
     if slow.trace_seconds.iloc[int(slow.index[0] == epochs.index[0]) :].sum() > lost / 3:
         return None  # `retracing` has it

@@ -89,10 +89,11 @@ def find_gpu(name: str, uuids: list[str]) -> str | None:
 
 
 def _read(handle: object, pid: int, own_pids: Collection[int]) -> GpuValues:
+    # As in nvidia-smi, the second version of the memory's reading leaves out what the driver reserves.
     sensors: dict[str, Callable[[], object]] = {
         "uuid": lambda: pynvml.nvmlDeviceGetUUID(handle),
         "utilisation": lambda: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
-        "memory_mb": lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used / 1e6,
+        "memory_mb": lambda: pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2).used / 1e6,
         "clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM),
         "celsius": lambda: pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
         "watts": lambda: pynvml.nvmlDeviceGetPowerUsage(handle) / 1000,

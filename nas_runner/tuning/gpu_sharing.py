@@ -15,7 +15,8 @@ from nas_runner.telemetry import capacity
 from nas_runner.telemetry.gpu import Gpus, Load
 
 _LOOK_SECONDS = 0.25
-_LOOKS_KEPT, _FEWEST_LOOKS, _TRIALS_KEPT = 120, 3, 20
+_FEWEST_LOOKS = 5  # since NVML may tell of the second before
+_LOOKS_KEPT, _TRIALS_KEPT = 240, 20
 _HOST_BYTES_A_TRIAL = 2.5e9  # CUDA's libraries take more than a model on a CPU does
 _SHARE_OF_MEMORY = 0.7  # the rest is for a trial that is larger than any so far
 _ON_THE_CARD = ("training", "validation")
@@ -49,8 +50,9 @@ class SharedGpus(Slots):
             for first, card in self._cards.items():
                 phases = [job.phase for job in running if job.job.slot.gpu == first.gpu]
                 card.look(self._gpus.load(str(first.gpu)), phases)
-        share = fmean(self._shares_on_card or [1.0])
-        allowed = {first: min(self._most, card.trials_wanted(share)) for first, card in self._cards.items()}
+        allowed = {
+            first: min(self._most, card.trials_wanted(self._shares_on_card)) for first, card in self._cards.items()
+        }
         threads = max(1, capacity.usable_cores() // sum(allowed.values()))
         return [
             replace(first, index=first.index + turn * len(allowed), threads=threads, cores=())
@@ -67,21 +69,22 @@ class SharedGpus(Slots):
 class _Card:
     def __init__(self, at_start: Load | None) -> None:
         self._free_bytes = at_start.free_bytes if at_start else 0
-        self._looks = deque[tuple[float, float]](maxlen=_LOOKS_KEPT)  # one trial's share of its time, and its bytes
+        self._utilisations = deque[float](maxlen=_LOOKS_KEPT)  # of one trial that trains
+        self._sizes = deque[float](maxlen=_LOOKS_KEPT)  # of one trial, in bytes
 
     def look(self, load: Load | None, phases: list[str]) -> None:
-        training = sum(phase in _ON_THE_CARD for phase in phases)
-        if load and training:
-            self._looks.append((load.utilisation / training, (self._free_bytes - load.free_bytes) / len(phases)))
+        if load and phases:
+            self._sizes.append((self._free_bytes - load.free_bytes) / len(phases))
+        if load and (training := sum(phase in _ON_THE_CARD for phase in phases)):
+            self._utilisations.append(load.utilisation / training)
 
-    def trials_wanted(self, share_on_card: float) -> int:
-        """Count the trials that would fill its time, if each trains for this share of its own, or else its memory."""
-        if len(self._looks) < _FEWEST_LOOKS:
+    def trials_wanted(self, shares_on_card: Sequence[float]) -> int:
+        """Count the trials that would fill its time, or else its memory. Ended ones trained for these shares."""
+        if not self._sizes or not (shares_on_card or len(self._utilisations) >= _FEWEST_LOOKS):
             return 1
-        utilisations, sizes = zip(*self._looks, strict=True)
-        by_time = round(1 / max(fmean(utilisations) * share_on_card, 1e-3))
-        by_memory = int(_SHARE_OF_MEMORY * self._free_bytes / max(*sizes, 1))
-        return max(1, min(by_time, by_memory))
+        needed = fmean(self._utilisations or [1.0]) * fmean(shares_on_card or [1.0])
+        by_memory = int(_SHARE_OF_MEMORY * self._free_bytes / max(*self._sizes, 1))
+        return max(1, min(round(1 / max(needed, 1e-3)), by_memory))
 
 
 def slots_to_open(settings: Settings, slots: list[Slot], gpus: Gpus) -> Slots:

@@ -14,19 +14,9 @@ from nas_runner.isolation.base import Job
 from nas_runner.isolation.channel import Channel
 from nas_runner.options.backends import take_gpu_memory_as_needed
 from nas_runner.protocol import (
-    CheckTask,
-    DataTask,
-    Ending,
-    ExportTask,
     Finished,
-    GpuTask,
-    PredictTask,
-    RestOfScriptTask,
-    ScalingTask,
-    ScriptTask,
     SpaceSource,
     Started,
-    TrialTask,
 )
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
@@ -39,7 +29,7 @@ take_gpu_memory_as_needed()
 def warm_up(source: SpaceSource | None) -> bool:
     """Do the imports that all jobs share, and say whether this process may still be forked."""
     _import_keras()
-    from nas_runner.worker import load_data, trial  # noqa: F401
+    from nas_runner.worker import tasks  # noqa: F401
     from nas_runner.worker.adapters.registry import load_space
 
     chosen = backend()
@@ -64,10 +54,12 @@ def run(job: Job, channel: Channel) -> Finished:
     try:
         supervisor.enter("import")
         _import_keras()
+        from nas_runner.worker import tasks
+
         supervisor.send(Started())
         with supervisor.passing_on_warnings():
             try:
-                result = _do(job, supervisor)
+                result = tasks.do(job, supervisor)
             finally:
                 backend().end_job()
     except BaseException as error:
@@ -75,42 +67,6 @@ def run(job: Job, channel: Channel) -> Finished:
         result = describe_exception(error, supervisor.phase, space.path if space else Path())
     supervisor.mark("process start")
     return replace(result, seconds=supervisor.seconds())
-
-
-def _do(job: Job, supervisor: SupervisorConnection) -> Finished:
-    from nas_runner.compat.runtimes import RUNTIME_STATE
-    from nas_runner.compat.script_searches import SCRIPT_SEARCH
-    from nas_runner.worker import load_data, own_scaling, rest_of_script, runtime, serving, trial
-    from nas_runner.worker.adapters.registry import load_space
-    from nas_runner.worker.formats import exporting, runtimes
-    from nas_runner.worker.pipelines import caching
-
-    task = job.task
-    runtime.begin(job, job.slot.threads if isinstance(task, TrialTask) else None)
-    match task:
-        case TrialTask():
-            RUNTIME_STATE.is_on()  # for its warning, which the template cannot send
-            with caching.using(task.cache, supervisor):
-                return trial.run_trial(task, supervisor, job.slot)
-        case DataTask():
-            with caching.using(task.cache, supervisor):
-                load_data.load_data(task, supervisor)
-        case ScriptTask():
-            SCRIPT_SEARCH.is_on()  # likewise
-            supervisor.send(load_space(task.space).describe_search())
-        case ScalingTask():
-            own_scaling.look_at_models(task, load_space(task.space), supervisor)
-        case ExportTask():
-            exporting.export(task, supervisor)
-        case CheckTask():
-            supervisor.send(runtimes.check(task))
-        case RestOfScriptTask():
-            rest_of_script.run(task, supervisor)
-        case PredictTask():
-            serving.predict(task, supervisor)
-        case GpuTask():
-            runtime.require_gpu()
-    return Finished(Ending.COMPLETED)
 
 
 def _import_keras() -> None:

@@ -127,8 +127,10 @@ class JaxBackend(Backend):
 
     def metric_reset(self, model: keras.Model) -> Callable[[], object]:
         model.reset_metrics()
-        starts = [(variable, variable.numpy()) for variable in model.metrics_variables]
-        return lambda: [variable.assign(jax.device_put(start.copy())) for variable, start in starts]
+        variables = model.metrics_variables
+        starts = [variable.numpy() for variable in variables]
+        new_starts = programs.compiled_for(jax.jit(lambda: starts).trace(), calls=1)  # one call for all of them
+        return lambda: [variable.assign(start) for variable, start in zip(variables, new_starts(), strict=True)]
 
     def fit_steps(self, model: keras.Model) -> FitSteps:
         return _FitSteps(model)
@@ -138,7 +140,7 @@ class JaxBackend(Backend):
         step = _canary_step()
 
         def one_round() -> None:
-            x = start = jax.device_put(block, jax.devices("cpu")[0])
+            x = start = _on_the_cpu(block)
             for _ in range(4):
                 x = step(x, start)
             x.block_until_ready()
@@ -156,9 +158,14 @@ class JaxBackend(Backend):
 def _canary_step() -> Callable[[jax.Array, jax.Array], jax.Array]:
     """Compile it now, so that no round is slowed by that."""
     step: Callable[[jax.Array, jax.Array], jax.Array] = jax.jit(lambda x, start: jnp.tanh(x * start + start))
-    block = jax.device_put(np.zeros((32, 32), np.float32), jax.devices("cpu")[0])
+    block = _on_the_cpu(np.zeros((32, 32), np.float32))
     step(block, block)
     return step
+
+
+def _on_the_cpu(array: Array) -> jax.Array:
+    is_allowed = "cpu" in (jax.config.jax_platforms or "cpu")  # by JAX_PLATFORMS
+    return jax.device_put(array, jax.devices("cpu" if is_allowed else None)[0])
 
 
 BACKEND = JaxBackend()
