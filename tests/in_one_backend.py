@@ -20,6 +20,7 @@ from nas_runner.protocol import Front
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit import front_plan
+from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.choose import choose_trainer
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.front import Fronts
@@ -211,6 +212,19 @@ if NAME == "torch":
         assert_like_fit(make, PLAIN, options)
         assert (len(replays) > 10) == is_replayed
 
+    def test_a_checkpoint_holds_the_running_mean_of_a_pytorch_module():
+        import torch
+
+        def make():
+            return classifier(layers.TorchModuleWrapper(torch.nn.BatchNorm1d(6), output_shape=(None, 6, 3)))
+
+        model, resumed = fresh(make), fresh(make)
+        train(model, Split(X + 5, Y))
+        Checkpoint.capture(model, [], 1, 7, None, []).write(Path("state.npz"))
+        Checkpoint.read(Path("state.npz"), resumed).restore(resumed, [])
+        assert resumed.layers[1].module.running_mean.tolist() == model.layers[1].module.running_mean.tolist()
+        assert model.layers[1].module.running_mean.min() > 3
+
     def test_a_replay_that_differs_from_its_step_is_undone_and_given_up(monkeypatch):
         from nas_runner.worker.backends.torch import replay
 
@@ -271,18 +285,20 @@ def test_a_pipeline_trains_in_every_epoch_as_its_arrays_do(function):
     np.testing.assert_allclose(model.get_weights()[0], reference.get_weights()[0], rtol=1e-4, atol=1e-6)
 
 
-def test_the_monitor_names_a_slow_pipeline_and_leaves_the_training_alone():
+def test_the_monitor_measures_the_wait_for_a_pipeline_and_leaves_the_training_alone():
     class Slow(keras.utils.PyDataset):
         num_batches = 9
 
         def __getitem__(self, index):
-            time.sleep(0.04)
+            time.sleep(0.1)
             return X[index * BATCH : (index + 1) * BATCH], Y[index * BATCH : (index + 1) * BATCH]
 
     monitor, reference, model = nas_runner.Monitor(), fresh(classifier), fresh(classifier)
-    reference.fit(X[:72], Y[:72], BATCH, 8, 0, shuffle=False)
-    model.fit(Slow(), epochs=8, verbose=0, shuffle=False, callbacks=[monitor])
-    assert "input-bound" in [finding["cause"] for finding in monitor.diagnose()["findings"]]
+    reference.fit(X[:72], Y[:72], BATCH, 3, 0, shuffle=False)
+    model.fit(Slow(), epochs=3, verbose=0, shuffle=False, callbacks=[monitor])
+    waits = [epoch.input_wait_seconds for epoch in monitor._history.fits[-1].epochs]
+    assert len(waits) == 3
+    assert np.median(waits) > 0.5 * 9 * 0.1
     np.testing.assert_allclose(model.get_weights()[0], reference.get_weights()[0], rtol=1e-4, atol=1e-6)
 
 

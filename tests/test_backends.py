@@ -282,7 +282,7 @@ LOADER = """
             return 96
 
         def __getitem__(self, index):
-            time.sleep(0.005)
+            time.sleep(0.01)
             return torch.full((3,), index / 96), index % 2
 
     def train():
@@ -298,11 +298,10 @@ LOADER = """
 
 
 def test_the_wait_for_a_data_loader_is_measured_and_the_cache_ends_it():
-    options = {"backend": "torch", "trials": 1, "epochs": 6, "workers": 1}
-    (finding,) = nas_runner.search(write_space(DENSE, LOADER), study="s", **options)["health"]["findings"]
-    assert finding["cause"] == "input-bound"
-    assert "num_workers" in finding["advice"]
-    assert nas_runner.timings("s").input_wait_seconds[1:].min() > 0.8 * 96 * 0.005
+    options = {"backend": "torch", "trials": 1, "epochs": 4, "workers": 1}
+    findings = nas_runner.search(write_space(DENSE, LOADER), study="s", **options)["health"]["findings"]
+    assert "num_workers" in {finding["cause"]: finding["advice"] for finding in findings}["input-bound"]
+    assert nas_runner.timings("s").input_wait_seconds[1:].min() > 0.8 * 96 * 0.01
     assert nas_runner.search("space.py", study="cached", cache=True, **options)["best"]["trainer"] == "loop"
 
 

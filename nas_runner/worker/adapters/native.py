@@ -63,7 +63,7 @@ class NativeSpace(SpaceAdapter):
             keeper.finish()
         if first_state:
             first_state.restore()
-        model.set_weights(recorder.best_weights)
+        recorder.restore_best(model)
         metrics = mean_metrics(bests)
         mean = Best(bests[0].epoch, metrics[task.objective.metric], metrics)
         return session.finish(model, ending, mean)
@@ -154,7 +154,7 @@ class NativeSpace(SpaceAdapter):
         )
         if keeper and recorder.ending.has_result and recorder.best:
             supervisor.enter("saving")
-            model.set_weights(recorder.best_weights)
+            recorder.restore_best(model)
             keeper.add(model, spec, validation_predictions(model, trainer, feeds, options))
         return model, recorder, order_file is not None
 

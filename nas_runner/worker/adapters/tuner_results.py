@@ -38,7 +38,7 @@ def _execution(result: object, session: Session, fit: OwnFit, model: keras.Model
     if isinstance(result, keras.callbacks.History):
         for recorder in reversed(fit.recorders):
             if recorder.model.history is result and recorder.best:
-                recorder.model.set_weights(recorder.best_weights)
+                recorder.restore_best(recorder.model)
                 return _Execution(recorder.best, recorder.model)
         epochs = zip(*result.history.values(), strict=False)
         result = best_of([dict(zip(result.history, values, strict=True)) for values in epochs], session)

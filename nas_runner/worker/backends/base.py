@@ -82,6 +82,10 @@ class Backend(ABC):
         """Give the variables' values, which later training leaves alone. `np.asarray` can read each."""
         return [variable.numpy() for variable in variables]
 
+    def hidden_weights(self, model: keras.Model) -> list[keras.Variable]:
+        """List what a model learns in tensors that Keras does not know of. Each can be read and assigned."""
+        return []
+
     def random_state(self) -> list[Array]:
         """Give the state of the generators that layers draw from, and that no variable holds."""
         return []

@@ -110,7 +110,13 @@ def state_variables(model: keras.Model) -> list[keras.Variable]:
         *_random_states(model),
         *getattr(model.optimizer, "variables", []),
         *_recurrent_states(model),
+        *backend().hidden_weights(model),
     ]
+
+
+def weights_of(model: keras.Model) -> list[keras.Variable]:
+    """List all that a model's predictions depend on."""
+    return [*model.weights, *backend().hidden_weights(model)]
 
 
 def _recurrent_states(model: keras.Model) -> list[keras.Variable]:

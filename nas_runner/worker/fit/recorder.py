@@ -25,7 +25,7 @@ from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import PROGRESS_SECONDS, SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.base import Logs
-from nas_runner.worker.fit.checkpoint import Checkpoint
+from nas_runner.worker.fit.checkpoint import Checkpoint, weights_of
 from nas_runner.worker.fit.metrics import require_logged
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.measure.epoch_clock import EpochClock
@@ -93,6 +93,11 @@ class Recorder(keras.callbacks.Callback):
             raise TrialEnded(Ending.DIVERGED, f"no epoch gave a finite {self._task.objective.metric}")
         return self.best
 
+    def restore_best(self, model: keras.Model) -> None:
+        """Give a model the weights of the best epoch."""
+        for variable, value in zip(weights_of(model), self.best_weights, strict=True):
+            variable.assign(value)
+
     def on_train_begin(self, logs: Logs | None = None) -> None:
         if self._checkpoint:
             self._checkpoint.restore(self.model, self._with_state)
@@ -140,7 +145,7 @@ class Recorder(keras.callbacks.Callback):
         self._supervisor.enter("validation", announce=self._epochs_are_long)
         self._validation_began = time.perf_counter()
         # A callback may put other weights in place just for validation, as SwapEMAWeights does.
-        self._validated_weights = backend().snapshot(self.model.weights) if self._options.callbacks else None
+        self._validated_weights = backend().snapshot(weights_of(self.model)) if self._options.callbacks else None
 
     def on_test_end(self, logs: Logs | None = None) -> None:
         objective, validated = self._fit_run.objective, self._fit_run.metrics_in(logs or {})
@@ -191,7 +196,7 @@ class Recorder(keras.callbacks.Callback):
         value = metrics.get(objective.metric, math.nan)
         if math.isfinite(value) and (self.best is None or objective.improves(value, self.best.value)):
             self.best = Best(epoch, value, metrics)
-            self.best_weights = self._validated_weights or backend().snapshot(self.model.weights)
+            self.best_weights = self._validated_weights or backend().snapshot(weights_of(self.model))
 
     def _reason_to_stop(self, epoch: int, epoch_seconds: float) -> Ending | None:
         task, done, epochs = self._task, epoch + 1, self._options.epochs

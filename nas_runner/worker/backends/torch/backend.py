@@ -10,7 +10,7 @@ import keras
 import torch
 from torch.overrides import TorchFunctionMode
 
-from nas_runner.compat.keras_hooks import before_each_call, replaced_train_function
+from nas_runner.compat.keras_hooks import before_each_call, layers_within, replaced_train_function
 from nas_runner.compat.keras_torch import around_fetching, set_default_device
 from nas_runner.data.nested import Array, Nested
 from nas_runner.isolation.base import Job
@@ -54,6 +54,23 @@ class _Watch(TorchFunctionMode):
         return result
 
 
+class _Buffer:
+    """A buffer of a PyTorch module, such as a running mean, with the methods of a Keras variable."""
+
+    trainable = False
+
+    def __init__(self, module: torch.nn.Module, name: str) -> None:
+        self._module, self._name, buffer = module, name, module.get_buffer(name)
+        self.shape, self.dtype = tuple(buffer.shape), str(buffer.dtype)
+
+    def numpy(self) -> Array:
+        return as_array(self._module.get_buffer(self._name))
+
+    def assign(self, value: Array) -> None:
+        with torch.no_grad():
+            self._module.get_buffer(self._name).copy_(torch.tensor(value))
+
+
 class TorchBackend(Backend):
     trainer = "loop"
 
@@ -82,6 +99,10 @@ class TorchBackend(Backend):
         if keras.ops.zeros(()).is_cuda:
             return None
         return "it finds no driver that fits" if torch.version.cuda else "it is a build without CUDA"
+
+    def hidden_weights(self, model: keras.Model) -> list[keras.Variable]:
+        modules = [own.module for own in layers_within(model) if isinstance(own, keras.layers.TorchModuleWrapper)]
+        return [_Buffer(module, name) for module in modules for name, _ in module.named_buffers()]
 
     def random_state(self) -> list[Array]:
         """Dropout draws from these, unless it was given a seed."""
