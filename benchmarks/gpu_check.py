@@ -21,9 +21,9 @@ import optuna
 import nas_runner
 from benchmarks import workloads
 from benchmarks.measure import NAS_RUNNER, ROOT, environment, measure, print_machine, print_table
+from nas_runner.diagnosis.telemetry.capacity import usable_cores
+from nas_runner.diagnosis.telemetry.gpu import Gpus
 from nas_runner.options.backends import VARIABLE, installed_backend, usual_backend
-from nas_runner.telemetry.capacity import usable_cores
-from nas_runner.telemetry.gpu import Gpus
 
 TOOLS = ROOT / "benchmarks" / "tools"
 PEERS_TRIALS = 4

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from nas_runner.telemetry.machine import describe_machine, library_versions
+from nas_runner.diagnosis.telemetry.machine import describe_machine, library_versions
 
 ROOT = Path(__file__).parents[1]
 NAS_RUNNER = [sys.executable, "-m", "nas_runner"]

@@ -14,8 +14,8 @@ import pandas as pd
 
 import nas_runner
 from benchmarks.measure import ROOT, print_machine, print_table
-from nas_runner.scoring.blending import blended, greedy_weights
-from nas_runner.scoring.held_out import HeldOut
+from nas_runner.answer.blending import blended, greedy_weights
+from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.rows import TrialRow

@@ -10,7 +10,7 @@ import psutil
 
 import nas_runner
 from benchmarks.measure import NAS_RUNNER, ROOT, environment, print_machine, print_table
-from nas_runner.telemetry.process import levels
+from nas_runner.diagnosis.telemetry.process import levels
 
 
 def run_search(folder, trials):

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import workloads
 from benchmarks.chart import bar_chart
 from benchmarks.measure import NAS_RUNNER, ROOT, measure, print_machine, print_table, spread
-from nas_runner.telemetry.capacity import usable_cores
+from nas_runner.diagnosis.telemetry.capacity import usable_cores
 
 OURS = "nas-runner"
 _FOLDER = ROOT / "benchmarks" / "tools"

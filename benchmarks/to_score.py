@@ -19,9 +19,9 @@ from benchmarks.workloads.real_data import FASHION_MNIST
 from nas_runner.data import prepare
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.readers.registry import read_file
+from nas_runner.diagnosis.telemetry.capacity import usable_cores
+from nas_runner.options.settings.epochs import default_epochs
 from nas_runner.options.table import DataOptions
-from nas_runner.settings.epochs import default_epochs
-from nas_runner.telemetry.capacity import usable_cores
 
 PEER = ROOT / "benchmarks" / "tools" / "to_score.py"
 SECONDS = 120

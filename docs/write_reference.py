@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 import nas_runner
-from nas_runner.cli.commands import app
+from nas_runner.api.cli.commands import app
 from nas_runner.options.table import option_for
 
 _TABLES = re.compile(r"(<!-- flags: .*? -->\n).*?(<!-- end of flags -->)", re.DOTALL)

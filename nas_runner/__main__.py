@@ -1,3 +1,3 @@
-from nas_runner.cli.main import main
+from nas_runner.api.cli.main import main
 
 main()

@@ -12,8 +12,8 @@ from hypothesis import settings
 from postgres_server import Server
 from warm_start import WarmPopen, WarmStart
 
-from nas_runner import defaults
-from nas_runner.isolation import guardian, processes
+from nas_runner.jobs.isolation import guardian, processes
+from nas_runner.options import defaults
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -26,7 +26,7 @@ program.warm_up(None)
 """
 _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
-import nas_runner.api.launching, nas_runner.cli.commands, nas_runner.cli.main, nas_runner.tuning.supervisor
+import nas_runner.api.launching, nas_runner.api.cli.commands, nas_runner.api.cli.main, nas_runner.tuning.supervisor
 """
 
 

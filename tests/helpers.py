@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import nas_runner
-from nas_runner.protocol import Ending
+from nas_runner.jobs.protocol import Ending
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parents[1] / "shared" / "data"
@@ -42,8 +42,8 @@ def dense(spec, units=4, learning_rate=0.01):
     return model
 """
 _SCRIPTED_MAIN = """
-from nas_runner.cli.main import main
-from nas_runner import defaults
+from nas_runner.api.cli.main import main
+from nas_runner.options import defaults
 defaults.PROGRAM = "scripted_program"
 main()
 """

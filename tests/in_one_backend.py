@@ -14,9 +14,9 @@ from keras import layers, ops
 import nas_runner
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.splits import Split
-from nas_runner.isolation.base import Job
-from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Front
+from nas_runner.jobs.isolation.base import Job
+from nas_runner.jobs.isolation.channel import Channel
+from nas_runner.jobs.protocol import Front
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit import front_plan

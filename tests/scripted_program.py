@@ -7,7 +7,7 @@ import zipfile
 
 import optuna  # noqa: F401 (imported once, in the template)
 
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     Best,
     Built,
     Call,

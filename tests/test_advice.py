@@ -8,7 +8,7 @@ import pytest
 from helpers import DENSE, cli, write_space
 
 import nas_runner
-from nas_runner.diagnosis.finding import Cause, Explanation, Finding, details
+from nas_runner.diagnosis.detectors.finding import Cause, Explanation, Finding, details
 from nas_runner.views.study_words import next_commands
 
 STORAGE = "my studies/other.db"

@@ -14,9 +14,9 @@ import nas_runner
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
 from nas_runner.jobs.inputs import checked_inputs
+from nas_runner.options.settings.auto import with_auto_defaults
+from nas_runner.options.settings.epochs import family_epochs
 from nas_runner.options.table import DataOptions
-from nas_runner.settings.auto import with_auto_defaults
-from nas_runner.settings.epochs import family_epochs
 
 NARROW = """
     TRAITS = {"scale": "all", "portfolio": [{"units": 3}, {"units": 2}]}

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from nas_runner.diagnosis.telemetry import capacity, kernel
 from nas_runner.jobs import slots
-from nas_runner.telemetry import capacity, kernel
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def loaded_after(code):
 
 
 def test_help_imports_nothing_heavy():
-    code = "from nas_runner.cli.commands import app\napp(['--help'], standalone_mode=False)"
+    code = "from nas_runner.api.cli.commands import app\napp(['--help'], standalone_mode=False)"
     assert not {"numpy", "optuna", "pandas", "sqlalchemy", "tensorflow"} & loaded_after(code)
 
 

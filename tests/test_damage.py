@@ -86,7 +86,7 @@ def interrupt(event, arguments):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.addaudithook(interrupt)
-from nas_runner.cli.main import main
+from nas_runner.api.cli.main import main
 main()
 """
 

@@ -18,8 +18,8 @@ from nas_runner.data.readers.base import dataset_of_arrays
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.sources import from_load_data
 from nas_runner.data.targets import infer_target
+from nas_runner.options.settings.epochs import default_epochs
 from nas_runner.options.table import DataOptions
-from nas_runner.settings.epochs import default_epochs
 
 TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
 

@@ -13,16 +13,16 @@ from helpers import DENSE, STORAGE, TESTS, cli, endings_of, slow_cases, start_cl
 
 import nas_runner
 from benchmarks.lab import cases, run
-from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.memory import growth_across_trials
-from nas_runner.diagnosis.replay import conclude
-from nas_runner.diagnosis.study import diagnose_study, find_all
-from nas_runner.profiling.replay import replay
+from nas_runner.diagnosis.detectors.evidence import Evidence
+from nas_runner.diagnosis.detectors.memory import growth_across_trials
+from nas_runner.diagnosis.detectors.replay import conclude
+from nas_runner.diagnosis.detectors.study import diagnose_study, find_all
+from nas_runner.diagnosis.live import slow_host
+from nas_runner.diagnosis.live.monitor import SearchMonitor
+from nas_runner.diagnosis.profiling.replay import replay
+from nas_runner.diagnosis.telemetry.probe import Timing
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
-from nas_runner.telemetry.probe import Timing
-from nas_runner.tuning.remedies import slow_host
-from nas_runner.tuning.remedies.monitor import SearchMonitor
 
 
 def recorded(name):

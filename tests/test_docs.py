@@ -16,9 +16,9 @@ from helpers import STORED_ENDINGS, TESTS, write_space
 
 import nas_runner
 from docs import write_reference
-from nas_runner.cli.commands import app
-from nas_runner.cli.main import main
-from nas_runner.diagnosis.finding import Cause
+from nas_runner.api.cli.commands import app
+from nas_runner.api.cli.main import main
+from nas_runner.diagnosis.detectors.finding import Cause
 
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -14,8 +14,8 @@ import pytest
 from helpers import DENSE, cli, start_cli, wait_until, write_space
 
 import nas_runner
-from nas_runner.scoring.blending import ENOUGH_ROWS, blended, greedy_weights, spread_out
-from nas_runner.scoring.held_out import HeldOut
+from nas_runner.answer.blending import ENOUGH_ROWS, blended, greedy_weights, spread_out
+from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.tuning import retention
 
 BUILD = "def build(trial, spec): return dense(spec, 6, trial.suggest_float('rate', 0.05, 0.2))"

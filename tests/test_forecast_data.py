@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import nas_runner
 from nas_runner.data.manifest import Manifest, map_arrays, partition_folder
 from nas_runner.data.prepare import prepare
+from nas_runner.data.problems.forecast.frame import forecast_frame, last_windows
+from nas_runner.data.problems.forecast.spacing import season_in
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.sources import from_options
-from nas_runner.data.spacing import season_in
-from nas_runner.models.forecasts import forecast_frame, last_windows
 from nas_runner.options.table import DataOptions
 from nas_runner.worker.fit.feeds import ArrayFeed
 

@@ -13,9 +13,9 @@ from helpers import DENSE, cli, trials_of, write_space
 
 import nas_runner
 from nas_runner.data.prepare import prepare
+from nas_runner.data.problems.forecast.intervals import Errors, Intervals
 from nas_runner.data.readers.registry import read_file
 from nas_runner.options.table import DataOptions
-from nas_runner.scoring.intervals import Errors, Intervals
 
 FLAT = """
     def build(trial, spec):

@@ -18,9 +18,9 @@ import nas_runner
 from nas_runner.compat.patch import SWITCH
 from nas_runner.data.pipeline_cache import PipelineCache, entries_in
 from nas_runner.data.splits import Split
-from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Front
-from nas_runner.telemetry import capacity
+from nas_runner.diagnosis.telemetry import capacity
+from nas_runner.jobs.isolation.channel import Channel
+from nas_runner.jobs.protocol import Front
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit import front_plan
 from nas_runner.worker.fit.choose import choose_trainer

@@ -10,8 +10,8 @@ import pytest
 from helpers import DENSE, trials_of, write_space
 
 import nas_runner
+from nas_runner.diagnosis.telemetry.gpu import Gpus
 from nas_runner.jobs import slots
-from nas_runner.telemetry.gpu import Gpus
 
 BODY = "trial.set_user_attr('sees', os.environ.get('CUDA_VISIBLE_DEVICES'))\ntime.sleep(0.2)\nyield 1.0"
 
@@ -67,7 +67,7 @@ def test_a_trial_is_read_on_its_own_gpu_where_nvml_gives_no_ids_that_we_know(scr
     strangers = [SimpleNamespace(pid=-1), SimpleNamespace(pid=-2)]  # as in a container: ours, and another
     monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", lambda index, _: 1000 + index)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda index: strangers[:index])
-    read = "from nas_runner.protocol import Reading\n"
+    read = "from nas_runner.jobs.protocol import Reading\n"
     read += "trial._supervisor.ask(Reading(None, 0.002, {'canary_seconds': 1e-4}))\n"
     scripted(read + BODY, trials=2, workers=2, gpus=gpus)
     readings = nas_runner.timings("s", by="reading").replace(math.nan, None)
@@ -138,7 +138,7 @@ def fake_card(monkeypatch, percent_a_trial, gb_a_trial):
 
     monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", utilisation)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", memory)
-    monkeypatch.setattr("nas_runner.telemetry.capacity.usable_cores", lambda: 4)
+    monkeypatch.setattr("nas_runner.diagnosis.telemetry.capacity.usable_cores", lambda: 4)
     monkeypatch.setattr("nas_runner.tuning.gpu_sharing._HOST_BYTES_A_TRIAL", 1)
 
 

@@ -21,7 +21,7 @@ from nas_runner.data.sources import from_options
 from nas_runner.jobs.datasets import arrays_of
 from nas_runner.jobs.given import as_files
 from nas_runner.options.table import DataOptions
-from nas_runner.spaces.function import write_space
+from nas_runner.tuning.spaces.function import write_space
 from nas_runner.utils.stored import from_stored
 
 RANDOM = np.random.default_rng(0)

@@ -8,11 +8,11 @@ import psutil
 import pytest
 from helpers import is_alive, processes_in, wait_until
 
-from nas_runner.isolation.base import Job, Program, Slot
-from nas_runner.isolation.channel import Channel
-from nas_runner.isolation.modes import MODES
-from nas_runner.isolation.processes import describe_exit
-from nas_runner.isolation.stacks import STACK_SIGNAL
+from nas_runner.jobs.isolation.base import Job, Program, Slot
+from nas_runner.jobs.isolation.channel import Channel
+from nas_runner.jobs.isolation.modes import MODES
+from nas_runner.jobs.isolation.processes import describe_exit
+from nas_runner.jobs.isolation.stacks import STACK_SIGNAL
 
 pytestmark = pytest.mark.cold
 

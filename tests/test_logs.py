@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nas_runner
-from nas_runner.diagnosis.onsets import at_least, find_spells
-from nas_runner.timing_logs.log_files import read_log
+from nas_runner.diagnosis.detectors.onsets import at_least, find_spells
+from nas_runner.diagnosis.logs.log_files import read_log
 
 SECONDS = [12, 10, 10, 11, 10, 60, 61, 60]
 

@@ -15,8 +15,8 @@ from sklearn import metrics as sklearn
 import nas_runner
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
+from nas_runner.data.scoring.metrics import best_threshold, measure
 from nas_runner.options.table import DataOptions
-from nas_runner.scoring.metrics import best_threshold, measure
 
 BUILD = "def build(trial, spec): return dense(spec, 8, 0.3)"
 LOGITS = """

@@ -11,10 +11,10 @@ import pytest
 from helpers import DENSE, cli, trials_of, write_space
 
 import nas_runner
+from nas_runner.answer.jobs import model_jobs, outputs_of
 from nas_runner.data.manifest import Manifest
-from nas_runner.isolation.base import Slot
-from nas_runner.models.jobs import model_jobs, outputs_of
-from nas_runner.protocol import ExportTask, Member, Predictor
+from nas_runner.jobs.isolation.base import Slot
+from nas_runner.jobs.protocol import ExportTask, Member, Predictor
 
 BUILD = "def build(trial, spec):\n    return dense(spec, trial.suggest_int('units', 6, 12), 0.3)"
 

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import nas_runner
-from nas_runner.monitoring.history import History, history_of
+from nas_runner.diagnosis.monitoring.history import History, history_of
 
 X = np.random.default_rng(0).standard_normal((160, 4), dtype=np.float32)
 Y = X[:, :1]

@@ -12,6 +12,6 @@ def test_the_wheel_holds_one_package_with_the_bundled_spaces(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {"nas_runner"}
         wheel.extractall("site")
-    code = "from nas_runner.spaces.file import SpaceFile; print(SpaceFile.read('conv1d').source.path)"
+    code = "from nas_runner.tuning.spaces.file import SpaceFile; print(SpaceFile.read('conv1d').source.path)"
     found = subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True)
     assert found.strip() == str(tmp_path / "site/nas_runner/search_spaces/conv1d.py")

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from helpers import trials_of
 
-from nas_runner.telemetry.gpu import Gpus
+from nas_runner.diagnosis.telemetry.gpu import Gpus
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA driver")
 

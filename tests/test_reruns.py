@@ -7,7 +7,7 @@ import pytest
 from helpers import DENSE, endings_of, slow_cases, write_space
 
 import nas_runner
-from nas_runner.diagnosis.reruns import conclude, is_settled
+from nas_runner.diagnosis.detectors.reruns import conclude, is_settled
 
 WEARING = """
     import time

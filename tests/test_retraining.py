@@ -8,7 +8,7 @@ import pytest
 from helpers import DENSE, start_cli, wait_until, write_space
 
 import nas_runner
-from nas_runner.telemetry import capacity
+from nas_runner.diagnosis.telemetry import capacity
 
 SPACE = """
     import os, pathlib, time

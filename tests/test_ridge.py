@@ -11,14 +11,14 @@ from helpers import DENSE, STORAGE, cli, trials_of, write_space
 from sklearn.linear_model import Ridge
 
 import nas_runner
+from nas_runner.answer.scoring import validation_scores
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
-from nas_runner.models.test_scores import validation_scores
+from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.options.table import DataOptions
-from nas_runner.scoring.held_out import HeldOut
-from nas_runner.scoring.ridge import solve_ridge
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
+from nas_runner.worker.fit.ridge_solver import solve_ridge
 
 FROZEN = """
     def build(trial, spec):

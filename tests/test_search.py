@@ -8,7 +8,7 @@ import pytest
 from helpers import DENSE, MODES, endings_of, slow_cases, trials_of, write_space
 
 import nas_runner
-from nas_runner.protocol import PHASES
+from nas_runner.jobs.protocol import PHASES
 
 TWO_WAY = """
     import os, keras, numpy as np, nas_runner, tensorflow as tf

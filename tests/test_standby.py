@@ -49,7 +49,7 @@ def test_the_standby_outlasts_an_import_of_scikit_learn_and_ends_with_its_caller
     write_script("import psutil\nyield psutil.Process().parent().ppid()")
     program = """
 import nas_runner
-from nas_runner import defaults
+from nas_runner.options import defaults
 defaults.PROGRAM = "scripted_program"
 for study in "as":
     nas_runner.search("space.py", study=study, data="tiny.npz", trials=1)

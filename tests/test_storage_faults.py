@@ -30,7 +30,7 @@ from helpers import (
 )
 
 import nas_runner
-from nas_runner.spaces import bundled
+from nas_runner.tuning.spaces import bundled
 
 GATED = """
     x = trial.suggest_float("x", 0, 1)

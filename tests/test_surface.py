@@ -15,17 +15,17 @@ from stored.make_project import search_and_retrain
 
 import nas_runner
 from benchmarks.lab import run
-from nas_runner.cli.commands import app
+from nas_runner.answer.predict import _as_frame
+from nas_runner.api.cli.commands import app
+from nas_runner.data.scoring.scores import score
 from nas_runner.data.targets import Target
-from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.finding import Cause
-from nas_runner.diagnosis.study import diagnose_study
+from nas_runner.diagnosis.detectors.evidence import Evidence
+from nas_runner.diagnosis.detectors.finding import Cause
+from nas_runner.diagnosis.detectors.study import diagnose_study
+from nas_runner.jobs.protocol import MEASURES
 from nas_runner.jobs.script_settings import value_names
-from nas_runner.models.predict import _as_frame
-from nas_runner.models.scores import score
+from nas_runner.options.settings.settings import WITHOUT_FLAGS, Settings
 from nas_runner.options.table import OPTIONS
-from nas_runner.protocol import MEASURES
-from nas_runner.settings.settings import WITHOUT_FLAGS, Settings
 from nas_runner.store.frames import evidence_frames
 
 GAINED_A_DEFAULT = {("python", "search 0 space"): "search 0 space=None"}

@@ -10,10 +10,10 @@ import numpy as np
 import pynvml
 import pytest
 
-from nas_runner.telemetry import capacity, kernel
-from nas_runner.telemetry.gpu import Gpus
-from nas_runner.telemetry.meter import ReadingMeter
-from nas_runner.telemetry.probe import run_probe
+from nas_runner.diagnosis.telemetry import capacity, kernel
+from nas_runner.diagnosis.telemetry.gpu import Gpus
+from nas_runner.diagnosis.telemetry.meter import ReadingMeter
+from nas_runner.diagnosis.telemetry.probe import run_probe
 
 
 def write(files):

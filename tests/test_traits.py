@@ -6,9 +6,9 @@ import pytest
 from helpers import write_space
 
 from nas_runner import UsageError
-from nas_runner.spaces.bundled import bundled_spaces
-from nas_runner.spaces.file import SpaceFile
-from nas_runner.spaces.traits import Traits
+from nas_runner.tuning.spaces.bundled import bundled_spaces
+from nas_runner.tuning.spaces.file import SpaceFile
+from nas_runner.tuning.spaces.traits import Traits
 
 
 def space_with(code, neighbour=""):
@@ -56,7 +56,7 @@ def test_onednn_is_turned_on_or_off_by_its_trait_unless_the_user_has_chosen(monk
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     Path("proc").mkdir()
     Path("proc/cpuinfo").write_text(f"flags : {flags}")
-    monkeypatch.setattr("nas_runner.telemetry.kernel.ROOT", Path.cwd())
+    monkeypatch.setattr("nas_runner.diagnosis.telemetry.kernel.ROOT", Path.cwd())
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given or "")
     if given is None:
         monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")

@@ -19,9 +19,9 @@ from helpers import (
 )
 
 import nas_runner
-from nas_runner.isolation import fork
+from nas_runner.diagnosis.telemetry import capacity
 from nas_runner.jobs import running_job
-from nas_runner.telemetry import capacity
+from nas_runner.jobs.isolation import fork
 
 HELPERS = """
     import ctypes, os, signal, subprocess, sys, time

@@ -6,8 +6,8 @@ from helpers import TESTS
 
 from benchmarks.lab import run
 from benchmarks.lab.random_cases import drawn
-from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.study import diagnose_study
+from nas_runner.diagnosis.detectors.evidence import Evidence
+from nas_runner.diagnosis.detectors.study import diagnose_study
 
 
 def recording(seed):

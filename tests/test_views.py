@@ -18,8 +18,8 @@ from rich.console import Console
 from test_stored_formats import unpack_project
 
 import nas_runner
-from nas_runner.diagnosis.finding import Cause, Explanation, Finding
-from nas_runner.protocol import Best, Ending, Finished
+from nas_runner.diagnosis.detectors.finding import Cause, Explanation, Finding
+from nas_runner.jobs.protocol import Best, Ending, Finished
 from nas_runner.tuning.listeners import Status, Working
 from nas_runner.views.live import LiveView, panel
 

@@ -112,7 +112,7 @@ def _settle_in(request, descriptors, inherited):
 
 def _serve_own_workers():
     """Let a command fork its workers from a copy of itself. Returns a request only in such a worker."""
-    from nas_runner.isolation import guardian, processes
+    from nas_runner.jobs.isolation import guardian, processes
 
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     if os.fork() == 0:

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pynvml
 
 from benchmarks.lab import cases
-from nas_runner.cli.main import main
-from nas_runner.telemetry import kernel
+from nas_runner.api.cli.main import main
+from nas_runner.diagnosis.telemetry import kernel
 
 CASE = cases.CASES[os.environ["CASE"]]
 LOST = 1 - 1 / CASE.size

@@ -20,7 +20,7 @@ from scipy.stats import binomtest
 from benchmarks.lab import run
 from benchmarks.lab.random_cases import LASTING, STALLS, drawn
 from benchmarks.measure import print_machine, print_table
-from nas_runner.telemetry.capacity import allowed_cores
+from nas_runner.diagnosis.telemetry.capacity import allowed_cores
 
 HERE, CORES = Path(__file__).parent, allowed_cores()
 LIMIT_SECONDS = 300

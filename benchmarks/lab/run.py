@@ -18,13 +18,13 @@ import psutil
 
 from benchmarks.lab import cases
 from benchmarks.measure import environment
-from nas_runner.diagnosis.evidence import Evidence
-from nas_runner.diagnosis.study import diagnose_study
+from nas_runner.diagnosis.detectors.evidence import Evidence
+from nas_runner.diagnosis.detectors.study import diagnose_study
+from nas_runner.diagnosis.telemetry.capacity import allowed_cores
 from nas_runner.store.database import Database
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.location import Location
 from nas_runner.store.rows import EpochRow, ReadingRow, RemedyRow, RunRow, TrialRow
-from nas_runner.telemetry.capacity import allowed_cores
 
 _PERIOD_SECONDS = 0.06
 _LIMIT_SECONDS = 900

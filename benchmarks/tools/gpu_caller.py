@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import nas_runner
-from nas_runner.telemetry.gpu import Gpus
+from nas_runner.diagnosis.telemetry.gpu import Gpus
 
 
 def free_mb():

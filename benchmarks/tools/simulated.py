@@ -5,7 +5,7 @@ import os
 import random
 import time
 
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     Best,
     Built,
     Call,
@@ -60,8 +60,8 @@ def run(job, channel):
 
 
 if __name__ == "__main__":
-    from nas_runner import defaults
-    from nas_runner.cli.main import main
+    from nas_runner.api.cli.main import main
+    from nas_runner.options import defaults
 
     defaults.PROGRAM = "benchmarks.tools.simulated"
     main()

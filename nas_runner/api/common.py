@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from nas_runner.documents import Export, Study
+from nas_runner.api.results import Export, Study
 
 if TYPE_CHECKING:
     from nas_runner.store.database import Database
@@ -25,7 +25,7 @@ warnings.filterwarnings("ignore", "IProgress not found")
 
 
 def study_name_for(spaces: object, study: str | None) -> str:
-    from nas_runner.spaces.file import listed_spaces, name_of_list
+    from nas_runner.tuning.spaces.file import listed_spaces, name_of_list
 
     return name_of_list(listed_spaces(spaces)) if study is None else study
 

@@ -13,10 +13,10 @@ from nas_runner.api.common import (
     quiet_optuna,
     study_name_for,
 )
-from nas_runner.defaults import STORAGE
-from nas_runner.documents import Diagnosis, Profile
+from nas_runner.api.results import Diagnosis, Profile
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
+from nas_runner.options.defaults import STORAGE
 from nas_runner.views.diagnosis import print_diagnosis
 from nas_runner.views.notebook import shown
 from nas_runner.views.profile import print_profile
@@ -37,12 +37,12 @@ def diagnose(
     if (log is None and column is not None) or (study is None and replay):
         raise UsageError("--column goes with --log, and --replay with a study.")
     if log is not None:
-        from nas_runner.diagnosis.log import diagnose_log
-        from nas_runner.timing_logs.log_files import read_log
+        from nas_runner.diagnosis.detectors.log import diagnose_log
+        from nas_runner.diagnosis.logs.log_files import read_log
 
         return shown(diagnose_log(read_log(Path(log).expanduser(), column)), print_diagnosis)
-    from nas_runner.health import health_of
-    from nas_runner.profiling.replay import replay as replay_trials
+    from nas_runner.diagnosis.health import health_of
+    from nas_runner.diagnosis.profiling.replay import replay as replay_trials
 
     with opened(storage) as database:
         stored = database.get(str(study))
@@ -76,8 +76,8 @@ def profile(
 ) -> Profile:
     """Run one short trial, and show where its time goes. Nothing is stored."""
     overrides, began = overrides_among(locals() | {"trial": None}), time.time()
+    from nas_runner.diagnosis.profiling.profile import profile_space, profile_trial
     from nas_runner.jobs.given import as_files
-    from nas_runner.profiling.profile import profile_space, profile_trial
     from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=True), as_files(overrides) as overrides:

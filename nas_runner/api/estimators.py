@@ -13,15 +13,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from nas_runner.answer.export.card import read_card
+from nas_runner.answer.predict import predict
+from nas_runner.answer.source import Source, require_loadable
 from nas_runner.api.common import Several, SpaceLike
 from nas_runner.api.keras_here import keras_here
 from nas_runner.api.models import export
 from nas_runner.api.searching import search
 from nas_runner.data.nested import Array, Nested
 from nas_runner.errors import UsageError, require_type
-from nas_runner.models.card import read_card
-from nas_runner.models.predict import predict
-from nas_runner.models.source import Source, require_loadable
 from nas_runner.views.live import live_view
 
 _TARGET = "(target)"  # no column of the user's is named so

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 
 import optuna
 
+from nas_runner.answer.ensemble import store_ensemble
 from nas_runner.api.common import quiet_optuna
-from nas_runner.defaults import FROM_SCRIPT
-from nas_runner.documents import Study
-from nas_runner.ensemble import store_ensemble
-from nas_runner.health import store_health
+from nas_runner.api.results import Study
+from nas_runner.diagnosis.health import store_health
 from nas_runner.jobs.script_settings import CustomTools, value_names
 from nas_runner.options.calls import Overrides
+from nas_runner.options.defaults import FROM_SCRIPT
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.tuning.launch import Launch
@@ -92,11 +92,11 @@ def _conclude(name: str, location: Location, for_script: set[int] | None) -> Stu
         health = store_health(stored)
         publish(stored, health)
         if stored.manifest and "test" in stored.manifest.splits:
-            from nas_runner.models.test_scores import score_test_data
+            from nas_runner.answer.scoring import score_test_data
 
             score_test_data(stored)
         if for_script is not None:
-            from nas_runner.models.rest_of_script import run_rest_of_script
+            from nas_runner.tuning.rest_of_script import run_rest_of_script
 
             run_rest_of_script(stored, for_script)
         return shown(summarise(stored, health), print_study)

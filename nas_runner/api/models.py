@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from nas_runner.api.common import DataLike, ModelLike, PathLike, Several, StudyLike, opened, quiet_optuna
 from nas_runner.api.keras_here import keras_here
-from nas_runner.defaults import STORAGE
-from nas_runner.documents import Export, Scores, Study
+from nas_runner.api.results import Export, Scores, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
+from nas_runner.options.defaults import STORAGE
 from nas_runner.options.table import RetrainOptions
 from nas_runner.views.notebook import shown
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import keras
     import pandas as pd
 
-    from nas_runner.models.source import Source
+    from nas_runner.answer.source import Source
 
 
 @public
@@ -42,8 +42,9 @@ def retrain(
     Returns what `show` does.
     """
     overrides = overrides_among(locals())
-    from nas_runner.health import known_health
-    from nas_runner.models import retrain, test_scores
+    from nas_runner.answer import retrain
+    from nas_runner.answer import scoring as test_scores
+    from nas_runner.diagnosis.health import known_health
     from nas_runner.utils.stored import from_stored
     from nas_runner.views.live import live_view
     from nas_runner.views.study import print_study
@@ -69,7 +70,7 @@ def export(
     backend: str | None = None,
 ) -> Export:
     """Write the ensemble, the retrained or the best model to a file, and check that the file gives the same answers."""
-    from nas_runner.models.export import export_model
+    from nas_runner.answer.export.writing import export_model
     from nas_runner.views.live import live_view
     from nas_runner.views.models import print_export
 
@@ -102,7 +103,7 @@ def predict(
     storage: str = STORAGE,
 ) -> "pd.DataFrame":
     """Give a prediction for each row of the data, with each class's probability, or forecast the rows that follow."""
-    from nas_runner.models import predict
+    from nas_runner.answer import predict
 
     with _source(str(model), storage, trust_code) as source:
         return predict.predict(source, data, [*(keep or [])], backtest=backtest)
@@ -111,7 +112,7 @@ def predict(
 @public
 def evaluate(model: ModelLike, data: DataLike, *, trust_code: bool = False, storage: str = STORAGE) -> Scores:
     """Score a model on labelled data, beside a trivial baseline."""
-    from nas_runner.models import predict
+    from nas_runner.answer import predict
     from nas_runner.views.models import print_scores
 
     with _source(str(model), storage, trust_code) as source:
@@ -120,7 +121,7 @@ def evaluate(model: ModelLike, data: DataLike, *, trust_code: bool = False, stor
 
 @contextmanager
 def _source(model: str, storage: str, trust_code: bool) -> Iterator["Source"]:
-    from nas_runner.models.source import is_file_name, of_file, of_study
+    from nas_runner.answer.source import is_file_name, of_file, of_study
     from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=False), ExitStack() as stack:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nas_runner.api.common import DataLike, PathLike, Several, SpaceLike, StudyLike, study_name_for
-from nas_runner.defaults import AUTO, STORAGE
-from nas_runner.documents import Params, Study
+from nas_runner.api.results import Params, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
+from nas_runner.options.defaults import AUTO, STORAGE
 
 if TYPE_CHECKING:
     import optuna
@@ -161,6 +161,6 @@ def optimize(
 @public
 def new(space: str, output: PathLike) -> dict[str, str]:
     """Copy a bundled space to a file of your own, to edit it."""
-    from nas_runner.spaces.bundled import copy_bundled
+    from nas_runner.tuning.spaces.bundled import copy_bundled
 
     return {"space": space, "path": str(copy_bundled(space, Path(output).expanduser()))}

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nas_runner.api.common import PathLike, StudyLike, opened
-from nas_runner.defaults import STORAGE
-from nas_runner.documents import CacheEntry, ListedStudy, Study
+from nas_runner.api.results import CacheEntry, ListedStudy, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import public
+from nas_runner.options.defaults import STORAGE
 from nas_runner.views.notebook import shown
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def list_studies(*, storage: str = STORAGE) -> list[ListedStudy]:
 @public
 def show(study: StudyLike, *, storage: str = STORAGE) -> Study:
     """Show a study's best trials, failures, health and use of time."""
-    from nas_runner.health import known_health
+    from nas_runner.diagnosis.health import known_health
     from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
 
@@ -43,7 +43,7 @@ def show(study: StudyLike, *, storage: str = STORAGE) -> Study:
 @public
 def timings(study: StudyLike, *, storage: str = STORAGE, by: str = "epoch") -> "pd.DataFrame":
     """Give each epoch's seconds beside its metrics, or a row for each trial, run of steps or reading."""
-    from nas_runner.health import known_health, slow_host_trials
+    from nas_runner.diagnosis.health import known_health, slow_host_trials
     from nas_runner.store.frames import FRAMES
 
     with opened(storage) as database:
@@ -55,8 +55,8 @@ def timings(study: StudyLike, *, storage: str = STORAGE, by: str = "epoch") -> "
 @public
 def report(study: StudyLike, output: PathLike, *, storage: str = STORAGE) -> dict[str, str]:
     """Write the study as one HTML page that needs no network."""
-    from nas_runner.health import known_health
-    from nas_runner.models.test_scores import validation_scores
+    from nas_runner.answer.scoring import validation_scores
+    from nas_runner.diagnosis.health import known_health
     from nas_runner.views.report import write_report
     from nas_runner.views.summary import summarise
 

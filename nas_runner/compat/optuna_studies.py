@@ -8,8 +8,8 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from nas_runner.api.results import Params
 from nas_runner.compat.patch import Patch
-from nas_runner.documents import Params
 
 
 def _probe() -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.spacing import Spacing
+from nas_runner.data.problems.forecast.spacing import Spacing
 from nas_runner.data.splits import Split, checked_split
 
 Shape = tuple[int | None, ...]  # of one sample

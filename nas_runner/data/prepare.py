@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nas_runner.data.checks import doubts_about
 from nas_runner.data.dataset import Dataset, Shape, Stream
-from nas_runner.data.doubts import doubts_about
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
 from nas_runner.data.partitions import Partition, partitions, thinned, times_without_clock, with_chosen_split

@@ -1,1 +1,1 @@
-"""Pure functions from timings to findings. Finding an onset and naming its cause are kept apart."""
+"""Why is it slow? The sensors, the detectors, the live monitor, the profile and the readers of logs."""

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from nas_runner.api.results import CacheEntry
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.pipeline_cache import FROZEN_FRONT, entries_in
-from nas_runner.documents import CacheEntry
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import ensure_data
 from nas_runner.jobs.runner import own_isolation

@@ -15,17 +15,17 @@ from nas_runner.data.sources import from_options
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.isolation.base import Isolation, Job
+from nas_runner.jobs.isolation.base import Isolation, Job
+from nas_runner.jobs.protocol import DataTask, Ending
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.scaling import scale_for_models
 from nas_runner.jobs.slots import side_slot
 from nas_runner.options.backends import require_text
-from nas_runner.protocol import DataTask, Ending
-from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.file import SpaceFile
+from nas_runner.options.settings.origin import Origin
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
+from nas_runner.tuning.spaces.file import SpaceFile
 from nas_runner.utils.files import remove
 from nas_runner.utils.words import log_notes
 

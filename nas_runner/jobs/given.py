@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import cast
 
 from nas_runner.data.container import Data
-from nas_runner.defaults import AUTO
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
+from nas_runner.options.defaults import AUTO
+from nas_runner.options.settings.origin import Origin
+from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import FILES
-from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.bundled import bundled_spaces
-from nas_runner.spaces.file import FROM_PYTHON, listed_spaces
-from nas_runner.spaces.function import write_space
 from nas_runner.store.folder import StudyFolder
+from nas_runner.tuning.spaces.bundled import bundled_spaces
+from nas_runner.tuning.spaces.file import FROM_PYTHON, listed_spaces
+from nas_runner.tuning.spaces.function import write_space
 from nas_runner.utils.files import atomic_write
 
 

@@ -7,16 +7,16 @@ from typing import cast
 
 from nas_runner.data.pretrained import NONE, weights_file
 from nas_runner.data.readers.registry import check_readable, kinds_of_data
-from nas_runner.defaults import AUTO
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
+from nas_runner.options.defaults import AUTO
 from nas_runner.options.option import flag
+from nas_runner.options.settings.origin import Origin
+from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import FILES, DataOptions
-from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.bundled import bundled_spaces
-from nas_runner.spaces.file import FROM_PYTHON, SpaceFile, listed_spaces, name_of_list, split_entry
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.spaces.bundled import bundled_spaces
+from nas_runner.tuning.spaces.file import FROM_PYTHON, SpaceFile, listed_spaces, name_of_list, split_entry
 from nas_runner.utils.stored import from_stored
 
 _NOT_FOR_AN_OBJECTIVE = (

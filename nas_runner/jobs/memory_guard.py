@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nas_runner.isolation.base import Isolation
-from nas_runner.telemetry import capacity
+from nas_runner.diagnosis.telemetry import capacity
+from nas_runner.jobs.isolation.base import Isolation
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from nas_runner.data.pipeline_cache import PipelineCache
-from nas_runner.isolation.base import Job, Slot
 from nas_runner.jobs.ensure_data import pipeline_cache
-from nas_runner.protocol import TrialTask
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.file import SpaceFile
+from nas_runner.jobs.isolation.base import Job, Slot
+from nas_runner.jobs.protocol import TrialTask
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
+from nas_runner.tuning.spaces.file import SpaceFile
 from nas_runner.utils.seeds import derive_seed
 
 SCRATCH_MODEL = "model.keras"

@@ -9,15 +9,15 @@ from functools import cached_property
 
 import optuna
 
-from nas_runner.documents import Params
+from nas_runner.api.results import Params
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Isolation, Job, Program, Slot
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.isolation.base import Isolation, Job, Program, Slot
+from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.protocol import Call, Claim, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import Call, Claim, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
 from nas_runner.store.logs import log_tail
 
 Observer = Callable[[object, RunningJob], None]  # sees each message, and None at each tick

@@ -3,12 +3,12 @@
 import logging
 import time
 
-from nas_runner.isolation.base import Job, Worker
-from nas_runner.isolation.processes import describe_exit
-from nas_runner.isolation.stacks import GENTLE_STACK_SIGNAL, STACK_SIGNAL, at_place, request_stack
-from nas_runner.protocol import Ending, Finished, Note, Phase, Started
+from nas_runner.diagnosis.telemetry import process
+from nas_runner.jobs.isolation.base import Job, Worker
+from nas_runner.jobs.isolation.processes import describe_exit
+from nas_runner.jobs.isolation.stacks import GENTLE_STACK_SIGNAL, STACK_SIGNAL, at_place, request_stack
+from nas_runner.jobs.protocol import Ending, Finished, Note, Phase, Started
 from nas_runner.store.logs import cap_log
-from nas_runner.telemetry import process
 
 QUIET_SECONDS = 30.0
 STARTING_SECONDS = 5.0

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.protocol import OwnScaling, ScalingTask
 from nas_runner.jobs.runner import PendingJob, run_alone
-from nas_runner.protocol import OwnScaling, ScalingTask
-from nas_runner.spaces.file import SpaceFile
 from nas_runner.store.folder import StudyFolder
+from nas_runner.tuning.spaces.file import SpaceFile
 
 
 def scale_for_models(

@@ -12,16 +12,16 @@ from optuna.exceptions import StorageInternalError
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
 
-from nas_runner.defaults import FROM_SCRIPT, TRIALS
 from nas_runner.errors import UsageError
-from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.protocol import MEASURES, Script, ScriptTask
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.options.calls import Overrides, overrides_among
+from nas_runner.options.defaults import FROM_SCRIPT, TRIALS
+from nas_runner.options.settings.direction import direction_of
+from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import OPTIONS
-from nas_runner.protocol import MEASURES, Script, ScriptTask
-from nas_runner.settings.direction import direction_of
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.file import SpaceFile
+from nas_runner.tuning.spaces.file import SpaceFile
 
 _PLAIN = {
     "builtins": ("set", "frozenset", "range", "slice"),

@@ -5,14 +5,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from nas_runner.diagnosis.telemetry import capacity
+from nas_runner.diagnosis.telemetry.gpu import Gpus, find_gpu
 from nas_runner.errors import UsageError
-from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.protocol import GpuTask
 from nas_runner.jobs.runner import PendingJob, run_alone
 from nas_runner.options.backends import BACKENDS
-from nas_runner.protocol import GpuTask
-from nas_runner.settings.settings import Settings
-from nas_runner.telemetry import capacity
-from nas_runner.telemetry.gpu import Gpus, find_gpu
+from nas_runner.options.settings.settings import Settings
 
 _BYTES_A_WORKER = 1e9
 _log = logging.getLogger("nas_runner")

@@ -4,7 +4,7 @@ import operator
 
 import optuna
 
-from nas_runner.protocol import Call, Reply
+from nas_runner.jobs.protocol import Call, Reply
 
 
 def answer_call(trial: optuna.Trial, call: Call) -> Reply:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 
-from nas_runner.isolation.base import Isolation, Job, Slot
+from nas_runner.diagnosis.telemetry.meter import ReadingMeter
+from nas_runner.jobs.isolation.base import Isolation, Job, Slot
 from nas_runner.jobs.memory_guard import choose_victim
+from nas_runner.jobs.protocol import CrowdedOut, Ending, Finished, Reading, Reply, Sensed
 from nas_runner.jobs.running_job import RunningJob
-from nas_runner.protocol import CrowdedOut, Ending, Finished, Reading, Reply, Sensed
-from nas_runner.telemetry.meter import ReadingMeter
 
 TICK_SECONDS = 0.1
 _MOST_CHECKS_A_TICK = 16

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import cast
 
-from nas_runner.documents import Params
+from nas_runner.api.results import Params
 from nas_runner.utils.text_files import read_text
 
 

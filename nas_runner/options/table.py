@@ -6,15 +6,15 @@ To add a flag, declare it here and name it in the signature of its function in `
 import math
 from dataclasses import dataclass
 
-from nas_runner.defaults import STORAGE, TRIALS
 from nas_runner.options import kinds
 from nas_runner.options.backends import BACKENDS, TENSORFLOW
+from nas_runner.options.defaults import STORAGE, TRIALS
 from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, one_of, path, several, text, whole
 from nas_runner.options.option import Option, option, options_of
 
 SAMPLERS = ("tpe", "random", "evolution", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
-FORMATS = ("keras", "onnx", "litert", "saved-model", "code", "picture")  # each is in models/formats.py
+FORMATS = ("keras", "onnx", "litert", "saved-model", "code", "picture")  # each is in answer/export/formats.py
 FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"

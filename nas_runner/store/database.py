@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from optuna.study import StudyDirection
 
 from nas_runner.errors import SearchError, UsageError, list_choices
-from nas_runner.settings.settings import Settings
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store import migrations, postgres, sqlite, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nas_runner.errors import UsageError
-from nas_runner.protocol import MemberFiles
+from nas_runner.jobs.protocol import MemberFiles
 from nas_runner.utils.files import remove
 
 

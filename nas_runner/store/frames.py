@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from optuna.trial import TrialState
 
-from nas_runner.protocol import PHASES
+from nas_runner.diagnosis.telemetry.gpu import own_gpu
+from nas_runner.diagnosis.telemetry.sensors import SensorValues
+from nas_runner.jobs.protocol import PHASES
 from nas_runner.store.rows import EpochRow, ReadingRow, RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
-from nas_runner.telemetry.gpu import own_gpu
-from nas_runner.telemetry.sensors import SensorValues
 
 _Columns = dict[str, object]  # one row of a frame
 _EPOCH_KEYS = ["trial", "epoch", "seconds"]

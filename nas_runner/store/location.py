@@ -6,8 +6,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from nas_runner.defaults import STORAGE
 from nas_runner.errors import UsageError
+from nas_runner.options.defaults import STORAGE
 
 _SECRET_WORDS = ("pass", "pwd", "secret", "token", "key")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import sqlalchemy as sa
 
-from nas_runner.documents import FindingReport, Machine, Metrics, Params
-from nas_runner.protocol import Epoch
-from nas_runner.telemetry.sensors import SensorValues
+from nas_runner.api.results import FindingReport, Machine, Metrics, Params
+from nas_runner.diagnosis.telemetry.sensors import SensorValues
+from nas_runner.jobs.protocol import Epoch
 from nas_runner.utils.stored import Document
 
 _WORD = sa.String(32)

@@ -12,18 +12,18 @@ import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
+from nas_runner.api.results import Params
 from nas_runner.compat.optuna_rows import trials_in
 from nas_runner.data.manifest import Manifest
-from nas_runner.documents import Params
-from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import Settings
+from nas_runner.diagnosis.telemetry.machine import describe_machine, library_versions
+from nas_runner.options.settings.origin import Origin
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store import postgres, tables
 from nas_runner.store.folder import StudyFolder
 from nas_runner.store.location import Location
 from nas_runner.store.ranking import ranked
 from nas_runner.store.rows import ResultRow, RunRow, StudyRow, TrialRow
 from nas_runner.store.shared_files import SharedFiles
-from nas_runner.telemetry.machine import describe_machine, library_versions
 from nas_runner.utils.stored import Document, from_stored, to_stored
 
 KEY_ATTRIBUTE = "nas_runner_id"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nas_runner.protocol import Finished
+from nas_runner.jobs.protocol import Finished
 
 _TYPOS = (
     "NameError",

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from nas_runner.isolation.base import Slot
+from nas_runner.diagnosis.telemetry import capacity
+from nas_runner.diagnosis.telemetry.gpu import Gpus, Load
+from nas_runner.jobs.isolation.base import Slot
+from nas_runner.jobs.protocol import Finished
 from nas_runner.jobs.running_job import RunningJob
-from nas_runner.protocol import Finished
-from nas_runner.settings.settings import Settings
-from nas_runner.telemetry import capacity
-from nas_runner.telemetry.gpu import Gpus, Load
+from nas_runner.options.settings.settings import Settings
 
 _LOOK_SECONDS = 0.25
 _FEWEST_LOOKS = 5  # since NVML may tell of the second before

@@ -12,14 +12,14 @@ from typing import cast
 
 import optuna
 
-from nas_runner.defaults import AUTO
-from nas_runner.documents import Params
+from nas_runner.api.results import Params
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
 from nas_runner.jobs.given import as_files
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
+from nas_runner.jobs.protocol import MEASURES, Script
 from nas_runner.jobs.script_settings import (
     CustomTools,
     fill_as_script_did,
@@ -30,16 +30,16 @@ from nas_runner.jobs.script_settings import (
 )
 from nas_runner.options.backends import VARIABLE, require_installed
 from nas_runner.options.calls import Overrides
-from nas_runner.protocol import MEASURES, Script
-from nas_runner.settings.auto import pixel_budget, with_auto_defaults
-from nas_runner.settings.settings import HOST_SETTINGS, Settings
-from nas_runner.spaces.file import SpaceFile, split_entry
+from nas_runner.options.defaults import AUTO
+from nas_runner.options.settings.auto import pixel_budget, with_auto_defaults
+from nas_runner.options.settings.settings import HOST_SETTINGS, Settings
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.location import Location
 from nas_runner.store.rows import RunRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener
 from nas_runner.tuning.run import Request, run_study
+from nas_runner.tuning.spaces.file import SpaceFile, split_entry
 from nas_runner.tuning.starts import best_params_of
 
 _log = logging.getLogger("nas_runner")

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nas_runner.diagnosis.finding import Finding
-from nas_runner.protocol import Finished
+from nas_runner.diagnosis.detectors.finding import Finding
+from nas_runner.jobs.protocol import Finished
 from nas_runner.store.study import StoredStudy
 
 

@@ -16,12 +16,12 @@ from optuna.trial import FrozenTrial, TrialState
 
 from nas_runner.compat import optuna_studies as insides
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Finished
-from nas_runner.spaces.file import PICKLED_OBJECTIVE
+from nas_runner.jobs.protocol import Finished
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 from nas_runner.store.study import KEY_ATTRIBUTE, StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
+from nas_runner.tuning.spaces.file import PICKLED_OBJECTIVE
 
 Callback = Callable[[optuna.Study, FrozenTrial], None]
 _log = logging.getLogger("nas_runner")

@@ -2,7 +2,7 @@
 
 from optuna import pruners
 
-from nas_runner.settings.settings import Settings
+from nas_runner.options.settings.settings import Settings
 
 # These read only complete trials and the asking one's reports, and write nothing, so they can be asked from memory.
 NEED_ONLY_REPORTS = (pruners.MedianPruner, pruners.PercentilePruner, pruners.ThresholdPruner, pruners.NopPruner)

@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
-from nas_runner.ensemble import MOST_CANDIDATES, last_members
-from nas_runner.protocol import Best
-from nas_runner.settings.settings import Settings
+from nas_runner.answer.ensemble import MOST_CANDIDATES, last_members
+from nas_runner.jobs.protocol import Best
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
 from nas_runner.store.ranking import ranked, worth_keeping
 from nas_runner.store.study import StoredStudy

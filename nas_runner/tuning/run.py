@@ -6,34 +6,34 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nas_runner.api.results import Params
 from nas_runner.data.manifest import Manifest
-from nas_runner.documents import Params
+from nas_runner.diagnosis.telemetry.gpu import Gpus
+from nas_runner.diagnosis.telemetry.meter import ReadingMeter
+from nas_runner.diagnosis.telemetry.probe import run_probe
 from nas_runner.errors import SearchError
-from nas_runner.isolation.base import Isolation
-from nas_runner.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.ensure_data import DataChanged, ensure_data
 from nas_runner.jobs.given import keep_files
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.isolation.base import Isolation
+from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.plan import Plan
+from nas_runner.jobs.protocol import Ending
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.slots import slots_for
-from nas_runner.protocol import Ending
-from nas_runner.settings.auto import AUTO_SECONDS
-from nas_runner.settings.epochs import default_epochs, family_epochs
-from nas_runner.settings.origin import Origin
-from nas_runner.settings.settings import Settings
-from nas_runner.spaces.file import SpaceFile
+from nas_runner.options.settings.auto import AUTO_SECONDS
+from nas_runner.options.settings.epochs import default_epochs, family_epochs
+from nas_runner.options.settings.origin import Origin
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.database import STORAGE_ERRORS, Database
 from nas_runner.store.logs import cap_log
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
-from nas_runner.telemetry.gpu import Gpus
-from nas_runner.telemetry.meter import ReadingMeter
-from nas_runner.telemetry.probe import run_probe
 from nas_runner.tuning.gpu_sharing import slots_to_open
 from nas_runner.tuning.listeners import Listener
-from nas_runner.tuning.remedies.outage import await_database, is_passing
+from nas_runner.tuning.outage import await_database, is_passing
+from nas_runner.tuning.spaces.file import SpaceFile
 from nas_runner.tuning.starts import StartList, settle_starts
 from nas_runner.tuning.study_writer import StudyWriter
 from nas_runner.tuning.time_budget import TimeBudget
@@ -82,7 +82,7 @@ def run_study(
                     stored.files.share(folder.space)
         origin.space_digest = space.digest()
         if settings.ray:
-            from nas_runner.cluster.ray_isolation import RayIsolation
+            from nas_runner.jobs.cluster.ray_isolation import RayIsolation
 
             isolation = stack.enter_context(RayIsolation(program, settings, folder))
             isolation.wait_until_ready()

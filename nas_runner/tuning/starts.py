@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nas_runner.documents import Params
+from nas_runner.api.results import Params
 from nas_runner.errors import UsageError
-from nas_runner.protocol import FAMILY
+from nas_runner.jobs.protocol import FAMILY
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.stored import from_stored, to_stored
 

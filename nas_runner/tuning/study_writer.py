@@ -11,15 +11,15 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from nas_runner.api.results import Params
 from nas_runner.compat import optuna_studies as insides
 from nas_runner.compat.optuna_cache import throttled
 from nas_runner.compat.optuna_trials import broken_constraints
-from nas_runner.documents import Params
 from nas_runner.errors import SearchError, UsageError
+from nas_runner.jobs.protocol import SAME_AS, Call, Ending, Finished, Reply
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.trial_calls import answer_call
-from nas_runner.protocol import SAME_AS, Call, Ending, Finished, Reply
-from nas_runner.settings.settings import Settings
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.logs import cap_log, log_tail
 from nas_runner.store.rows import TrialRow

@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakSet
 
+from nas_runner.diagnosis.live.monitor import SearchMonitor
+from nas_runner.diagnosis.live.reruns import Reruns
+from nas_runner.diagnosis.live.slow_host import SlowHost
+from nas_runner.diagnosis.telemetry.meter import ReadingMeter
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.isolation.base import Isolation, Slot
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.isolation.base import Isolation, Slot
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.running_job import RunningJob
-from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     Call,
     Claim,
     CrowdedOut,
@@ -25,15 +27,13 @@ from nas_runner.protocol import (
     Training,
     WorthKeeping,
 )
+from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
-from nas_runner.telemetry.meter import ReadingMeter
 from nas_runner.tuning.failures import FailureStreak
 from nas_runner.tuning.gpu_sharing import Slots
 from nas_runner.tuning.listeners import Listener, Pace, Status, Working
-from nas_runner.tuning.remedies.monitor import SearchMonitor
-from nas_runner.tuning.remedies.reruns import Reruns
-from nas_runner.tuning.remedies.slow_host import SlowHost
 from nas_runner.tuning.study_writer import StudyWriter, TrialGone
 from nas_runner.tuning.trial_record import TrialRecord
 from nas_runner.utils.words import counted

@@ -4,7 +4,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from nas_runner.protocol import RIDGE
+from nas_runner.jobs.protocol import RIDGE
 from nas_runner.store.rows import TrialRow
 
 _TRIALS_WANTED = 20  # a trial may always take this share of all the workers' time

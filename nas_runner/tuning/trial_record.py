@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import optuna
 
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     PHASES,
     Built,
     Epoch,

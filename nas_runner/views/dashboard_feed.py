@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import optuna
 
-from nas_runner.diagnosis.finding import details, verdict
-from nas_runner.documents import Diagnosis
+from nas_runner.api.results import Diagnosis
+from nas_runner.diagnosis.detectors.finding import details, verdict
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
 from nas_runner.store.rows import ReadingRow, RemedyRow, TrialRow

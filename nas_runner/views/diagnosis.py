@@ -4,8 +4,8 @@ import textwrap
 
 from rich.console import Console
 
-from nas_runner.diagnosis.finding import details
-from nas_runner.documents import Diagnosis, FindingReport, Remedy, Replay
+from nas_runner.api.results import Diagnosis, FindingReport, Remedy, Replay
+from nas_runner.diagnosis.detectors.finding import details
 from nas_runner.views.words import duration, printable
 
 VERDICTS = {

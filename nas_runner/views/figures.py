@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from nas_runner.documents import FindingReport, Params, Remedy
+from nas_runner.api.results import FindingReport, Params, Remedy
+from nas_runner.diagnosis.telemetry.gpu import own_gpu
+from nas_runner.diagnosis.telemetry.sensors import SensorValues
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
-from nas_runner.telemetry.gpu import own_gpu
-from nas_runner.telemetry.sensors import SensorValues
 from nas_runner.views.words import parameters
 
 Figure = dict[str, Any]  # as plotly.js takes it

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nas_runner.documents import Example, Scores
+from nas_runner.api.results import Example, Scores
 from nas_runner.views.figures import BLUE, GREY, ORANGE, Figure, escaped, figure_of, points
 from nas_runner.views.score_tables import step_metric
 from nas_runner.views.words import number, printable

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from nas_runner.protocol import Finished
+from nas_runner.jobs.protocol import Finished
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.words import counted
 from nas_runner.views.notebook import NotebookBar, in_notebook

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from nas_runner.documents import Export, ExportCheck, Scores, Study
+from nas_runner.api.results import Export, ExportCheck, Scores, Study
 from nas_runner.utils.words import counted
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import ensemble_sentences

@@ -2,8 +2,8 @@
 
 from rich.console import Console
 
-from nas_runner.diagnosis.finding import seconds_text
-from nas_runner.documents import Profile
+from nas_runner.api.results import Profile
+from nas_runner.diagnosis.detectors.finding import seconds_text
 from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import paragraph, print_finding
 from nas_runner.views.study_words import trained_how

@@ -8,9 +8,9 @@ import jinja2
 from markupsafe import Markup, escape
 from optuna.trial import TrialState
 
-from nas_runner.defaults import AUTO, FROM_SCRIPT
-from nas_runner.diagnosis.finding import details
-from nas_runner.documents import Scores, Study
+from nas_runner.api.results import Scores, Study
+from nas_runner.diagnosis.detectors.finding import details
+from nas_runner.options.defaults import AUTO, FROM_SCRIPT
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
 from nas_runner.store.ranking import Values

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nas_runner.documents import Ensemble, Scores
+from nas_runner.api.results import Ensemble, Scores
 from nas_runner.utils.words import counted
 from nas_runner.views.words import number
 

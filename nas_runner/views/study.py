@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from nas_runner.documents import CacheEntry, FailedTrial, ListedStudy, Study
+from nas_runner.api.results import CacheEntry, FailedTrial, ListedStudy, Study
 from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import paragraph, print_health
 from nas_runner.views.models import print_winner

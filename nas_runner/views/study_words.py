@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from nas_runner.documents import Ensemble, FailedTrial, Study, StudyHeading
+from nas_runner.api.results import Ensemble, FailedTrial, Study, StudyHeading
 from nas_runner.utils.words import counted
 from nas_runner.views.words import command, number
 
@@ -29,7 +29,7 @@ def trained_how(trainer: str | None, reason: str | None) -> str:
 
 
 def ensemble_sentences(ensemble: Ensemble) -> list[str]:
-    from nas_runner.scoring.metrics import error_in  # which imports NumPy
+    from nas_runner.data.scoring.metrics import error_in  # which imports NumPy
 
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")

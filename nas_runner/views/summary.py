@@ -5,9 +5,9 @@ from typing import cast
 
 from optuna.trial import TrialState
 
-from nas_runner.baselines import baseline_of
-from nas_runner.defaults import FROM_SCRIPT
-from nas_runner.documents import (
+from nas_runner.answer.baselines import baseline_of
+from nas_runner.answer.ensemble import ensemble_of
+from nas_runner.api.results import (
     Diagnosis,
     FailedTrial,
     ListedStudy,
@@ -19,9 +19,9 @@ from nas_runner.documents import (
     StudyHeading,
     TestScores,
 )
-from nas_runner.ensemble import ensemble_of
-from nas_runner.protocol import PHASES, Ending
-from nas_runner.settings.settings import WITHOUT_FLAGS
+from nas_runner.jobs.protocol import PHASES, Ending
+from nas_runner.options.defaults import FROM_SCRIPT
+from nas_runner.options.settings.settings import WITHOUT_FLAGS
 from nas_runner.store.ranking import pareto_front, ranked
 from nas_runner.store.rows import RunRow, TrialRow
 from nas_runner.store.study import StoredStudy

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Finished
+from nas_runner.jobs.protocol import Finished
 from nas_runner.store.rows import EpochRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status

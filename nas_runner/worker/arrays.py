@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.telemetry.gpu import Gpus
+from nas_runner.diagnosis.telemetry.gpu import Gpus
 
 _FITS_ANY_CARD = 50e6  # bytes
 _SHARE_OF_FREE_MEMORY = 0.25

@@ -7,11 +7,11 @@ import keras
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Nested, map_leaves
+from nas_runner.data.problems.forecast.intervals import Intervals
 from nas_runner.data.readers.named_arrays import by_name
+from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.data.targets import Target
-from nas_runner.protocol import Predictor
-from nas_runner.scoring.intervals import Intervals
-from nas_runner.scoring.metrics import LEAST_PROBABILITY
+from nas_runner.jobs.protocol import Predictor
 
 
 def assemble(

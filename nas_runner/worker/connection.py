@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from nas_runner.isolation.channel import Channel
-from nas_runner.protocol import Note, Phase, Progress, Reply, Stage
-from nas_runner.telemetry.process import anonymous_bytes
+from nas_runner.diagnosis.telemetry.process import anonymous_bytes
+from nas_runner.jobs.isolation.channel import Channel
+from nas_runner.jobs.protocol import Note, Phase, Progress, Reply, Stage
 
 PROGRESS_SECONDS = 1.0
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Ending, Finished
+from nas_runner.jobs.protocol import Ending, Finished
 from nas_runner.utils.files import is_disk_full
 
 _PACKAGE = Path(__file__).parents[1]

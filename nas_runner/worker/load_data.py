@@ -11,7 +11,7 @@ from nas_runner.data.dataset import Stream
 from nas_runner.data.prepare import prepare
 from nas_runner.data.sources import from_load_data
 from nas_runner.errors import UsageError
-from nas_runner.protocol import DataTask
+from nas_runner.jobs.protocol import DataTask
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.opening import open_split

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Predictor, SpaceSource
+from nas_runner.jobs.protocol import Predictor, SpaceSource
 from nas_runner.utils.model_notes import code_file_of
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.exceptions import one_line

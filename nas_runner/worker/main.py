@@ -10,14 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from nas_runner.isolation.base import Job
-from nas_runner.isolation.channel import Channel
-from nas_runner.options.backends import take_gpu_memory_as_needed
-from nas_runner.protocol import (
+from nas_runner.jobs.isolation.base import Job
+from nas_runner.jobs.isolation.channel import Channel
+from nas_runner.jobs.protocol import (
     Finished,
     SpaceSource,
     Started,
 )
+from nas_runner.options.backends import take_gpu_memory_as_needed
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import describe_exception

@@ -5,8 +5,8 @@ import numpy as np
 
 from nas_runner.data.container import Spec
 from nas_runner.data.nested import map_leaves
-from nas_runner.protocol import Ending, MemberFiles
-from nas_runner.scoring.held_out import HeldOut
+from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.jobs.protocol import Ending, MemberFiles
 from nas_runner.utils.files import atomic_write
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.predictions import Predict, activation_for, as_held_out

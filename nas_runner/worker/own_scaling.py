@@ -5,7 +5,7 @@ import numpy as np
 
 from nas_runner.compat.keras_hooks import layers_within, tensors_of_calls
 from nas_runner.data.manifest import Manifest
-from nas_runner.protocol import OwnScaling, Redraw, ScalingTask
+from nas_runner.jobs.protocol import OwnScaling, Redraw, ScalingTask
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.connection import SupervisorConnection

@@ -9,7 +9,7 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.trial import BaseTrial, FrozenTrial, TrialState
 
-from nas_runner.protocol import Call, Report
+from nas_runner.jobs.protocol import Call, Report
 from nas_runner.worker.connection import SupervisorConnection
 
 T = TypeVar("T")

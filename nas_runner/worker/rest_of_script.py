@@ -19,7 +19,7 @@ from nas_runner.compat.script_searches import (
     recording_tuner,
 )
 from nas_runner.errors import UsageError
-from nas_runner.protocol import RestOfScriptTask, SpaceKind
+from nas_runner.jobs.protocol import RestOfScriptTask, SpaceKind
 from nas_runner.worker.adapters.base import import_file
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 from nas_runner.worker.connection import SupervisorConnection

@@ -7,8 +7,8 @@ import keras
 from threadpoolctl import threadpool_limits
 
 from nas_runner.compat.keras_hooks import leave_tensorflow_unimported
-from nas_runner.isolation.base import Job
-from nas_runner.protocol import Ending
+from nas_runner.jobs.isolation.base import Job
+from nas_runner.jobs.protocol import Ending
 from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import TrialEnded
 

@@ -9,7 +9,7 @@ import numpy as np
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.splits import window_rows
 from nas_runner.data.transforms.scaling import from_bytes
-from nas_runner.protocol import PredictTask
+from nas_runner.jobs.protocol import PredictTask
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.assembly import as_targets, assemble, combined
 from nas_runner.worker.backends import backend

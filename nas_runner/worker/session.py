@@ -8,7 +8,7 @@ from functools import partial
 import keras
 
 from nas_runner.compat.keras_graph import structures_of
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     MEASURES,
     SUMMED_OBJECTIVE,
     Best,
@@ -28,8 +28,8 @@ from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
+from nas_runner.worker.fit.fingerprints import digest
 from nas_runner.worker.fit.front import Fronts
-from nas_runner.worker.fit.likeness import digest
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed

@@ -2,8 +2,8 @@
 
 from nas_runner.compat.runtimes import RUNTIME_STATE
 from nas_runner.compat.script_searches import SCRIPT_SEARCH
-from nas_runner.isolation.base import Job
-from nas_runner.protocol import (
+from nas_runner.jobs.isolation.base import Job
+from nas_runner.jobs.protocol import (
     CheckTask,
     DataTask,
     Ending,

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 import keras
 
 from nas_runner.compat.keras_hooks import around_model_loading
-from nas_runner.isolation.base import Slot
-from nas_runner.protocol import Finished, Flush, TrialTask
+from nas_runner.jobs.isolation.base import Slot
+from nas_runner.jobs.protocol import Finished, Flush, TrialTask
 from nas_runner.worker import runtime
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.adapters.registry import load_space

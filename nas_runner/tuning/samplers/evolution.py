@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from nas_runner.data.nested import Array
 from nas_runner.errors import require_type
-from nas_runner.protocol import SAME_AS
+from nas_runner.jobs.protocol import SAME_AS
 from nas_runner.tuning.samplers.branches import Branches
 from nas_runner.tuning.samplers.kind import SamplerKind
 from nas_runner.tuning.samplers.no_repeats import is_used_up

@@ -7,7 +7,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
-from nas_runner import documents
+from nas_runner.api import results as documents
 from nas_runner.tuning.samplers.wrapper import Space, Wrapper, is_enqueued, nearest_allowed
 
 

@@ -11,7 +11,7 @@ import keras
 
 from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Finished, Script, SpaceSource
+from nas_runner.jobs.protocol import Finished, Script, SpaceSource
 from nas_runner.utils.files import is_disk_full
 from nas_runner.worker.backend_choice import backend_fixed
 from nas_runner.worker.backends import backend

@@ -12,7 +12,7 @@ from nas_runner.data.container import Spec
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Best, Ending, Finished
+from nas_runner.jobs.protocol import Best, Ending, Finished
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.choose import choose_trainer

@@ -12,7 +12,7 @@ import optuna
 
 from nas_runner.compat.optuna_studies import constraints_func_of, enqueued_params
 from nas_runner.compat.script_searches import SCRIPT_SEARCH, OptunaCalls, recording_optuna
-from nas_runner.protocol import MEASURES, Ending, Finished, Script
+from nas_runner.jobs.protocol import MEASURES, Ending, Finished, Script
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.adapters.own_fit import OwnFit
 from nas_runner.worker.adapters.scripts import (

@@ -16,7 +16,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
 from nas_runner.data.splits import Split, checked_split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Ending, Objective
+from nas_runner.jobs.protocol import Ending, Objective
 from nas_runner.utils.seeds import derive_seed
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from nas_runner.protocol import SpaceKind, SpaceSource
+from nas_runner.jobs.protocol import SpaceKind, SpaceSource
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.adapters.native import NativeSpace
 from nas_runner.worker.adapters.optuna_script import OptunaScript, PickledObjective

@@ -14,8 +14,8 @@ import numpy as np
 
 from nas_runner.compat.script_searches import SCRIPT_SEARCH
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import MEASURES, Best, SpaceSource
-from nas_runner.spaces.code import code_of
+from nas_runner.jobs.protocol import MEASURES, Best, SpaceSource
+from nas_runner.tuning.spaces.code import code_of
 from nas_runner.utils.words import counted
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.session import Session

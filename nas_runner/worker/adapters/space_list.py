@@ -5,7 +5,7 @@ from types import ModuleType
 import keras
 
 from nas_runner.data.container import Spec
-from nas_runner.protocol import FAMILY
+from nas_runner.jobs.protocol import FAMILY
 from nas_runner.worker.adapters.native import NativeSpace
 from nas_runner.worker.proxy import ProxyTrial
 

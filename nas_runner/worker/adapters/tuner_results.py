@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import keras
 
-from nas_runner.protocol import Best, Ending, Finished
+from nas_runner.jobs.protocol import Best, Ending, Finished
 from nas_runner.worker.adapters.own_fit import OwnFit
 from nas_runner.worker.adapters.scripts import scored
 from nas_runner.worker.fit.metrics import mean_metrics

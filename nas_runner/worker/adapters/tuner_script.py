@@ -20,8 +20,8 @@ from nas_runner.compat.script_searches import SCRIPT_SEARCH, Arguments, TunerCal
 from nas_runner.data.container import Spec
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Ending, Finished, Script
-from nas_runner.spaces.code import code_of
+from nas_runner.jobs.protocol import Ending, Finished, Script
+from nas_runner.tuning.spaces.code import code_of
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 from nas_runner.worker.adapters.native import NativeSpace
 from nas_runner.worker.adapters.own_fit import OwnFit

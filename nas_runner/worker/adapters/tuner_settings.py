@@ -4,7 +4,7 @@ import logging
 
 from nas_runner.compat.script_searches import Arguments, TunerCalls, hyperband_configurations
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Script
+from nas_runner.jobs.protocol import Script
 
 _SAMPLERS = {
     "RandomSearchOracle": "random",

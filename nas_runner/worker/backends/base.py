@@ -10,7 +10,7 @@ import keras
 
 from nas_runner.compat.runtimes import runtime_may_be_started
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job
+from nas_runner.jobs.isolation.base import Job
 from nas_runner.worker.fit.passes import Pass, PassRequest
 from nas_runner.worker.pipelines.base import Source
 from nas_runner.worker.pipelines.iterables import IterableSource

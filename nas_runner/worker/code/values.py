@@ -16,8 +16,8 @@ import keras
 import numpy as np
 
 from nas_runner.errors import UsageError
-from nas_runner.protocol import SpaceSource
-from nas_runner.spaces.code import neighbours_of, reached_from
+from nas_runner.jobs.protocol import SpaceSource
+from nas_runner.tuning.spaces.code import neighbours_of, reached_from
 from nas_runner.worker.arrays import as_array
 
 _BY_PLACE = ("units", "filters", "kernel_size", "pool_size", "rate", "target_shape", "layer", "function")

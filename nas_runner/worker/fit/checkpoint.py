@@ -10,7 +10,7 @@ import numpy as np
 
 from nas_runner.compat.keras_hooks import PRIVATE_CALLBACK_STATE, layers_within
 from nas_runner.data.nested import Array
-from nas_runner.protocol import Best
+from nas_runner.jobs.protocol import Best
 from nas_runner.utils.files import atomic_write
 from nas_runner.utils.stored import Document, from_stored
 from nas_runner.worker.backends import backend

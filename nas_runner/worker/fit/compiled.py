@@ -9,9 +9,9 @@ from nas_runner.data.nested import Array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.feeds import Feeds
+from nas_runner.worker.fit.fingerprints import is_stock
 from nas_runner.worker.fit.front import Fronts, Rest
 from nas_runner.worker.fit.front_plan import Declined
-from nas_runner.worker.fit.likeness import is_stock
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.passes import Pass, PassRequest, with_final_metrics
 

@@ -16,16 +16,16 @@ from nas_runner.data.mapped import map_npy, write_npy_header
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
 from nas_runner.data.transforms.scaling import from_bytes
-from nas_runner.protocol import Front
-from nas_runner.telemetry import capacity
+from nas_runner.diagnosis.telemetry import capacity
+from nas_runner.jobs.protocol import Front
 from nas_runner.worker.arrays import in_float_type
 from nas_runner.worker.backends import backend
 from nas_runner.worker.backends.base import CompiledCall, Tensor
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.fingerprints import array_digest, digest, is_stock
 from nas_runner.worker.fit.front_plan import Declined, FrontPlan, is_frozen, plan_front
-from nas_runner.worker.fit.likeness import array_digest, digest, is_stock
 
 _MOST_ROWS_A_CALL = 32
 _SHARE_OF_ROOM = 0.5  # of the free memory, and of the free disk

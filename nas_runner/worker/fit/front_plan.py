@@ -9,7 +9,7 @@ from nas_runner.compat.keras_graph import Graph, Step, calling
 from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.worker.backends import backend
 from nas_runner.worker.backends.base import HasEffects, Tensor
-from nas_runner.worker.fit.likeness import (
+from nas_runner.worker.fit.fingerprints import (
     WRAPPERS,
     CannotCompare,
     array_digest,

@@ -14,7 +14,7 @@ from nas_runner.worker.fit.checkpoint import state_variables
 from nas_runner.worker.fit.choose import obstacle
 from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer, is_stock_callback
 from nas_runner.worker.fit.feeds import Feeds
-from nas_runner.worker.fit.likeness import CannotCompare, content_of, is_stock, settings_of
+from nas_runner.worker.fit.fingerprints import CannotCompare, content_of, is_stock, settings_of
 from nas_runner.worker.fit.options import FitOptions
 
 

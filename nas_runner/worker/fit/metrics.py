@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nas_runner.documents import Metrics
+from nas_runner.api.results import Metrics
 from nas_runner.errors import UsageError, list_choices
-from nas_runner.protocol import MEASURES, Best
+from nas_runner.jobs.protocol import MEASURES, Best
 from nas_runner.worker.fit.base import Logs
 
 # The power of the target's unit that each is in.

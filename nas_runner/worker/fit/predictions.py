@@ -7,9 +7,9 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array
+from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
 from nas_runner.errors import UsageError
-from nas_runner.scoring.held_out import HeldOut
-from nas_runner.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready

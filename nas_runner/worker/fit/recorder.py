@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.protocol import (
+from nas_runner.jobs.protocol import (
     SUMMED_OBJECTIVE,
     Best,
     Call,

@@ -9,13 +9,13 @@ import numpy as np
 from nas_runner.data.container import Spec
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
-from nas_runner.protocol import RIDGE
-from nas_runner.scoring.ridge import solve_ridge
+from nas_runner.jobs.protocol import RIDGE
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, first_inputs
 from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of
+from nas_runner.worker.fit.ridge_solver import solve_ridge
 
 _OPTION = "'ridge' in fit_options()"
 

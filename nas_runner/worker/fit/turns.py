@@ -9,8 +9,8 @@ from typing import NoReturn
 import keras
 
 from nas_runner.data.nested import Array
-from nas_runner.protocol import Ending, Turn
-from nas_runner.telemetry.probe import run_probe
+from nas_runner.diagnosis.telemetry.probe import run_probe
+from nas_runner.jobs.protocol import Ending, Turn
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.base import Logs, Trainer

@@ -9,7 +9,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested, map_pairs
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import ExportTask
+from nas_runner.jobs.protocol import ExportTask
 
 _ROWS, _ROWS_TO_SCORE, _ROWS_TO_CALIBRATE = 16, 1000, 300
 _MOST_VALUES = 20 * 10**6

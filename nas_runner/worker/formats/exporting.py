@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array, Nested
-from nas_runner.protocol import Exported, ExportTask
+from nas_runner.jobs.protocol import Exported, ExportTask
 from nas_runner.utils.model_notes import BATCH_SIZE, read_note
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.assembly import assemble, in_order

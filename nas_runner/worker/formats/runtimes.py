@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array, Nested
-from nas_runner.protocol import CheckTask, Ran
+from nas_runner.jobs.protocol import CheckTask, Ran
 from nas_runner.utils.model_notes import code_file_of
 from nas_runner.worker.backends import backend
 

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.protocol import Epoch
+from nas_runner.jobs.protocol import Epoch
 from nas_runner.worker.measure.sensors import Sensors
 
 _MOST_BUCKETS = 128

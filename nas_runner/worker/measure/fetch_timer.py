@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import keras
 
-from nas_runner.protocol import Epoch
+from nas_runner.jobs.protocol import Epoch
 from nas_runner.worker.backends import backend
 from nas_runner.worker.measure.sensors import Sensors
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import keras
 
-from nas_runner.protocol import Epoch, InputPace, Pipeline
+from nas_runner.jobs.protocol import Epoch, InputPace, Pipeline
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.checkpoint import state_variables

@@ -6,7 +6,7 @@ import time
 import keras
 import numpy as np
 
-from nas_runner.telemetry.probe import probe_round
+from nas_runner.diagnosis.telemetry.probe import probe_round
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, first_inputs
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import keras
 import numpy as np
 
-from nas_runner.protocol import Built
+from nas_runner.jobs.protocol import Built
 
 
 def describe_model(model: keras.Model) -> Built:

@@ -12,9 +12,9 @@ from typing import Protocol, Self, cast
 
 import numpy as np
 
-from nas_runner.protocol import Reading
-from nas_runner.telemetry.probe import time_rounds
-from nas_runner.telemetry.sensors import SensorValues
+from nas_runner.diagnosis.telemetry.probe import time_rounds
+from nas_runner.diagnosis.telemetry.sensors import SensorValues
+from nas_runner.jobs.protocol import Reading
 from nas_runner.worker.backends import backend
 from nas_runner.worker.measure.stack_sampler import StackSampler
 

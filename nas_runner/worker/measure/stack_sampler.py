@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from types import FrameType
 
-from nas_runner.isolation.stacks import is_library
-from nas_runner.telemetry import process
+from nas_runner.diagnosis.telemetry import process
+from nas_runner.jobs.isolation.stacks import is_library
 from nas_runner.utils.collector import no_collections
 
 _PERIOD_SECONDS = 0.05

@@ -6,8 +6,8 @@ import keras
 
 from nas_runner.compat.keras_graph import Graph, Step, graph_of
 from nas_runner.compat.keras_hooks import layers_within
+from nas_runner.worker.fit.fingerprints import CannotCompare, array_digest, content_of, digest, settings_of
 from nas_runner.worker.fit.front_plan import is_frozen
-from nas_runner.worker.fit.likeness import CannotCompare, array_digest, content_of, digest, settings_of
 
 
 def function_digest(model: keras.Model) -> str | None:

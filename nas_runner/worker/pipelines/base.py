@@ -16,7 +16,7 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import Entry
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Advice
+from nas_runner.jobs.protocol import Advice
 from nas_runner.worker.connection import SupervisorConnection
 
 _TARGETS_READ, _FEWEST_TARGETS = 2000, 200

@@ -13,7 +13,7 @@ from nas_runner.data.nested import Array
 from nas_runner.data.pipeline_cache import Entry, PipelineCache, entries_in
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
-from nas_runner.protocol import Note
+from nas_runner.jobs.protocol import Note
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.pipelines.base import Source
 

@@ -19,8 +19,8 @@ from nas_runner.data.nested import Array, Nested, map_leaves
 from nas_runner.data.pipeline_cache import Entry
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
+from nas_runner.jobs.protocol import Advice
 from nas_runner.options.backends import require_text
-from nas_runner.protocol import Advice
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.fit.weights import weighted

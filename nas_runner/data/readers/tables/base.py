@@ -51,8 +51,8 @@ class TableReader(Reader):
 
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
         # Only now, since these import pandas.
+        from nas_runner.data.problems.forecast.series import with_rhythm
         from nas_runner.data.readers.tables.columns import infer_layout
-        from nas_runner.data.readers.tables.forecasts import with_rhythm
         from nas_runner.data.readers.tables.table_samples import log_rows, table_samples
 
         with _sparing_memory():

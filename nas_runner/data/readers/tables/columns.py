@@ -11,8 +11,8 @@ from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
+from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, doubts_about
 from nas_runner.data.readers.tables.conventions import Conventions
-from nas_runner.data.readers.tables.doubts import FEWEST_ROWS_TO_JUDGE, Typed, doubts_about
 from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError

@@ -6,7 +6,7 @@ import numpy as np
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.tables.forecasts import forecast_samples
+from nas_runner.data.problems.forecast.series import forecast_samples
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 from nas_runner.utils.words import counted

@@ -14,11 +14,11 @@ import numpy as np
 from nas_runner.compat.keras_hooks import before_each_call, replaced_train_function
 from nas_runner.compat.keras_jax import initialise_without_compiling
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job
+from nas_runner.jobs.isolation.base import Job
 from nas_runner.worker.backends.base import Backend, CompiledCall, FitSteps, FitTimer, HasEffects, Tensor
 from nas_runner.worker.backends.jax import programs
 from nas_runner.worker.backends.jax.passes import JaxPass, State, values_in, variables_of
-from nas_runner.worker.fit.likeness import array_digest, digest
+from nas_runner.worker.fit.fingerprints import array_digest, digest
 from nas_runner.worker.fit.passes import Pass, PassRequest
 from nas_runner.worker.gpu_choice import VISIBLE
 

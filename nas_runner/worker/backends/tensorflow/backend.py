@@ -13,7 +13,7 @@ from nas_runner.compat.keras_hooks import before_each_call, replaced_train_funct
 from nas_runner.compat.tf_functions import direct_call, watched_traces
 from nas_runner.compat.tf_iterators import close_iterators_promptly
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job
+from nas_runner.jobs.isolation.base import Job
 from nas_runner.worker.backends.base import Backend, CompiledCall, FitSteps, FitTimer, HasEffects, Tensor
 from nas_runner.worker.backends.tensorflow import passes
 from nas_runner.worker.backends.tensorflow.data.source import DatasetSource

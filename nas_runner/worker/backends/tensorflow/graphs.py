@@ -4,7 +4,7 @@ import re
 
 import tensorflow as tf
 
-from nas_runner.worker.fit.likeness import CannotCompare, array_digest, digest
+from nas_runner.worker.fit.fingerprints import CannotCompare, array_digest, digest
 
 
 def nodes_in(function: tf.types.experimental.ConcreteFunction) -> list[tf.compat.v1.NodeDef]:

@@ -13,11 +13,11 @@ from torch.overrides import TorchFunctionMode
 from nas_runner.compat.keras_hooks import before_each_call, layers_within, replaced_train_function
 from nas_runner.compat.keras_torch import around_fetching, set_default_device
 from nas_runner.data.nested import Array, Nested
-from nas_runner.isolation.base import Job
+from nas_runner.jobs.isolation.base import Job
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends.base import Backend, CompiledCall, FitSteps, FitTimer, Tensor
 from nas_runner.worker.backends.torch.passes import TorchPass
-from nas_runner.worker.fit.likeness import CannotCompare
+from nas_runner.worker.fit.fingerprints import CannotCompare
 from nas_runner.worker.fit.passes import Pass, PassRequest
 from nas_runner.worker.gpu_choice import TORCH_DEVICE
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from nas_runner.compat.tf_pipelines import kind_of, kinds_in, pipeline_stages, stage_functions, stage_settings
-from nas_runner.protocol import Advice
+from nas_runner.jobs.protocol import Advice
 from nas_runner.worker.backends.tensorflow.data.cached import reads_the_cache
 from nas_runner.worker.backends.tensorflow.data.stages import nodes_of_stage, random_stages
 

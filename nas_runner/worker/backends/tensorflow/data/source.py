@@ -14,8 +14,8 @@ from nas_runner.data.nested import Array, Nested, map_leaves
 from nas_runner.data.pipeline_cache import Entry
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
+from nas_runner.jobs.protocol import Advice
 from nas_runner.options.backends import require_text
-from nas_runner.protocol import Advice
 from nas_runner.utils.files import remove
 from nas_runner.worker.backends.tensorflow.data import advice, stages
 from nas_runner.worker.backends.tensorflow.data.cached import dataset_of, entry_behind, reads_the_cache

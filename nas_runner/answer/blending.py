@@ -1,0 +1,90 @@
+"""Choose an ensemble's members and their weights from held-out predictions, and calibrate it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+
+from nas_runner.data.nested import Array
+from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
+
+ENOUGH_ROWS = 500  # to trust the greedy choice alone
+_LEAST_WEIGHT = 0.02
+_ROUNDS = 20
+_TEMPERATURES = np.geomspace(0.5, 2, 29)
+
+
+def greedy_weights(
+    candidates: dict[int, HeldOut], error: Callable[[HeldOut], float], fits: Callable[[Collection[int]], bool]
+) -> dict[int, float]:
+    """Add the candidate that helps most, again and again, and keep the best of those rounds (Caruana et al., 2004).
+
+    A candidate's weight is the share of the rounds that it won. `fits` says whether some may be members together.
+    """
+    counts, total = Counter[int](), np.zeros(1)
+    best, least = Counter[int](), np.inf
+    for size in range(1, _ROUNDS + 1):
+        errors = {
+            trial: error(replace(own, outputs=(total + own.outputs) / size))
+            for trial, own in candidates.items()
+            if fits({*counts, trial})
+        }
+        if not errors:
+            break
+        winner = min(errors, key=errors.__getitem__)
+        counts[winner] += 1
+        total = total + candidates[winner].outputs
+        if not best or errors[winner] < least - 1e-12:
+            best, least = counts.copy(), errors[winner]
+    return {trial: count / best.total() for trial, count in best.most_common()}
+
+
+def spread_out(
+    weights: dict[int, float],
+    candidates: dict[int, HeldOut],
+    fits: Callable[[Collection[int]], bool],
+    *,
+    is_forecast: bool = False,
+) -> dict[int, float]:
+    """Share weight out among all the good candidates, the more so the fewer rows there are.
+
+    On few rows the greedy choice follows their luck. The shares here fall smoothly with each one's own error.
+    """
+    rows = len(next(iter(candidates.values())).truth)
+    # A forecast's windows overlap, so they tell of only one period. Its candidates differ by a few percent at most.
+    doubt, strictness = (0.5, 30) if is_forecast else (1 - rows / ENOUGH_ROWS, 2)
+    if doubt <= 0:
+        return weights
+    errors = {trial: _squared_error(own) for trial, own in candidates.items()}
+    merits = {trial: (min(errors.values()) / error) ** strictness for trial, error in errors.items()}
+    total = sum(merits.values())
+    mixed = {trial: doubt * merit / total + (1 - doubt) * weights.get(trial, 0) for trial, merit in merits.items()}
+    kept: dict[int, float] = {}
+    for trial in sorted(mixed, key=lambda trial: -mixed[trial]):
+        if mixed[trial] >= _LEAST_WEIGHT and fits({*kept, trial}):
+            kept[trial] = mixed[trial]
+    return {trial: weight / sum(kept.values()) for trial, weight in kept.items()} or weights
+
+
+def _squared_error(own: HeldOut) -> float:
+    """Add one row's worth of error, so that no candidate counts as perfect."""
+    truth = np.eye(own.outputs.shape[1])[own.truth] if own.has_classes else own.truth
+    one_row = 2 * float(truth.var(axis=0).sum()) / len(truth)
+    return float(np.average(((own.outputs - truth) ** 2).sum(axis=1), weights=own.weights)) + one_row + 1e-12
+
+
+def blended(candidates: dict[int, HeldOut], weights: dict[int, float]) -> tuple[HeldOut, float]:
+    """Give the members' weighted mean, and the temperature with which its probabilities were calibrated."""
+    outputs = np.sum([weight * candidates[trial].outputs for trial, weight in weights.items()], axis=0)
+    mean = replace(candidates[next(iter(weights))], outputs=outputs)
+    if not mean.has_classes:
+        return mean, 1.0
+    temperature = min(_TEMPERATURES, key=lambda each: replace(mean, outputs=_tempered(outputs, each)).loss())
+    return replace(mean, outputs=_tempered(outputs, temperature)), float(temperature)
+
+
+def _tempered(probabilities: Array, temperature: float) -> Array:
+    raised = np.clip(probabilities, LEAST_PROBABILITY, 1, dtype=float) ** (1 / temperature)
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))

@@ -1,0 +1,1 @@
+"""Write a study's answer to a file, and describe that file."""

@@ -1,0 +1,179 @@
+"""Write a study's answer in one of the formats, and hand it over once it has been checked."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nas_runner.answer.export.card import CARD_NAME, Card, card_text
+from nas_runner.answer.export.formats import KERAS, PICTURE, Format, format_for
+from nas_runner.answer.export.steps import description_of, steps_outside
+from nas_runner.answer.jobs import Jobs, model_jobs
+from nas_runner.answer.quantiles import intervals_of
+from nas_runner.answer.selection import Selection, select
+from nas_runner.api.results import Export, ExportCheck, ModelOrigin
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.nested import Array
+from nas_runner.data.scoring.scores import score_encoded
+from nas_runner.errors import SearchError, UsageError
+from nas_runner.jobs.inputs import find_space
+from nas_runner.jobs.isolation.base import Slot
+from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Ran
+from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
+from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.spaces.file import split_entry
+from nas_runner.utils.files import output_file
+from nas_runner.utils.model_notes import CODE_MARK, add_notes, code_file_of
+
+# As shares of the outputs' size. Rounding stays below the first; a step function can carry a few rows over it.
+_AGREES, _IS_WRONG = 1e-4, 1e-2
+_ON_THE_CPU = Slot(gpu="")
+_Written = tuple[Exported | None, ExportCheck | None]
+_log = logging.getLogger("nas_runner")
+
+
+def export_model(
+    study: StoredStudy,
+    output: Path,
+    trial: int | None,
+    format_name: str | None = None,
+    *,
+    quantize: bool = False,
+    backend: str | None = None,
+) -> Export:
+    kind = format_for(output, format_name, quantize=quantize)
+    if kind.needs_tensorflow and backend not in (None, TENSORFLOW):
+        raise UsageError(
+            f"Only TensorFlow writes {kind.suffix}, whatever the model was trained on. Leave out --backend."
+        )
+    backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
+    chosen = select(study, trial)
+    spaces = study.settings.families or [split_entry(study.settings.space)[0]]
+    if output.resolve() in [Path(name).resolve() for name in spaces]:
+        raise UsageError(f"{output} is the study's own space, which would be lost. Choose another name.")
+    intervals = None if kind is PICTURE else intervals_of(study, chosen)  # a picture shows only the network
+    predictor = replace(chosen.predictor, intervals=intervals, space=find_space(study).source)
+    origin, manifest = _origin_of(study, chosen), predictor.data
+    # An ensemble's members are saved without their optimizer, but its best trials are kept whole too.
+    trained = study.folder.model(chosen.ensemble["best_trial"]) if chosen.ensemble else predictor.members[0].model
+    study.files.fetch(trained)
+    is_table = bool(manifest and manifest.recipe and manifest.recipe.features)
+    lacks_text = bool(manifest and manifest.takes_text and not holds_text(backend) and kind is not PICTURE)
+    takes_encoded = quantize or (is_table and not kind.holds_text) or lacks_text
+    predictor = replace(predictor, takes_encoded=takes_encoded)
+    description = output.with_name(f"{output.name}.json") if lacks_text or not kind.holds_text else None
+    if lacks_text:
+        _log.warning(
+            f"On {BACKENDS[backend].title} a model cannot look up text, so this one takes encoded inputs. `predict` "
+            "and `evaluate` encode them for you. For one that takes raw columns, export with --backend tensorflow."
+        )
+    steps = steps_outside(
+        manifest, description.name if description and takes_encoded else None, can_resize=kind.holds_text
+    )
+    export: Export = {**origin, "path": str(output), "format": kind.name, "files": [], "steps": steps, "check": None}
+    with model_jobs(backend) as jobs:
+        model = jobs.scratch / f"{output.stem}{kind.suffix}"
+        task = ExportTask(predictor, model, trained if trained.exists() else None, study.folder.data)
+        write = partial(_write_and_check, jobs, kind, card=card_text(origin, Card(manifest, backend, takes_encoded)))
+        exported, export["check"] = _quantized(write, task) if quantize else write(task)
+        beside = {code_file_of(output): code.read_text("utf-8")} if (code := code_file_of(model)).exists() else {}
+        if description:
+            lacking = manifest.recipe if manifest and takes_encoded else None
+            beside[description] = description_of(origin, lacking, exported and exported.inputs, steps)
+        _hand_over(model, output, beside)
+    return export | {"files": [*map(str, beside)]}
+
+
+def _origin_of(study: StoredStudy, chosen: Selection) -> ModelOrigin:
+    predictor, ensemble = chosen.predictor, chosen.ensemble
+    origin: ModelOrigin = {
+        "study": study.name,
+        "trial": chosen.trial,
+        "retrained": chosen.retrained,
+        "ensemble": len(predictor.members),
+        "trials": [member["trial"] for member in ensemble["members"]] if ensemble else [chosen.trial],
+        "threshold": chosen.threshold,
+        "metric": study.settings.metric[0],
+        # The trial's scores are not those of a model that was trained anew.
+        "value": None if chosen.retrained else study.optuna.values()[chosen.trial][0],
+        "metrics": None if chosen.retrained else study.trial_row(chosen.trial).metrics,
+        "classes": predictor.data and predictor.data.classes,
+    }
+    if ensemble:
+        origin |= {"metric": ensemble["metric"], "value": ensemble["value"], "metrics": None}
+    return origin
+
+
+def _write_and_check(jobs: Jobs, kind: Format, task: ExportTask, card: str) -> _Written:
+    messages = jobs.run("The export", task, _ON_THE_CPU)
+    if kind is KERAS:
+        add_notes(task.output, {CARD_NAME: card})
+    exported = next((message for message in messages if isinstance(message, Exported)), None)
+    return exported, _check(jobs, kind, task, exported) if exported else None
+
+
+def _quantized(write: Callable[[ExportTask], _Written], task: ExportTask) -> _Written:
+    try:
+        return write(replace(task, quantize="all"))
+    except SearchError:  # LiteRT crashes on a loop of integers, and may divide by one that has become 0
+        _log.warning("LiteRT cannot run this model in integers, so only its weights are quantized.")
+        return write(replace(task, quantize="weights"))
+
+
+def _check(jobs: Jobs, kind: Format, task: ExportTask, exported: Exported) -> ExportCheck:
+    """Run the file in a process that knows nothing of the study, and compare it with the study's own models."""
+    messages = jobs.run("Running the exported model", CheckTask(task.output, exported.x), _ON_THE_CPU)
+    ran = next(message for message in messages if isinstance(message, Ran))
+    expected, found = (
+        np.hstack([own.reshape(len(own), -1) for own in each]) for each in (exported.outputs, ran.outputs)
+    )
+    gaps = np.where(np.isnan(expected) & np.isnan(found), 0, np.abs(expected - found))
+    by_row = (gaps / np.nanmax(np.abs(expected), axis=0, initial=1)).max(axis=1)
+    if exported.is_random:
+        _log.warning("The model answers differently each time, as with dropout left on, so it could not be compared.")
+    elif not np.median(by_row) <= (np.inf if task.quantize else _IS_WRONG):
+        raise SearchError(
+            f"In {kind.runtime} the exported model is off by up to {gaps.max():.3g}, so it was not written. "
+            "Choose another format. If a layer of your own has settings, see that its get_config() gives them."
+        )
+    elif not task.quantize and not by_row.max() <= _AGREES:
+        _log.warning(
+            f"In {kind.runtime} the exported model is off by up to {gaps.max():.3g}, which is more than rounding."
+        )
+    files = [path for path in (task.output, *task.output.rglob("*")) if path.is_file()]
+    return {
+        "runtime": str(kind.runtime),
+        "size_mb": sum(path.stat().st_size for path in files) / 10**6,
+        "latency_ms": ran.latency_ms,
+        "rows": len(expected),
+        "largest_difference": float(gaps.max()),
+        "quantized": task.quantize,
+        "scores": _scores(task.predictor.data, exported.y, ran.outputs),
+        "scores_unquantized": _scores(task.predictor.data, exported.y, exported.outputs),
+    }
+
+
+def _scores(manifest: Manifest | None, y: list[Array] | None, outputs: list[Array]) -> dict[str, float] | None:
+    if manifest is None or y is None:
+        return None
+    if manifest.forecast:
+        y = [y[0].reshape(len(y[0]), manifest.forecast.steps, -1)]
+        outputs = [outputs[0].reshape(*y[0].shape, -1)[..., 0]]  # without its quantiles
+    targets = manifest.targets
+    # Keras gives a dict's outputs in the order of their names.
+    return score_encoded(dict(sorted(targets.items())) if isinstance(targets, dict) else targets, y, outputs)["scores"]
+
+
+def _hand_over(model: Path, output: Path, beside: dict[Path, str]) -> None:
+    code = code_file_of(output)
+    if code in beside and code.exists() and not code.read_bytes().startswith(CODE_MARK.encode()):
+        raise UsageError(f"The model's code belongs in {code}, which is a file of your own. Choose another name.")
+    for path, text in beside.items():
+        with output_file(path) as draft:
+            draft.write_text(text, "utf-8")
+    with output_file(output) as draft:
+        (shutil.copytree if model.is_dir() else shutil.copyfile)(model, draft)

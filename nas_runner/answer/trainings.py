@@ -1,0 +1,104 @@
+"""Train trials' models again, under the search's limits. What is done is kept, so an interruption loses little."""
+
+import hashlib
+import json
+import logging
+import math
+import statistics
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nas_runner.errors import UsageError
+from nas_runner.jobs.isolation.base import Isolation, Slot
+from nas_runner.jobs.plan import SCRATCH_MODEL, Plan, job_in
+from nas_runner.jobs.protocol import Best, Ending, Epoch, TrialTask
+from nas_runner.jobs.runner import PendingJob, run_all
+from nas_runner.store.study import StoredStudy
+from nas_runner.utils.files import atomic_write
+from nas_runner.utils.stored import from_stored, to_stored
+
+_OUTCOME = "outcome.json"
+_log = logging.getLogger("nas_runner")
+
+
+@dataclass(frozen=True)
+class Training:
+    """How one training of one trial's parameters went."""
+
+    trial: int
+    best: Best | None
+    epochs: int
+    epoch_seconds: float
+    other_seconds: float
+
+    def seconds(self, epochs: float) -> float:
+        return self.other_seconds + epochs * self.epoch_seconds
+
+
+class Trainings:
+    def __init__(self, stored: StoredStudy, plan: Plan, isolation: Isolation) -> None:
+        self.last_problem = "the time was up"
+        self._stored, self._plan, self._isolation = stored, plan, isolation
+
+    def seconds_left(self) -> float:
+        return self._plan.deadline - time.time() if self._plan.deadline else math.inf
+
+    def run(self, tasks: dict[str, TrialTask], *, work: float = 1.0) -> dict[Path, Training]:
+        """Run tasks by their labels, and give each that has a result, by the path of its model.
+
+        `work` is how many times as long as a trial of the search each may take.
+        """
+        folders = {label: self._folder_for(task) for label, task in tasks.items()}
+        done = {label: _read_outcome(folder) for label, folder in folders.items() if (folder / _OUTCOME).exists()}
+        if done:
+            _log.info(f"{len(done)} of {len(tasks)} models are taken from an earlier retraining that was interrupted.")
+        jobs = [self._job(label, tasks[label], folders[label], work) for label in tasks if label not in done]
+        for job in run_all(jobs, self._slots_for(len(jobs)), self._isolation, None, lambda: self.seconds_left() > 0):
+            if job.result.ending is Ending.BAD_INPUT:
+                raise UsageError(job.result.reason)
+            if not job.result.ending.has_result:
+                self.last_problem = str(job.result.reason)
+                _log.warning(f"{job.label} failed: {job.result.reason}")
+                continue
+            done[job.label] = training = _training_of(job, tasks[job.label].number)
+            if job.result.ending is not Ending.TIME_UP:
+                with atomic_write(folders[job.label] / _OUTCOME) as draft:
+                    draft.write_text(json.dumps(to_stored(training)))
+        return {folders[label] / SCRATCH_MODEL: done[label] for label in tasks if label in done}
+
+    def _folder_for(self, task: TrialTask) -> Path:
+        """Name a folder for all that decides the result, so that only the very same training goes on in it."""
+        plan = self._plan
+        what = (task.number, task.seed, task.epochs, task.epochs_are_default, task.patience, task.partitions)
+        digest = hashlib.sha256(repr((what, task.all_data, plan.space.digest())).encode()).hexdigest()
+        return plan.folder.retraining / digest[:16]
+
+    def _job(self, label: str, task: TrialTask, folder: Path, work: float) -> PendingJob:
+        settings = self._plan.settings
+        time_limit = settings.trial_timeout and settings.trial_timeout * max(1.0, work)
+        job = replace(
+            job_in(folder, replace(task, may_repeat=True), Slot()),
+            time_limit=time_limit,
+            memory_limit=settings.memory_limit,
+        )
+        return PendingJob(label, job, self._stored.params(task.number), task.seed)
+
+    def _slots_for(self, count: int) -> list[Slot]:
+        """Give a lone job on the CPU all the cores."""
+        slots = self._plan.slots
+        if count == 1 and len(slots) > 1 and not slots[0].gpu:
+            return [replace(slots[0], threads=sum(slot.threads for slot in slots), cores=())]
+        return slots
+
+
+def _training_of(job: PendingJob, trial: int) -> Training:
+    epochs = [message for message in job.messages if isinstance(message, Epoch)]
+    seconds = [epoch.seconds for epoch in epochs]
+    count = epochs[-1].epoch + 1 if epochs else 0  # some may lie before a checkpoint
+    other = sum(job.result.seconds.values()) - sum(seconds)
+    return Training(trial, job.result.best, count, statistics.fmean(seconds or [0]), other)
+
+
+def _read_outcome(folder: Path) -> Training:
+    return from_stored(Training, json.loads((folder / _OUTCOME).read_text()))
