@@ -176,7 +176,7 @@ def outcome(check):
         return "not run", "there is no GPU"
     try:
         passed, measured = check()
-    except Exception as error:  # time on a GPU is dear, so the other checks still run
+    except Exception as error:  # time on a GPU is scarce, so the other checks still run
         passed, measured = False, repr(error)[-600:]
     return "passed" if passed else "FAILED", measured
 

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from nas_runner.api.diagnosing import diagnose, profile
     from nas_runner.api.estimators import NASClassifier, NASRegressor
     from nas_runner.api.models import best_model, evaluate, export, predict, retrain
+    from nas_runner.api.monitor import Monitor
     from nas_runner.api.searching import new, optimize, resume, search
     from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
     from nas_runner.data.container import Data, Spec
-    from nas_runner.diagnosis.monitoring.callback import Monitor
     from nas_runner.tuning.samplers.evolution import EvolutionSampler
     from nas_runner.worker.blocks import cell, input_choice, layer_choice, repeat
 
@@ -27,7 +27,7 @@ _MODULES = {
     "api.searching": ("new", "optimize", "resume", "search"),
     "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings"),
     "data.container": ("Data", "Spec"),
-    "diagnosis.monitoring.callback": ("Monitor",),
+    "api.monitor": ("Monitor",),
     "tuning.samplers.evolution": ("EvolutionSampler",),
     "worker.blocks": ("cell", "input_choice", "layer_choice", "repeat"),
 }

@@ -10,6 +10,8 @@ TRAITS = {
     "scale": "all",
     "onednn": True,
     "family_for": "images",
+    "cost": {"trials": 5, "most_epochs": 60, "row_seconds": 60e-6, "value_seconds": [[3e-7, 12288]],
+             "needs_folds": True},
     "portfolio": [
         {"blocks": 2, "filters": 16, "convolutions": 1, "batch_norm": True, "dropout": 0.3, "augmentation": "none",
          "units": 96, "learning_rate": 0.004},

@@ -12,6 +12,7 @@ import nas_runner
 TRAITS = {
     "scale": "all",
     "family_for": "forecast",
+    "cost": {"trials": 12, "most_epochs": 30, "epoch_seconds": 1.5},
     "portfolio": [
         {"body": "recurrent", "reach": 1.0, "patches": 20, "width": 48, "dropout": 0.1, "level": "last",
          "other_columns": False, "learning_rate": 0.004},

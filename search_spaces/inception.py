@@ -14,6 +14,13 @@ TRAITS = {
     "scale": "all",
     "onednn": False,
     "family_for": "series",
+    "cost": {
+        "trials": 5,
+        "most_epochs": 100,
+        "row_seconds": 150e-6,
+        "value_seconds": [[15e-7, 128], [4e-7, None]],
+        "fewest_rows": 320,
+    },
     "portfolio": [
         {"block": "inception", "depth": 2, "filters": 32, "kernel": 10, "steps": 128, "learning_rate": 0.01},
         {"block": "lite", "depth": 2, "filters": 32, "kernel": 14, "steps": 128, "learning_rate": 0.01},

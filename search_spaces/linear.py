@@ -13,6 +13,7 @@ import nas_runner
 TRAITS = {
     "scale": "all",
     "family_for": "forecast",
+    "cost": {"trials": 12, "most_epochs": 30, "epoch_seconds": 1.5},
     "portfolio": [
         {"reach": 1.0, "level": "last", "split_trend": False, "penalty": 0.1, "learning_rate": 3e-4},
         {"reach": 0.25, "level": "last", "split_trend": False, "penalty": 1000, "learning_rate": 1e-6},

@@ -12,6 +12,7 @@ TRAITS = {
     "embeds": True,
     "tokens": True,
     "family_for": "text",
+    "cost": {"trials": 3, "most_epochs": 30, "row_seconds": 20e-6, "value_seconds": [[3e-7, None]]},
     "portfolio": [
         {"head": "linear", "words": 2, "characters": 5, "dropout": 0.0, "learning_rate": 0.025},
         {"head": "dense", "words": 2, "characters": 0, "dropout": 0.2, "learning_rate": 0.01},

@@ -15,13 +15,20 @@ TRAITS = {
     "embeds": True,
     "tokens": True,  # which it leaves to the families for text, and takes only the flags of common words
     "family_for": "table",
+    "cost": {
+        "trials": 4,
+        "most_epochs": 200,
+        "epoch_seconds": 8e-3,
+        "row_seconds": 25e-6,
+        "value_seconds": [[5e-7, None]],
+    },
     "portfolio": [  # learned from twelve public tables
         {"width": 192, "depth": 3, "frequency": 0.25, "dropout": 0.1, "learning_rate": 0.017, "weight_decay": 0.29},
         {"width": 128, "depth": 2, "frequency": 0.097, "dropout": 0.2, "learning_rate": 0.013, "weight_decay": 0.034},
         {"width": 128, "depth": 2, "frequency": 0.74, "dropout": 0.05, "learning_rate": 0.0067, "weight_decay": 0.029},
     ],
 }
-MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
+MOST_EMBEDDED = 200  # more numbers than these would make the first layer too slow
 SCALE_SPEED = 6  # the scales learn this many times as fast as other weights
 
 

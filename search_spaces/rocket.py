@@ -14,6 +14,13 @@ TRAITS = {
     "scale": "all",
     "onednn": False,
     "family_for": "series",
+    "cost": {
+        "trials": 5,
+        "most_epochs": 100,
+        "row_seconds": 150e-6,
+        "value_seconds": [[15e-7, 128], [4e-7, None]],
+        "fewest_rows": 320,
+    },
     "portfolio": [
         {"view": "series", "pooling": "proportion"},
         {"view": "series", "pooling": "winners"},

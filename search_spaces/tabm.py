@@ -15,6 +15,13 @@ TRAITS = {
     "embeds": True,
     "tokens": True,  # which it leaves to the families for text, and takes only the flags of common words
     "family_for": "table",
+    "cost": {
+        "trials": 4,
+        "most_epochs": 200,
+        "epoch_seconds": 8e-3,
+        "row_seconds": 25e-6,
+        "value_seconds": [[5e-7, None]],
+    },
     "portfolio": [  # learned from twelve public tables
         {
             "members": 5,
@@ -45,7 +52,7 @@ TRAITS = {
         },
     ],
 }
-MOST_EMBEDDED = 200  # more numbers than these would make the first layer too dear
+MOST_EMBEDDED = 200  # more numbers than these would make the first layer too slow
 SCALE_SPEED = 3  # the scales learn this many times as fast as other weights
 
 
@@ -105,7 +112,7 @@ def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
     curve = {"regression": ops.square, "binary": ops.softplus}.get(task, lambda z: ops.logsumexp(z, -1, keepdims=True))
     mean = ops.mean(each, axis=1)
     disagreement = ops.mean(ops.mean(curve(each), axis=1) - curve(mean), axis=1, keepdims=True)
-    # Its size is the same in training, and it is 0 in validation, whose loss is then the ensemble's own.
+    # Dropout(0.5)(d) - d is +d or -d in training and 0 otherwise, so the L1 penalty applies only in training.
     in_training = layers.Dropout(0.5)(disagreement) - disagreement
     return mean + 0 * layers.ActivityRegularization(l1=1.0)(in_training)
 

@@ -12,6 +12,7 @@ TRAITS = {
     "embeds": True,
     "tokens": True,
     "family_for": "text",
+    "cost": {"trials": 3, "most_epochs": 30, "row_seconds": 20e-6, "value_seconds": [[3e-7, None]]},
     "portfolio": [
         {"width": 48, "filters": 128, "kernel": 5, "opening": True, "dropout": 0.3, "steps": 500,
          "learning_rate": 0.02},

@@ -14,6 +14,7 @@ TRAITS = {
     "scale": "all",
     "onednn": True,
     "family_for": "pictures",
+    "cost": {"trials": 5, "most_epochs": 60, "row_seconds": 60e-6, "value_seconds": [[3e-7, 12288]]},
     "pretrained": ["timm/resnet18.a1_in1k", "facebook/dinov2-small"],
     "portfolio": [
         {"backbone": "resnet18", "zoom": 0.75, "depth": 0.75, "grid": 2, "head": "ridge"},

@@ -17,6 +17,7 @@ from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.settings.auto import with_auto_defaults
 from nas_runner.options.settings.epochs import family_epochs
 from nas_runner.options.table import DataOptions
+from nas_runner.tuning.spaces.file import SpaceFile
 
 NARROW = """
     TRAITS = {"scale": "all", "portfolio": [{"units": 3}, {"units": 2}]}
@@ -174,8 +175,9 @@ def test_a_warm_start_carries_over_between_a_space_and_a_list_that_has_it(tiny_n
 def test_a_slower_machine_gets_fewer_epochs_for_a_table():
     write_table("t.csv", rows=1500)
     manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [])
-    quick, slow = (family_epochs("table", manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
-    assert quick == family_epochs("table", manifest, 20, None) > 20
+    cost = SpaceFile.read("tabm").traits.cost
+    quick, slow = (family_epochs(cost, manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
+    assert quick == family_epochs(cost, manifest, 20, None) > 20
     assert slow == pytest.approx(quick / 2, abs=1)
 
 

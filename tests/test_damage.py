@@ -45,7 +45,7 @@ def test_damaged_arrays_are_loaded_again_and_damaged_models_are_named():
     with pytest.raises(nas_runner.UsageError, match=rf"{best}.keras is gone"):
         nas_runner.export("s", "m.keras")
     nas_runner.retrain("s", trial=best, epochs=1, ensemble=2)
-    the("retrained/1.keras").unlink()
+    the("retrained/*/1.keras").unlink()
     with pytest.raises(nas_runner.UsageError, match=r"The retrained model .* is gone or damaged"):
         nas_runner.export("s", "m.keras")
 

@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 
 import nas_runner
 from benchmarks import exports
-from nas_runner.answer.export.formats import format_for
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.transforms.categories import Categories, NumberedCategories
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.recipe import Recipe
+from nas_runner.options.formats import format_for
 
 LAYERS = """
     import keras

@@ -17,9 +17,9 @@ from nas_runner.diagnosis.detectors.evidence import Evidence
 from nas_runner.diagnosis.detectors.memory import growth_across_trials
 from nas_runner.diagnosis.detectors.replay import conclude
 from nas_runner.diagnosis.detectors.study import diagnose_study, find_all
-from nas_runner.diagnosis.live import slow_host
-from nas_runner.diagnosis.live.monitor import SearchMonitor
-from nas_runner.diagnosis.profiling.replay import replay
+from nas_runner.diagnosis.monitoring import slow_host
+from nas_runner.diagnosis.monitoring.search_monitor import SearchMonitor
+from nas_runner.diagnosis.reruns.replay import replay
 from nas_runner.diagnosis.telemetry.probe import Timing
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location

@@ -74,7 +74,15 @@ def test_stock_keras_gives_the_calibrated_mean_of_the_members(kind):
     new = write_table("new.csv", 1, kind)
     study = search(kind, test_data="new.csv")
     ensemble, folder = study["ensemble"], Path(study["folder"])
-    assert ensemble["value"] <= max(member["value"] for member in ensemble["members"])
+    kept = {member["weight"]: HeldOut.read(folder / f"members/{member['trial']}.npz") for member in ensemble["members"]}
+    assert len(kept) == len(ensemble["members"])
+    truth, mean = next(iter(kept.values())).truth, sum(weight * own.outputs for weight, own in kept.items())
+    if kind == "regression":
+        error = np.sqrt(np.mean((mean - truth) ** 2)) * pd.read_csv("train.csv").label.std(ddof=0)
+    else:
+        raised = mean ** (1 / ensemble["temperature"])
+        error = -np.log(raised[np.arange(len(truth)), truth] / raised.sum(axis=1)).mean()
+    assert ensemble["value"] == pytest.approx(error, rel=1e-4)
     assert sum(member["weight"] for member in ensemble["members"]) == pytest.approx(1)
     if kind != "regression":
         assert ensemble["best_trial_value"] == pytest.approx(study["best"]["value"], rel=0.02)
@@ -135,7 +143,7 @@ def test_the_latencies_of_an_ensembles_models_are_summed_for_its_limit():
     # A model that really takes 400 ms would take minutes to train.
     with closing(sqlite3.connect("studies/studies.db")) as database, database:
         database.execute("UPDATE nas_trials SET measures = json_set(measures, '$.latency_ms', 400)")
-        database.execute("DELETE FROM nas_results WHERE name = 'ensemble'")
+        database.execute("DELETE FROM nas_results WHERE name = 'answer'")
     assert nas_runner.export("s", "m.keras")["ensemble"] == 2
 
 

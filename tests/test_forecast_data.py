@@ -1,6 +1,7 @@
 """A log that is read for a forecast: its times, its series, and its splits."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,11 @@ from hypothesis import strategies as st
 import nas_runner
 from nas_runner.data.manifest import Manifest, map_arrays, partition_folder
 from nas_runner.data.prepare import prepare
-from nas_runner.data.problems.forecast.frame import forecast_frame, last_windows
-from nas_runner.data.problems.forecast.spacing import season_in
-from nas_runner.data.readers.registry import read_file, read_like
+from nas_runner.data.problems import problem_of
+from nas_runner.data.readers.registry import read_cells, read_file, read_like
 from nas_runner.data.sources import from_options
+from nas_runner.data.spacing import season_in
 from nas_runner.options.table import DataOptions
-from nas_runner.worker.fit.feeds import ArrayFeed
 
 
 def log(times, **columns):
@@ -39,9 +39,9 @@ def frame_after(dataset, *, backtest=False):
     """What `predict` lays out for a model that repeats the last value."""
     layout = dataset.layout
     samples = read_like(Path("log.csv"), layout, [], labelled=False)
-    samples = samples if backtest else type(samples)(**vars(samples) | {"usable": last_windows(samples)})
+    samples = problem_of(layout).to_predict(samples, backtest=backtest)
     outputs = samples.history[samples.usable][:, None].repeat(layout.forecast.steps, axis=1)
-    return forecast_frame(layout, samples, outputs, Path("log.csv"), [], backtest=backtest)
+    return problem_of(layout).lay_out(None, samples, [outputs], {}, partial(read_cells, Path("log.csv"), layout))
 
 
 @pytest.mark.parametrize(
@@ -168,9 +168,7 @@ def samples_of(folder, split):
     """All that a trial is fed, in the targets' own units."""
     manifest = Manifest.read(folder)
     arrays, rows = map_arrays(folder, manifest.splits[split]), manifest.rows_of(folder, split)
-    x, y = ArrayFeed(arrays, 1, window=manifest.window, steps_ahead=manifest.steps_ahead).batch(
-        rows, lambda a, at: a[at]
-    )
+    x, y = manifest.problem.batch(arrays, rows, lambda array, at: array[at])[:2]
     return manifest.targets.decode(x[..., 0]).round(), manifest.targets.decode(y).round()
 
 

@@ -135,7 +135,8 @@ def test_intervals_hold_their_share_when_a_series_grows_livelier_or_a_model_over
         Errors(*errors_and_spreads(windows, 1)), Errors(errors * in_training, spreads), (0.1, 0.9)
     )
     errors, spreads = errors_and_spreads(2000, 2)
-    forecast, low, high = np.moveaxis(intervals.around(0 * errors, spreads), -1, 0)
+    widths = (spreads + intervals.floor)[:, None, :, None] * np.array(intervals.offsets)
+    forecast, low, high = np.moveaxis(widths, -1, 0)
     assert not forecast.any()
     assert ((low < errors) & (errors < high)).mean() == pytest.approx(0.8, abs=0.04)
 

@@ -13,8 +13,10 @@ from helpers import DENSE, cli, trials_of, write_space
 import nas_runner
 from nas_runner.answer.jobs import model_jobs, outputs_of
 from nas_runner.data.manifest import Manifest
+from nas_runner.data.problems.rows import Rows
 from nas_runner.jobs.isolation.base import Slot
-from nas_runner.jobs.protocol import ExportTask, Member, Predictor
+from nas_runner.jobs.protocol import ExportTask, Predictor, WeightedModel
+from nas_runner.options.formats import KERAS
 
 BUILD = "def build(trial, spec):\n    return dense(spec, trial.suggest_int('units', 6, 12), 0.3)"
 
@@ -127,7 +129,7 @@ def test_retraining_passes_over_a_lucky_trial_and_exports_an_ensemble_on_all_the
 
     assert nas_runner.export("s", "best.keras")["ensemble"] == 2
     x = np.load(tiny_npz)["x"]
-    members = [keras.saving.load_model(path)(x) for path in Path("studies").glob("*/retrained/*")]
+    members = [keras.saving.load_model(path)(x) for path in Path("studies").glob("*/retrained/*/*")]
     assert not np.allclose(*members)
     np.testing.assert_allclose(keras.saving.load_model("best.keras")(x), np.mean(members, axis=0), atol=1e-6)
     assert not nas_runner.export("s", "first.keras", trial=retrained["trial"])["retrained"]
@@ -195,9 +197,9 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
     members = []
     for factor, weight in ((1.0, 3.0), (5.0, 1.0)):
         keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(factor)]).save(tmp_path / f"{factor}.keras")
-        members.append(Member(tmp_path / f"{factor}.keras", weight))
+        members.append(WeightedModel(tmp_path / f"{factor}.keras", weight))
     np.save("x.npy", [[10.0]])
-    assert outputs_of(Predictor(members), tmp_path / "x.npy", None, None, Slot(), "tensorflow")[0].item() == 20
+    assert outputs_of(Predictor(members), Rows(), Slot(), "tensorflow", tmp_path / "x.npy", None)[0].item() == 20
     with model_jobs("tensorflow") as jobs:
-        jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras"), Slot())
+        jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras", KERAS), Slot())
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

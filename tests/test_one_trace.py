@@ -100,4 +100,4 @@ def test_a_retraining_s_seeds_share_a_trace(tiny_npz, monkeypatch):
     plain, many = retrained("plain")
     assert (few, many, len(set(shared))) == (3, 8, 6)
     assert shared == pytest.approx(plain, rel=1e-4)
-    assert_same_weights("retrained/*.keras")
+    assert_same_weights("retrained/*/*.keras")

@@ -26,8 +26,8 @@ from hypothesis import strategies as st
 
 import nas_runner
 from nas_runner.jobs.interrupts import Interrupts
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.store.rows import TrialRow
-from nas_runner.tuning.trial_record import TrialRecord
 
 STATEFUL = """
     import os, signal, time, keras

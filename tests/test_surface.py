@@ -15,8 +15,8 @@ from stored.make_project import search_and_retrain
 
 import nas_runner
 from benchmarks.lab import run
-from nas_runner.answer.predict import _as_frame
 from nas_runner.api.cli.commands import app
+from nas_runner.data.problems.row_frame import _of_one_output
 from nas_runner.data.scoring.scores import score
 from nas_runner.data.targets import Target
 from nas_runner.diagnosis.detectors.evidence import Evidence
@@ -140,7 +140,7 @@ def json_surface():
         "predict": dict.fromkeys(
             name.replace("large", "LABEL") for name in nas_runner.predict("new.keras", "test.csv").columns[:2]
         ),
-        "predict-regression": dict.fromkeys(_as_frame(Target("regression", 2, ""), np.eye(2))),
+        "predict-regression": dict.fromkeys(_of_one_output(Target("regression", 2, ""), np.eye(2))),
         "predict-output": cli_json("predict", "new.keras", "--data", "test.csv", "-o", "p.csv"),
         "dashboard": dashboard_document(),
         "error": cli_json("show", "gone", status=2),

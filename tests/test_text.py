@@ -57,7 +57,7 @@ def test_auto_takes_text_alone_or_beside_other_columns(tmp_path):
     both = reviews(40).assign(price=np.arange(40) % 7 + 0.5)
     assert kinds(reviews(40)) == ["text"]
     assert kinds(both) == ["text", "table"]
-    assert kinds(both, drop=("text",)) == kinds(both, reads_as_format_1=True) == ["table"]
+    assert kinds(both, drop=("text",)) == kinds(both, data_format=1) == ["table"]
 
 
 @pytest.mark.parametrize("texts", [["great film", "very bad"], ["good, but slow", "bad, and long"], ["a; b c"]])

@@ -28,7 +28,7 @@ def row(number, seconds, epochs=10):
 
 
 def simulate(clock, seed, loss_of):
-    """Give the seconds of each trial in a search of 1,000 s, in which the dearest model takes all of that."""
+    """Give the seconds of each trial in a search of 1,000 s, in which the costliest model takes all of that."""
     clock.now, budget, costs = 0.0, TimeBudget(1000, 1000, 1, 1), []
     study = optuna.create_study(sampler=CheapFirst(sampler_kind("tpe").make(seed, lambda study: study), seed, budget))
     while budget.has_time_for_a_trial() and len(costs) < 25:
@@ -42,7 +42,7 @@ def simulate(clock, seed, loss_of):
     return costs
 
 
-def test_dear_models_are_tried_only_as_they_prove_better(clock):
+def test_costly_models_are_tried_only_as_they_prove_better(clock):
     growing = [simulate(clock, seed, lambda size: 1 / size) for seed in range(8)]
     small = [simulate(clock, seed, lambda size: size) for seed in range(8)]
     assert max(costs[0] for costs in growing) < 20

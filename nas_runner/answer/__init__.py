@@ -1,1 +1,1 @@
-"""After a search: retrain the winner, export it, and predict and score with it. Never imports Keras."""
+"""A study's answer: choose it, retrain it, score it, export it and predict with it. Never imports Keras."""

@@ -1,31 +1,37 @@
-"""Set a study's winner beside the forecasts that need no model, on the rows that it was validated on."""
+"""Set a study's answer beside the forecasts that need no model, on the rows that it was validated on."""
 
 import numpy as np
 
-from nas_runner.answer.ensemble import value_of
-from nas_runner.api.results import Baseline, Ensemble, Metrics
+from nas_runner.answer.ensemble import held_out_of, value_of
+from nas_runner.answer.record import Answer
+from nas_runner.api.results import Baseline
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.data.scoring.metrics import error_in
-from nas_runner.data.scoring.naive import beats, naive_forecasts, verdict
+from nas_runner.data.scoring.scores import beats, verdict
 from nas_runner.data.targets import Target
 from nas_runner.store.study import StoredStudy
 
 
-def baseline_of(study: StoredStudy, ensemble: Ensemble | None, best_metrics: Metrics) -> Baseline | None:
-    """Give None unless the study predicts later rows of a log, and its data is at hand."""
+def baseline_of(study: StoredStudy, answer: Answer) -> Baseline | None:
+    """Give None unless the study predicts later rows of a log, and the answer has a score on data that is at hand."""
     manifest = study.manifest
     if not manifest or "validation" not in manifest.histories or not isinstance(manifest.targets, Target):
         return None
     metric = "accuracy" if manifest.targets.classes else "mae"
-    ours = best_metrics.get(f"val_{metric}")
-    if ensemble and not manifest.targets.classes:
-        metric, ours = ensemble["metric"], ensemble["value"]
+    ours, held_out = (answer.metrics or {}).get(f"val_{metric}"), held_out_of(study, answer)
+    if held_out:
+        metric = metric if manifest.targets.classes else answer.metric
+        ours = value_of(study, held_out, metric)
     folds = [_naive_in(study, fold) for fold in range(manifest.folds or 1)]
     if ours is None or not all(folds):
         return None
-    values = {name: value_of(study, HeldOut.joined([fold[name] for fold in folds]), metric) for name in folds[0]}
+    guesses = {name: HeldOut.joined([fold[name] for fold in folds]) for name in folds[0]}
+    values = {
+        name: value_of(study, manifest.problem.for_ensemble(own) if held_out else own, metric)
+        for name, own in guesses.items()
+    }
     name = min(values, key=lambda name: error_in(metric, values[name]))
     return {
         "name": name,
@@ -43,7 +49,7 @@ def _naive_in(study: StoredStudy, fold: int) -> dict[str, HeldOut]:
         return {}
     target, ends = manifest.targets, manifest.rows_of(folder, "validation")
     assert ends is not None
-    truth, history = manifest.truth_of(folder, "validation"), np.load(folder / manifest.histories["validation"])
+    truth, history = manifest.truths_of(folder, "validation")[0], np.load(folder / manifest.histories["validation"])
 
     def held_out(outputs: Array) -> HeldOut:
         if target.classes:
@@ -51,4 +57,4 @@ def _naive_in(study: StoredStudy, fold: int) -> dict[str, HeldOut]:
         as_trained = target.encode(outputs.reshape(truth.shape)).reshape(len(truth), -1)
         return HeldOut(truth.reshape(len(truth), -1), as_trained, np.ones(len(truth)))
 
-    return {name: held_out(own) for name, own in naive_forecasts(manifest.recipe.layout, target, history, ends).items()}
+    return {name: held_out(own) for name, own in manifest.problem.baselines(target, history, ends).items()}

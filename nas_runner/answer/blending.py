@@ -46,21 +46,21 @@ def spread_out(
     candidates: dict[int, HeldOut],
     fits: Callable[[Collection[int]], bool],
     *,
-    is_forecast: bool = False,
+    overlap: bool = False,
 ) -> dict[int, float]:
     """Share weight out among all the good candidates, the more so the fewer rows there are.
 
     On few rows the greedy choice follows their luck. The shares here fall smoothly with each one's own error.
     """
     rows = len(next(iter(candidates.values())).truth)
-    # A forecast's windows overlap, so they tell of only one period. Its candidates differ by a few percent at most.
-    doubt, strictness = (0.5, 30) if is_forecast else (1 - rows / ENOUGH_ROWS, 2)
-    if doubt <= 0:
+    # Samples that overlap tell of only one period, in which the candidates differ by a few percent at most.
+    share, strictness = (0.5, 30) if overlap else (1 - rows / ENOUGH_ROWS, 2)
+    if share <= 0:
         return weights
     errors = {trial: _squared_error(own) for trial, own in candidates.items()}
     merits = {trial: (min(errors.values()) / error) ** strictness for trial, error in errors.items()}
     total = sum(merits.values())
-    mixed = {trial: doubt * merit / total + (1 - doubt) * weights.get(trial, 0) for trial, merit in merits.items()}
+    mixed = {trial: share * merit / total + (1 - share) * weights.get(trial, 0) for trial, merit in merits.items()}
     kept: dict[int, float] = {}
     for trial in sorted(mixed, key=lambda trial: -mixed[trial]):
         if mixed[trial] >= _LEAST_WEIGHT and fits({*kept, trial}):

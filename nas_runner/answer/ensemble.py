@@ -1,19 +1,21 @@
-"""A study's ensemble. It follows from the files that trials keep, so it can be chosen at any time, after a kill too."""
+"""Choose an ensemble from the models and the held-out predictions that trials have kept."""
 
+import hashlib
 import logging
 import math
 import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from nas_runner.answer.blending import blended, greedy_weights, spread_out
+from nas_runner.answer.record import Answer, Member
 from nas_runner.api.results import Ensemble
 from nas_runner.data.scoring import metrics
 from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.jobs.protocol import MemberFiles, TrainerKind
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 
@@ -22,30 +24,58 @@ _MOST_MODELS = 30  # each takes time to export and to load
 _log = logging.getLogger("nas_runner")
 
 
-def ensemble_of(study: StoredStudy) -> Ensemble | None:
-    """Give the stored ensemble, or choose anew if trials have come or gone since."""
-    if study.key is None or not study.settings.ensemble:
-        return None
-    kept, stored = study.kept_members(), cast(Ensemble | None, study.result("ensemble"))
-    trials = [number for number in study.ranked() if study.folder.member(number).held_out in kept.get(number, [])]
-    if stored and stored["candidates"] == trials:
-        return stored
-    candidates = _read(study, trials)
+def blend(study: StoredStudy, files: dict[int, MemberFiles]) -> Answer | None:
+    """`files` has the best trial first. Give None if no trial's predictions can be read."""
+    candidates = read_predictions(study, files)
     if not candidates:
         return None
-    folds = {number: len(kept[number]) - 1 for number in candidates}
+    folds = {number: len(study.member_files(files[number])) - 1 for number in candidates}
     rows = {row.trial: row for row in study.rows(TrialRow, ["architecture"], trial=set(candidates))}
     sizes = {number: {"models": 1.0, **(row.measures or {})} for number, row in rows.items()}
-    return _Choice(study, candidates, folds, sizes).ensemble(trials)
+    return of_ensemble(study, _Choice(study, candidates, folds, sizes).ensemble([*files]), files)
 
 
-def store_ensemble(study: StoredStudy) -> None:
-    if ensemble := ensemble_of(study):
-        study.set_result("ensemble", ensemble)
+def of_ensemble(study: StoredStudy, ensemble: Ensemble, files: dict[int, MemberFiles]) -> Answer:
+    """A trial that is not in `files` has the search's own."""
+    members, held_out, name_of = [], {}, study.folder.name_of
+    for entry in ensemble["members"]:
+        trial, weight = entry["trial"], entry["weight"]
+        own, row = files.get(trial) or study.folder.member(trial), study.trial_row(trial)
+        held_out[name_of(own.held_out)] = weight
+        for fold in entry["folds"]:
+            share = weight / len(entry["folds"])
+            members.append(Member(trial, name_of(own.model(fold)), share, saw_validation(study, row, fold)))
+    choice = hashlib.sha256(repr([(member.model, round(member.weight, 6)) for member in members]).encode()).hexdigest()
+    return Answer(
+        members,
+        ensemble["candidates"],
+        choice,
+        ensemble["metric"],
+        ensemble["value"],
+        temperature=ensemble["temperature"],
+        threshold=ensemble["threshold"],
+        held_out=held_out,
+        ensemble=ensemble,
+    )
 
 
-def last_members(study: StoredStudy) -> list[int]:
-    return [member["trial"] for member in (study.result("ensemble") or {}).get("members", [])]
+def saw_validation(study: StoredStudy, row: TrialRow, fold: int) -> bool:
+    """Say whether a trial's model of this fold has trained on the first fold's validation rows."""
+    if TrainerKind.needs_one_epoch(row.trainer) and study.manifest and study.manifest.fold_order:
+        return True
+    return fold > 0 and study.settings.how_to_split != "time"  # in time, the other folds lie earlier
+
+
+def files_of(study: StoredStudy, answer: Answer) -> dict[int, MemberFiles]:
+    paths = (study.folder.path / name for name in answer.held_out)
+    return {int(path.stem): MemberFiles(path.parent, int(path.stem)) for path in paths}
+
+
+def held_out_of(study: StoredStudy, answer: Answer) -> HeldOut | None:
+    """Give an ensemble's prediction for each row by those of its models that did not train on that row."""
+    weights = dict(zip(files := files_of(study, answer), answer.held_out.values(), strict=True))
+    found = read_predictions(study, files)
+    return blended(found, weights)[0] if found and found.keys() == weights.keys() else None
 
 
 def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
@@ -55,13 +85,14 @@ def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
     return outputs.score("loss" if is_loss else metric) * (unit or 1.0)
 
 
-def _read(study: StoredStudy, trials: list[int]) -> dict[int, HeldOut]:
+def read_predictions(study: StoredStudy, files: dict[int, MemberFiles]) -> dict[int, HeldOut]:
     found: dict[int, HeldOut] = {}
-    for number in trials:
-        path = study.folder.member(number).held_out
+    problem = study.problem
+    for number, kept in files.items():
+        path = kept.held_out
         study.files.fetch(path)
         try:
-            own = HeldOut.read(path)
+            own = problem.for_ensemble(HeldOut.read(path))  # up to format 2, the files had every row
         except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
             _log.warning(f"{path} is damaged, so trial {number} is left out of the ensemble.")
             continue
@@ -125,7 +156,7 @@ class _Choice:
         # Counts of right answers move in steps, and choosing by them would fit the held-out rows' luck.
         metric = "loss" if self._metric in metrics.OF_CHOICES else self._metric
         weights = greedy_weights(candidates, lambda own: metrics.error_in(metric, own.score(metric)), self._fits)
-        return spread_out(weights, candidates, self._fits, is_forecast=bool(self.study.settings.forecast))
+        return spread_out(weights, candidates, self._fits, overlap=self.study.problem.has_overlapping_targets)
 
     def _fits(self, trials: Collection[int]) -> bool:
         return self._room(trials) > 0

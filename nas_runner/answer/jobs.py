@@ -3,21 +3,18 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
-from nas_runner.jobs.inputs import find_space
+from nas_runner.data.problems.rows import Rows
 from nas_runner.jobs.isolation.base import Isolation, Job, Program, Slot
 from nas_runner.jobs.protocol import Predictor, PredictTask
 from nas_runner.jobs.runner import Observer, PendingJob, own_isolation, run_alone
-from nas_runner.jobs.slots import side_slot
 from nas_runner.options import defaults
-from nas_runner.options.backends import VARIABLE, installed_backend, require_installed
-from nas_runner.store.study import StoredStudy
+from nas_runner.options.backends import VARIABLE, require_installed
 
 
 @dataclass(frozen=True)
@@ -48,14 +45,7 @@ def model_jobs(backend: str, directory: Path | None = None) -> Iterator[Jobs]:
 
 
 def outputs_of(
-    predictor: Predictor,
-    x: Nested[Path] | Nested[Array],
-    rows: Array | None,
-    window: int | None,
-    slot: Slot,
-    backend: str,
-    *,
-    holds_bytes: bool = False,
+    predictor: Predictor, problem: Rows, slot: Slot, backend: str, x: Nested[Path] | Nested[Array], rows: Array | None
 ) -> list[Array]:
     """Predict these rows of `x`, or all, and give each output. One array is handed over as a file, which is mapped."""
     with model_jobs(backend) as jobs:
@@ -66,16 +56,7 @@ def outputs_of(
 
         inputs = saved("x.npy", x) if isinstance(x, np.ndarray) else x
         chosen = None if rows is None else saved("rows.npy", rows)
-        task = PredictTask(predictor, inputs, chosen, window, jobs.scratch / "outputs.npz", holds_bytes)
+        task = PredictTask(predictor, inputs, chosen, problem, jobs.scratch / "outputs.npz")
         jobs.run("Predicting", task, slot)
         with np.load(task.output) as outputs:
             return list(outputs.values())
-
-
-def outputs_in_study(
-    study: StoredStudy, predictor: Predictor, x: Nested[Path] | Array, rows: Array | None, manifest: Manifest
-) -> list[Array]:
-    """Predict rows of a study's own copy of its data, which is encoded already."""
-    predictor = replace(predictor, space=find_space(study).source)
-    slot, backend = side_slot(study.settings), installed_backend(study.settings.backend)
-    return outputs_of(predictor, x, rows, manifest.window, slot, backend, holds_bytes=manifest.holds_bytes)

@@ -1,97 +1,136 @@
-"""Score a study's winner on its test data or on its validation data."""
+"""Score an answer on rows that it did not train on: the study's own test or validation rows, or a later file's."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from nas_runner.answer.jobs import outputs_in_study
-from nas_runner.answer.quantiles import intervals_of, spreads_in
-from nas_runner.answer.selection import Selection, select, select_trial
+from nas_runner.answer.current import answer_of, before_retraining, store_answer, stored_answer
+from nas_runner.answer.ensemble import held_out_of
+from nas_runner.answer.files import predictor_for
+from nas_runner.answer.jobs import outputs_of
+from nas_runner.answer.record import Answer
 from nas_runner.api.results import Scores
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import leaves
-from nas_runner.data.problems.forecast.scores import score_log
-from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.nested import Array, Nested, leaves
+from nas_runner.data.problems.forecast.intervals import Errors, Intervals, spreads_of
 from nas_runner.data.scoring.importance import Shuffles
-from nas_runner.data.scoring.scores import has_one_label, score, score_encoded
+from nas_runner.data.scoring.scores import class_numbers, score_each
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.protocol import RIDGE
+from nas_runner.jobs.slots import side_slot
+from nas_runner.options.backends import installed_backend
 from nas_runner.store.study import StoredStudy
 
+Run = Callable[[Nested[Any], Array | None], list[Array]]  # gives each output, for some rows of the inputs or for all
 _log = logging.getLogger("nas_runner")
 
 
-def score_test_data(study: StoredStudy) -> None:
-    """Score the winner alone, so that the test rows choose nothing. A failure here is only a warning."""
-    try:
-        _score_winner(study)
-    except (UsageError, SearchError) as error:
-        _log.warning(f"The test data is not scored. {error}")
+@dataclass(frozen=True)
+class LabelledRows:
+    x: Nested[Array] | Nested[Path]
+    truths: list[Array]  # for each output, a row a sample: encoded classes, or values in the target's own units
+    ends: Array | None = None  # the rows of `x` that are samples, if not all
+    history: Array | None = None  # see `Samples`
 
 
-def validation_scores(study: StoredStudy) -> Scores | None:
-    """Score the best trial's model on the rows that it held out; None if its model or its data is not at hand."""
-    order, manifest = study.ranked(), study.manifest
-    try:
-        if order and manifest and manifest.fold_order and study.trial_row(order[0]).trainer == RIDGE:
-            return _left_out_scores(study, select_trial(study, order[0]), manifest)
-        return _score(study, select_trial(study, order[0]), "validation") if order else None
-    except (UsageError, SearchError):
-        return None
+def score_rows(manifest: Manifest, run: Run, rows: LabelledRows) -> Scores:
+    target, count = manifest.targets, len(rows.truths[0])
+    if not isinstance(target, Target):
+        return score_each(target, rows.truths, run(rows.x, rows.ends))
+    shuffles = Shuffles.plan(manifest.recipe, count)
+    outputs = run(shuffles.appended_to(rows.x) if shuffles else rows.x, rows.ends)[0]
+    truth = class_numbers(target, rows.truths[0], outputs)
+    scores = manifest.problem.score(target, truth, outputs[:count], rows.history, rows.ends)
+    if shuffles:
+        scores["importance"] = shuffles.importance(target, truth, outputs)
+    return scores
 
 
-def _left_out_scores(study: StoredStudy, chosen: Selection, manifest: Manifest) -> Scores | None:
-    """A ridge head was fitted on all the rows, so only the predictions that it kept for an ensemble are fair."""
-    path = study.folder.member(chosen.trial).held_out
-    study.files.fetch(path)
-    if not path.exists() or not isinstance(manifest.targets, Target):
-        return None
-    kept, target = HeldOut.read(path), replace(manifest.targets, threshold=chosen.threshold)
-    return score(target, target.decode(kept.truth), target.decode(kept.outputs[:, -target.outputs :]))
-
-
-def _score_winner(study: StoredStudy) -> None:
-    best, manifest = next(iter(study.ranked()), None), study.manifest
-    if best is None or not manifest or not isinstance(manifest.splits.get("test"), Split):
+def settle_answer(study: StoredStudy) -> None:
+    """Store the answer with its intervals and its test scores. A failure to work those out is only a warning."""
+    earlier, answer = stored_answer(study), answer_of(study)
+    if answer is None:
         return
-    chosen = select(study)
-    if scores := _score(study, chosen, "test"):
-        study.set_result("test", {"best_trial": best, "trial": chosen.trial, "retrained": chosen.retrained, **scores})
+    if earlier and earlier.retrained and not answer.retrained:
+        _log.warning(f"The search has a new answer in place of the retrained one. See {study.command('retrain')}.")
+    store_answer(study, answer := replace(answer, test=None))  # since the test data may be new
+    manifest = study.manifest
+    try:
+        answer = with_intervals(study, answer)
+        if manifest and "test" in manifest.splits:
+            answer = replace(answer, test=_score_split(study, answer, "test"))
+    except (UsageError, SearchError) as error:
+        _log.warning(f"The final model is not scored. {error}")
+    store_answer(study, answer)
 
 
-def _score(study: StoredStudy, chosen: Selection, split: str) -> Scores | None:
+def validation_scores(study: StoredStudy, answer: Answer) -> Scores | None:
+    """Score the answer on the rows that it held out; None if it held out none, or they are not at hand."""
+    manifest, scorable = study.manifest, answer.without_validation()
+    try:
+        of_first_fold = _score_split(study, with_intervals(study, scorable), "validation") if scorable else None
+    except (UsageError, SearchError):
+        of_first_fold = None
+    if not answer.saw_validation:
+        return of_first_fold
+    held_out = held_out_of(study, answer)
+    if not (held_out and manifest and isinstance(manifest.targets, Target)):
+        return None
+    target, problem = replace(manifest.targets, threshold=answer.threshold), manifest.problem
+    truth, outputs = (target.decode(problem.shaped(own)) for own in (held_out.truth, held_out.outputs))
+    scores = problem.score(target, truth, outputs[..., -target.outputs :], None, None)
+    if of_first_fold and "importance" in of_first_fold:  # which takes models that can be run on held-out rows
+        scores["importance"] = of_first_fold["importance"]
+    return scores
+
+
+def with_intervals(study: StoredStudy, answer: Answer) -> Answer:
+    """Fit the quantiles that the study asks for to the errors of models that did not train on the validation rows."""
+    if answer.intervals or not study.settings.quantiles:
+        return answer
+    folder = study.folder.data
+    manifest = Manifest.read(folder)
+    if manifest is None:
+        raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
+    judged = before_retraining(study, answer) if answer.retrained and answer.saw_validation else answer
+    run, target, problem = _runner(study, judged.without_validation() or judged)[1], manifest.targets, manifest.problem
+
+    def errors_in(split: str) -> Errors:
+        files, ends = manifest.splits[split], manifest.rows_of(folder, split)
+        assert isinstance(target, Target) and isinstance(files, Split) and ends is not None
+        ends = np.unique(ends[np.linspace(0, len(ends) - 1, manifest.rows["validation"]).astype(int)])
+        x, truth = folder / str(files.x), np.load(folder / str(files.y))[problem.target_rows(ends)]
+        windows = np.load(x)[:, : truth.shape[-1]]
+        return Errors(truth - target.encode(run(x, ends)[0]), spreads_of(windows, ends, problem))
+
+    intervals = Intervals.fit(errors_in("validation"), errors_in("train"), study.settings.quantiles)
+    return replace(answer, intervals=intervals)
+
+
+def _score_split(study: StoredStudy, answer: Answer, split: str) -> Scores | None:
     folder = study.folder.data
     manifest = Manifest.read(folder)
     files = manifest.splits.get(split) if manifest else None
     if not manifest or not isinstance(files, Split):
         return None
-    if not isinstance(manifest.targets, Target):
-        paths = files.map(lambda name: folder / name)
-        rows = manifest.rows_of(folder, split)
-        truths = [np.load(str(path))[slice(None) if rows is None else rows] for path in leaves(paths.y)]
-        outputs_by_target = outputs_in_study(study, chosen.predictor, paths.x, rows, manifest)
-        return score_encoded(manifest.targets, truths, outputs_by_target)
-    target, path = replace(manifest.targets, threshold=chosen.threshold), files.map(lambda name: folder / name).x
-    y, rows = manifest.truth_of(folder, split), manifest.rows_of(folder, split)
-    shuffles = Shuffles.plan(manifest, len(y))
-    x = shuffles.after_encoded(np.load(str(path))) if shuffles else path
-    outputs = outputs_in_study(study, chosen.predictor, x, rows, manifest)[0]
-    if manifest.forecast:
-        outputs = outputs.reshape(y.shape)
-    if intervals := intervals_of(study, chosen):
-        lines = np.moveaxis(intervals.around(outputs, spreads_in(manifest, path, rows)), -1, 0)
-        outputs = np.stack([*map(target.decode, lines)], axis=-1)
-    else:
-        outputs = target.decode(outputs)
-    y = target.decode(y)
-    truth = np.asarray(target.strata(y), int) if has_one_label(target, outputs) else y
-    if manifest.recipe and split in manifest.histories and rows is not None:
-        history = np.load(folder / manifest.histories[split])
-        return score_log(manifest.recipe.layout, target, truth, outputs, history, rows)
-    scores = score(target, truth, outputs[: len(y)])
-    if shuffles:
-        scores["importance"] = shuffles.importance(target, truth, outputs)
-    return scores
+    pairs = zip(leaves(manifest.targets), manifest.truths_of(folder, split), strict=True)
+    truths = [target.decode(stored) for target, stored in pairs]
+    history = np.load(folder / manifest.histories[split]) if split in manifest.histories else None
+    rows = LabelledRows(files.map(lambda name: folder / name).x, truths, manifest.rows_of(folder, split), history)
+    return score_rows(*_runner(study, answer), rows)
+
+
+def _runner(study: StoredStudy, answer: Answer) -> tuple[Manifest, Run]:
+    """Run the answer on the study's own copy of its data, which is encoded already."""
+    predictor = replace(predictor_for(study, answer), takes_encoded=True)
+    slot, backend = side_slot(study.settings), installed_backend(study.settings.backend)
+    manifest = predictor.data
+    assert manifest is not None
+    run = partial(outputs_of, predictor, manifest.problem, slot, backend)
+    return manifest, lambda x, ends: manifest.as_probabilities(run(x, ends))

@@ -9,21 +9,24 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nas_runner.errors import UsageError
+from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Isolation, Slot
-from nas_runner.jobs.plan import SCRATCH_MODEL, Plan, job_in
-from nas_runner.jobs.protocol import Best, Ending, Epoch, TrialTask
+from nas_runner.jobs.plan import Plan, job_in
+from nas_runner.jobs.protocol import Best, Ending, Epoch, Objective, TrainerKind, TrialTask
 from nas_runner.jobs.runner import PendingJob, run_all
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import atomic_write
+from nas_runner.utils.seeds import derive_seed
 from nas_runner.utils.stored import from_stored, to_stored
 
+LONGER = 2  # times the search's epochs
+_SAFETY = 0.85
 _OUTCOME = "outcome.json"
 _log = logging.getLogger("nas_runner")
 
 
 @dataclass(frozen=True)
-class Training:
+class Outcome:
     """How one training of one trial's parameters went."""
 
     trial: int
@@ -31,6 +34,7 @@ class Training:
     epochs: int
     epoch_seconds: float
     other_seconds: float
+    ran_out_of_time: bool = False
 
     def seconds(self, epochs: float) -> float:
         return self.other_seconds + epochs * self.epoch_seconds
@@ -38,18 +42,21 @@ class Training:
 
 class Trainings:
     def __init__(self, stored: StoredStudy, plan: Plan, isolation: Isolation) -> None:
-        self.last_problem = "the time was up"
+        self._last_problem = "the time was up"
         self._stored, self._plan, self._isolation = stored, plan, isolation
 
     def seconds_left(self) -> float:
         return self._plan.deadline - time.time() if self._plan.deadline else math.inf
 
-    def run(self, tasks: dict[str, TrialTask], *, work: float = 1.0) -> dict[Path, Training]:
-        """Run tasks by their labels, and give each that has a result, by the path of its model.
+    def seconds_to_plan(self) -> float:
+        return _SAFETY * self.seconds_left()
+
+    def run(self, tasks: dict[str, TrialTask], *, work: float = 1.0) -> dict[Path, Outcome]:
+        """Run tasks by their labels, and give each that has a result, by its folder.
 
         `work` is how many times as long as a trial of the search each may take.
         """
-        folders = {label: self._folder_for(task) for label, task in tasks.items()}
+        folders = {label: self.folder_for(task) for label, task in tasks.items()}
         done = {label: _read_outcome(folder) for label, folder in folders.items() if (folder / _OUTCOME).exists()}
         if done:
             _log.info(f"{len(done)} of {len(tasks)} models are taken from an earlier retraining that was interrupted.")
@@ -58,25 +65,43 @@ class Trainings:
             if job.result.ending is Ending.BAD_INPUT:
                 raise UsageError(job.result.reason)
             if not job.result.ending.has_result:
-                self.last_problem = str(job.result.reason)
+                self._last_problem = str(job.result.reason)
                 _log.warning(f"{job.label} failed: {job.result.reason}")
                 continue
-            done[job.label] = training = _training_of(job, tasks[job.label].number)
-            if job.result.ending is not Ending.TIME_UP:
+            done[job.label] = outcome = _outcome_of(job, tasks[job.label].number)
+            if not outcome.ran_out_of_time:
                 with atomic_write(folders[job.label] / _OUTCOME) as draft:
-                    draft.write_text(json.dumps(to_stored(training)))
-        return {folders[label] / SCRATCH_MODEL: done[label] for label in tasks if label in done}
+                    draft.write_text(json.dumps(to_stored(outcome)))
+        return {folders[label]: done[label] for label in tasks if label in done}
 
-    def _folder_for(self, task: TrialTask) -> Path:
+    def as_searched(self, number: int) -> Outcome:
+        """Say how one fold of a trial went in the search."""
+        row = self._stored.trial_row(number)
+        folds = 1 if TrainerKind.needs_one_epoch(row.trainer) else self._plan.settings.folds or 1
+        epochs, pace = max(1, (row.epochs or 1) // folds), row.epoch_seconds or 0.0
+        seconds = sum((row.phase_seconds or {}).values()) / folds
+        best = None if row.best_epoch is None else Best(row.best_epoch, 0.0, {})
+        return Outcome(number, best, epochs, pace, max(0.0, seconds - epochs * pace), row.ending == Ending.TIME_UP)
+
+    def task(self, number: int, name: str) -> TrialTask:
+        return replace(self._plan.rerun(number), seed=derive_seed(self._plan.settings.seed, "retrain", name))
+
+    def failure(self, subject: str) -> SearchError:
+        return SearchError(
+            f"{subject} could not be trained ({self._last_problem}), so the study's answer is as it was."
+        )
+
+    def folder_for(self, task: TrialTask) -> Path:
         """Name a folder for all that decides the result, so that only the very same training goes on in it."""
         plan = self._plan
         what = (task.number, task.seed, task.epochs, task.epochs_are_default, task.patience, task.partitions)
-        digest = hashlib.sha256(repr((what, task.all_data, plan.space.digest())).encode()).hexdigest()
+        digest = hashlib.sha256(repr((what, task.all_data, task.stop_after, plan.space.digest())).encode()).hexdigest()
         return plan.folder.retraining / digest[:16]
 
     def _job(self, label: str, task: TrialTask, folder: Path, work: float) -> PendingJob:
         settings = self._plan.settings
         time_limit = settings.trial_timeout and settings.trial_timeout * max(1.0, work)
+        task = replace(task, members=task.members and replace(task.members, folder=folder))
         job = replace(
             job_in(folder, replace(task, may_repeat=True), Slot()),
             time_limit=time_limit,
@@ -92,13 +117,20 @@ class Trainings:
         return slots
 
 
-def _training_of(job: PendingJob, trial: int) -> Training:
+def on_all_data(task: TrialTask) -> TrialTask:
+    """With no rows to validate on, the epoch with the lowest training loss is kept."""
+    return replace(task, all_data=True, objective=Objective("loss", maximize=False), metrics=(), patience=None)
+
+
+def _outcome_of(job: PendingJob, trial: int) -> Outcome:
     epochs = [message for message in job.messages if isinstance(message, Epoch)]
     seconds = [epoch.seconds for epoch in epochs]
     count = epochs[-1].epoch + 1 if epochs else 0  # some may lie before a checkpoint
     other = sum(job.result.seconds.values()) - sum(seconds)
-    return Training(trial, job.result.best, count, statistics.fmean(seconds or [0]), other)
+    return Outcome(
+        trial, job.result.best, count, statistics.fmean(seconds or [0]), other, job.result.ending is Ending.TIME_UP
+    )
 
 
-def _read_outcome(folder: Path) -> Training:
-    return from_stored(Training, json.loads((folder / _OUTCOME).read_text()))
+def _read_outcome(folder: Path) -> Outcome:
+    return from_stored(Outcome, json.loads((folder / _OUTCOME).read_text()))

@@ -42,7 +42,7 @@ def diagnose(
 
         return shown(diagnose_log(read_log(Path(log).expanduser(), column)), print_diagnosis)
     from nas_runner.diagnosis.health import health_of
-    from nas_runner.diagnosis.profiling.replay import replay as replay_trials
+    from nas_runner.diagnosis.reruns.replay import replay as replay_trials
 
     with opened(storage) as database:
         stored = database.get(str(study))

@@ -14,13 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from nas_runner.answer.export.card import read_card
+from nas_runner.answer.model_runner import ModelRunner, require_loadable
 from nas_runner.answer.predict import predict
-from nas_runner.answer.source import Source, require_loadable
 from nas_runner.api.common import Several, SpaceLike
 from nas_runner.api.keras_here import keras_here
 from nas_runner.api.models import export
 from nas_runner.api.searching import search
 from nas_runner.data.nested import Array, Nested
+from nas_runner.data.problems.rows import Rows
 from nas_runner.errors import UsageError, require_type
 from nas_runner.views.live import live_view
 
@@ -110,7 +111,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         self._source = self._loaded()
         return self
 
-    def _loaded(self) -> Source:
+    def _loaded(self) -> ModelRunner:
         """Load the model into this process, so that predicting starts no other."""
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in self.files_.items():
@@ -123,9 +124,9 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             model = load_whole(path)
 
         def outputs_for(x: Nested[Array], rows: Array | None) -> list[Array]:
-            return in_batches(lambda batch: [model(batch)], x, rows, None)
+            return in_batches(lambda batch: [model(batch)], x, rows, Rows())
 
-        return Source("The model", card.manifest, outputs_for, card.takes_encoded)
+        return ModelRunner("The model", card.manifest, outputs_for, card.takes_encoded)
 
     def _predicted(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "files_")

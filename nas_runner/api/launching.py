@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import optuna
 
-from nas_runner.answer.ensemble import store_ensemble
+from nas_runner.answer.scoring import settle_answer
 from nas_runner.api.common import quiet_optuna
 from nas_runner.api.results import Study
 from nas_runner.diagnosis.health import store_health
@@ -88,13 +88,9 @@ def _conclude(name: str, location: Location, for_script: set[int] | None) -> Stu
     """`for_script` are the trials that have just ended, if a script has code to run after its search."""
     with Database(location) as database:
         stored = database.get(name)
-        store_ensemble(stored)
         health = store_health(stored)
         publish(stored, health)
-        if stored.manifest and "test" in stored.manifest.splits:
-            from nas_runner.answer.scoring import score_test_data
-
-            score_test_data(stored)
+        settle_answer(stored)
         if for_script is not None:
             from nas_runner.tuning.rest_of_script import run_rest_of_script
 

@@ -12,14 +12,13 @@ from nas_runner.api.results import Export, Scores, Study
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
 from nas_runner.options.defaults import STORAGE
-from nas_runner.options.table import RetrainOptions
 from nas_runner.views.notebook import shown
 
 if TYPE_CHECKING:
     import keras
     import pandas as pd
 
-    from nas_runner.answer.source import Source
+    from nas_runner.answer.model_runner import ModelRunner
 
 
 @public
@@ -37,15 +36,14 @@ def retrain(
     workers: int | None = None,
     quiet: bool = False,
 ) -> Study:
-    """Rerun the best trials so that a lucky one does not win, and train the winner longer.
+    """Train the study's ensemble again, or rerun its best trials and train the winner longer.
 
     Returns what `show` does.
     """
     overrides = overrides_among(locals())
-    from nas_runner.answer import retrain
-    from nas_runner.answer import scoring as test_scores
+    from nas_runner.answer.retrain import retrain as retrain_study
+    from nas_runner.answer.scoring import settle_answer
     from nas_runner.diagnosis.health import known_health
-    from nas_runner.utils.stored import from_stored
     from nas_runner.views.live import live_view
     from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
@@ -53,8 +51,8 @@ def retrain(
     with opened(storage, write=True) as database, live_view(quiet=quiet):
         stored = database.get(str(study))
         with database.exclusive(stored.name):
-            retrain.retrain(stored, from_stored(RetrainOptions, overrides))
-            test_scores.score_test_data(stored)
+            retrain_study(stored, overrides)
+            settle_answer(stored)
         return shown(summarise(stored, known_health(stored)), print_study)
 
 
@@ -69,7 +67,7 @@ def export(
     quantize: bool = False,
     backend: str | None = None,
 ) -> Export:
-    """Write the ensemble, the retrained or the best model to a file, and check that the file gives the same answers."""
+    """Write the study's answer to a file, and check that the file gives the same answers."""
     from nas_runner.answer.export.writing import export_model
     from nas_runner.views.live import live_view
     from nas_runner.views.models import print_export
@@ -120,8 +118,8 @@ def evaluate(model: ModelLike, data: DataLike, *, trust_code: bool = False, stor
 
 
 @contextmanager
-def _source(model: str, storage: str, trust_code: bool) -> Iterator["Source"]:
-    from nas_runner.answer.source import is_file_name, of_file, of_study
+def _source(model: str, storage: str, trust_code: bool) -> Iterator["ModelRunner"]:
+    from nas_runner.answer.model_runner import is_file_name, of_file, of_study
     from nas_runner.views.live import live_view
 
     with quiet_optuna(), live_view(quiet=False), ExitStack() as stack:

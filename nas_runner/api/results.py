@@ -299,6 +299,7 @@ class ExportCheck(TypedDict):
     rows: int
     largest_difference: float
     quantized: str | None
+    scored_on: str | None
     scores: Metrics | None
     scores_unquantized: Metrics | None
 

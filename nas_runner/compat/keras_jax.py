@@ -51,7 +51,7 @@ def initialise_without_compiling() -> None:
     def initialise_quickly(variable: keras.Variable, initializer: object) -> None:
         token = _is_initialising.set(True)
         try:
-            with _optimising(False):  # what else an initialiser computes, it computes once
+            with _optimising(False):  # the rest of an initialiser runs once, so compile it quickly
                 initialise(variable, initializer)
         finally:
             _is_initialising.reset(token)

@@ -10,6 +10,7 @@ from nas_runner.data.dataset import Dataset
 from nas_runner.data.mapped import large_file_behind
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.partitions import Partition
+from nas_runner.data.problems import problem_of
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.data.transforms.numbers import Numbers
@@ -19,22 +20,23 @@ from nas_runner.utils.words import first_few
 _MOST_SPREADS = 1000  # from the training rows' mean
 
 
-def doubts_about(dataset: Dataset, targets: Nested[Target], part: Partition | None, recipe: Recipe | None) -> list[str]:
+def warnings_about(
+    dataset: Dataset, targets: Nested[Target], part: Partition | None, recipe: Recipe | None
+) -> list[str]:
     train = dataset.splits["train"]
     if not isinstance(train, Split):
         return []
     rows = dataset.usable.get("train", slice(None))
     ys: list[Array] = leaves(train.y)
-    doubts = [_lone_classes(target, y[rows]) for target, y in zip(leaves(targets), ys, strict=True)]
+    warnings = [_lone_classes(target, y[rows]) for target, y in zip(leaves(targets), ys, strict=True)]
     for name in ("validation", "test"):
         split = dataset.splits.get(name)
         if isinstance(split, Split):
-            if dataset.layout and dataset.layout.forecast:  # whose first inputs may well be training rows
-                split = split.map(itemgetter(dataset.usable[name] + 1))
-            doubts.append(_seen_in_training(name, split, train))
+            scored = split.map(itemgetter(problem_of(dataset.layout).scored_rows(dataset.usable.get(name))))
+            warnings.append(_seen_in_training(name, scored, train))
     if part and recipe and isinstance(train.x, dict):
-        doubts.append(_unlike_training(recipe, train.x, part.validation))
-    return [f"Warning: {doubt}" for doubt in doubts if doubt]
+        warnings.append(_unlike_training(recipe, train.x, part.validation))
+    return [f"Warning: {warning}" for warning in warnings if warning]
 
 
 def _lone_classes(target: Target, y: Array) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.problems.forecast.spacing import Spacing
+from nas_runner.data.spacing import Spacing
 from nas_runner.data.splits import Split, checked_split
 
 Shape = tuple[int | None, ...]  # of one sample
@@ -21,7 +21,7 @@ class Column:
     form: str | None = None  # a number's decimal mark, or which part of a date comes first
     unit: str = ""  # such as %, $ or kg
     extent: Extent | None = None
-    declared: bool = False  # by --type, so that nothing about it is in doubt
+    declared: bool = False  # by --type, so it is not guessed or warned of
 
     @property
     def holds_words(self) -> bool:
@@ -61,9 +61,8 @@ class Layout:
     table: "Layout | None" = None  # if one names those files
 
     @property
-    def offsets(self) -> Array:
-        """How many rows after a window's last each predicted one lies."""
-        return np.arange(1, self.forecast.steps + 1) if self.forecast else np.array([self.horizon])
+    def is_log(self) -> bool:
+        return bool(self.window or self.forecast)
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,13 @@ class Samples:
     times: Array | None = None  # of a log's rows, in days
     history: Array | None = None  # if later rows are predicted, the target's last known value at each row
     files: dict[int, Path] | None = None  # of images, by their row. One that is broken is missing from `order`
+    is_backtest: bool = False  # a forecast is wanted from every window
+
+    @property
+    def series(self) -> Array:
+        """The number of each row's series, in a log."""
+        assert self.order is not None
+        return np.zeros(len(self.order), int) if self.groups is None else self.groups
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,14 @@ class Dataset:
     histories: dict[str, Array] = field(default_factory=dict)  # likewise
     groups: Array | None = None  # of the train split
     times: Array | None = None  # likewise
+    label_type: str | None = None  # of a table's target, if its file has types: see `Target`
+
+    @property
+    def rows(self) -> int:
+        """Of the train split, which is arrays."""
+        train = self.splits["train"]
+        assert isinstance(train, Split)
+        return train.rows
 
     def add(self, name: str, samples: Samples) -> "Dataset":
         assert samples.y is not None

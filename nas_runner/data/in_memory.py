@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.named_arrays import by_name, keyed
+from nas_runner.data.readers.tables.arrow_types import as_series
 from nas_runner.data.readers.tables.table import cell_text
-from nas_runner.data.splits import as_part, checked_split
+from nas_runner.data.splits import as_dense, as_part, checked_split
 from nas_runner.errors import UsageError, list_choices
 
 Given = Any  # a DataFrame, arrays or a dict of arrays
@@ -49,12 +50,6 @@ def target_name(given: Given) -> str | None:
     return None if given[1].name is None else str(given[1].name)
 
 
-def coded_categories(frame: pd.DataFrame) -> list[str]:
-    """List the columns that pandas knows as categories, but that a file would show as numbers."""
-    kinds = {str(name): kind for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)}
-    return [name for name, kind in kinds.items() if kind.categories.dtype.kind in "iuf"]
-
-
 def _as_table(given: Given, option: str, expected: Expected) -> Given:
     """Make a DataFrame of whatever is a table, and leave all else as it is."""
     if not isinstance(given, tuple | list) or len(given) != 2 or not (expected.labelled or isinstance(given, tuple)):
@@ -75,7 +70,12 @@ def _as_table(given: Given, option: str, expected: Expected) -> Given:
 
 
 def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) -> Given:
-    if hasattr(given, "to_pandas"):  # as Polars and Arrow have
+    given = as_dense(given, option)
+    if hasattr(given, "to_arrow"):  # as Polars has
+        given = given.to_arrow()
+    if isinstance(given, pa.Table):
+        given = pd.concat(map(as_series, given.columns), axis=1, keys=given.column_names)
+    elif hasattr(given, "to_pandas"):
         given = given.to_pandas()
     if isinstance(given, pd.DataFrame):
         return given.to_numpy() if expected.is_table is False else given
@@ -84,13 +84,18 @@ def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) 
         if are_columns and given and not (is_alone and _is_like_an_npz(given)):
             if len({len(part) for part in given.values()}) > 1:
                 raise UsageError(f"The columns of {option} differ in length. Give each one value a row.")
-            return pd.DataFrame({name: np.asarray(part) for name, part in given.items()})
+            return pd.DataFrame({name: _as_column(part) for name, part in given.items()})
     is_flat = isinstance(given, pd.Series | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
     if expected.is_table and is_flat and pd.api.types.infer_dtype(given) == "string":
         return pd.DataFrame({expected.columns[0] if len(expected.columns) == 1 else "text": given})
     if expected.columns and not isinstance(given, Mapping) and np.shape(given)[1:] == (len(expected.columns),):
         return pd.DataFrame(given, columns=list(expected.columns))
     return given
+
+
+def _as_column(values: Given) -> Given:
+    """Keep the type of pandas' own columns, and drop their index."""
+    return getattr(values, "array", values) if hasattr(values, "isna") else np.asarray(values)
 
 
 def _is_like_an_npz(given: Mapping[object, Any]) -> bool:
@@ -143,6 +148,9 @@ def _as_arrow(frame: pd.DataFrame, option: str) -> pa.Table:
 
 
 def _as_cells(values: "pd.Series[Any]") -> pa.Array:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        plain = _as_cells(values.astype(object))
+        return plain if pa.types.is_null(plain.type) else plain.dictionary_encode()
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     elif isinstance(values.dtype, pd.api.extensions.ExtensionDtype):

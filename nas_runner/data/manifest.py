@@ -6,21 +6,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from operator import getitem
 from pathlib import Path
 from typing import TypeVar, cast
 
 import numpy as np
 
 from nas_runner.data.container import Spec
-from nas_runner.data.dataset import Forecast, Shape
+from nas_runner.data.dataset import Shape
 from nas_runner.data.fingerprint import content_digest
 from nas_runner.data.mapped import large_file_behind, map_npy, write_npy_header
-from nas_runner.data.nested import Array, Nested, map_leaves
+from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pretrained import read_weights
-from nas_runner.data.splits import Split, target_rows, window_rows
+from nas_runner.data.problems import problem_of
+from nas_runner.data.problems.rows import Rows, StoredImages
+from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
-from nas_runner.data.transforms.scaling import from_bytes
 from nas_runner.utils.stored import Document, from_stored, to_stored
 
 T = TypeVar("T")
@@ -46,20 +48,14 @@ class Manifest:
     image_size: int | None = None  # see `Spec`
 
     @property
-    def window(self) -> int | None:
-        return self.recipe.layout.window if self.recipe else None
-
-    @property
-    def forecast(self) -> Forecast | None:
-        return self.recipe.layout.forecast if self.recipe else None
-
-    @property
-    def steps_ahead(self) -> int | None:
-        return self.forecast.steps if self.forecast else None
+    def problem(self) -> Rows:
+        """How samples are made of the study's own arrays."""
+        layout = self.recipe.layout if self.recipe else None
+        return StoredImages(layout) if layout and self.holds_bytes else problem_of(layout)
 
     @property
     def classes(self) -> object:
-        return self._of_each_target("classes")
+        return self._of_each_target("labels")
 
     @property
     def takes_text(self) -> bool:
@@ -74,9 +70,10 @@ class Manifest:
     @property
     def scale(self) -> str:
         """What was standardised, in the words of the trait `scale`."""
+        has_scaled_target = isinstance(self.targets, Target) and self.targets.scale
         if self.recipe and self.recipe.changes_inputs:
-            return "all" if self.target_scale or self.forecast else "inputs"
-        return "target" if self.target_scale else "none"
+            return "all" if has_scaled_target else "inputs"
+        return "target" if has_scaled_target else "none"
 
     @property
     def levels(self) -> tuple[int, ...] | None:
@@ -92,10 +89,13 @@ class Manifest:
         names = ("task", "outputs", "activation", "loss", "metrics", "classes")
         fields: Document = {name: self._of_each_target(name) for name in names}
         sample = partial(self.sample, folder) if isinstance(self.splits.get("train"), Split) else None
-        fields["forecast"] = self.forecast and (self.forecast.steps, len(self.forecast.targets))
+        fields["forecast"] = self.problem.output_shape
         fields["tokens"] = self.recipe.tokens if self.recipe else ()
         fields |= {"image_size": self.image_size, "pretrained": partial(read_weights, pretrained)}
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
+
+    def as_probabilities(self, outputs: list[Array]) -> list[Array]:
+        return [target.as_probabilities(own) for target, own in zip(leaves(self.targets), outputs, strict=False)]
 
     def as_dict(self) -> Document:
         # A shape or a target is wrapped in an object, since a JSON list stands for several of them.
@@ -169,7 +169,7 @@ class Manifest:
 
     def add_held_out(self, folder: Path, split: Split[Array], kept: Array, held: Array, float_type: str) -> None:
         parts = {"train": kept, "validation": held}
-        if not (self.window or self.holds_bytes or any(large_file_behind(array) for array in split.leaves)):
+        if not (self.problem.window or self.holds_bytes or any(large_file_behind(array) for array in split.leaves)):
             for name, rows in parts.items():
                 self.add_arrays(folder, name, split, rows, float_type)
             return
@@ -190,20 +190,19 @@ class Manifest:
         """Give the rows of its arrays that belong to a split; None if all do."""
         return np.load(folder / self.subsets[split]) if split in self.subsets else None
 
-    def truth_of(self, folder: Path, split: str) -> Array:
-        """Give a split's targets as they are stored, with a row for each sample. It has one output."""
-        y, rows = np.load(folder / str(cast(Split[str], self.splits[split]).y)), self.rows_of(folder, split)
-        return np.asarray(y if rows is None else y[target_rows(rows, self.steps_ahead)])
+    def truths_of(self, folder: Path, split: str) -> list[Array]:
+        """Give each output's targets in a split as they are stored, with a row for each sample."""
+        ends = self.rows_of(folder, split)
+        rows = slice(None) if ends is None else self.problem.target_rows(ends)
+        return [np.load(folder / name)[rows] for name in leaves(cast(Split[str], self.splits[split]).y)]
 
     def sample(self, folder: Path, most: int, name: str = "train") -> tuple[Nested[Array], Nested[Array]]:
         split, count = map_arrays(folder, cast(Split[str], self.splits[name])), self.rows[name]
         rows = np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
         if name in self.subsets:
             rows = np.load(folder / self.subsets[name])[rows]
-        x = map_leaves(lambda array: array[window_rows(rows, self.window)], split.x)
-        x = from_bytes(x) if self.holds_bytes else x
-        y = map_leaves(lambda array: array[target_rows(rows, self.steps_ahead)], split.y)
-        return x, np.reshape(np.asarray(y), (len(rows), -1)) if self.forecast else y
+        x, y, _ = self.problem.batch(split, rows, getitem)
+        return x, y
 
     def _of_each_target(self, name: str) -> object:
         return map_leaves(lambda target: getattr(target, name), self.targets)

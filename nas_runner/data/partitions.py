@@ -14,7 +14,7 @@ SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
 _SPARE_SPLITS = 3
 _FOLDS, _FEWEST_ROWS_FOLDED, _MOST_ROWS_FOLDED = 5, 20, 7000
 _SHARE_OF_LARGE_DATA, _MOST_ROWS_HELD_OUT = 0.1, 20_000
-_FEWEST_WINDOWS, _MOST_VALUES_SCORED = 200, {"validation": 1_000_000, "test": 30_000_000}
+Spans = tuple[Array, Array]  # for each sample, the times of the first and the last row that no other side may have
 
 
 class Partition(NamedTuple):
@@ -33,15 +33,15 @@ def with_chosen_split(options: DataOptions, rows: int, groups: Array | None) -> 
 
 
 def partitions(
-    rows: Array, strata: Array | None, groups: Array | None, options: DataOptions, times: Array | None = None
+    rows: Array, strata: Array | None, groups: Array | None, options: DataOptions, spans: Spans | None = None
 ) -> list[Partition]:
     """Make the study's own split, then its other folds or spare splits.
 
-    `strata` and `groups` go with `rows`. `times` is for a forecast, and has all the rows.
+    `strata`, `groups` and `spans` go with `rows`.
     """
     how, share = options.how_to_split, 1 / options.folds if options.folds else options.validation_split
     if how == "time":
-        found = _in_time(rows, groups, options) if times is None else _at_borders(rows, times, options)
+        found = _in_time(rows, groups, options) if spans is None else _at_borders(rows, spans, options)
     else:
         if how == "group":
             assert groups is not None
@@ -54,7 +54,7 @@ def partitions(
     whole = [part for part in found if len(part.train) and len(part.validation)]
     if len(whole) < (options.folds or 1) or whole[0] is not found[0]:
         what = f"{options.folds} folds" if options.folds else "any to be held out for validation"
-        cure = "Give more data" + ", or a shorter --window or --forecast" * bool(options.forecast)
+        cure = "Give more data" + ", or a shorter --window" * options.is_log
         raise UsageError(f"{len(rows)} samples are too few for {what}. {cure}.")
     return whole
 
@@ -85,7 +85,7 @@ def _group_positions(groups: Array, options: DataOptions) -> Array:
 
 
 def _in_time(rows: Array, groups: Array | None, options: DataOptions) -> list[Partition]:
-    """Validate on the latest rows, and in other folds on earlier ones. No row is in windows on both sides."""
+    """Validate on the latest rows, and in other folds on earlier ones. Up to format 2, windows were split here too."""
     gap = (options.window or 1) - 1 + (options.horizon or 0)
     share = 1 / (options.folds + 1) if options.folds else options.validation_split
     runs = [rows] if groups is None or not options.window else [rows[groups == name] for name in np.unique(groups)]
@@ -99,23 +99,11 @@ def _in_time(rows: Array, groups: Array | None, options: DataOptions) -> list[Pa
     return [Partition(*map(np.concatenate, sides)) for sides in folds]
 
 
-def _at_borders(ends: Array, times: Array, options: DataOptions) -> list[Partition]:
-    """Cut all the series at the same moment. A window may reach back over that border, but no target crosses it."""
-    first, last = times[ends + 1], times[ends + (options.forecast or 0)]
+def _at_borders(ends: Array, spans: Spans, options: DataOptions) -> list[Partition]:
+    """Cut all the series at the same moment, and leave out the windows whose span crosses it."""
+    first, last = spans
     share = 1 / (options.folds + 1) if options.folds else options.validation_split
     borders = [np.inf, *np.quantile(first, 1 - share * np.arange(1, (options.folds or 1) + 1), method="higher")]
     return [
         Partition(ends[last < border], ends[(first >= border) & (first < end)]) for end, border in pairwise(borders)
     ]
-
-
-def times_without_clock(count: int, groups: Array | None) -> Array:
-    """Give each of a log's rows its place from 0 to 1 within its own series."""
-    lengths = [count] if groups is None else np.bincount(groups)
-    return np.concatenate([np.arange(length) / length for length in lengths])
-
-
-def thinned(ends: Array, values_each: int, split: str) -> Array:
-    """Take as many of a forecast's windows as can be scored, at random. Neighbours are much alike anyway."""
-    count = max(_FEWEST_WINDOWS, _MOST_VALUES_SCORED[split] // values_each)
-    return ends if len(ends) <= count else np.sort(np.random.default_rng(0).choice(ends, count, replace=False))

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_runner.data.checks import doubts_about
+from nas_runner.data.checks import warnings_about
 from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
-from nas_runner.data.partitions import Partition, partitions, thinned, times_without_clock, with_chosen_split
+from nas_runner.data.partitions import Partition, partitions, with_chosen_split
+from nas_runner.data.problems import problem_of
 from nas_runner.data.remarks import class_counts, remarks_on
 from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target
-from nas_runner.data.transforms.numbers import Numbers
-from nas_runner.data.transforms.recipe import Recipe, fit_recipe
+from nas_runner.data.transforms.recipe import fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
@@ -63,12 +63,11 @@ def prepare(
                     _write(manifest, own_folder, dataset, name, part, float_type)
             if index == 0:
                 manifest.sources += [str(source.absolute()) for source in dataset.sources]
-                doubts = doubts_about(dataset, targets, part, manifest.recipe)
                 manifest.notes = [
                     *notes,
                     *remarks_on(manifest, options, scale, is_held_out=part is not None),
                     *class_counts(dataset, targets),
-                    *doubts,
+                    *warnings_about(dataset, targets, part, manifest.recipe),
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
                 # A ridge head leaves out one row at a time, which would not keep equal texts together.
@@ -80,8 +79,8 @@ def prepare(
 
 def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
     train, rows = dataset.splits["train"], dataset.usable.get("train", slice(None))
-    if forecast := dataset.layout and dataset.layout.forecast:
-        return Target("regression", forecast.steps * len(forecast.targets), "mse")
+    if fixed := problem_of(dataset.layout).fixed_target():
+        return fixed
 
     def infer(y: Array) -> Target:
         target = infer_target(y[rows], task, renumber=dataset.layout is not None, whole_set=isinstance(train, Split))
@@ -95,7 +94,8 @@ def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
                 f"Every training row has the target {y[rows].flat[0]:.6g}: there is nothing to learn. "
                 "Check the data, or choose another column with --target."
             )
-        return target
+        is_flag = y.dtype == bool or target.classes == ("False", "True")
+        return replace(target, label_type=dataset.label_type or ("bool" if is_flag else None))
 
     return map_leaves(infer, train.first_targets if isinstance(train, Stream) else train.y)
 
@@ -140,16 +140,13 @@ def _partitions(
         notes.append(f"Each trial is scored on {options.folds} folds ({words}).")
     else:
         notes.append(f"No validation data was given, so {options.validation_split:.0%} is held out ({words}).")
-    times = dataset.times if options.forecast else None
-    if options.forecast and times is None:
-        times = times_without_clock(train.rows, dataset.groups)
     if twins is not None and options.how_to_split == "stratified":
         repeats = counted(int((twins != rows).sum()), "row")
         notes.append(f"An earlier text is repeated in {repeats}. Equal texts stay on one side of each split.")
         firsts = np.unique(twins)
         found = partitions(firsts, None if strata is None else strata[firsts], None, options)
         return [Partition(*(rows[np.isin(twins, side)] for side in part)) for part in found]
-    return [*partitions(rows, strata, None if dataset.groups is None else dataset.groups[rows], options, times)]
+    return [*problem_of(dataset.layout).split(dataset, rows, strata, options)]
 
 
 def _fit(
@@ -160,31 +157,14 @@ def _fit(
     if isinstance(train, Stream):
         return Manifest(train.input_shape, targets)
     rows = dataset.usable.get("train", np.arange(train.rows)) if rows is None else rows
-    if layout and layout.forecast and layout.window:
-        inputs = _rows_in_windows(rows, layout.window, train.rows)
-        recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds)
-        width = sum(len(feature.levels) for feature in recipe.features)
-        return Manifest((layout.window, width), _scaled_as_its_inputs(targets, recipe), recipe=recipe)
-    scale_target = layout is not None and scale in ("all", "target")
-    fitted = map_pairs(lambda target, y: target.fitted(y[rows], scale=scale_target), targets, train.y)
+    problem, y = problem_of(layout), map_leaves(lambda own: own[rows], train.y)
     if layout is None:
-        return Manifest(map_leaves(_sample_shape, train.x), fitted)
-    recipe = fit_recipe(layout, train.x, rows, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
+        return Manifest(map_leaves(_sample_shape, train.x), problem.fitted(targets, y, None, scale=False))
+    inputs = problem.rows_to_fit_on(rows, train.rows)
+    recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
-    return Manifest((layout.window, *shape) if layout.window else shape, fitted, recipe=recipe)
-
-
-def _rows_in_windows(ends: Array, window: int, count: int) -> Array:
-    opened = np.bincount(ends - window + 1, minlength=count + 1) - np.bincount(ends + 1, minlength=count + 1)
-    return np.flatnonzero(opened.cumsum())
-
-
-def _scaled_as_its_inputs(target: Nested[Target], recipe: Recipe) -> Target:
-    """Give a forecast's targets the scaling of their earlier values, so that a model can go on from those."""
-    assert isinstance(target, Target) and recipe.layout.forecast
-    own = [each for each in recipe.features[: len(recipe.layout.forecast.targets)] if isinstance(each, Numbers)]
-    scales = [each.scale or 1.0 for each in own]
-    return replace(target, usual=[each.mean for each in own], scale=scales if len(own) > 1 else scales[0])
+    fitted = problem.fitted(targets, y, recipe, scale=scale in ("all", "target"))
+    return Manifest((problem.window, *shape) if problem.window else shape, fitted, recipe=recipe)
 
 
 def _write_fold_order(manifest: Manifest, folder: Path, folds: list[Partition]) -> None:
@@ -205,22 +185,15 @@ def _write(
         manifest.splits[name] = split.function
         return
     x = manifest.recipe.encode(split.x) if manifest.recipe and not manifest.holds_bytes else split.x
-    history, target = dataset.histories.get(name), manifest.targets
-    # A missing target of a forecast is filled in for training, but a test counts only real values.
-    y = history if manifest.forecast and history is not None and name != "test" else split.y
+    history, target, problem = dataset.histories.get(name), manifest.targets, manifest.problem
+    y = split.y if name == "test" else problem.targets_to_learn(split.y, history)
     split = Split(x, map_pairs(Target.encode, target, y), split.weights)
     if name == "train" and part:
-        manifest.add_held_out(folder, split, part.train, _to_score(manifest, "validation", part.validation), float_type)
+        manifest.add_held_out(folder, split, part.train, problem.thinned(part.validation, "validation"), float_type)
     else:
         manifest.add_arrays(folder, name, split, None, float_type)
         if (usable := dataset.usable.get(name)) is not None:
-            manifest.add_subset(folder, name, usable if name == "train" else _to_score(manifest, name, usable))
+            manifest.add_subset(folder, name, usable if name == "train" else problem.thinned(usable, name))
     if history is not None and isinstance(target, Target) and (part or name != "train"):
         scored = "validation" if name == "train" else name
         manifest.add_history(folder, scored, target.numbers_of(history) if target.classes else history)
-
-
-def _to_score(manifest: Manifest, name: str, rows: Array) -> Array:
-    if manifest.forecast is None or not isinstance(manifest.targets, Target):
-        return rows
-    return thinned(rows, manifest.targets.outputs, name)

@@ -17,16 +17,15 @@ _TINY_VALIDATION_ROWS = 50
 
 def summarise(manifest: Manifest) -> str:
     """Say in one sentence what was understood."""
-    unit = "windows" if manifest.window else "rows"
+    unit = f"{manifest.problem.unit}s"
     sizes = [
         f"{manifest.rows[name]:,} {name} {unit}" if name in manifest.rows else f"{name} from {source}()"
         for name, source in manifest.splits.items()
     ]
     targets = named_leaves(manifest.targets, "y")
     tasks = [(f"{name} " if len(targets) > 1 else "") + _task_words(target) for name, target in targets.items()]
-    if manifest.forecast:
-        steps, names = manifest.forecast.steps, manifest.forecast.targets
-        tasks = [f"a forecast of {counted(steps, 'step')} of {counted(len(names), 'target')}"]
+    if shape := manifest.problem.output_shape:
+        tasks = [f"a forecast of {counted(shape[0], 'step')} of {counted(shape[1], 'target')}"]
     fold = " in the first fold" if manifest.folds else ""
     return f"{', '.join(sizes)}{fold}; the model's input is {manifest.input_shape}; {'; '.join(tasks)}."
 
@@ -54,7 +53,7 @@ def remarks_on(manifest: Manifest, options: DataOptions, scale: str, *, is_held_
             remarks.append(f"Of each text in '{each.column}', the first {each.most_words} words{characters} are read.")
     if manifest.target_scale:
         remarks.append("The target is standardised, so the loss is not in its units; mae and mse are.")
-    elif manifest.forecast:
+    elif isinstance(manifest.targets, Target) and manifest.targets.scale:
         remarks.append("Each target is standardised, so that all count alike. The search's errors are in those units.")
     rows = manifest.rows.get("validation", 0) * (options.folds or 1)
     if 0 < rows < _TINY_VALIDATION_ROWS:

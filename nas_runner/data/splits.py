@@ -1,7 +1,8 @@
 """One split of the data, and the checks of what a user gave as one."""
 
+import math
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 # A longer list of arrays is a list of samples, not a model's several inputs.
 _MOST_LISTED_INPUTS = 16
+_MOST_DENSE_BYTES = 2 * 10**9
 
 
 class Split(NamedTuple, Generic[T]):
@@ -64,16 +66,6 @@ def check_alike(train: Split[Array], other: Split[Array], name: str) -> None:
         raise UsageError(f"The {name} samples are shaped {found}, but the train samples {expected}. Make them alike.")
 
 
-def window_rows(ends: Array, window: int | None) -> Array:
-    """Give the rows of each window from the rows at which they end. A tensor serves as well as an array."""
-    return ends if window is None else ends[:, None] + np.arange(1 - window, 1)
-
-
-def target_rows(ends: Array, steps: int | None) -> Array:
-    """Give the rows that hold each sample's targets: its own, or for a forecast those that follow it."""
-    return ends if steps is None else ends[:, None] + np.arange(1, steps + 1)
-
-
 def _labelled(split: Split[Array]) -> dict[str, Array]:
     return {k: v for field, part in split._asdict().items() for k, v in named_leaves(part, field).items()}
 
@@ -93,7 +85,20 @@ def as_part(part: object, name: str) -> Nested[Array]:
     return _as_array(part, name)
 
 
+def as_dense(value: Any, name: str) -> Any:
+    """Fill in the zeros of one of SciPy's sparse matrices, and leave any other value as it is."""
+    if not hasattr(value, "toarray"):
+        return value
+    if (size := math.prod(value.shape) * value.dtype.itemsize) > _MOST_DENSE_BYTES:
+        raise UsageError(
+            f"The {name} is a sparse matrix, which would take {size / 1e9:,.1f} GB with its zeros filled in. "
+            "Give fewer columns, or return a generator of batches from the space's load_data()."
+        )
+    return value.toarray()
+
+
 def _as_array(value: object, name: str) -> Array:
+    value = as_dense(value, name)
     try:
         array = np.asarray(value)
         if array.dtype == object:

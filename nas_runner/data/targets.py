@@ -1,7 +1,8 @@
 """Work out from `y` what kind of problem this is, and number its classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from nas_runner.options.table import TASKS
 from nas_runner.utils.stored import Document
 
 _FEW_CLASSES = 20
+_LABEL_TYPES: dict[str, Callable[[Any], int | float]] = {
+    "bool": lambda label: label in ("True", 1),
+    "int": int,
+    "float": float,
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,14 @@ class Target:
     usual: list[float] | None = None  # of the training rows: each class's share, or the mean
     scale: float | list[float] | None = None  # if set, the model learns (y - usual) / scale
     threshold: float | None = None  # if set, the second of two classes is chosen above this probability
+    label_type: str | None = None  # bool, int, float or str, if the data had types
+    gives_logits: bool = False  # the answer's model does, and not probabilities
+
+    @property
+    def labels(self) -> tuple[int | float | str, ...] | None:
+        """The classes, in the type that they came in."""
+        convert = _LABEL_TYPES.get(self.label_type or "")
+        return tuple(map(convert, self.classes)) if convert and self.classes else self.classes
 
     @property
     def has_one_answer(self) -> bool:
@@ -81,6 +95,13 @@ class Target:
         """Bring quantities back into their own units."""
         return values * np.array(self.scale) + np.array(self.usual) if self.scale else values
 
+    def as_probabilities(self, outputs: Array) -> Array:
+        if not self.gives_logits or self.task == "regression":
+            return outputs
+        if self.task == "binary" and outputs.shape[-1] == self.outputs:
+            return np.asarray(np.exp(-np.logaddexp(0, -outputs)))
+        return np.asarray(np.exp(outputs - np.logaddexp.reduce(outputs, axis=-1, keepdims=True)))
+
     def numbers_of(self, labels: Array) -> Array:
         """Give each label's class number, or -1 if it is none of the classes."""
         classes: Sequence[object] = self.classes or ()
@@ -134,6 +155,11 @@ def plain_labels(y: Array) -> Array:
     if y.dtype.kind == "b" or (y.dtype.kind == "f" and _is_whole(y)):
         return y.astype(np.int64)
     return y
+
+
+def is_missing(y: Array) -> Array:
+    """Mark a table's rows that have no label."""
+    return np.asarray(y == "" if y.dtype.kind == "U" else np.isnan(y))
 
 
 def _is_whole(y: Array) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 
+MOST_EXACT_INTEGER = 2**53  # in a float
 MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
 # In a column whose short words are all among these, their case means nothing.
 _SHORT_ANSWERS = frozenset({"y", "n", "no", "ok", "t", "f", "m", "w", "j", "ja", "si", "sí", "on", "up"})
@@ -61,7 +62,8 @@ def spelled_as(words: Array, known: Iterable[str]) -> Array:
 
 def loose_key(word: str) -> str | float:
     number = parse_number(word)
-    return spelling_key(word, fold_short=True) if number is None or np.isnan(number) else number
+    is_exact = number is not None and abs(number) < MOST_EXACT_INTEGER  # longer ids would merge with their neighbours
+    return number if number is not None and is_exact else spelling_key(word, fold_short=True)
 
 
 def parse_numbers(fields: list[str], place: str) -> Array:

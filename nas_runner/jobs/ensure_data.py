@@ -74,7 +74,7 @@ def ensure_data(
     if cached and not (changed or other_file) and (space.is_bundled or loader_digest == origin.loader_digest):
         return 0.0
 
-    # Beside the cache, which must outlive a refusal.
+    # Load into a draft, so that the study's copy survives if the new data is refused.
     fresh = folder.data.with_name(".draft-new-data")
     manifest, seconds = load(settings, space, origin, fresh, folder, isolation)
     if manifest is None:

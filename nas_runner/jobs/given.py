@@ -92,7 +92,3 @@ def _write_data(overrides: Overrides, folder: Path, earlier: Settings | None) ->
             continue
         if isinstance(data, tuple | list):
             overrides.setdefault("target", next(iter(targets), "target"))
-        declared = cast(list[str], overrides.get("type", []))
-        named = {entry.rpartition("=")[0] for entry in declared}
-        if coded := [f"{column}=category" for column in in_memory.coded_categories(table) if column not in named]:
-            overrides["type"] = [*declared, *coded]

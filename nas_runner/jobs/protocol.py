@@ -11,7 +11,9 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.problems.forecast.intervals import Intervals
+from nas_runner.data.problems.rows import Rows
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
+from nas_runner.options.formats import Format
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.stored import Document
 
@@ -19,7 +21,6 @@ PHASES = ("start", "import", "data", "build", "trace", "training", "validation",
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
 SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another has had
-RIDGE = "ridge"  # the trainer whose one epoch is all that a trial needs
 FAMILY = "family"  # the parameter that chooses among a list of spaces
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
 
@@ -52,6 +53,20 @@ class Ending(StrEnum):
     def is_failure(self) -> bool:
         blameless = (Ending.PRUNED, Ending.INFEASIBLE, Ending.DUPLICATE, Ending.ENDED_ELSEWHERE)
         return not self.has_result and self not in blameless
+
+
+class TrainerKind(StrEnum):
+    """Each is a `Trainer` in `worker/`. The supervisor needs only the facts here."""
+
+    COMPILED = "compiled"
+    LOOP = "loop"
+    FIT = "fit"
+    RIDGE = "ridge"
+
+    @classmethod
+    def needs_one_epoch(cls, name: str | None) -> bool:
+        """Such a trainer solves its model outright. With folds it fits all rows, and scores each as if left out."""
+        return name == cls.RIDGE
 
 
 class SpaceKind(StrEnum):
@@ -123,7 +138,7 @@ class MemberFiles:
 
     @property
     def held_out(self) -> Path:
-        """Written last, so that it stands for all of them."""
+        """Written last: if it exists, every fold's model does."""
         return self.folder / f"{self.trial}.npz"
 
     def model(self, fold: int) -> Path:
@@ -159,6 +174,7 @@ class TrialTask:
     balances_classes: bool = False
     pretrained: str | None = None  # the folder of pretrained weights, unless they come from the hub
     all_data: bool = False  # train on the validation rows too
+    stop_after: int | None = None  # so many epochs, though a schedule of learning rates is made for all `epochs`
     flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
     overtime: float = 0.0  # seconds past the deadline in which a leading trial may finish
     may_repeat: bool = False  # the same parameters may follow in this process, with another seed
@@ -188,7 +204,7 @@ class GpuTask:
 
 
 @dataclass(frozen=True)
-class Member:
+class WeightedModel:
     model: Path
     weight: float = 1.0
 
@@ -197,14 +213,14 @@ class Member:
 class Predictor:
     """Saved models whose weighted mean is the answer. A single model is a predictor with one member."""
 
-    members: list[Member]
+    members: list[WeightedModel]
     space: SpaceSource | None = None  # defines their custom layers. Without it, they load in Keras's safe mode
     data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
     temperature: float = 1.0  # by which the logarithms of its probabilities are divided
     intervals: Intervals | None = None  # for a forecast's quantiles
     code: Path | None = None  # defines the custom layers of an exported model, if the user trusts it
-    takes_raw: bool = False  # in predicting, it is to do all that its exported model would
-    takes_encoded: bool = False  # its exported model leaves the preprocessing out
+    is_exported: bool = False  # its one member is an exported model, which does all of the above itself
+    takes_encoded: bool = False  # the preprocessing is left out
 
     @property
     def is_its_first_model(self) -> bool:
@@ -216,12 +232,14 @@ class Predictor:
 
 @dataclass(frozen=True)
 class ExportTask:
-    """Write a predictor in the format that the suffix of `output` names."""
+    """Write a predictor to a file."""
 
     predictor: Predictor
     output: Path
+    format: Format
     trained: Path | None = None  # one of its models as it was saved in training, with its optimizer
     data: Path | None = None  # the study's arrays, from which rows are taken for a check
+    unseen: str | None = None  # a split that none of the members has trained on
     quantize: Literal["all", "weights"] | None = None
 
 
@@ -252,9 +270,8 @@ class PredictTask:
     predictor: Predictor
     x: Nested[Path] | Nested[Array]  # `.npy` files, or a table's columns
     rows: Path | None
-    window: int | None
+    problem: Rows
     output: Path
-    holds_bytes: bool = False  # `x` is the study's own copy of images: see `Manifest`
 
 
 # Events, which need no answer.
@@ -339,7 +356,7 @@ class Exported:
     outputs: list[Array]
     is_random: bool
     inputs: dict[str, list[int | None]] | None  # their shapes, in a format that holds no text
-    y: list[Array] | None  # the encoded truth, if the model is quantized
+    y: list[Array] | None  # the encoded truth, if the model is quantized and has not trained on these rows
 
 
 @dataclass(frozen=True)
@@ -372,7 +389,7 @@ class Script:
 
 @dataclass(frozen=True)
 class Training:
-    trainer: str  # "compiled", "loop", "fit" or "ridge"
+    trainer: str  # a `TrainerKind`
     reason: str | None  # why not compiled
     first_epoch: int
     resumed: bool = False  # from a checkpoint

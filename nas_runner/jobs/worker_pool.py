@@ -120,7 +120,7 @@ class WorkerPool:
         running.checked_at = time.monotonic()
         death = running.death()
         while death and not running.is_stopped and wait([running.worker.channel.socket], 0):
-            yield from self._receive(running)  # its last words may be its result
+            yield from self._receive(running)  # its unread messages may hold its result
             if running.worker.channel.ended:
                 break
         result = None if running.is_stopped else death or running.broken_limit()

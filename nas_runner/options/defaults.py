@@ -1,5 +1,6 @@
 """Defaults that several packages need."""
 
+FORMAT = 3  # of all that is stored: see store/migrations.py
 STORAGE = "sqlite:///studies/studies.db"
 PROGRAM = "nas_runner.worker.main"  # the module that runs jobs
 TRIALS = 20

@@ -107,7 +107,7 @@ def _as_list(value: object) -> list[object]:
 
 
 def _is_data(value: object) -> bool:
-    is_table_or_pipeline = any(hasattr(value, name) for name in ("to_pandas", "element_spec", "validation"))
+    is_table_or_pipeline = any(hasattr(value, name) for name in ("to_pandas", "toarray", "element_spec", "validation"))
     is_array = getattr(value, "ndim", 0) > 0 and hasattr(value, "__array__")
     return isinstance(value, str | os.PathLike | tuple | list | Mapping) or is_table_or_pipeline or is_array
 

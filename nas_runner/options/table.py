@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from nas_runner.options import kinds
 from nas_runner.options.backends import BACKENDS, TENSORFLOW
-from nas_runner.options.defaults import STORAGE, TRIALS
+from nas_runner.options.defaults import FORMAT, STORAGE, TRIALS
+from nas_runner.options.formats import FORMATS
 from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, one_of, path, several, text, whole
 from nas_runner.options.option import Option, option, options_of
 
 SAMPLERS = ("tpe", "random", "evolution", "qmc", "brute-force")  # each is a file in tuning/samplers/
 TASKS = ("binary", "multiclass", "regression", "classification")
-FORMATS = ("keras", "onnx", "litert", "saved-model", "code", "picture")  # each is in answer/export/formats.py
 FILES = ("data", "validation_data", "test_data")
 SCALES = ("all", "inputs", "target", "none")
 DATA, VALIDATION, SEARCH = "Data", "Validation", "How to search"
@@ -124,7 +124,7 @@ class DataOptions:
     )
     chooses_split: bool = False  # no flag: the data's size decides on `folds` and `validation_split`
     pixel_budget: int | None = None  # no flag: of all the images together, if a pretrained network is to see them
-    reads_as_format_1: bool = False  # no flag: the study began when text was dropped and images were kept as floats
+    data_format: int = FORMAT  # no flag: a study goes on reading and splitting its data as it did when it began
 
     def affordable_side(self, images: int) -> int:
         """Give the longer side of each of so many images: the one that was asked for, or else one that time allows."""
@@ -284,7 +284,7 @@ OPTIONS: dict[str, Option] = {
         PATH,
         "Where to write the model: .keras, .onnx, .tflite or .savedmodel; .py for its code, or .svg for its picture.",
     ),
-    "export.format": Option(one_of(*FORMATS), "What to write.", default="what the name ends in"),
+    "export.format": Option(one_of(*(own.name for own in FORMATS)), "What to write.", default="what the name ends in"),
     "export.backend": Option(one_of(*BACKENDS), "The backend that writes and checks the file.", default="the study's"),
     "export.quantize": Option(SWITCH, "Write a .tflite file that computes with 8-bit integers."),
     "best_model.trial": Option(whole(0), "Give this kept trial's model, in place of the winner."),

@@ -28,6 +28,9 @@ class StudyFolder:
         for draft in [*self.path.glob(".draft-*"), *self.path.glob("*/.draft-*")]:
             remove(draft)
 
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
     def log(self, job: int | str) -> Path:
         return self.logs / f"{job}.log"
 

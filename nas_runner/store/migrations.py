@@ -8,7 +8,7 @@ from nas_runner.store import tables
 # changes needs none either, since that is upgraded as it is read; its number keeps earlier versions from misreading it.
 MIGRATIONS: dict[int, tuple[str, ...]] = {
     2: (),  # a recipe names its transforms, and settings and origins have new fields
-    3: (),  # settings name the backend, and a checkpoint holds its random state
+    3: (),  # settings name the backend, a checkpoint holds its random state, and the answer is one result
 }
 FORMAT_VERSION = max(MIGRATIONS)
 

@@ -95,7 +95,7 @@ class RemedyRow:
 
 @dataclass
 class ResultRow:
-    """What is known of a study as a whole: its `data`, `health`, `ensemble`, `retrained` model and the like."""
+    """What is known of a study as a whole: its `data`, its `health`, its `answer` and the like."""
 
     name: Annotated[str, _WORD]
     document: Document

@@ -15,7 +15,9 @@ from optuna.trial import TrialState
 from nas_runner.api.results import Params
 from nas_runner.compat.optuna_rows import trials_in
 from nas_runner.data.manifest import Manifest
+from nas_runner.data.problems.rows import Rows
 from nas_runner.diagnosis.telemetry.machine import describe_machine, library_versions
+from nas_runner.jobs.protocol import MemberFiles
 from nas_runner.options.settings.origin import Origin
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store import postgres, tables
@@ -72,6 +74,11 @@ class StoredStudy:
         return Manifest.from_dict(document) if document else None
 
     @property
+    def problem(self) -> Rows:
+        manifest = self.manifest
+        return manifest.problem if manifest else Rows()
+
+    @property
     def folder(self) -> StudyFolder:
         return StudyFolder(self.location.home, self._row.folder)
 
@@ -100,6 +107,9 @@ class StoredStudy:
                 files[int(number)].append(path)
         return dict(files)
 
+    def member_files(self, files: MemberFiles) -> list[Path]:
+        return [path for path in self.files.listed(files.folder) if path.name.startswith(f"{files.trial}.")]
+
     def turn(self) -> AbstractContextManager[None]:
         """Wait until no other runner of this study is taking its turn."""
         return postgres.turn(self._engine, self.name) if self.location.is_shared else nullcontext()
@@ -114,15 +124,12 @@ class StoredStudy:
     def result(self, name: str) -> Document | None:
         return next((row.document for row in self.rows(ResultRow, name=name)), None)
 
-    def result_for_best(self, name: str, best: int | None) -> Document | None:
-        """Give what was worked out for the study's winner, unless a better trial has come since."""
-        document = self.result(name)
-        return document if document and document.pop("best_trial") == best else None
-
     def set_result(self, name: str, document: object) -> None:
+        """Store a result, or remove it if `document` is None."""
         with self.turn(), self._engine.begin() as connection:
             connection.execute(tables.results.delete().filter_by(study=self.key, name=name))
-            connection.execute(tables.results.insert().values(study=self.key, name=name, document=document))
+            if document is not None:
+                connection.execute(tables.results.insert().values(study=self.key, name=name, document=document))
 
     def still_exists(self) -> bool:
         try:

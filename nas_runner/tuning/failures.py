@@ -13,7 +13,7 @@ _TYPOS = (
     "UnboundLocalError",
     "KeyError",
 )
-# Failures in a row that stop a search. Ten in a row befall one in a thousand half-invalid spaces.
+# Failures in a row that stop a search. If half a space is invalid, ten come by chance once in 1,000.
 _BEFORE_ANY_PARAMETER = 3
 _SAME_TYPO = 5
 _ANY_FAILURES = 10

@@ -15,7 +15,7 @@ from nas_runner.jobs.running_job import RunningJob
 from nas_runner.options.settings.settings import Settings
 
 _LOOK_SECONDS = 0.25
-_FEWEST_LOOKS = 5  # since NVML may tell of the second before
+_FEWEST_LOOKS = 5  # NVML's utilisation can be a second old
 _LOOKS_KEPT, _TRIALS_KEPT = 240, 20
 _HOST_BYTES_A_TRIAL = 2.5e9  # CUDA's libraries take more than a model on a CPU does
 _SHARE_OF_MEMORY = 0.7  # the rest is for a trial that is larger than any so far

@@ -3,7 +3,8 @@
 import time
 from pathlib import Path
 
-from nas_runner.answer.ensemble import MOST_CANDIDATES, last_members
+from nas_runner.answer.current import stored_answer
+from nas_runner.answer.ensemble import MOST_CANDIDATES
 from nas_runner.jobs.protocol import Best
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
@@ -82,10 +83,11 @@ class ModelRetention:
         """Keep the files of the best trials and of the last ensemble's members, so that the disk's use is bounded."""
         stored, settings = self._stored, self._settings
         best = ranked(self._values, settings.direction)[: max(MOST_CANDIDATES, settings.keep)]
-        for number, paths in stored.kept_members().items():
-            if number in self._values and number not in best and number not in last_members(stored):
-                for path in reversed(paths):  # the predictions first, which stand for all
-                    stored.files.remove(path)
+        spare = {n: paths for n, paths in stored.kept_members().items() if n in self._values and n not in best}
+        answer = stored_answer(stored) if spare else None
+        for number in spare.keys() - set(answer.trials if answer else []):
+            for path in reversed(spare[number]):  # the predictions first, so that no half of a trial is chosen
+                stored.files.remove(path)
 
     def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
         return worth_keeping(values, self._settings.direction, self._settings.keep)

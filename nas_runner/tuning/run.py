@@ -125,7 +125,7 @@ def run_study(
 def _store(
     database: Database, stored: StoredStudy, settings: Settings, origin: Origin, space: SpaceFile, workers: int
 ) -> Settings:
-    """Settle what follows from the data. Another runner may have done so meanwhile, and then its word stands."""
+    """Settle what follows from the data. If another runner has stored those values first, use them."""
     manifest = Manifest.read(stored.folder.data)
     with stored.turn():
         latest = database.get(stored.name)
@@ -148,7 +148,7 @@ def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile,
     if manifest and "train" in manifest.rows:
         # With no time limit the machine's speed must not count, or a seeded search would not be repeatable.
         seconds = (settings.timeout or AUTO_SECONDS) * shares
-        epochs = family_epochs(space.traits.family_for, manifest, seconds, settings.timeout and probe)
+        epochs = family_epochs(space.traits.cost, manifest, seconds, settings.timeout and probe)
     epochs = epochs or default_epochs(manifest, settings.timeout and settings.timeout * shares)
     return max(epochs, space.traits.fewest_epochs)
 

@@ -19,6 +19,7 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.protocol import SAME_AS, Call, Ending, Finished, Reply
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.trial_calls import answer_call
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.logs import cap_log, log_tail
@@ -33,7 +34,6 @@ from nas_runner.tuning.samplers.no_repeats import NoRepeats
 from nas_runner.tuning.samplers.starts import Starts
 from nas_runner.tuning.starts import stored_starts
 from nas_runner.tuning.time_budget import TimeBudget
-from nas_runner.tuning.trial_record import TrialRecord
 
 _ARCHITECTURE = "architecture_hash"
 _log = logging.getLogger("nas_runner")

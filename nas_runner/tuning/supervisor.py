@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakSet
 
-from nas_runner.diagnosis.live.monitor import SearchMonitor
-from nas_runner.diagnosis.live.reruns import Reruns
-from nas_runner.diagnosis.live.slow_host import SlowHost
+from nas_runner.diagnosis.monitoring.search_monitor import SearchMonitor
+from nas_runner.diagnosis.monitoring.slow_host import SlowHost
+from nas_runner.diagnosis.reruns.schedule import Reruns
 from nas_runner.diagnosis.telemetry.meter import ReadingMeter
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.interrupts import Interrupts
@@ -28,6 +28,7 @@ from nas_runner.jobs.protocol import (
     WorthKeeping,
 )
 from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.store.database import STORAGE_ERRORS
 from nas_runner.store.postgres import LeaseLost
@@ -35,7 +36,6 @@ from nas_runner.tuning.failures import FailureStreak
 from nas_runner.tuning.gpu_sharing import Slots
 from nas_runner.tuning.listeners import Listener, Pace, Status, Working
 from nas_runner.tuning.study_writer import StudyWriter, TrialGone
-from nas_runner.tuning.trial_record import TrialRecord
 from nas_runner.utils.words import counted
 
 _FLUSH_SECONDS = 1.0
@@ -79,7 +79,7 @@ class Supervisor:
         try:
             with self._interrupts.deferred():
                 self._start_trials()
-                self._pace = Pace()  # from here, since the wait for Keras's import does not come again
+                self._pace = Pace()  # counted from here, since Keras is imported only once
                 while self._trials or self._reruns.is_busy or self._has_reason_to_wait():
                     self._take_a_turn()
             self._monitor.check([])

@@ -4,7 +4,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from nas_runner.jobs.protocol import RIDGE
+from nas_runner.jobs.protocol import TrainerKind
 from nas_runner.store.rows import TrialRow
 
 _TRIALS_WANTED = 20  # a trial may always take this share of all the workers' time
@@ -37,7 +37,7 @@ class TimeBudget:
         # Waiting for the import and filling the cache do not come again.
         again = [row.phase_seconds.get(phase, 0.0) for phase in ("build", "trace", "saving", "sampler", "telemetry")]
         cost = _Cost(sum(again), row.epoch_seconds, row.epochs)
-        if row.trainer == RIDGE:  # which takes no longer where other trials have more epochs
+        if TrainerKind.needs_one_epoch(row.trainer):  # so it takes no longer where other trials have more epochs
             cost = _Cost(sum(again) + row.epochs * row.epoch_seconds, 0.0, 0)
         self._costs[row.trial] = cost
         self._full_epochs = max(self._full_epochs, row.epochs)
@@ -51,7 +51,7 @@ class TimeBudget:
         return {n: cost.other_seconds + self._full_epochs * cost.epoch_seconds for n, cost in self._costs.items()}
 
     def allowance(self, best_seconds: float) -> float:
-        """Give the most that the next trial should cost. It grows as dearer models prove better."""
+        """Give the most that the next trial should cost. It grows as costlier models prove better."""
         return min(self.seconds_left, max(self._worker_seconds / _TRIALS_WANTED, _GROWTH * best_seconds))
 
     def is_tight(self) -> bool:

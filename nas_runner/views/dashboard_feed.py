@@ -50,7 +50,7 @@ def publish(stored: StoredStudy, health: Diagnosis, *, is_final: bool = True) ->
                 _publish_architectures(stored)
     except (LeaseLost, *STORAGE_ERRORS):
         raise
-    except Exception as error:  # a figure is not worth a study
+    except Exception as error:  # a failed figure must not end the study
         warnings.warn(f"nas-runner could not update the dashboard: {error!r}", stacklevel=1)
 
 

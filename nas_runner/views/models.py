@@ -18,8 +18,7 @@ def print_retraining(console: Console, study: Study) -> None:
         rows = [[e["trial"], e["value"], e["mean"], ", ".join(map(number, e["reruns"]))] for e in rerun]
         print_table(console, ["trial", f"{retrained['metric']} in the search", "mean of reruns", "reruns"], rows)
     print_winner(console, study)
-    which = ["--trial", str(retrained["trial"])] if study["ensemble"] else []
-    console.print(f"Next:\n  {command('export', study['study'], study['storage'], '-o', 'best.keras', *which)}")
+    console.print(f"Next:\n  {command('export', study['study'], study['storage'], '-o', 'best.keras')}")
 
 
 def print_scores(console: Console, result: Scores) -> None:
@@ -39,11 +38,10 @@ def print_export(console: Console, export: Export) -> None:
     if export["format"] == "picture":
         console.print(printable(f"Wrote {export['path']}: the network of trial {export['trial']}."))
         return
-    what = f"trial {export['trial']}"
+    trials = f"trial {export['trial']}" if len(export["trials"]) == 1 else counted(len(export["trials"]), "trial")
+    what = f"{export['ensemble']} models from {trials}" if export["ensemble"] > 1 else trials
     if export["retrained"]:
-        what += f", retrained as an ensemble of {export['ensemble']}" if export["ensemble"] > 1 else ", retrained"
-    elif export["ensemble"] > 1:
-        what = f"{export['ensemble']} models from {counted(len(export['trials']), 'trial')}"
+        what += ", retrained"
     console.print(printable(f"Wrote {export['path']}: {what}."))
     if export["format"] == "code":
         console.print("Its build_model() gives the model untrained. Export a .keras file for the weights.")
@@ -79,7 +77,9 @@ def _print_check(console: Console, check: ExportCheck) -> None:
     )
     if (after := check["scores"]) and (before := check["scores_unquantized"]):
         rows = [[name, before.get(name), value] for name, value in after.items()]
-        print_table(console, ["on those validation rows", "before quantizing", "after"], rows)
+        print_table(console, [f"on those {check['scored_on']} rows", "before quantizing", "after"], rows)
+    elif check["quantized"]:
+        console.print("The model has trained on those rows, so they give no fair score. Test data would give one.")
 
 
 def print_winner(console: Console, study: Study) -> None:
@@ -89,7 +89,10 @@ def print_winner(console: Console, study: Study) -> None:
         print_table(console, members.headings, members.rows)
     if baseline := study["baseline"]:
         console.print(f"On the validation rows: {baseline['verdict']}")
-    if retrained := study["retrained"]:
+    if (retrained := study["retrained"]) and ensemble:
+        how = "on all the data" if retrained["all_data"] else "and each trial has kept its better models"
+        console.print(f"Retrained: the ensemble, for up to {counted(retrained['epochs'], 'epoch')}, {how}.")
+    elif retrained:
         models = f"{counted(retrained['ensemble'], 'model')} of {counted(retrained['epochs'], 'epoch')}"
         scores = ", ".join(map(number, retrained["ensemble_values"]))
         outcome = "on all the data" if retrained["all_data"] else f"with {retrained['metric']} {scores}"

@@ -8,6 +8,8 @@ import jinja2
 from markupsafe import Markup, escape
 from optuna.trial import TrialState
 
+from nas_runner.answer.current import answer_of, before_retraining
+from nas_runner.answer.scoring import validation_scores
 from nas_runner.api.results import Scores, Study
 from nas_runner.diagnosis.detectors.finding import details
 from nas_runner.options.defaults import AUTO, FROM_SCRIPT
@@ -30,8 +32,8 @@ from nas_runner.views.words import command, duration, number, parameters, printa
 _OTHER_CURVES, _LEADERS_DRAWN = 40, 3
 
 
-def write_report(stored: StoredStudy, study: Study, scores: Scores | None, output: Path) -> None:
-    """`scores` are the winner's on the test data if there is any, or else the best trial's on its validation rows."""
+def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
+    scores, scored_how = _scores_to_show(stored)
     trials, values = stored.rows(TrialRow), stored.optuna.values()
     rows = {row.trial: row for row in trials}
     environment = jinja2.Environment(
@@ -59,6 +61,7 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
         details=details,
         closing_notes=closing_notes,
         commands=next_commands(study),
+        scored_how=scored_how,
         scores_verdict=scores and scores.get("verdict"),
         examples=[*map(example_title, scores.get("examples", []))] if scores else [],
         figures={name: figure for name, figure in drawn.items() if figure},
@@ -74,6 +77,19 @@ def write_report(stored: StoredStudy, study: Study, scores: Scores | None, outpu
     )
     with output_file(output) as draft:
         draft.write_text(page, "utf-8", "replace")
+
+
+def _scores_to_show(stored: StoredStudy) -> tuple[Scores | None, str]:
+    answer = answer_of(stored)
+    if answer is None or answer.test:
+        return answer.test if answer else None, "The study's answer, on the test data."
+    subject, caveat = "The study's answer", "It was picked for doing well on them, so these scores are optimistic."
+    if answer.retrained and answer.retrained["all_data"]:
+        answer, subject = (
+            before_retraining(stored, answer),
+            "The search's model before it was retrained on all the data",
+        )
+    return validation_scores(stored, answer), f"{subject}, on the rows that it held out. {caveat}"
 
 
 def _with_code(text: str) -> Markup:

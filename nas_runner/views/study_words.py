@@ -34,6 +34,8 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")
     metric, value, halfway = ensemble["metric"], ensemble["value"], ensemble["halfway_value"]
+    if value is None and ensemble["best_trial_value"] is None:
+        return [f"Ensemble: {models} from {trials}. It has no score, since no rows are left that it did not train on."]
     sentences = [
         f"Ensemble: {models} from {trials}, with {ensemble['metric']} {number(value)}. "
         f"The best single trial has {number(ensemble['best_trial_value'])}.",

@@ -6,13 +6,12 @@ from typing import cast
 from optuna.trial import TrialState
 
 from nas_runner.answer.baselines import baseline_of
-from nas_runner.answer.ensemble import ensemble_of
+from nas_runner.answer.current import answer_of
 from nas_runner.api.results import (
     Diagnosis,
     FailedTrial,
     ListedStudy,
     Params,
-    Retrained,
     Run,
     ScoredTrial,
     Study,
@@ -49,9 +48,15 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     front = pareto_front(values, study.directions) if len(study.directions) > 1 else []
     failed = [number for number, state in study.optuna.states().items() if state == TrialState.FAIL]
     trainers = Counter((row.trainer, row.trainer_reason) for row in rows.values() if row.trainer)
-    ensemble = ensemble_of(study)
+    answer = answer_of(study)
+    ensemble, retrained = (answer.ensemble, answer.retrained) if answer else (None, None)
+    test = answer and answer.test and {"trial": answer.trial, "retrained": bool(retrained), **answer.test}
     warnings = _warnings(study, heading["trials"]["finished"], [values[number] for number in order])
-    if ensemble and all(rows[member["trial"]].ending == Ending.TIME_UP for member in ensemble["members"]):
+    if (
+        ensemble
+        and not retrained
+        and all(rows[member["trial"]].ending == Ending.TIME_UP for member in ensemble["members"])
+    ):
         warnings.append("The time was up before any member had finished training. Resume with a longer --timeout.")
     return {
         **heading,
@@ -63,9 +68,9 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "top": [scored(number) for number in order[:_TOP]],
         "pareto_front": [scored(number) for number in front],
         "ensemble": ensemble,
-        "baseline": None if best is None else baseline_of(study, ensemble, scored(best)["metrics"] or {}),
-        "retrained": cast(Retrained | None, study.result_for_best("retrained", best)),
-        "test": cast(TestScores | None, study.result_for_best("test", best)),
+        "baseline": baseline_of(study, answer) if answer else None,
+        "retrained": retrained,
+        "test": cast(TestScores | None, test),
         "warnings": warnings,
         "failures": [_failed(study, rows.get(number, TrialRow(number))) for number in failed],
         "trainers": [

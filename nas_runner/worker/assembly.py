@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Nested, map_leaves
@@ -28,9 +29,9 @@ def assemble(
         model.name = f"model_{number}"
     # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
     each = [as_targets(model(in_order(x, model), training=False), model, data) for model in models]
-    output = combined(predictor, each)
-    if data and data.forecast:
-        output = keras.layers.Reshape((data.forecast.steps, len(data.forecast.targets)))(output)
+    output = _combined(predictor, each)
+    if shape := data and data.problem.output_shape:
+        output = keras.layers.Reshape(shape)(output)
     if predictor.intervals:
         output = _around(output, x, predictor.intervals)
     if data and isinstance(data.targets, Target) and data.targets.scale:
@@ -76,18 +77,18 @@ def _inputs_for(model: keras.Model, data: Manifest | None) -> Nested[keras.Keras
 
 
 def _around(forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals) -> keras.KerasTensor:
-    """Do what `Intervals.around` does, but leave the targets in the last axis, along which they are rescaled."""
+    """Add each quantile's offset, in spreads of the window. The targets stay last, since they are rescaled there."""
     spreads = keras.ops.std(x[:, :, : len(intervals.floor)], axis=1)
-    spreads = keras.layers.Rescaling(1.0, intervals.floor.tolist())(spreads)
-    offsets = intervals.offsets.transpose(2, 0, 1)
+    spreads = keras.layers.Rescaling(1.0, intervals.floor)(spreads)
+    offsets = np.transpose(intervals.offsets, (2, 0, 1))
     widths = keras.layers.EinsumDense("bt,qst->bqst", offsets.shape, trainable=False, name="intervals")
     output = keras.ops.expand_dims(forecast, 1) + widths(spreads)
     widths.set_weights([offsets])
     return output
 
 
-def combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
-    """Average the members' outputs, and calibrate that. Arrays serve as well as tensors."""
+def _combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
+    """Average the members' outputs, and calibrate that."""
     mean = _weighted_mean(predictor, outputs)
     if predictor.temperature == 1:
         return mean

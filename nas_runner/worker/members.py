@@ -5,6 +5,7 @@ import numpy as np
 
 from nas_runner.data.container import Spec
 from nas_runner.data.nested import map_leaves
+from nas_runner.data.problems.rows import Rows
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.jobs.protocol import Ending, MemberFiles
 from nas_runner.utils.files import atomic_write
@@ -16,19 +17,21 @@ _PURPOSE = "--ensemble"
 
 class FoldKeeper:
     def __init__(self, files: MemberFiles) -> None:
-        self._files, self._folds = files, list[HeldOut]()
+        self._files, self._folds, self._problem = files, list[HeldOut](), Rows()
 
-    def add(self, model: keras.Model, spec: Spec, predict: Predict) -> None:
-        """Keep a fold's model, which has the weights of its best epoch."""
-        held_out = as_held_out(*predict(_PURPOSE), _PURPOSE, has_classes=spec.task != "regression")
-        if not np.isfinite(held_out.outputs).all():
-            raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
-        with atomic_write(self._files.model(len(self._folds))) as draft:
+    def add(self, model: keras.Model, spec: Spec, problem: Rows, predict: Predict | None) -> None:
+        """Keep a fold's model, which has the weights of its best epoch. One that held out no rows has no `predict`."""
+        path, self._problem = self._files.model(len(self._folds)), problem
+        if predict:
+            self._folds.append(as_held_out(*predict(_PURPOSE), _PURPOSE, has_classes=spec.task != "regression"))
+            if not np.isfinite(self._folds[-1].outputs).all():
+                raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
+        with atomic_write(path) as draft:
             _for_prediction(model, spec).save(draft)
-        self._folds.append(held_out)
 
     def finish(self) -> None:
-        HeldOut.joined(self._folds).write(self._files.held_out)
+        if self._folds:
+            self._problem.for_ensemble(HeldOut.joined(self._folds)).write(self._files.held_out)
 
 
 def _for_prediction(model: keras.Model, spec: Spec) -> keras.Model:

@@ -44,7 +44,7 @@ from nas_runner.worker.measure.wiring import function_digest
 from nas_runner.worker.picture import picture_of
 from nas_runner.worker.proxy import ProxyTrial
 
-_DEAR_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
+_SLOW_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
 
 
 class Session:
@@ -135,8 +135,8 @@ class Session:
         self.sensors.read(max(0, self.epochs_done - 1))
         if not ending.has_result:
             return Finished(ending, reason, best=best)
-        is_dear = self.fronts.is_used or self.sensors.trace_seconds >= _DEAR_TRACE_SECONDS
-        if model and "latency_ms" not in self._measures and not is_dear:
+        is_slow_to_trace = self.fronts.is_used or self.sensors.trace_seconds >= _SLOW_TRACE_SECONDS
+        if model and "latency_ms" not in self._measures and not is_slow_to_trace:
             self._record(self._latency(model))
         metrics = best.metrics | {name: value for name, value in self._measures.items() if name in self.task.metrics}
         for name in self.task.metrics:

@@ -5,6 +5,7 @@ import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nas_runner.answer.logits import with_logits_marked
 from nas_runner.api.results import ModelOrigin
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.targets import Target
@@ -34,7 +35,7 @@ def card_text(origin: ModelOrigin, about: Card) -> str:
         "takes_encoded": about.takes_encoded,
         "inputs": recipe.input_names if recipe and not about.takes_encoded else {},
         "target": recipe.layout.target.name if recipe and recipe.layout.target else None,
-        "targets": manifest.forecast.targets if manifest and manifest.forecast else None,
+        "targets": recipe.layout.forecast.targets if recipe and recipe.layout.forecast else None,
         "data": manifest
         and replace(manifest, splits={}, subsets={}, histories={}, fold_order=None, sources=[], notes=[]).as_dict(),
     }
@@ -50,6 +51,7 @@ def read_card(model: Path) -> Card:
         if card["format"] > FORMAT:
             raise UsageError(f"{model} was exported by a newer nas-runner. Upgrade this one.")
         manifest = Manifest.from_dict(card["data"]) if card["data"] else None
+        manifest = manifest and with_logits_marked(manifest, model)  # which a card of format 2 does not tell
         if manifest and isinstance(manifest.targets, Target):
             manifest.targets = replace(manifest.targets, threshold=card.get("threshold"))
         return Card(manifest, str(card.get("backend", TENSORFLOW)), bool(card.get("takes_encoded")))

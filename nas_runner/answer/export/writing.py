@@ -9,21 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
+from nas_runner.answer.current import require_answer
 from nas_runner.answer.export.card import CARD_NAME, Card, card_text
-from nas_runner.answer.export.formats import KERAS, PICTURE, Format, format_for
 from nas_runner.answer.export.steps import description_of, steps_outside
+from nas_runner.answer.files import predictor_for
 from nas_runner.answer.jobs import Jobs, model_jobs
-from nas_runner.answer.quantiles import intervals_of
-from nas_runner.answer.selection import Selection, select
+from nas_runner.answer.record import Answer
+from nas_runner.answer.scoring import with_intervals
 from nas_runner.api.results import Export, ExportCheck, ModelOrigin
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array
-from nas_runner.data.scoring.scores import score_encoded
+from nas_runner.data.nested import Array, leaves
+from nas_runner.data.scoring.scores import score_each
+from nas_runner.data.splits import Split
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.isolation.base import Slot
 from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Ran
 from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
+from nas_runner.options.formats import KERAS, PICTURE, Format, format_for
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.spaces.file import split_entry
 from nas_runner.utils.files import output_file
@@ -51,15 +53,14 @@ def export_model(
             f"Only TensorFlow writes {kind.suffix}, whatever the model was trained on. Leave out --backend."
         )
     backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
-    chosen = select(study, trial)
+    answer = require_answer(study, trial)
     spaces = study.settings.families or [split_entry(study.settings.space)[0]]
     if output.resolve() in [Path(name).resolve() for name in spaces]:
         raise UsageError(f"{output} is the study's own space, which would be lost. Choose another name.")
-    intervals = None if kind is PICTURE else intervals_of(study, chosen)  # a picture shows only the network
-    predictor = replace(chosen.predictor, intervals=intervals, space=find_space(study).source)
-    origin, manifest = _origin_of(study, chosen), predictor.data
+    predictor = predictor_for(study, answer if kind is PICTURE else with_intervals(study, answer))
+    origin, manifest = _origin_of(study, answer), predictor.data
     # An ensemble's members are saved without their optimizer, but its best trials are kept whole too.
-    trained = study.folder.model(chosen.ensemble["best_trial"]) if chosen.ensemble else predictor.members[0].model
+    trained = study.folder.model(answer.ensemble["best_trial"]) if answer.ensemble else predictor.members[0].model
     study.files.fetch(trained)
     is_table = bool(manifest and manifest.recipe and manifest.recipe.features)
     lacks_text = bool(manifest and manifest.takes_text and not holds_text(backend) and kind is not PICTURE)
@@ -77,8 +78,10 @@ def export_model(
     export: Export = {**origin, "path": str(output), "format": kind.name, "files": [], "steps": steps, "check": None}
     with model_jobs(backend) as jobs:
         model = jobs.scratch / f"{output.stem}{kind.suffix}"
-        task = ExportTask(predictor, model, trained if trained.exists() else None, study.folder.data)
-        write = partial(_write_and_check, jobs, kind, card=card_text(origin, Card(manifest, backend, takes_encoded)))
+        has_test = manifest and isinstance(manifest.splits.get("test"), Split)
+        unseen = "validation" if not answer.saw_validation else "test" if has_test else None
+        task = ExportTask(predictor, model, kind, trained if trained.exists() else None, study.folder.data, unseen)
+        write = partial(_write_and_check, jobs, card=card_text(origin, Card(manifest, backend, takes_encoded)))
         exported, export["check"] = _quantized(write, task) if quantize else write(task)
         beside = {code_file_of(output): code.read_text("utf-8")} if (code := code_file_of(model)).exists() else {}
         if description:
@@ -88,32 +91,27 @@ def export_model(
     return export | {"files": [*map(str, beside)]}
 
 
-def _origin_of(study: StoredStudy, chosen: Selection) -> ModelOrigin:
-    predictor, ensemble = chosen.predictor, chosen.ensemble
-    origin: ModelOrigin = {
+def _origin_of(study: StoredStudy, answer: Answer) -> ModelOrigin:
+    return {
         "study": study.name,
-        "trial": chosen.trial,
-        "retrained": chosen.retrained,
-        "ensemble": len(predictor.members),
-        "trials": [member["trial"] for member in ensemble["members"]] if ensemble else [chosen.trial],
-        "threshold": chosen.threshold,
-        "metric": study.settings.metric[0],
-        # The trial's scores are not those of a model that was trained anew.
-        "value": None if chosen.retrained else study.optuna.values()[chosen.trial][0],
-        "metrics": None if chosen.retrained else study.trial_row(chosen.trial).metrics,
-        "classes": predictor.data and predictor.data.classes,
+        "trial": answer.trial,
+        "retrained": bool(answer.retrained),
+        "ensemble": len(answer.members),
+        "trials": answer.trials,
+        "threshold": answer.threshold,
+        "metric": answer.metric,
+        "value": answer.value,
+        "metrics": answer.metrics,
+        "classes": study.manifest and study.manifest.classes,
     }
-    if ensemble:
-        origin |= {"metric": ensemble["metric"], "value": ensemble["value"], "metrics": None}
-    return origin
 
 
-def _write_and_check(jobs: Jobs, kind: Format, task: ExportTask, card: str) -> _Written:
+def _write_and_check(jobs: Jobs, task: ExportTask, card: str) -> _Written:
     messages = jobs.run("The export", task, _ON_THE_CPU)
-    if kind is KERAS:
+    if task.format is KERAS:
         add_notes(task.output, {CARD_NAME: card})
     exported = next((message for message in messages if isinstance(message, Exported)), None)
-    return exported, _check(jobs, kind, task, exported) if exported else None
+    return exported, _check(jobs, task.format, task, exported) if exported else None
 
 
 def _quantized(write: Callable[[ExportTask], _Written], task: ExportTask) -> _Written:
@@ -152,6 +150,7 @@ def _check(jobs: Jobs, kind: Format, task: ExportTask, exported: Exported) -> Ex
         "rows": len(expected),
         "largest_difference": float(gaps.max()),
         "quantized": task.quantize,
+        "scored_on": None if exported.y is None else task.unseen,
         "scores": _scores(task.predictor.data, exported.y, ran.outputs),
         "scores_unquantized": _scores(task.predictor.data, exported.y, exported.outputs),
     }
@@ -160,12 +159,13 @@ def _check(jobs: Jobs, kind: Format, task: ExportTask, exported: Exported) -> Ex
 def _scores(manifest: Manifest | None, y: list[Array] | None, outputs: list[Array]) -> dict[str, float] | None:
     if manifest is None or y is None:
         return None
-    if manifest.forecast:
-        y = [y[0].reshape(len(y[0]), manifest.forecast.steps, -1)]
-        outputs = [outputs[0].reshape(*y[0].shape, -1)[..., 0]]  # without its quantiles
-    targets = manifest.targets
+    if shape := manifest.problem.output_shape:
+        y = [manifest.problem.shaped(y[0])]
+        outputs = [outputs[0].reshape(len(y[0]), *shape, -1)[..., 0]]  # without its quantiles
     # Keras gives a dict's outputs in the order of their names.
-    return score_encoded(dict(sorted(targets.items())) if isinstance(targets, dict) else targets, y, outputs)["scores"]
+    targets = dict(sorted(manifest.targets.items())) if isinstance(manifest.targets, dict) else manifest.targets
+    truths = [target.decode(own) for target, own in zip(leaves(targets), y, strict=True)]
+    return score_each(targets, truths, replace(manifest, targets=targets).as_probabilities(outputs))["scores"]
 
 
 def _hand_over(model: Path, output: Path, beside: dict[Path, str]) -> None:

@@ -33,7 +33,9 @@ def with_images(dataset: Dataset, path: Path, options: DataOptions, notes: list[
     weights = None if train.weights is None else np.asarray(train.weights)
     rows = Samples(train.x, np.asarray(train.y), groups=dataset.groups, weights=weights)
     layout = replace(layout_for(_files(rows, path), options, path, notes), target=table.target, table=table)
-    return Dataset(layout, dataset.task).add("train", images_of(rows, layout, path, notes))
+    return Dataset(layout, dataset.task, label_type=dataset.label_type).add(
+        "train", images_of(rows, layout, path, notes)
+    )
 
 
 def images_of(rows: Samples, layout: Layout, path: Path, notes: list[str]) -> Samples:

@@ -49,7 +49,7 @@ def layout_for(files: list[Path], options: DataOptions, source: Path, notes: lis
     height, width, channels = shape = shape_for(files, options)
     colour, cure = "colour" if channels == 3 else "grey", "" if options.image_size else " --image-size changes that."
     notes.append(f"{source.name}: {len(files):,} images, read in {colour} at {width} by {height} pixels.{cure}")
-    return Layout("images", shape, extent=Extent(0, 255), is_decoded=not options.reads_as_format_1)
+    return Layout("images", shape, extent=Extent(0, 255), is_decoded=options.data_format > 1)
 
 
 def image_files(path: Path) -> list[Path]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
-from nas_runner.data.nested import Array
 from nas_runner.data.readers import idx, images, npy, npz, ts, ucr
 from nas_runner.data.readers.base import Reader, extent_of
 from nas_runner.data.readers.image_tables import images_of, with_images
@@ -18,6 +18,9 @@ from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
 from nas_runner.options.option import flag
 from nas_runner.options.table import DataOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The first that recognises a file reads it.
 READERS: list[Reader] = [
@@ -81,8 +84,10 @@ def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
     return ["images", "pictures"] if are_pictures else ["images"]
 
 
-def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
-    """Read some columns of a table as they are written, with a value for each row that `predict` answers."""
+def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:
+    """Read some columns of a table as they are given, with a value for each row that `predict` answers."""
+    if not names:
+        return {}
     with _os_errors(path):
         reader = _reader_for(path, layout.table or layout)
         if not isinstance(reader, TableReader):

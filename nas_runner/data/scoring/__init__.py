@@ -1,1 +1,1 @@
-"""Score predictions and combine them, in NumPy alone, so that workers and the supervisor count alike."""
+"""Score predictions in NumPy alone, so that workers and the supervisor count alike."""

@@ -33,13 +33,16 @@ class HeldOut:
     def score(self, metric: str) -> float:
         return self.loss() if metric == "loss" else measure(metric, self.truth, self.outputs, self.threshold(metric))
 
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.truth[rows], self.outputs[rows], self.weights[rows])
+
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
 
     def write(self, path: Path) -> None:
         with atomic_write(path) as draft:
-            np.savez(draft, **vars(self))
+            np.savez_compressed(draft, **vars(self))
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -1,12 +1,12 @@
 """Find which columns of a table matter: shuffle each in turn, and see how much the model's error rises."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nas_runner.api.results import ColumnImportance
-from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array
+from nas_runner.data.nested import Array, Nested
 from nas_runner.data.scoring.metrics import class_probabilities, measure
 from nas_runner.data.scoring.scores import has_one_label
 from nas_runner.data.targets import Target
@@ -24,22 +24,20 @@ class Shuffles:
     rows: Array
 
     @classmethod
-    def plan(cls, manifest: Manifest | None, count: int) -> "Shuffles | None":
-        recipe = manifest.recipe if manifest and not manifest.window else None
-        if recipe is None or not 2 <= len(recipe.features) <= _MOST_COLUMNS or count < _FEWEST_ROWS:
+    def plan(cls, recipe: Recipe | None, count: int) -> "Shuffles | None":
+        if not recipe or recipe.layout.window or not 2 <= len(recipe.features) <= _MOST_COLUMNS or count < _FEWEST_ROWS:
             return None
         size = min(_MOST_ROWS, _ROWS_IN_ALL // len(recipe.features))
         return cls(recipe, np.random.default_rng(0).permutation(count)[:size])
 
-    def after_columns(self, x: dict[str, Array]) -> dict[str, Array]:
-        """Add the copies to an exported model's inputs."""
-        names = [self.recipe.input_names[feature.column] for feature in self.recipe.features]
-        return {name: self._after(x[name], place) for place, name in enumerate(names)}
-
-    def after_encoded(self, x: Array) -> Array:
-        """Add them to a trial's inputs, in which a column may be several values."""
+    def appended_to(self, x: Nested[Any]) -> Nested[Array]:
+        """Add the copies to an exported model's columns, or to a file of encoded rows."""
+        if isinstance(x, dict):
+            names = [self.recipe.input_names[feature.column] for feature in self.recipe.features]
+            return {name: self._after(x[name], place) for place, name in enumerate(names)}
         ends = np.cumsum([len(feature.levels) for feature in self.recipe.features])
-        return np.hstack([self._after(part, place) for place, part in enumerate(np.hsplit(x, ends[:-1]))])
+        parts = np.hsplit(np.load(str(x)), ends[:-1])
+        return np.hstack([self._after(part, place) for place, part in enumerate(parts)])
 
     def importance(self, target: Target, truth: Array, outputs: Array) -> list[ColumnImportance]:
         """`outputs` are those of the real rows and then of the copies."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from nas_runner.api.results import ClassScores, Metrics, Scores
 from nas_runner.data.nested import Array, Nested, leaves
-from nas_runner.data.scoring.metrics import OF_RANKS, OF_VALUES, chosen_classes, class_probabilities, measure
+from nas_runner.data.scoring.metrics import OF_RANKS, OF_VALUES, chosen_classes, class_probabilities, error_in, measure
 from nas_runner.data.targets import Target
 
+_CLEAR_GAIN = 0.03  # of the error
 _MOST_CLASSES_CONFUSED = 100
 _PERCENTILES = {"lowest": 0, "p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95, "highest": 100}
 
@@ -38,16 +39,18 @@ def score(target: Target, truth: Array, outputs: Array) -> Scores:
     return scores
 
 
-def score_encoded(targets: Nested[Target], y: list[Array], outputs: list[Array]) -> Scores:
-    """Score each output against targets as a study stores them."""
-    each = []
-    for target, encoded, own in zip(leaves(targets), y, outputs, strict=True):
-        truth = target.decode(encoded)
-        each.append(score(target, np.asarray(target.strata(truth), int) if has_one_label(target, own) else truth, own))
-    return joined(targets, each)
+def score_each(targets: Nested[Target], truths: list[Array], outputs: list[Array]) -> Scores:
+    """Score each output of a model."""
+    triples = zip(leaves(targets), truths, outputs, strict=True)
+    return _joined(targets, [score(target, class_numbers(target, y, own), own) for target, y, own in triples])
 
 
-def joined(targets: Nested[Target], each: list[Scores]) -> Scores:
+def class_numbers(target: Target, truth: Array, outputs: Array) -> Array:
+    """Give one number for each row's class, however it is encoded. Any other truth stays as it is."""
+    return np.asarray(target.strata(truth), int) if has_one_label(target, outputs) else truth
+
+
+def _joined(targets: Nested[Target], each: list[Scores]) -> Scores:
     """Give the scores of one output as they are, and those of several under their names."""
     if isinstance(targets, Target):
         return each[0]
@@ -67,8 +70,23 @@ def output_names(outputs: Nested[Any]) -> list[str]:
     return [*outputs] if isinstance(outputs, dict) else [f"output_{place}" for place in range(len(leaves(outputs)))]
 
 
+def beats(metric: str, ours: float, theirs: float) -> bool:
+    """Say whether a model is better by more than a change of the rows could easily undo."""
+    return error_in(metric, ours) < (1 - _CLEAR_GAIN) * error_in(metric, theirs)
+
+
+def verdict(metric: str, ours: float, theirs: float, name: str) -> str:
+    figures = f"its {metric} is {ours:.4g}, against {theirs:.4g}"
+    name = name.removeprefix("always ")
+    if beats(metric, ours, theirs):
+        return f"The model beats guessing {name}: {figures}."
+    clearly = " by a clear margin" * (error_in(metric, ours) < error_in(metric, theirs))
+    how = "better" if beats(metric, theirs, ours) else "as good"
+    return f"The model does not beat guessing {name}{clearly}: {figures}. That guess is {how}, and needs no model."
+
+
 def _score_classes(target: Target, truth: Array, probabilities: Array) -> Scores:
-    classes = target.classes or ()
+    classes = target.labels or ()
     usual = np.array(target.usual or np.bincount(truth[truth >= 0], minlength=len(classes)) / len(truth))
     chosen = chosen_classes(probabilities, target.threshold)
     scores: Scores = {

@@ -149,5 +149,7 @@ class NumberedCategories(Categories, frozen=True, tag="numbered"):
         for index, each in enumerate(features):
             words = ops.take(values, index, axis=-1)
             loose = loose_numbers(words, each.spellings(layout))
-            numbers.append(ops.maximum(exact_numbers(words, each.vocabulary), loose))  # which agree unless one is 0
+            numbers.append(
+                ops.maximum(exact_numbers(words, each.vocabulary), loose)
+            )  # the two are equal unless one is 0
         return ops.stack(numbers, axis=-1), [[index] for index in range(len(features))]

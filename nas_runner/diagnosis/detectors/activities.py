@@ -75,4 +75,4 @@ def _part_of_the_loss(change: Change, name: str) -> float:
     before = change.before[f"{name}_share"]
     usual = before * (1 - change.lost_share) if before > 0 else 0.0
     part = (change.during[f"{name}_share"] - usual) / change.lost_share
-    return part if part > 0 else 0.0  # which it is not, if it was not measured
+    return part if part > 0 else 0.0  # false for NaN, if it was not measured

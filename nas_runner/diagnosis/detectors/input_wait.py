@@ -43,7 +43,7 @@ def _taken_by_others(evidence: Evidence, trial: int) -> float:
     """Give the share of a trial's time in which it waited for a core that another program had."""
     known = counters(evidence.readings[evidence.readings.trial == trial])
     taken = min(known["queued_threads"], known["run_queue_share"], known["others_cores"])
-    return taken if taken > 0 else 0.0  # which it is not, if a counter is missing
+    return taken if taken > 0 else 0.0  # false for NaN, if a counter is missing
 
 
 def cure_for(evidence: Evidence, trial: int) -> str:

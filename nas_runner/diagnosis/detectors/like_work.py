@@ -102,7 +102,7 @@ def _excess(trials: pd.DataFrame) -> tuple[Array, Array]:
     for row in range(len(trials)):
         earlier = np.flatnonzero(kinds[:row] == kinds[row])
         scale = np.maximum(1, np.fmax.reduce(sizes[row] / sizes[earlier], axis=1))
-        if np.isnan(sizes[row]).any():  # its size is unknown, so only its equals will do
+        if np.isnan(sizes[row]).any():  # its size is unknown, so compare it only with equal models
             scale[[numbers[other] != numbers[row] for other in earlier]] = np.inf
         near = np.flatnonzero(scale <= _FARTHEST)[:_REFERENCES]
         if len(near):

@@ -46,11 +46,11 @@ def diagnose_log(log: TimingLog) -> Diagnosis:
     small = [finding for finding in merged(brief) if not matters(finding, seconds)]
     findings = merged([*findings, *([] if small else brief)])
     findings += [_slowdown(log, steady, spell) for spell in spells if spell.lasting or _is_long(spell, count)]
-    doubt = None if findings else _doubt(log, steady)
+    undecided = None if findings else _why_undecided(log, steady)
     document = verdict(
         [finding.as_dict() for finding in sorted(findings, key=lambda finding: -finding.seconds_lost)],
-        enough_evidence=doubt is None,
-        notes=[*log.notes, *(as_note(finding, seconds) for finding in small), *filter(None, [doubt])],
+        enough_evidence=undecided is None,
+        notes=[*log.notes, *(as_note(finding, seconds) for finding in small), *filter(None, [undecided])],
     )
     if document["verdict"] == "healthy":
         least = document["smallest_slowdown"] = round(clear_of(pd.Series(steady + log.resolution), _LEAST_RATIO), 2)
@@ -88,7 +88,7 @@ def _counts(spell: Spell, entries: int) -> bool:
     return spell.length >= 2 and spell.ratio >= (1.3 if spell.length >= max(3, min(10, entries // 50)) else 1.75)
 
 
-def _doubt(log: TimingLog, steady: Array) -> str | None:
+def _why_undecided(log: TimingLog, steady: Array) -> str | None:
     known = steady[np.isfinite(steady)]
     if np.isfinite(log.seconds).sum() < _FEWEST_ENTRIES:
         return f"It takes {_FEWEST_ENTRIES} times to tell a change from noise."

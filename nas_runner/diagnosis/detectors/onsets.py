@@ -93,7 +93,7 @@ def _raised_stretches(values: Array, resolution: float, found: list[Spell]) -> I
         end = next((i for i in range(index, len(levels)) if levels[i][2] < _RAISED * before), len(levels))
         if end > index:
             rises = [math.log(level / before) for _, _, level in levels[index:end]]
-            # A slight rise just ahead of a far larger one is not its onset, nor one just after it its end.
+            # Ignore a slight rise that lies right before or after a far larger one.
             slight = min(max(rises) / 4, math.log(_SLIGHT))
             first = index + next((i for i, (a, b) in enumerate(pairwise(rises)) if a >= b / 4), len(rises) - 1)
             last = end - next(i for i, rise in enumerate(rises[::-1]) if rise >= slight)

@@ -15,7 +15,7 @@ from nas_runner.diagnosis.detectors.finding import Finding, seconds_text
 from nas_runner.diagnosis.detectors.like_work import OUTSIDE_ADVICE
 from nas_runner.diagnosis.detectors.trend import best_rise
 
-_PROCESS_RATIO = 1.15  # turns that alternate meet the same machine, so this can be small
+_PROCESS_RATIO = 1.15  # this can be small, since the two processes alternate and so share any noise
 HOST_RATIO = 2.0  # against a record from minutes ago
 
 

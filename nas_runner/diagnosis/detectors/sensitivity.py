@@ -8,7 +8,7 @@ from nas_runner.diagnosis.detectors.like_work import LIKE_WORK_RATIO
 from nas_runner.diagnosis.detectors.reruns import is_recent
 from nas_runner.diagnosis.detectors.within import WITHIN_RATIO
 
-_BY_RERUN = 1.3  # which a rerun's first look, against the record, seldom lets pass
+_BY_RERUN = 1.3  # a rerun seldom misses a slowdown of this size
 
 
 def smallest_slowdown(evidence: Evidence) -> tuple[float, str]:

@@ -32,7 +32,7 @@ def find_all(evidence: Evidence) -> list[Finding]:
     fixed = [*across.slow_machine(evidence), *across.slow_gpu_clock(evidence), *across.slow_process(evidence)]
     rerun = list(reruns.shown_by_reruns(evidence))
     fixed += [*tracing.retracing(evidence), *(finding for finding in rerun if finding.is_proven)]
-    # A trial's own times are weaker evidence, so they may not name another cause where fixed work has named one.
+    # A trial's own times are weaker evidence, so they must not contradict a cause that the canary has shown.
     causes = {trial: finding.cause for finding in fixed for trial in finding.trials}
     own = [*like_work.slow_work(evidence), *within.slow_spells(evidence), *(f for f in rerun if not f.is_proven)]
     own = [finding for finding in own if not (finding.is_suspicion and reruns.refuting(evidence, finding.trials))]
@@ -70,13 +70,13 @@ def diagnose_study(
         finding["remedies"] = [remedy for remedy in applied if _answers(remedy, finding)]
         if any(r["action"] == "replaced-worker" and r["trial"] == finding["trials"][-1] for r in finding["remedies"]):
             finding["ongoing"] = False
-    doubt = _doubt(evidence)
-    document = verdict(found, enough_evidence=not doubt, notes=[as_note(each, evidence.seconds) for each in small])
+    undecided = _why_undecided(evidence)
+    document = verdict(found, enough_evidence=not undecided, notes=[as_note(each, evidence.seconds) for each in small])
     if document["verdict"] == "healthy":
         document["smallest_slowdown"], sentence = smallest_slowdown(evidence)
         document["notes"].append(sentence)
-    elif doubt and not found:
-        document["notes"].append(doubt)
+    elif undecided and not found:
+        document["notes"].append(undecided)
     return document | {
         "remedies": applied,
         "not_measurable": [words for name, words in _SENSORS.items() if len(readings) and readings[name].isna().all()],
@@ -85,7 +85,7 @@ def diagnose_study(
     }
 
 
-def _doubt(evidence: Evidence) -> str | None:
+def _why_undecided(evidence: Evidence) -> str | None:
     measured = evidence.readings.trial.nunique()
     if measured >= _FEWEST_TRIALS:
         return None

@@ -33,7 +33,7 @@ _LABELLED = re.compile(
     rf"(?: is| was)?[\"']?[\s:=>]*(?P<time>{DURATION})(?![\d/-])"
 )
 _WITH_UNIT = re.compile(rf"(?<![\w.:])(?P<time>{WITH_UNIT})(?P<label>/[a-z]+)?")
-# A time that is foretold or allowed, and not one that something took.
+# An estimate or a limit, such as an ETA, and no measured time.
 _NOT_TAKEN = re.compile(
     rf"\b(?:eta|remaining|time[ _]left|estimated|expected|time[ _]?out|time[ _]limit|budget|sleeping|retrying)\b"
     rf"[a-z_ ]{{0,20}}[\s:=]*{DURATION}|{DURATION} (?:remaining|left|to go)\b"

@@ -1,1 +1,1 @@
-"""Diagnose a plain `model.fit`, in the caller's own process."""
+"""Diagnose a search, or a plain `fit`, while it runs."""

@@ -25,7 +25,7 @@ _SHARE_OF_TIME = 0.005
 _FIRST_CHECK_SECONDS = 10.0
 _HASTE = 3  # how much sooner a fit that looks slow is checked
 _LONG_FIT_SECONDS, _LOOKS_LOST_SECONDS = 30.0, 2.0
-_LOOKS_SLOW, _LOOKS_STARVED, _LOOKS_GROWN_MB = 2.2, 0.3, 200  # less is left to the routine checks
+_LOOKS_SLOW, _LOOKS_STARVED, _LOOKS_GROWN_MB = 2.2, 0.3, 200  # a smaller slowdown waits for the next routine check
 
 
 class History:

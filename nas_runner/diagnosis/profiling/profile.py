@@ -20,6 +20,7 @@ from nas_runner.jobs.plan import Plan, job_in
 from nas_runner.jobs.protocol import Front, InputPace, Objective, TrialTask
 from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
 from nas_runner.jobs.slots import slots_for
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.options.calls import Overrides
 from nas_runner.options.settings.origin import Origin
 from nas_runner.options.settings.settings import Settings
@@ -28,7 +29,6 @@ from nas_runner.store.frames import evidence_frames
 from nas_runner.store.rows import RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.spaces.file import SpaceFile
-from nas_runner.tuning.trial_record import TrialRecord
 
 
 def profile_space(overrides: Overrides, began: float) -> Profile:

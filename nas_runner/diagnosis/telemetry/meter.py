@@ -13,7 +13,7 @@ from nas_runner.diagnosis.telemetry.sensors import SensorValues
 # The probe holds up the supervisor, so beyond this many trials each gets a shorter one.
 _FULL_PROBES = 8
 _MOST_READINGS_A_SECOND = 10
-_MOST_CPU_TIMES_READ = 16  # at a time; the others' are a little behind
+_MOST_CPU_TIMES_READ = 16  # at a time, so the other trials' values are slightly older
 
 
 @dataclass(frozen=True)

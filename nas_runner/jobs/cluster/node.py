@@ -86,7 +86,7 @@ class Node:
                 cap_log(folder.log(trial.number))
                 news += self._changed(trial, self._results(trial.number))
                 self._stop(running)
-            if not isinstance(message, Note):  # which is among the warnings
+            if not isinstance(message, Note):  # it has been logged as a warning already
                 news.append((trial.key, message))
         for trial in self._trials.values():
             news += self._changed(trial, folder.checkpoints(trial.number))

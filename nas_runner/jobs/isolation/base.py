@@ -85,7 +85,7 @@ class Isolation(ABC):
         worker = worker or self._worker_for(job)
         if worker not in self._workers:
             self._adopt(worker)
-        # Only now, so that a worker unknown to the guardian has no job and ends with its channel.
+        # Send the job only after the guardian knows the worker. Until then, it exits if its channel closes.
         worker.channel.send(replace(job, created=time.time(), scratch=self._guardian.scratch))
         return worker
 

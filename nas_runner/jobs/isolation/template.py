@@ -32,7 +32,7 @@ def main(connection: socket.socket) -> None:
     channel = Channel(connection)
     module = importlib.import_module(channel.receive())
     if sys.platform == "linux" and not (channel.has_message() or select.select([connection], [], [], 0)[0]):
-        # Started ahead, so begin with what needs no argument.
+        # It was started before its job was known, so import what every job needs.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)  # no guardian knows of us yet
         module.warm_up(None)
     program = _settle_in(channel.receive())

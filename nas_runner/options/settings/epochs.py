@@ -1,6 +1,7 @@
 """Choose how many epochs a trial gets when no one has said."""
 
 import math
+from dataclasses import dataclass
 
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import leaves
@@ -13,28 +14,32 @@ _SAMPLE_SECONDS, _VALUE_SECONDS, _MOST_VALUES = 60e-6, 0.6e-6, 2000  # a rough c
 _PROBE_ROUND_SECONDS = 0.2e-3  # of the machine on which the families' costs were measured
 
 
-def family_epochs(kind: str | None, manifest: Manifest, worker_seconds: float, probe: float | None) -> int | None:
-    """Choose the epochs of the families that gain from as many as the time allows; None for other spaces.
+@dataclass(frozen=True)
+class Cost:
+    """A space's trait `cost`: the seconds of an epoch on a usual core, and how many trials it wants for its time."""
 
-    Under an ensemble, a few well-trained networks beat many hasty ones. A slower machine gets fewer epochs, since a
-    schedule of learning rates that is cut short ends far from its best.
+    trials: int
+    most_epochs: int
+    epoch_seconds: float = 0.0
+    row_seconds: float = 0.0
+    value_seconds: tuple[tuple[float, int | None], ...] = ()  # each for so many of a row's values, or for all
+    fewest_rows: int = 0  # in an epoch
+    needs_folds: bool = False  # without them, more trials are worth more than long ones
+
+
+def family_epochs(cost: Cost | None, manifest: Manifest, worker_seconds: float, probe: float | None) -> int | None:
+    """Give a space that states its cost as many epochs as the time allows; None for any other.
+
+    A slower machine gets fewer epochs, since a schedule of learning rates that is cut short ends far from its best.
     """
-    rows, values = manifest.rows["train"], _values_a_sample(manifest)
-    if kind == "table":
-        trials, most, epoch_seconds = 4, 200, 8e-3 + rows * (25e-6 + values * 0.5e-6)
-    elif kind == "series":  # whose epoch has at least 320 samples, and whose networks shorten a long series
-        trials, most, epoch_seconds = 5, 100, max(320, rows) * (150e-6 + min(128, values) * 1.5e-6 + values * 4e-7)
-    elif kind == "text":  # whose spaces take fewer if they can
-        trials, most, epoch_seconds = 3, 30, rows * (20e-6 + values * 0.3e-6)
-    elif kind in ("images", "pictures") and (manifest.image_size or manifest.folds):  # else more trials are worth more
-        trials, most, epoch_seconds = 5, 60, rows * (60e-6 + min(values, 3 * 64**2) * 0.3e-6)
-    elif kind == "forecast":  # whose epoch has at most 100 steps
-        trials, most, epoch_seconds = 12, 30, 1.5
-    else:
+    if cost is None or (cost.needs_folds and not (manifest.folds or manifest.image_size)):
         return None
+    values = _values_a_sample(manifest)
+    row_seconds = cost.row_seconds + sum(each * min(values, most or values) for each, most in cost.value_seconds)
+    epoch_seconds = cost.epoch_seconds + max(cost.fewest_rows, manifest.rows["train"]) * row_seconds
     if probe:
         epoch_seconds *= probe / _PROBE_ROUND_SECONDS
-    return min(most, math.ceil(worker_seconds / trials / epoch_seconds))
+    return max(1, min(cost.most_epochs, math.ceil(worker_seconds / max(1e-9, cost.trials * epoch_seconds))))
 
 
 def default_epochs(manifest: Manifest | None, worker_seconds: float | None) -> int:

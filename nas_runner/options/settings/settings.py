@@ -13,7 +13,7 @@ from nas_runner.options.settings.direction import directions_for
 from nas_runner.options.table import FILES, SearchOptions
 from nas_runner.utils.stored import Document, from_stored
 
-WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split", "pixel_budget", "reads_as_format_1")
+WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split", "pixel_budget", "data_format")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
@@ -30,13 +30,12 @@ class Settings(SearchOptions):
 
     @staticmethod
     def upgrade(document: Document) -> Document:
-        """Go on reading a study's data as format 1 did, or it would seem to have changed."""
-        return {"reads_as_format_1": True} | document
+        return {"data_format": 1 if document.get("reads_as_format_1", True) else 2} | document
 
     @classmethod
     def new(cls, overrides: Overrides) -> "Settings":
         """Make a new study's settings, with a random seed unless one is given."""
-        settings = from_stored(cls, {"seed": secrets.randbelow(2**31), "reads_as_format_1": False} | overrides)
+        settings = from_stored(cls, {"seed": secrets.randbelow(2**31), "data_format": defaults.FORMAT} | overrides)
         settings.check_combination()
         return replace(settings, direction=directions_for(settings.metric, settings.direction))
 

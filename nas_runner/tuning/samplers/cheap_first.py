@@ -1,4 +1,4 @@
-"""Under a time limit, begin with cheap models, and move to dear ones as they prove better.
+"""Under a time limit, begin with cheap models, and move to costly ones as they prove better.
 
 The idea is that of CFO (Wu, Wang and Huang, 2021). A space does not say which parameters cost time, so whole numbers
 are first taken to be sizes, and the trials' own times then correct that.
@@ -13,7 +13,8 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper, nearest_allowed
+from nas_runner.tuning.samplers.ranges import share_of, value_at
+from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper
 from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.utils.seeds import derive_seed
 
@@ -34,7 +35,7 @@ class CheapFirst(Wrapper):
         if not _is_size(param_distribution) or self._budget.costs() or _has_results(study):
             return super().sample_independent(study, trial, param_name, param_distribution)
         share = _CHEAP_SHARE * self._random(trial.number, param_name).random()
-        return _value_at(param_distribution, share if _guessed_power(param_name) > 0 else 1 - share)
+        return value_at(param_distribution, share if _guessed_power(param_name) > 0 else 1 - share)
 
     def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: Space) -> Params:
         params, costs = super().sample_relative(study, trial, search_space), self._budget.costs()
@@ -111,9 +112,9 @@ def _drawn(distribution: BaseDistribution, draw: np.random.Generator, near: Para
         stays = near is not None and draw.random() > _STEP
         return near[name] if near and stays else distribution.choices[draw.integers(len(distribution.choices))]
     if near is None:
-        return _value_at(distribution, draw.random())
-    share = abs(draw.normal(_share_of(distribution, near[name]), _STEP))  # reflected at both ends
-    return _value_at(distribution, max(0.0, min(share, 2 - share)))
+        return value_at(distribution, draw.random())
+    share = abs(draw.normal(share_of(distribution, near[name]), _STEP))  # reflected at both ends
+    return value_at(distribution, max(0.0, min(share, 2 - share)))
 
 
 def _between(distribution: BaseDistribution, start: object, end: object, share: float) -> object:
@@ -122,34 +123,5 @@ def _between(distribution: BaseDistribution, start: object, end: object, share: 
         return end
     if not _is_size(distribution):
         return end if share > 0.5 else start
-    first, last = _share_of(distribution, start), _share_of(distribution, end)
-    return _value_at(distribution, first + share * (last - first))
-
-
-def _value_at(distribution: BaseDistribution, share: float) -> object:
-    """Give the value at this share of the way from the lowest to the highest."""
-    if isinstance(distribution, CategoricalDistribution):
-        sizes = sorted(choice for choice in distribution.choices if isinstance(choice, int))
-        return sizes[min(len(sizes) - 1, int(share * len(sizes)))]
-    assert isinstance(distribution, IntDistribution | FloatDistribution)
-    low, high = _ends(distribution)
-    value = math.exp(low + share * (high - low)) if distribution.log else low + share * (high - low)
-    return nearest_allowed(value, distribution)
-
-
-def _share_of(distribution: BaseDistribution, value: object) -> float:
-    assert isinstance(value, int | float)
-    if isinstance(distribution, CategoricalDistribution):
-        smaller = sum(isinstance(choice, int) and choice < value for choice in distribution.choices)
-        return (smaller + 0.5) / len(distribution.choices)
-    assert isinstance(distribution, IntDistribution | FloatDistribution)
-    low, high = _ends(distribution)
-    value = min(distribution.high, max(distribution.low, value))  # one that was enqueued may lie outside
-    return ((math.log(value) if distribution.log else value) - low) / (high - low)
-
-
-def _ends(distribution: IntDistribution | FloatDistribution) -> tuple[float, float]:
-    """Give the ends of the range, widened so that each step has an equal part of it."""
-    half = (distribution.step or 0) / 2
-    low, high = distribution.low - half, distribution.high + half
-    return (math.log(low), math.log(high)) if distribution.log else (low, high)
+    first, last = share_of(distribution, start), share_of(distribution, end)
+    return value_at(distribution, first + share * (last - first))

@@ -5,6 +5,7 @@ import random
 import secrets
 from collections.abc import Sequence
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 import optuna
@@ -19,13 +20,14 @@ from nas_runner.jobs.protocol import SAME_AS
 from nas_runner.tuning.samplers.branches import Branches
 from nas_runner.tuning.samplers.kind import SamplerKind
 from nas_runner.tuning.samplers.no_repeats import is_used_up
-from nas_runner.tuning.samplers.surrogate import promise, share_of
-from nas_runner.tuning.samplers.wrapper import Params, Space, nearest_allowed
+from nas_runner.tuning.samplers.ranges import nearest_allowed, share_of, value_at
+from nas_runner.tuning.samplers.surrogate import acquisition
+from nas_runner.tuning.samplers.wrapper import Params, Space
 from nas_runner.utils.seeds import derive_seed
 
 _RANDOM_TRIALS = 5
 _PARENTS, _CHILDREN = 5, 120
-_ANOTHER_MUTATION = 0.4  # the chance of it, after each
+_ANOTHER_MUTATION = 0.4  # the chance that a further parameter is mutated
 _MOST_MODELLED = 150  # trials, so that a late draw is as quick as an early one
 
 
@@ -87,7 +89,7 @@ class EvolutionSampler(BaseSampler):
             return {}
         modelled = sorted({*order[: _MOST_MODELLED // 2], *range(len(others))[-_MOST_MODELLED // 2 :]})
         known = [configurations[place] for place in modelled]
-        return children[int(promise(search_space, known, merits[modelled], children).argmax())]
+        return children[int(acquisition(search_space, known, merits[modelled], children).argmax())]
 
 
 def _configuration(trial: FrozenTrial, space: Space) -> Params:
@@ -123,7 +125,7 @@ def _merits(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection],
         return (1 if trial.state is TrialState.PRUNED else 3), 0
 
     is_over = np.array([trial.state.is_finished() for trial in trials])
-    shares = np.full(len(trials), 0.5)  # a running trial counts as middling, which sends other workers elsewhere
+    shares = np.full(len(trials), 0.5)  # a running trial counts as average, so that other workers try other regions
     shares[is_over] = _ranks([standing(trial) for trial in trials if trial.state.is_finished()])
     return np.asarray(-np.sqrt(shares))  # which tells the best apart more finely than the worst
 
@@ -152,10 +154,7 @@ def _another(distribution: BaseDistribution, value: object, draw: random.Random)
     assert isinstance(distribution, IntDistribution | FloatDistribution) and isinstance(value, int | float)
     # Both small steps, which refine, and large ones, which leave a poor region.
     change = draw.gauss(0, draw.choice([0.03, 0.1, 0.4]))
-    share, low, high = min(1, max(0, share_of(distribution, value) + change)), distribution.low, distribution.high
-    found = nearest_allowed(
-        low * (high / low) ** share if distribution.log else low + (high - low) * share, distribution
-    )
+    found = cast(float, value_at(distribution, min(1, max(0, share_of(distribution, value) + change))))
     if distribution.step and math.isclose(found, value):
         found = nearest_allowed(value + math.copysign(distribution.step, change), distribution)
     return int(found) if isinstance(distribution, IntDistribution) else found

@@ -23,7 +23,7 @@ class NoRepeats(Wrapper):
 
     def __init__(self, inner: BaseSampler, seed: int) -> None:
         super().__init__(inner, seed)
-        # Running trials draw one parameter at a time. Each has what it was told, and a whole combination kept for it.
+        # Running trials draw one parameter at a time. Track what each has drawn, and reserve a combination for it.
         self._told: dict[int, tuple[Params, Space]] = {}
         self._kept: dict[int, tuple[Params, Space]] = {}
 

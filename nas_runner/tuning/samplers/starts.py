@@ -8,7 +8,8 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from nas_runner.api import results as documents
-from nas_runner.tuning.samplers.wrapper import Space, Wrapper, is_enqueued, nearest_allowed
+from nas_runner.tuning.samplers.ranges import nearest_allowed
+from nas_runner.tuning.samplers.wrapper import Space, Wrapper, is_enqueued
 
 
 class Starts(Wrapper):

@@ -1,46 +1,38 @@
 """A small Gaussian process over mixed and conditional parameters, which says how promising a configuration is."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import CategoricalDistribution
 
 from nas_runner.data.nested import Array
+from nas_runner.tuning.samplers.ranges import share_of
 from nas_runner.tuning.samplers.wrapper import Params, Space
 
-_REACHES, _NOISES = (0.5, 1.5), (0.03, 0.3)
+_LENGTH_SCALES, _NOISES = (0.5, 1.5), (0.03, 0.3)
 _TALLY_WEIGHT = 0.3
-_BOLDNESS = 1.0  # standard deviations that are added to the expected merit
+_EXPLORATION = 1.0  # standard deviations that are added to the expected merit
 
 
-def share_of(distribution: BaseDistribution, value: object) -> float:
-    """Give a number's place in its range, from 0 to 1."""
-    assert isinstance(distribution, IntDistribution | FloatDistribution) and isinstance(value, int | float)
-    within = min(distribution.high, max(distribution.low, value))  # one that was enqueued may lie outside
-    low, own, high = (math.log(x) if distribution.log else x for x in (distribution.low, within, distribution.high))
-    return (own - low) / ((high - low) or 1)
-
-
-def promise(space: Space, known: Sequence[Params], merits: Array, candidates: Sequence[Params]) -> Array:
+def acquisition(space: Space, known: Sequence[Params], merits: Array, candidates: Sequence[Params]) -> Array:
     """Give each candidate's expected merit, with a bonus for being unlike all that is known."""
     x = _encoded(space, [*known, *candidates])
     squares, count = (x**2).sum(axis=1), len(known)
     distances = np.maximum(0, squares[:, None] + squares[:count] - 2 * x @ x[:count].T) / len(space)
     y = (merits - merits.mean()) / (merits.std() or 1)
 
-    def unlikeliness(choice: tuple[float, float]) -> float:
+    def negative_log_likelihood(choice: tuple[float, float]) -> float:
         root = np.linalg.cholesky(np.exp(-distances[:count] / choice[0]) + choice[1] * np.eye(count))
         return float(count * np.log((np.linalg.solve(root, y) ** 2).mean() + 1e-12) / 2 + np.log(root.diagonal()).sum())
 
-    reach, noise = min(product(_REACHES, _NOISES), key=unlikeliness)
-    kernel = np.exp(-distances / reach)
+    length_scale, noise = min(product(_LENGTH_SCALES, _NOISES), key=negative_log_likelihood)
+    kernel = np.exp(-distances / length_scale)
     weights = np.linalg.solve(kernel[:count] + noise * np.eye(count), kernel[count:].T).T
     size = np.sqrt(y @ np.linalg.solve(kernel[:count] + noise * np.eye(count), y) / count)
-    doubt = size * np.sqrt(np.maximum(0, 1 - (weights * kernel[count:]).sum(axis=1)))
-    return np.asarray(weights @ y + _BOLDNESS * doubt)
+    deviation = size * np.sqrt(np.maximum(0, 1 - (weights * kernel[count:]).sum(axis=1)))
+    return np.asarray(weights @ y + _EXPLORATION * deviation)
 
 
 def _encoded(space: Space, configurations: Sequence[Params]) -> Array:

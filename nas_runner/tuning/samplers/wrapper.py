@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
@@ -13,12 +13,6 @@ Space = dict[str, BaseDistribution]
 
 def is_enqueued(trial: FrozenTrial) -> bool:
     return "fixed_params" in trial.system_attrs
-
-
-def nearest_allowed(value: float, distribution: IntDistribution | FloatDistribution) -> float:
-    if distribution.step:
-        value = distribution.low + round((value - distribution.low) / distribution.step) * distribution.step
-    return min(distribution.high, max(distribution.low, value))
 
 
 class Wrapper(BaseSampler):

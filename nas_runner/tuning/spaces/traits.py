@@ -10,6 +10,7 @@ import msgspec
 from nas_runner.api.results import Params
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import FAMILY
+from nas_runner.options.settings.epochs import Cost
 from nas_runner.tuning.spaces.code import bound_names, code_of
 
 # Pictures are images of 0 to 255, as a pretrained network knows them.
@@ -25,6 +26,7 @@ class Traits:
     tokens: bool = False  # a column of text comes with the numbers of its words and characters: see `Spec.tokens`
     pretrained: tuple[str, ...] = ()  # the models whose weights it asks `Spec.pretrained` for
     family_for: DataKind | None = None  # the data for which `auto` takes it
+    cost: Cost | None = None  # from which its default epochs follow
     portfolio: tuple[Params, ...] = ()  # what to try first
     sampler: Literal["tpe", "evolution"] = "tpe"  # unless --sampler says otherwise
     fewest_epochs: int = 1  # that a trial gets, unless --epochs says otherwise
@@ -41,15 +43,18 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         ]
         for name, own in families.items()
     ]
-    # Each portfolio is spread evenly, so that a short one of dear models does not hold up a long one of cheap ones.
+    # Each portfolio is spread evenly, so that a short one of slow models does not hold up a long one of cheap ones.
     turns = [(place / len(own), params) for own in portfolios for place, params in enumerate(own)]
+    kind = None if None in kinds else min(kinds, key=get_args(DataKind).index)
+    costs = [own.cost for own in each if own.cost and kind in (None, own.family_for)]
     return Traits(
         scale=each[0].scale if len({own.scale for own in each}) == 1 else None,
         onednn=True if True in onednn else False if onednn == {False} else None,
         embeds=all(own.embeds for own in each),
         tokens=all(own.tokens for own in each),
         pretrained=tuple(dict.fromkeys(name for own in each for name in own.pretrained)),
-        family_for=None if None in kinds else min(kinds, key=get_args(DataKind).index),
+        family_for=kind,
+        cost=costs[0] if all(own.cost for own in each) else None,
         sampler="evolution" if all(own.sampler == "evolution" for own in each) else "tpe",
         fewest_epochs=max(own.fewest_epochs for own in each),
         portfolio=tuple(params for _, params in sorted(turns, key=lambda turn: turn[0])),

@@ -126,13 +126,12 @@ class NativeSpace(SpaceAdapter):
             replace(options, class_weight=None) if options.ridge else options,
             trial,
             task.seed,
+            all_data=task.all_data,
         )
-        if task.all_data:
-            feeds = replace(feeds, train=feeds.train.joined(feeds.validation), validation=None)
         if feeds.validation is None and not options.callbacks and task.objective.metric.startswith("val_"):
             # Now, since a first epoch may take long. Only a callback could still log it.
             raise UsageError(no_validation_data(task.objective.metric))
-        if feeds.validation is None and keeper:
+        if feeds.validation is None and keeper and not task.all_data:
             raise UsageError("--ensemble chooses its members on validation data. Return some from load_data().")
         session.admit(model, feeds.train)
         supervisor.enter("trace")
@@ -155,7 +154,8 @@ class NativeSpace(SpaceAdapter):
         if keeper and recorder.ending.has_result and recorder.best:
             supervisor.enter("saving")
             recorder.restore_best(model)
-            keeper.add(model, spec, validation_predictions(model, trainer, feeds, options))
+            predict = None if task.all_data else validation_predictions(model, trainer, feeds, options)
+            keeper.add(model, spec, manifest.problem, predict)
         return model, recorder, order_file is not None
 
     def _trainer_for(

@@ -28,7 +28,7 @@ class SpaceList(NativeSpace):
         self._families, usual = dict[str, NativeSpace](), keras.config.dtype_policy()
         for source in self.source.families:
             self._families[source.path.stem] = NativeSpace(source)
-            keras.config.set_dtype_policy(usual)  # one file's choice is not the next one's
+            keras.config.set_dtype_policy(usual)  # one family's choice must not carry over to the next
         self.module = self._families[self.source.path.stem].module
 
     def _chosen(self, trial: ProxyTrial) -> tuple[NativeSpace, ProxyTrial]:

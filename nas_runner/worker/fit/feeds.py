@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -12,8 +12,8 @@ import numpy as np
 
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
-from nas_runner.data.splits import Split, target_rows, window_rows
-from nas_runner.data.transforms.scaling import from_bytes
+from nas_runner.data.problems.rows import Rows
+from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
 from nas_runner.worker.backends import backend
 from nas_runner.worker.backends.base import Tensor
@@ -33,10 +33,8 @@ class ArrayFeed:
     seed: int | None = None  # None keeps the stored order
     fixed_steps: int | None = None
     subset: Array | None = None  # the rows of `split` that belong to it, if not all
-    window: int | None = None  # a sample's inputs are this many rows, up to its own
+    problem: Rows = field(default_factory=Rows)  # how a sample is made of rows
     files: Split[str] | None = None  # the paths of those that `split` maps
-    steps_ahead: int | None = None  # a sample's targets are those of this many rows after its own
-    holds_bytes: bool = False  # see `Manifest`
 
     @property
     def stored_rows(self) -> int:
@@ -59,19 +57,13 @@ class ArrayFeed:
 
     def batch(self, rows: Array, take: Callable[..., object], split: Split[Tensor] | None = None) -> tuple[object, ...]:
         """Gather a batch. `take` gives some rows of an array, or of the tensor that stands for it in `split`."""
-        split = split or self.split
-        x = map_leaves(lambda array: take(array, window_rows(rows, self.window)), split.x)
-        x = from_bytes(x) if self.holds_bytes else x
-        if self.steps_ahead:
-            y = take(split.y, target_rows(rows, self.steps_ahead))
-            return x, _as_rows(y)
-        return split._replace(x=[]).map(lambda array: take(array, rows))._replace(x=x).for_keras()
+        return self.problem.batch(split or self.split, rows, take).for_keras()
 
     @property
     def layout(self) -> object:
         """All that a compiled step depends on."""
         arrays = self.split.map(lambda array: (array.shape[1:], array.dtype))
-        return self.batch_size, self.window, self.steps_ahead, arrays
+        return self.batch_size, self.problem, arrays
 
     def in_stored_order(self) -> "ArrayFeed":
         return replace(self, seed=None, fixed_steps=None)
@@ -85,10 +77,13 @@ class ArrayFeed:
         def join(first: Nested[Array], second: Nested[Array]) -> Nested[Array]:
             return map_pairs(lambda *arrays: np.concatenate(arrays), first, second)
 
-        weights = self.split.weights
+        def weights_of(split: Split[Array], like: Nested[Array]) -> Nested[Array]:
+            ones = map_leaves(lambda own: np.ones((split.rows, *own.shape[1:]), np.float32), like)
+            return ones if split.weights is None else split.weights
+
+        weights = other.split.weights if self.split.weights is None else self.split.weights
         if weights is not None:
-            ones = map_leaves(lambda _: np.ones(other.split.rows, np.float32), weights)
-            weights = join(weights, ones if other.split.weights is None else other.split.weights)
+            weights = join(weights_of(self.split, weights), weights_of(other.split, weights))
         split = Split(join(self.split.x, other.split.x), join(self.split.y, other.split.y), weights)
         return replace(self, split=split, subset=np.concatenate([ours, theirs + self.split.rows]), files=None)
 
@@ -104,13 +99,22 @@ class Feeds:
 
 
 def open_feeds(
-    folder: Path, manifest: Manifest, space: ModuleType, options: FitOptions, trial: object, seed: int
+    folder: Path,
+    manifest: Manifest,
+    space: ModuleType,
+    options: FitOptions,
+    trial: object,
+    seed: int,
+    *,
+    all_data: bool = False,
 ) -> Feeds:
+    """With `all_data`, the validation rows are trained on too."""
+
     def open_feed(name: str, batch_size: int, seed: int | None, steps: int | None) -> tuple[Feed, Source | None]:
         stored, files = manifest.splits.get(name), None
         if stored is None:
             return None, None
-        class_weight = options.class_weight if name == "train" else None
+        class_weight = options.class_weight if name == "train" or all_data else None
         if isinstance(stored, str):
             source = _open_pipeline(space, stored, trial, name, steps)
             arrays = source.arrays()
@@ -121,15 +125,13 @@ def open_feeds(
             split, files = map_arrays(folder, stored), stored.map(lambda name: str(folder / name))
         subset = manifest.rows_of(folder, name)
         split = weighted(split, class_weight)
-        feed = ArrayFeed(
-            split, batch_size, seed, steps, subset, manifest.window, files, manifest.steps_ahead, manifest.holds_bytes
-        )
+        feed = ArrayFeed(split, batch_size, seed, steps, subset, manifest.problem, files)
         return replace(feed, fixed_steps=None) if name == "validation" and feed.rows >= feed.stored_rows else feed, None
 
     train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
     validation_batch_size = options.validation_batch_size or options.batch_size
     validation, _ = open_feed("validation", validation_batch_size, None, options.validation_steps)
-    return Feeds(train, validation, pipeline)
+    return Feeds(train.joined(validation), None) if all_data else Feeds(train, validation, pipeline)
 
 
 def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: str, steps: int | None) -> Source:
@@ -144,12 +146,6 @@ def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: 
             f"Return {option} from fit_options(), or take the repetition out."
         )
     return source
-
-
-def _as_rows(steps: Tensor) -> object:
-    """Lay each sample's steps side by side, so that any model that ends in a `Dense` layer can forecast."""
-    shape = (-1, math.prod(steps.shape[1:]))
-    return steps.reshape(shape) if isinstance(steps, np.ndarray) else keras.ops.reshape(steps, shape)
 
 
 def first_inputs(feed: Feed) -> Nested[Tensor]:

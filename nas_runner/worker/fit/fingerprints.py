@@ -59,7 +59,7 @@ def content_of(value: object, depth: int = 0) -> object:
     if type(value).__name__ in ("DType", "dtype", "TensorShape"):  # the backends' own, whose text says all
         return repr(value)
     if isinstance(value, keras.Variable | keras.Operation | keras.random.SeedGenerator | keras.InputSpec):
-        return type(value).__name__  # whoever asks lists these by themselves
+        return type(value).__name__  # the caller compares these separately
     if isinstance(value, keras.KerasTensor):
         return value.shape, value.dtype
     if isinstance(value, np.ndarray | np.generic):
@@ -81,7 +81,7 @@ def content_of(value: object, depth: int = 0) -> object:
         place = code.co_firstlineno, list(code.co_positions())[-2:]
         return value.__qualname__, place, content_of([enclosed, value.__defaults__], depth + 1)
     if isinstance(value, keras.Initializer):
-        return "initializer"  # its work is done, and shows in the weights
+        return "initializer"  # only the weights that it made matter
     if not getattr(value, "__dict__", None) and not is_stock(value):
         raise CannotCompare
     return type(value).__qualname__, content_of(vars(value), depth + 1)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.data.mapped import map_npy, write_npy_header
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pipeline_cache import FROZEN_FRONT, Entry, PipelineCache
-from nas_runner.data.transforms.scaling import from_bytes
+from nas_runner.data.problems.rows import Rows, StoredImages
 from nas_runner.diagnosis.telemetry import capacity
 from nas_runner.jobs.protocol import Front
 from nas_runner.worker.arrays import in_float_type
@@ -49,10 +50,10 @@ class Fronts:
                 raise Declined("the model is not a graph of layers")
             if own := [name for name in _STEP_METHODS if not is_stock(getattr(model, name, keras.Model))]:
                 raise Declined(f"the model has its own {own[0]}()")
-            if feeds.train.window:
+            if feeds.train.problem.window:
                 raise Declined("the samples are windows of a log")
             rest = Rest(model, plan_front(graph, feeds.train.split.rows), self)
-            if feeds.train.holds_bytes and rest.plan.rest_needs_inputs:
+            if isinstance(feeds.train.problem, StoredImages) and rest.plan.rest_needs_inputs:
                 raise Declined("the layers that train read the images too")
             rest.feed_on(feeds)
         except Declined as declined:
@@ -135,7 +136,7 @@ class Rest:
         x = self._fronts.outputs(self._key, feed, self._compute)
         self._types = [array.dtype.name for array in x]
         x += leaves(feed.split.x) if self.plan.rest_needs_inputs else []
-        return replace(feed, split=feed.split._replace(x=x), files=None, holds_bytes=False)
+        return replace(feed, split=feed.split._replace(x=x), files=None, problem=Rows())
 
     def _compute(self, x: Nested[Array]) -> list[Array]:
         return self._front.run(map_leaves(_as_fit_gives, x))
@@ -160,7 +161,7 @@ def has_frozen_layers(model: keras.Model) -> bool:
 
 
 def _inputs_of(feed: ArrayFeed, rows: slice) -> Nested[Array]:
-    return map_leaves(lambda array: from_bytes(array[rows]) if feed.holds_bytes else array[rows], feed.split.x)
+    return feed.problem.inputs(feed.split.x, np.arange(feed.split.rows)[rows], getitem)
 
 
 def _as_fit_gives(array: Array) -> Tensor:

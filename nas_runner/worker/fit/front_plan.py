@@ -18,6 +18,7 @@ from nas_runner.worker.fit.fingerprints import (
     is_stock,
     settings_of,
 )
+from nas_runner.worker.measure.model_stats import rough_work
 
 _UNKNOWN_SIZE = 16  # stands for an axis that the model leaves open
 _LEAST_WORK_A_VALUE = 20  # a tensor that is cheaper than this is computed again, and not stored
@@ -206,10 +207,5 @@ def _size(graph: Graph, tensor: int) -> int:
 
 
 def _work(step: Step, graph: Graph) -> int:
-    """Count roughly, for one sample: each weight is used at each position, and each output is written."""
-    layer, written = step.operation, sum(_size(graph, number) for number in step.outputs)
-    if not isinstance(layer, keras.Layer) or isinstance(layer, keras.layers.Embedding):
-        return written
-    shapes = [graph.tensors[number].shape[1:-1] for number in (*step.inputs, *step.outputs)]
-    positions = max(math.prod(size or _UNKNOWN_SIZE for size in shape) for shape in shapes)
-    return written + positions * sum(math.prod(weight.shape) for weight in layer.weights)
+    inputs, outputs = ([graph.tensors[number] for number in own] for own in (step.inputs, step.outputs))
+    return rough_work(step.operation, inputs, outputs, _UNKNOWN_SIZE)

@@ -54,7 +54,11 @@ def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str
 
 def activation_for(model: keras.Model, outputs: int) -> Callable[[Array], Array]:
     """Give what turns a model's outputs into probabilities, if it is trained on logits."""
-    if not any(getattr(loss, "from_logits", False) for loss in keras.tree.flatten(model.loss)):
+    last = model.layers[-1] if isinstance(model, keras.Function | keras.Sequential) else None
+    # Keras lets a loss from logits look behind these, so the model gives probabilities all the same.
+    ends_in_one = getattr(last, "activation", None) in (keras.activations.softmax, keras.activations.sigmoid)
+    from_logits = any(getattr(loss, "from_logits", False) for loss in keras.tree.flatten(model.loss))
+    if not from_logits or ends_in_one or isinstance(last, keras.layers.Softmax):
         return lambda outputs: outputs
     return lambda logits: keras.ops.sigmoid(logits) if outputs == 1 else keras.ops.softmax(logits)
 

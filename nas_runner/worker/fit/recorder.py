@@ -203,7 +203,7 @@ class Recorder(keras.callbacks.Callback):
         ending = None
         if self._is_cut_short or (done < epochs and self.best and self._is_past_its_stop()):
             ending = Ending.TIME_UP
-        elif done == epochs:
+        elif done in (epochs, task.stop_after):
             ending = Ending.COMPLETED
         elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
             ending = Ending.EARLY_STOPPED

@@ -9,7 +9,7 @@ import numpy as np
 from nas_runner.data.container import Spec
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
-from nas_runner.jobs.protocol import RIDGE
+from nas_runner.jobs.protocol import TrainerKind
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
@@ -27,7 +27,7 @@ class RidgeTrainer:
     So `feeds` come without the weights of the classes, which count in training but in no score.
     """
 
-    name = RIDGE
+    name: str = TrainerKind.RIDGE
     reason: str | None = None
     is_traced = True
 
@@ -45,7 +45,7 @@ class RidgeTrainer:
             raise UsageError(f"{_OPTION} needs one output, with one class or quantities for a row. Leave it out.")
         self._model, self._feeds, self._spec, self._fold_order = model, feeds, spec, fold_order
         self._head, self._class_weight = _head_of(model), class_weight
-        front = keras.Model(model.input, self._head.input)
+        front = keras.Model(model.inputs[0] if isinstance(model, keras.Sequential) else model.input, self._head.input)
         self._front = backend().compiled_call(front, front, first_inputs(feeds.train), any_batch_size=True)
         self._validated: Predicted | None = None
 
@@ -60,7 +60,7 @@ class RidgeTrainer:
         hooks.on_train_begin()
         hooks.on_epoch_begin(0)
         logs = self._solve(observer)
-        if first_epoch == 0:  # or else the epoch is on record, and only its predictions were lost
+        if first_epoch == 0:  # on a resume the epoch is stored already, and only its predictions are needed
             hooks.on_epoch_end(0, logs)
         hooks.on_train_end(logs)
 

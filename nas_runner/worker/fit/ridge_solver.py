@@ -9,7 +9,7 @@ from nas_runner.data.nested import Array
 _PENALTIES = np.geomspace(1e-3, 100, 11)  # times the mean eigenvalue
 _SHARPNESSES = np.geomspace(0.1, 100, 37)
 # With few rows, all may be right by luck. So this many rows are taken to be wrong, or the softmax would be certain.
-_ROWS_DOUBTED = 0.3
+_SMOOTHED_ROWS = 0.3
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _eigen(x: Array) -> tuple[Array, Array]:
 
 
 def _log_loss(logits: Array, targets: Array, shares: Array) -> float:
-    doubt = _ROWS_DOUBTED / len(targets)
-    softened = targets * (1 - doubt) + (1 - targets) * doubt / (targets.shape[1] - 1)
+    smoothing = _SMOOTHED_ROWS / len(targets)
+    softened = targets * (1 - smoothing) + (1 - targets) * smoothing / (targets.shape[1] - 1)
     logits = logits - logits.max(axis=1, keepdims=True)
     return float(shares @ (np.log(np.exp(logits).sum(axis=1)) - (softened * logits).sum(axis=1)))

@@ -27,8 +27,8 @@ def examples_for(task: ExportTask, network: keras.Model) -> Examples:
     data = task.predictor.data
     recipe = data.recipe if data else None
     if task.quantize:
-        x, y = _stored_rows(task, network, "validation", _ROWS_TO_SCORE) or _cannot_quantize()
-        return Examples(x, x, y)
+        x, y = _stored_rows(task, network, task.unseen or "validation", _ROWS_TO_SCORE) or _cannot_quantize()
+        return Examples(x, x, y if task.unseen else None)
     if recipe and recipe.features:
         given, encoded = recipe.examples(_ROWS)
         return Examples(encoded if task.predictor.takes_encoded else given, encoded)

@@ -1,13 +1,13 @@
-"""Write a predictor in the format that a file's suffix names, and say what that file should answer."""
+"""Write a predictor to a file, and say what that file should answer."""
 
 import shutil
-from collections.abc import Callable
 
 import keras
 import numpy as np
 
 from nas_runner.data.nested import Array, Nested
 from nas_runner.jobs.protocol import Exported, ExportTask
+from nas_runner.options.formats import CODE, KERAS, PICTURE
 from nas_runner.utils.model_notes import BATCH_SIZE, read_note
 from nas_runner.worker.arrays import as_array
 from nas_runner.worker.assembly import assemble, in_order
@@ -23,7 +23,7 @@ from nas_runner.worker.picture import picture_of
 
 def export(task: ExportTask, supervisor: SupervisorConnection) -> None:
     supervisor.enter("saving")
-    if writer := _TEXTS.get(task.output.suffix):
+    if writer := {CODE: _code, PICTURE: _picture}.get(task.format):
         task.output.write_text(writer(task), "utf-8")
     else:
         supervisor.send(_trained_model(task))
@@ -33,8 +33,7 @@ def _trained_model(task: ExportTask) -> Exported:
     predictor, path, members = task.predictor, task.output, load_members(task.predictor)
     network = assemble(predictor, members, takes_raw=False)
     examples = examples_for(task, network)
-    resizes = path.suffix in (".keras", ".savedmodel")  # the other runtimes have no smooth way to shrink an image
-    model = network if predictor.takes_encoded else assemble(predictor, members, resizes=resizes)
+    model = network if predictor.takes_encoded else assemble(predictor, members, resizes=task.format.holds_text)
     x, inputs = examples.given, None
 
     def answers(each: keras.Model, rows: Nested[Array]) -> list[Array]:
@@ -42,11 +41,11 @@ def _trained_model(task: ExportTask) -> Exported:
 
     outputs, again = (answers(network, examples.encoded) for _ in range(2))
     is_random = not all(np.allclose(*pair, atol=1e-6, equal_nan=True) for pair in zip(outputs, again, strict=True))
-    if path.suffix == ".keras" and predictor.is_its_first_model:
+    if task.format == KERAS and predictor.is_its_first_model:
         shutil.copyfile(predictor.members[0].model, path)  # with its optimizer, and its own layout of outputs
         own = members[0](as_tensors(in_order(examples.encoded, members[0])), training=False)
         outputs = outputs if len(outputs) == 1 else [*map(as_array, keras.tree.flatten(own))]
-    elif path.suffix == ".keras":
+    elif task.format == KERAS:
         model.save(path)
         inputs = {"input": [*model.input.shape]} if predictor.takes_encoded else None
     else:
@@ -54,10 +53,10 @@ def _trained_model(task: ExportTask) -> Exported:
 
         rows = calibration_rows(task, network) if task.quantize == "all" else None
         x, inputs = deployed.write(model, path, x, rows, quantize=bool(task.quantize))
-    if path.suffix == ".keras" and predictor.space:
+    if task.format == KERAS and predictor.space:
         custom = custom_objects(path, predictor.space)
         move_code_out(path, Expressions(predictor.space, custom), custom)
-    y = keras.tree.flatten(examples.y) if task.quantize else None
+    y = None if examples.y is None else keras.tree.flatten(examples.y)
     return Exported(x, outputs, is_random, inputs, y)
 
 
@@ -78,6 +77,3 @@ def _code(task: ExportTask) -> str:
 
 def _picture(task: ExportTask) -> str:
     return picture_of(load_member(task.predictor.members[0].model, task.predictor))
-
-
-_TEXTS: dict[str, Callable[[ExportTask], str]] = {".py": _code, ".svg": _picture}

@@ -95,7 +95,7 @@ class InputMeter(FetchTimer):
     def _advise(self, source: Source, *, try_filters: bool) -> None:
         try:
             self._supervisor.send(Pipeline(source.review(try_filters=try_filters)))
-        except Exception as error:  # advice is not worth a trial
+        except Exception as error:  # a failure to give advice must not end the trial
             print(f"The pipeline's stages could not be read: {error!r}")
 
     def _begin_epoch(self) -> None:

@@ -63,12 +63,20 @@ def layers_of(model: keras.Model) -> Iterator[keras.Layer]:
             yield layer
 
 
-def _operations(layer: keras.Layer) -> int | None:
+def rough_work(
+    layer: keras.Operation, inputs: list[keras.KerasTensor], outputs: list[keras.KerasTensor], open_axis: int = 1
+) -> int:
     """Count roughly, for one sample: each weight is used at each position, and each output is written."""
+    shapes = [[size or open_axis for size in tensor.shape[1:]] for tensor in (*inputs, *outputs)]
+    written = sum(map(math.prod, shapes[len(inputs) :]))
+    if not isinstance(layer, keras.Layer) or isinstance(layer, keras.layers.Embedding):  # which only looks rows up
+        return written
+    positions = max(math.prod(shape[:-1]) for shape in shapes)
+    return written + positions * sum(math.prod(weight.shape) for weight in layer.weights)
+
+
+def _operations(layer: keras.Layer) -> int | None:
     try:
-        inputs, outputs = (keras.tree.flatten(tensors) for tensors in (layer.input, layer.output))
-        shapes = [[size or 1 for size in tensor.shape[1:]] for tensor in (*inputs, *outputs)]
-        weights = int(layer.count_params())
+        return rough_work(layer, keras.tree.flatten(layer.input), keras.tree.flatten(layer.output))
     except (AttributeError, TypeError, ValueError):  # a subclassed model's layers know no shapes
         return None
-    return weights * max(math.prod(shape[:-1]) for shape in shapes) + sum(map(math.prod, shapes[len(inputs) :]))

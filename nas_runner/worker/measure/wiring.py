@@ -23,10 +23,10 @@ def function_digest(model: keras.Model) -> str | None:
     # Two layers that look alike still have their own weights, so it matters which of them leads where.
     weighted = [step for step in graph.steps if getattr(step.operation, "weights", None)]
     looks, calls = Counter(by_step[step] for step in weighted), Counter(id(step.operation) for step in weighted)
-    in_doubt = {id(step.operation) for step in weighted if looks[by_step[step]] > 1 or calls[id(step.operation)] > 1}
+    ambiguous = {id(step.operation) for step in weighted if looks[by_step[step]] > 1 or calls[id(step.operation)] > 1}
     marked = [
         _hashes(graph, {step: own + "*" * (id(step.operation) == layer) for step, own in settings.items()})[0]
-        for layer in in_doubt
+        for layer in ambiguous
     ]
     return digest((outputs, sorted(marked)))
 

@@ -66,7 +66,7 @@ class Source(ABC):
         """Run it once, into an entry of the cache."""
 
     def look_at(self, *, targets: bool) -> Stream:
-        """Learn the shapes that `Spec` gives, and the first targets if `targets` is set, since reading may be dear."""
+        """Learn the shapes that `Spec` gives, and the first targets if `targets` is set, since reading may be slow."""
         if arrays := self.arrays():
             return Stream(self.name, self.input_shapes(), arrays[0].y)
         return Stream(self.name, self.input_shapes(), self._first_targets() if targets else [])

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nas_runner.data.nested import Array
+from nas_runner.data.problems.rows import Rows
 
 _FLOOR_SHARE = 0.1  # of the usual spread, so that a flat window still gets an interval
 _FEWEST_ERRORS = 200  # behind a quantile
@@ -22,8 +23,9 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Intervals:
-    floor: Array  # for each target, what is added to a window's spread
-    offsets: Array  # from the forecast, in spreads, by step, target and quantile. The first is 0: the forecast itself
+    floor: list[float]  # for each target, what is added to a window's spread
+    # From the forecast, in spreads, by step, target and quantile. The first is 0, for the forecast itself.
+    offsets: list[list[list[float]]]
 
     @classmethod
     def fit(cls, validation: Errors, training: Errors, quantiles: tuple[float, ...]) -> Self:
@@ -35,11 +37,8 @@ class Intervals:
         near = _FEWEST_ERRORS // len(relative) // 2  # with few windows, neighbouring steps are pooled
         pooled = [relative[:, max(0, step - near) : step + near + 1] for step in range(relative.shape[1])]
         offsets = np.array([np.quantile(own, quantiles, axis=(0, 1), method="weibull").T for own in pooled])
-        return cls(floor, np.pad(offsets, [(0, 0), (0, 0), (1, 0)]))
-
-    def around(self, forecasts: Array, spreads: Array) -> Array:
-        return np.asarray(forecasts[..., None] + (spreads + self.floor)[:, None, :, None] * self.offsets)
+        return cls(floor.tolist(), np.pad(offsets, [(0, 0), (0, 0), (1, 0)]).tolist())
 
 
-def spreads_of(values: Array, ends: Array, window: int) -> Array:
-    return np.array([values[end + 1 - window : end + 1].std(axis=0) for end in ends])
+def spreads_of(values: Array, ends: Array, problem: Rows) -> Array:
+    return np.array([values[rows].std(axis=0) for rows in problem.input_rows(ends)])

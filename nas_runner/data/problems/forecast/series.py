@@ -7,54 +7,23 @@ import pandas as pd
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.nested import Array
-from nas_runner.data.problems.forecast.spacing import Spacing, season_in
+from nas_runner.data.problems.windows import Windows
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 from nas_runner.utils.words import counted
 
-_LONGEST_DEFAULT_WINDOW, _SHORTEST_DEFAULT_WINDOW = 512, 32
 _MOST_REPEATS = 0.3  # of the rows: with more, the file holds several series
 _MOST_GROWTH = 5  # times the rows, through filling gaps
 _LEAST_KNOWN = 0.75  # of the targets that follow a window, for it to be learned from
 
 
-def with_rhythm(layout: Layout, samples: Samples, notes: list[str]) -> Layout:
-    """Settle what follows from the training file's sorted rows: their spacing, their season and the window."""
-    assert samples.y is not None
-    series, forecast = _series_of(samples), layout.forecast
-    spacing = None if samples.times is None else Spacing.of(samples.times, series)
-    if forecast and layout.clock and spacing is None:
-        name = layout.clock[0].name
-        raise UsageError(
-            f"'{name}' never changes within a series, so it cannot put the rows in order. Pass --drop '{name}'."
-        )
-    season = spacing.season if spacing else None
-    if season is None and samples.y.dtype.kind == "f":
-        season = season_in(samples.y[:, 0], layout.window or _LONGEST_DEFAULT_WINDOW)
-    window = layout.window or _default_window(len(layout.offsets), season, series)
-    if not layout.window:
-        notes.append(f"No --window was given, so a forecast is made from the last {counted(window, 'row')}.")
-    if forecast and spacing:
-        notes.append(f"The rows are {spacing} apart.")
-        forecast = replace(forecast, spacing=spacing)
-    return replace(layout, window=window, season=season if season and season <= window else None, forecast=forecast)
-
-
-def _default_window(steps: int, season: int | None, series: Array) -> int:
-    wanted = min(_LONGEST_DEFAULT_WINDOW, max(_SHORTEST_DEFAULT_WINDOW, 5 * steps, 14 * (season or 0)))
-    room = int(np.median(np.bincount(series)[series])) - steps  # in the series of a usual row
-    window = max(1, min(wanted, room // 3))  # since most of it must be left for windows to slide over
-    if season and season <= min(wanted, room // 2):
-        return max(season, window - window % season)
-    return window
-
-
-def forecast_samples(samples: Samples, layout: Layout, table: Table, notes: list[str], *, labelled: bool) -> Samples:
+def forecast_samples(problem: Windows, samples: Samples, table: Table, notes: list[str], *, labelled: bool) -> Samples:
     """`samples` are the file's sorted rows. An input that is missing takes the value before it, but `y` stays NaN."""
+    layout = problem.layout
     assert layout.forecast and layout.window
     samples = _evenly_spaced(samples, layout, table, notes)
     assert isinstance(samples.x, dict) and samples.y is not None and samples.order is not None
-    series, window, steps = _series_of(samples), layout.window, layout.forecast.steps
+    series, window, steps = samples.series, layout.window, layout.forecast.steps
     numbers = [column.name for column in layout.columns if column.kind in ("number", "duration")]
     filled = pd.DataFrame({name: samples.x[name] for name in numbers}).groupby(series).ffill()
     targets = filled[list(layout.forecast.targets)]
@@ -65,8 +34,8 @@ def forecast_samples(samples: Samples, layout: Layout, table: Table, notes: list
     x |= dict(zip(layout.forecast.targets, history.T, strict=True))
 
     ahead = steps if labelled else 0
-    ends = np.arange(window - 1, len(series) - ahead)
-    ends = ends[(series[ends - window + 1] == series[ends + ahead]) & has_begun[ends] & (samples.order[ends] >= 0)]
+    ends = problem.window_ends(series, labelled=labelled)
+    ends = ends[has_begun[ends] & (samples.order[ends] >= 0)]
     if not len(ends):
         needs = f"a window of {window:,} and the {steps:,} after it need" if labelled else "a window needs"
         cure = "Give more rows, or search with a shorter --window" + " or --forecast" * labelled
@@ -87,11 +56,6 @@ def forecast_samples(samples: Samples, layout: Layout, table: Table, notes: list
     return replace(samples, x=x, usable=usable, history=history)
 
 
-def _series_of(samples: Samples) -> Array:
-    assert samples.order is not None
-    return np.zeros(len(samples.order), int) if samples.groups is None else samples.groups
-
-
 def _mostly_known(ends: Array, y: Array, steps: int, table: Table, notes: list[str]) -> Array:
     known = np.isfinite(y).mean(axis=1).cumsum()
     usable: Array = ends[known[ends + steps] - known[ends] >= _LEAST_KNOWN * steps - 1e-6]
@@ -107,7 +71,7 @@ def _evenly_spaced(samples: Samples, layout: Layout, table: Table, notes: list[s
     """Keep the last of the rows that share a time, and add an empty row for each time that has none."""
     assert layout.forecast and layout.window and isinstance(samples.x, dict)
     assert samples.y is not None and samples.order is not None
-    spacing, series, times = layout.forecast.spacing, _series_of(samples), samples.times
+    spacing, series, times = layout.forecast.spacing, samples.series, samples.times
     if spacing is None or times is None:
         return samples
     starts = np.flatnonzero(np.diff(series, prepend=-1))

@@ -4,13 +4,17 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
-from nas_runner.data.nested import Array
+from nas_runner.data.problems import problem_of
 from nas_runner.data.readers.base import Reader
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".test", ".psv", "")
 
@@ -51,34 +55,34 @@ class TableReader(Reader):
 
     def read(self, path: Path, options: DataOptions, notes: list[str]) -> Dataset:
         # Only now, since these import pandas.
-        from nas_runner.data.problems.forecast.series import with_rhythm
         from nas_runner.data.readers.tables.columns import infer_layout
-        from nas_runner.data.readers.tables.table_samples import log_rows, table_samples
+        from nas_runner.data.readers.tables.sorted_rows import sorted_rows
 
         with _sparing_memory():
-            table = self.table(path, _known_names(options), notes).without_empty_rows()
+            table = self.table(path, _known_names(options), notes).as_read_in(options.data_format).without_empty_rows()
             layout, values = infer_layout(table, options, notes)
-        if layout.forecast or layout.horizon:
-            layout = with_rhythm(layout, log_rows(table, values, layout), notes)
+        rows = sorted_rows(table, values, layout, notes, labelled=True)
+        layout = problem_of(layout).completed_layout(rows, notes)
         assert layout.target is not None
         is_quantity = layout.target.kind == "duration" or (layout.target.declared and layout.target.kind == "number")
-        dataset = Dataset(layout, "regression" if is_quantity else None)
-        return dataset.add("train", table_samples(table, values, layout, notes, labelled=True))
+        dataset = Dataset(layout, "regression" if is_quantity else None, label_type=table.type_of(layout.target.name))
+        return dataset.add("train", problem_of(layout).samples(rows, table, notes, labelled=True))
 
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
         from nas_runner.data.readers.tables.later_file import values_like
-        from nas_runner.data.readers.tables.table_samples import table_samples
+        from nas_runner.data.readers.tables.sorted_rows import sorted_rows
 
         with _sparing_memory():
             table = self.table(path, layout.names, notes).without_empty_rows()
             values = values_like(table, layout, notes, labelled=labelled)
-        return table_samples(table, values, layout, notes, labelled=labelled)
+        rows = sorted_rows(table, values, layout, notes, labelled=labelled)
+        return problem_of(layout).samples(rows, table, notes, labelled=labelled)
 
-    def cells(self, path: Path, layout: Layout, names: list[str]) -> dict[str, Array]:
-        from nas_runner.data.readers.tables.later_file import cells_as_written
+    def cells(self, path: Path, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:
+        from nas_runner.data.readers.tables.later_file import cells_as_given
 
         with _sparing_memory():
-            return cells_as_written(self.table(path, layout.names, []), layout, names)
+            return cells_as_given(self.table(path, layout.names, []), layout, names)
 
 
 def _known_names(options: DataOptions) -> list[str]:

@@ -13,16 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.contents import ROWS_JUDGED, kind_of_words
-from nas_runner.data.readers.tables.spellings import SECONDS_A_DAY, TWOFOLD, is_date, number_in, seconds_in
+from nas_runner.data.readers.tables.spellings import AMBIGUOUS, SECONDS_A_DAY, is_date, number_in, seconds_in
 from nas_runner.data.readers.tables.table import Table
-from nas_runner.data.text import MISSING_MARKS, WORDS_TOO, usual_spellings
+from nas_runner.data.text import MISSING_MARKS, MOST_EXACT_INTEGER, WORDS_TOO, usual_spellings
 from nas_runner.errors import UsageError
+from nas_runner.options.defaults import FORMAT
 
 FEW_CATEGORIES = 20
 _SAMPLE_ROWS = 2000
-_NEEDS_POINT = re.compile(rf"(?!{TWOFOLD}$).*\.")
-_IS_TWOFOLD = pc.MatchSubstringOptions(f"^{TWOFOLD}$")
+_MOST_DISTINCT_IDS = 0.7  # of the rows
+_NEEDS_POINT = re.compile(rf"(?!{AMBIGUOUS}$).*\.")
+_IS_AMBIGUOUS = pc.MatchSubstringOptions(f"^{AMBIGUOUS}$")
 _HAS_MARK = {mark: pc.MatchSubstringOptions(mark) for mark in ".,"}
 _PARSED_AT_ONCE = 20_000
 _NULL, _FLOAT = pa.scalar(None, pa.string()), pa.float64()
@@ -35,22 +38,27 @@ class WrittenNumbers:
 
     values: Array  # NaN where there is none. The mark of a cell such as 1.234 is taken as its decimal mark
     marks: set[str] = field(default_factory=set)  # the decimal marks that some cell needs
-    twofold: dict[str, Array] = field(default_factory=dict)  # by their mark, the rows such as 1.234 that are in doubt
+    ambiguous: dict[str, Array] = field(default_factory=dict)  # the rows such as 1.234, by their mark
     units: dict[str, int] = field(default_factory=dict)  # the first row with each unit; "" is for a bare number
 
     def with_decimal_mark(self, mark: str) -> Array:
-        thousands = self.twofold.get("," if mark == "." else ".")
+        thousands = self.ambiguous.get("," if mark == "." else ".")
         return self.values if thousands is None else np.where(thousands, np.round(self.values * 1000), self.values)
 
 
 class Cells:
     def __init__(self, table: Table, name: str, na_values: tuple[str, ...]) -> None:
         self.name, self.table = name, table
-        self._cells = table.columns[name]
+        self._column = table.columns[name]
+        self.stored_kind = arrow_types.kind_of(self._column) if table.is_typed else None
         self._marks = _missing_marks(na_values)
 
-    def infer_kind(self) -> str:
+    def infer_kind(self, data_format: int = FORMAT) -> str:
+        if self.stored_kind not in (None, "number"):
+            return self.stored_kind
         if self._plain_numbers is not None:
+            if data_format > 2 and self._holds_ids(self._plain_numbers.values):
+                return "category"
             is_code = any(text[:1] == "0" and len(text) > 1 and text.isdigit() for text in self._first_texts)
             return "category" if is_code and len(self._cells.unique()) <= FEW_CATEGORIES else "number"
         texts = self._sample
@@ -73,6 +81,10 @@ class Cells:
         read = share(lambda text: not np.isnan(numbers[text].value) and numbers[text].unit not in no_unit)
         return "number" if read > (0.5 if len(texts) > FEW_CATEGORIES else 0.9) else "category"
 
+    def stored_times(self, kind: str) -> Array | None:
+        """Give the dates, times or durations of a column whose type is of that kind."""
+        return arrow_types.as_times(self._column, kind) if kind == self.stored_kind else None
+
     def kind_of_words(self) -> str:
         """Say which kind a column is that `infer_kind` takes for categories."""
         return kind_of_words([*map(self._word, self._cells.slice(0, ROWS_JUDGED).to_pylist())])
@@ -83,7 +95,8 @@ class Cells:
 
     def words(self) -> Array:
         """Read the cells as categories, each in its commonest spelling, with '' where one is missing."""
-        encoded = self._cells.combine_chunks().dictionary_encode(null_encoding="encode")
+        cells = arrow_types.as_digits(self._column) or self._cells
+        encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
         codes, words = encoded.indices.to_numpy(), [self._word(cell) for cell in encoded.dictionary.to_pylist()]
         usual = usual_spellings([words[index] for index in np.argsort(-np.bincount(codes), kind="stable")])
         return np.asarray(np.array([usual[word] for word in words], object)[codes])
@@ -122,13 +135,32 @@ class Cells:
     def problem(self, row: int, words: str) -> UsageError:
         return UsageError(f"{self.place(row)} {words}")
 
+    @cached_property
+    def _cells(self) -> pa.ChunkedArray:
+        """Floats or text."""
+        return arrow_types.as_cells(self._column) if self.table.is_typed else self._column
+
+    def _holds_ids(self, values: Array) -> bool:
+        """Tell ids from quantities: digits that a typed file keeps as text, or numbers too long for a float."""
+        if self.table.is_typed and self.stored_kind is None:
+            return not np.isnan(values).all() and self._has_only_digits(self._cells)
+        if not (np.abs(values) >= MOST_EXACT_INTEGER).any():
+            return False
+        cells = arrow_types.as_digits(self._column) or self._cells
+        repeat = len(cells.unique()) < _MOST_DISTINCT_IDS * len(cells)  # or they may be times, in nanoseconds
+        return repeat and not pa.types.is_floating(cells.type) and self._has_only_digits(cells)
+
+    @staticmethod
+    def _has_only_digits(cells: pa.ChunkedArray) -> bool:
+        return bool(pc.all(pc.match_substring_regex(cells, r"^\d*$")).as_py())
+
     @property
-    def _is_typed(self) -> bool:
+    def _holds_floats(self) -> bool:
         return bool(pa.types.is_floating(self._cells.type))
 
     @property
     def _first_texts(self) -> list[str]:
-        return [] if self._is_typed else self._cells.slice(0, _SAMPLE_ROWS).to_pylist()
+        return [] if self._holds_floats else self._cells.slice(0, _SAMPLE_ROWS).to_pylist()
 
     @property
     def _sample(self) -> Counter[str]:
@@ -153,7 +185,7 @@ class Cells:
     @cached_property
     def _plain_numbers(self) -> WrittenNumbers | None:
         """What `_spelled_numbers` would give, much sooner, if each cell is missing or is bare digits and one mark."""
-        if self._is_typed:
+        if self._holds_floats:
             return WrittenNumbers(self._cells.to_numpy(), units={"": 0})
         # The commonest case in the fewest calls, which counts in a table of 20,000 columns.
         values = _as_floats(self._cells)
@@ -164,24 +196,24 @@ class Cells:
         if values is None or np.isnan(values).sum() > cells.null_count:
             return None
         numbers = WrittenNumbers(values, units=_first_rows({"": np.abs(values) > 0}))
-        twofold = _rows_where(pc.match_substring_regex(cells, options=_IS_TWOFOLD))
+        ambiguous = _rows_where(pc.match_substring_regex(cells, options=_IS_AMBIGUOUS))
         for mark, pattern in _HAS_MARK.items():
             has_mark = _rows_where(pc.match_substring(cells, options=pattern))
-            if (has_mark & ~twofold).any():
+            if (has_mark & ~ambiguous).any():
                 numbers.marks.add(mark)
-            if (has_mark & twofold).any():
-                numbers.twofold[mark] = has_mark & twofold
+            if (has_mark & ambiguous).any():
+                numbers.ambiguous[mark] = has_mark & ambiguous
         return numbers
 
     def _spelled_numbers(self) -> WrittenNumbers:
-        fields = [("value", float), ("mark", "U1"), ("twofold", bool), ("unit", object)]
+        fields = [("value", float), ("mark", "U1"), ("ambiguous", bool), ("unit", object)]
         read = self.parsed(lambda texts: np.array([*map(number_in, texts)], fields))
-        values, twofold = read["value"].copy(), read["twofold"]
+        values, ambiguous = read["value"].copy(), read["ambiguous"]
         counted = np.abs(values) > 0  # zero is zero in any unit
         return WrittenNumbers(
             values,
-            {str(mark) for mark in np.unique(read["mark"][~twofold]) if mark},
-            {str(mark): twofold & (read["mark"] == mark) for mark in np.unique(read["mark"][twofold])},
+            {str(mark) for mark in np.unique(read["mark"][~ambiguous]) if mark},
+            {str(mark): ambiguous & (read["mark"] == mark) for mark in np.unique(read["mark"][ambiguous])},
             _first_rows({unit: counted & (read["unit"] == unit) for unit in list(dict.fromkeys(read["unit"]))[:10]}),
         )
 

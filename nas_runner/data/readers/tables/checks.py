@@ -9,6 +9,7 @@ import numpy as np
 
 from nas_runner.data.dataset import Column
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.cells import FEW_CATEGORIES
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.options.table import DataOptions
@@ -23,16 +24,18 @@ _SHARE_OF_CHANCE = 0.03
 _MOSTLY_DIGITS = re.compile(r"\W{0,2}([A-Z]{1,3} )?\W?\d[\d\W]*[^\d\s]{0,8}")
 
 
-def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, str], options: DataOptions) -> list[str]:
+def warnings_about(
+    table: Table, columns: Typed, target: str, dropped: dict[str, str], options: DataOptions
+) -> list[str]:
     numbers = {
         name: values
         for name, (column, values) in columns.items()
         if column.kind in ("number", "duration") and name not in dropped
     }
     total = _row_of_totals(list(numbers.values())[-_MOST_COLUMNS_SUMMED:])
-    doubts = []
+    warnings = []
     if total is not None:
-        doubts.append(
+        warnings.append(
             f"{table.path}, line {table.lines[total]} holds the sums or means of other rows, but is read as a sample. "
             "Remove it, and any other totals."
         )
@@ -40,12 +43,12 @@ def doubts_about(table: Table, columns: Typed, target: str, dropped: dict[str, s
         _lone_extremes(table, numbers, total),
         _rounded_away(numbers),
         () if options.forecast else _giveaways(columns, target, dropped),  # no row tells its own future
-        _numbers_read_as_text(columns, dropped),
+        _numbers_read_as_text(table, columns, dropped),
         _codes_in_two_cases(columns, dropped),
         _formulas(table, dropped),
     ):
-        doubts += islice(found, _MOST_OF_A_KIND)
-    return doubts
+        warnings += islice(found, _MOST_OF_A_KIND)
+    return warnings
 
 
 def _row_of_totals(columns: list[Array]) -> int | None:
@@ -129,9 +132,10 @@ def _gives_away(ranks: Array, is_quantity: bool) -> bool:
     return bool(np.count_nonzero(steps) - ranks.max() + 1 < _SHARE_OF_CHANCE * np.count_nonzero(by_chance))
 
 
-def _numbers_read_as_text(columns: Typed, dropped: dict[str, str]) -> Iterator[str]:
+def _numbers_read_as_text(table: Table, columns: Typed, dropped: dict[str, str]) -> Iterator[str]:
     for name, (column, values) in columns.items():
-        words = set(values[:2000]) - {""} if column.kind == "category" and not column.declared else set()
+        is_settled = column.declared or arrow_types.kind_of(table.columns[name]) == "category"
+        words = set(values[:2000]) - {""} if column.kind == "category" and not is_settled else set()
         numeric = sorted(word for word in words if len(word) < 40 and _MOSTLY_DIGITS.fullmatch(word))
         if len(numeric) > max(FEW_CATEGORIES, len(words) / 2):
             fate = "is dropped as text" if name in dropped else "is taken as categories"

@@ -11,7 +11,7 @@ from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, doubts_about
+from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.targets import looks_like_classes
@@ -68,7 +68,7 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     if not inputs:
         raise _nothing_to_learn_from(table, target, dropped)
     notes += _describe(table, inputs, dropped, first_few(targets))
-    notes += [f"Warning: {doubt}" for doubt in doubts_about(table, columns, target, dropped, options)]
+    notes += [f"Warning: {warning}" for warning in warnings_about(table, columns, target, dropped, options)]
     layout = Layout(
         "table",
         columns=tuple(inputs),
@@ -96,10 +96,15 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
     columns = []
     for name in with_progress(names, "Looking at each column", "columns"):
         cells = Cells(table, name, options.na_value)
-        kind, form = declared.get(name) or (cells.infer_kind(), None)
-        if options.forecast and name not in declared and all(map(_SHORT_DATE.fullmatch, cells.words())):
+        kind, form = declared.get(name) or (cells.infer_kind(options.data_format), None)
+        if (
+            options.forecast
+            and name not in declared
+            and kind != "date"
+            and all(map(_SHORT_DATE.fullmatch, cells.words()))
+        ):
             kind = "date"  # which in another table might be a code
-        can_be_text = not (name in targets or options.is_log or options.reads_as_format_1)
+        can_be_text = not (name in targets or options.is_log or options.data_format == 1)
         if kind == "category" and name not in declared and can_be_text:
             kind = cells.kind_of_words()
         elif kind in ("text", "image") and not can_be_text:

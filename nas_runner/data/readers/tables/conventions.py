@@ -27,7 +27,8 @@ class Conventions:
     ) -> None:
         self._columns, self._notes, self._is_training = columns, notes, is_training
         self._na_numbers = [number for value in na_values if (number := parse_number(value)) is not None]
-        self._dates = {cells.name: _DateParts(cells) for cells, column in columns if column.kind == "date"}
+        written = [cells for cells, column in columns if column.kind == "date" != cells.stored_kind]
+        self._dates = {cells.name: _DateParts(cells) for cells in written}
         self._orders = {parts.order for parts in self._dates.values() if parts.order}
         self._marks: set[str] = set()
         for cells, column in with_progress(columns, "Looking for the decimal mark", "columns"):
@@ -45,6 +46,8 @@ class Conventions:
     def _read(self, cells: Cells, column: Column) -> tuple[Column, Array]:
         if column.holds_words:
             return column, {"category": cells.words, "text": cells.texts, "image": cells.paths}[column.kind]()
+        if column.kind != "number" and (times := cells.stored_times(column.kind)) is not None:
+            return column, times
         if column.kind == "number":
             column, values = self._numbers(cells, column)
         elif column.kind == "date":
@@ -97,19 +100,19 @@ class Conventions:
         numbers = cells.numbers
         if self._is_training and column.form and len(numbers.marks) != 1:  # by --type
             return column.form
-        is_stored_number = cells.table.stores_numbers and "." in numbers.twofold
+        is_stored_number = cells.table.stores_numbers and "." in numbers.ambiguous
         own = (numbers.marks | {"."}) if is_stored_number else numbers.marks
         shown = own or self._marks
         mark = min(shown) if len(shown) == 1 else None
-        if not numbers.twofold or (own and mark):
+        if not numbers.ambiguous or (own and mark):
             return mark
         if not self._is_training and len(own) < 2:
             mark = self._mark_by_training(cells, column, mark)
-        elif not shown and "," not in numbers.twofold:
+        elif not shown and "," not in numbers.ambiguous:
             mark = "."
         if mark:
             return mark
-        written, rows = min(numbers.twofold.items())
+        written, rows = min(numbers.ambiguous.items())
         cure = "Write the file with one decimal mark and no thousands separators"
         if self._is_training:
             cure += f", or pass --type {cells.name}=number-decimal-point or --type {cells.name}=number-decimal-comma"
@@ -122,7 +125,7 @@ class Conventions:
     def _mark_by_training(self, cells: Cells, column: Column, shown: str | None) -> str | None:
         """Check the mark that the other columns show against training's values, or choose by those."""
         numbers, extent = cells.numbers, column.extent
-        rows = np.any(list(numbers.twofold.values()), axis=0)
+        rows = np.any(list(numbers.ambiguous.values()), axis=0)
 
         def is_likely(mark: str) -> bool:
             values = numbers.with_decimal_mark(mark)[rows]
@@ -138,7 +141,7 @@ class Conventions:
         if len(likely) == 1:
             return likely[0]
         trained = column.form or "."
-        return trained if set(numbers.twofold) == {trained} and not self._marks else None
+        return trained if set(numbers.ambiguous) == {trained} and not self._marks else None
 
     def _unit(self, cells: Cells, column: Column) -> str:
         rows = cells.numbers.units
@@ -182,8 +185,8 @@ class Conventions:
                 f"If the year comes first, pass --type {cells.name}=date-year-first."
             )
         order = parts.order or (min(self._orders) if len(self._orders) == 1 else None)
-        if order or not parts.is_twofold:
-            return order if parts.is_twofold or parts.order else column.form
+        if order or not parts.is_ambiguous:
+            return order if parts.is_ambiguous or parts.order else column.form
         place = f"{cells.place(parts.first_row())} may have its day or its month first"
         if column.form:
             self._notes.append(f"Warning: {place}. It is read with the {column.form}, as in training.")
@@ -207,13 +210,13 @@ class _DateParts:
             self.order = "day first"
         elif any(second > 12 for second in seconds):
             self.order = "month first"
-        self.is_twofold = any(first != second for first, second, _, _ in parts)
+        self.is_ambiguous = any(first != second for first, second, _, _ in parts)
         # Days take more different values than years do.
         self.may_have_year_first = len(lasts) > max(12, len(firsts)) and max(lasts) <= 31 and max(seconds) <= 12
 
     def first_row(self) -> int:
-        def is_twofold(text: str) -> bool:
+        def is_ambiguous(text: str) -> bool:
             found = NUMERIC_DATE.fullmatch(text)
             return found is not None and int(found[1]) != int(found[3])
 
-        return int(self._cells.parsed(lambda texts: np.array([*map(is_twofold, texts)])).argmax())
+        return int(self._cells.parsed(lambda texts: np.array([*map(is_ambiguous, texts)])).argmax())

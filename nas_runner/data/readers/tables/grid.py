@@ -206,10 +206,10 @@ def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:
         headings += 1
     if headings:
 
-        def likeness(cells: list[str]) -> tuple[int, bool, int]:
+        def rank_as_header(cells: list[str]) -> tuple[int, bool, int]:
             return len(known & set(map(folded, cells))), len(cells) >= width - 1, len(set(filter(None, cells)))
 
-        return headings, max((cells for _, cells in rows[:headings]), key=likeness)
+        return headings, max((cells for _, cells in rows[:headings]), key=rank_as_header)
     if known & {folded(cell) for cell in first if _is_word(cell)} or _counts_up(first):
         return 1, first
     # Names do not come back among their own columns' values, as a first row's categories would.

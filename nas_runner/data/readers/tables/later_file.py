@@ -1,11 +1,14 @@
 """Read a table of validation rows, test rows or rows to predict into the values that training would have read."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array
+from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.table import Table
@@ -41,10 +44,12 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     read = Conventions(list(cells.values()), layout.na_values, notes, is_training=False).read()
     # Later dates are expected, and the model is given only their cycles.
     checked = [column for column in needed if column not in layout.clock]
-    doubts = [doubt for column in checked if (doubt := _doubt(*cells[column.name], read[column.name][1]))]
-    notes += [f"Warning: {doubt}" for doubt in doubts[:_MOST_WARNINGS]]
-    if len(doubts) > _MOST_WARNINGS:
-        notes.append(f"Warning: {counted(len(doubts) - _MOST_WARNINGS, 'more column')} differ as much from training's.")
+    warnings = [warning for column in checked if (warning := _mismatch(*cells[column.name], read[column.name][1]))]
+    notes += [f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS]]
+    if len(warnings) > _MOST_WARNINGS:
+        notes.append(
+            f"Warning: {counted(len(warnings) - _MOST_WARNINGS, 'more column')} differ as much from training's."
+        )
     is_row_by_row = not labelled and not layout.forecast
     if table.left_out and is_row_by_row:
         notes.append(
@@ -56,19 +61,14 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     return {name: values for name, (_, values) in read.items()}
 
 
-def cells_as_written(table: Table, layout: Layout, names: list[str]) -> dict[str, Array]:
+def cells_as_given(table: Table, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:
+    """Give columns in the type that the file has for them, or else as they are written."""
     table = _named(table, layout)
     found = [table.column_for("--keep", name) for name in names]
-    return {name: _as_text(table.columns[name].to_numpy()) for name in found}
+    return {name: arrow_types.as_series(table.columns[name]) for name in found}
 
 
-def _as_text(cells: Array) -> Array:
-    if cells.dtype.kind != "f":
-        return cells
-    return np.array(["" if np.isnan(cell) else np.format_float_positional(cell, trim="-") for cell in cells], object)
-
-
-def _doubt(cells: Cells, column: Column, values: Array) -> str | None:
+def _mismatch(cells: Cells, column: Column, values: Array) -> str | None:
     if column.extent is None:
         return None
     if np.isnan(values).all():

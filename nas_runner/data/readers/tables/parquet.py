@@ -1,16 +1,16 @@
 """Read a table from a Parquet file."""
 
+import base64
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from nas_runner.data.readers.tables.base import TableReader
-from nas_runner.data.readers.tables.table import Table, cell_text
+from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
 
 MOST_CELLS = 100 * 10**6
-_ROWS_AT_ONCE = 100_000
 
 
 class Parquet(TableReader):
@@ -26,20 +26,19 @@ def _read_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     def values_of(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
-            return column.cast(pa.float64(), safe=False)
         if pa.types.is_nested(column.type):
             raise UsageError(f"The column '{name}' of {path} holds lists or records. Give each value its own column.")
-        pieces = (column.slice(start, _ROWS_AT_ONCE).to_pylist() for start in range(0, len(column), _ROWS_AT_ONCE))
-        return pa.chunked_array(([*map(cell_text, piece)] for piece in pieces), pa.string())
+        return column.dictionary_encode() if name in categories else column
 
     try:
         file = pq.ParquetFile(path)
         if file.metadata.num_rows * file.metadata.num_columns > MOST_CELLS:
             raise UsageError(f"{path} has over {MOST_CELLS:,} cells. Convert it to .npy files, which are mapped.")
         table = file.read()
+        # Arrow gives categories of numbers back as plain numbers, but the schema that it stored still tells them.
+        stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else []
+        categories = {field.name for field in schema if pa.types.is_dictionary(field.type)}
         # pandas stores a frame's index last. It is put first, and named, as in the CSV that pandas would write.
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
         columns = {}
@@ -52,4 +51,4 @@ def _read_parquet(path: Path) -> Table:
         raise UsageError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
     if not table.num_rows:
         raise UsageError(f"{path} holds no rows.")
-    return Table(path, columns, np.arange(1, table.num_rows + 1), stores_numbers=True)
+    return Table(path, columns, np.arange(1, table.num_rows + 1), stores_numbers=True, is_typed=True)

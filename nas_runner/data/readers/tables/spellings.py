@@ -11,7 +11,7 @@ import pandas as pd
 from nas_runner.data.nested import Array
 
 # A number such as 1.234, whose one mark may be a decimal mark or may separate thousands.
-TWOFOLD = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+AMBIGUOUS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _PLAIN = r"(\d+{0}?\d*|{0}\d+)([eE][-+]?\d+)?"
 _WITH_DECIMAL_MARK = {
     ".": re.compile(
@@ -39,7 +39,7 @@ SECONDS_A_DAY = 86_400
 class Number(NamedTuple):
     value: float  # NaN if the cell is no number
     mark: str = ""  # the decimal mark that gives this value, if it takes one
-    twofold: bool = False  # the mark may as well separate thousands
+    ambiguous: bool = False  # the mark may as well separate thousands
     unit: str = ""
 
 
@@ -55,7 +55,7 @@ def number_in(text: str) -> Number:
         bare, unit = with_unit[1], unit + with_unit[2]
     if negative := re.fullmatch(r"\((.*)\)|(\d.*)-|- (.*)", bare):  # as accountants write it
         bare = "-" + (negative[1] or negative[2] or negative[3] or "").strip()
-    if re.fullmatch(TWOFOLD, bare):
+    if re.fullmatch(AMBIGUOUS, bare):
         return Number(float(bare.replace(",", ".")), bare[-4], True, unit)
     marks = [mark for mark, pattern in _WITH_DECIMAL_MARK.items() if pattern.fullmatch(bare)]
     if not marks:

@@ -13,6 +13,7 @@ import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError, list_choices
+from nas_runner.utils.words import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,10 +24,11 @@ Row = tuple[int, list[str]]  # a line's number and its cells, of which a blank l
 @dataclass(frozen=True)
 class Table:
     path: Path
-    columns: dict[str, "pa.ChunkedArray"]  # of text, or of floats where the format has types
+    columns: dict[str, "pa.ChunkedArray"]  # of text, unless `is_typed`
     lines: Array  # each row's number in the file
     has_header: bool = True
     stores_numbers: bool = False  # the format has cells of numbers, so a point in one is a decimal point
+    is_typed: bool = False  # each column has the type that its file gives it
     left_out: tuple[int, ...] = ()  # the lines under the header that are not rows
     places: Array | None = None  # each row's place among the file's rows, if some of those are empty
 
@@ -36,11 +38,34 @@ class Table:
         is_workbook = self.path.suffix.lower().startswith(".xls")
         return " If it holds formulas, open the workbook in a spreadsheet program and save it." if is_workbook else ""
 
+    def type_of(self, name: str) -> str | None:
+        """Name the type of a column's values as Python does, if the file has types."""
+        from nas_runner.data.readers.tables import arrow_types  # which imports pyarrow
+
+        return arrow_types.python_type_of(self.columns[name]) if self.is_typed else None
+
+    def as_read_in(self, data_format: int) -> "Table":
+        """Up to format 2, types were guessed from the cells. Such a study's data must not seem to have changed."""
+        from nas_runner.data.readers.tables import arrow_types
+
+        if data_format > 2 or not self.is_typed:
+            return self
+        columns = {name: arrow_types.as_cells(cells) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, is_typed=False)
+
+    def note_unlabelled(self, target: str, rows: int, labelled: int, notes: list[str]) -> None:
+        if not labelled:
+            raise UsageError(f"No row of {self.path} has a value in the target '{target}'.{self.formula_hint}")
+        if labelled < rows:
+            lacking = counted(rows - labelled, "row")
+            notes.append(f"{self.path.name} has {lacking} with no '{target}'. Such rows are left out.")
+
     def without_empty_rows(self) -> "Table":
+        from nas_runner.data.readers.tables import arrow_types
+
         empty = np.arange(len(self.lines))
         for cells in self.columns.values():
-            values = cells.take(empty).to_numpy()
-            empty = empty[np.isnan(values) if values.dtype.kind == "f" else values == ""]
+            empty = empty[arrow_types.is_empty(cells.take(empty))]
             if not empty.size:
                 return self
         places = np.delete(np.arange(len(self.lines)), empty)

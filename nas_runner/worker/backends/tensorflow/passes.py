@@ -111,7 +111,7 @@ class CompiledPass:
         if self._logged != set(run.structured_outputs[0]):
             raise CannotCompile("the model's step returns logs other than its metrics")
         self._mark("compile")
-        with self._executor():  # no step: this has the graph made ready before any epoch is timed
+        with self._executor():  # run no step, so that the graph is prepared before any epoch is timed
             direct_call(run)(tf.zeros([0], tf.int64), *self._tensors)
         return run
 
@@ -133,7 +133,7 @@ class CompiledPass:
 
         began = tf.timestamp()
         clock = tf.TensorArray(tf.float64, steps + 1, element_shape=[]).write(0, began)
-        first = tf.cast(began < 0, tf.int32)  # 0, but only once the clock has been read
+        first = tf.cast(began < 0, tf.int32)  # 0, with a dependency that makes the step wait for the clock
         taken, _, clock = tf.while_loop(
             lambda step, go_on, _: (step < steps) & go_on, one_step, (first, True, clock), parallel_iterations=1
         )

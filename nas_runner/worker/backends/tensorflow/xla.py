@@ -1,7 +1,7 @@
 """Choose XLA where it pays on a CPU: for small recurrent layers, whose time goes to stepping a loop.
 
-A rule and not a race, so that a seeded study stays repeatable. For other layers XLA is slower, or gains less
-than its seconds of compiling.
+It is chosen by a fixed rule, not by timing both ways, so that a seeded study stays repeatable. For other layers XLA is
+slower, or gains less than its seconds of compiling.
 """
 
 import keras

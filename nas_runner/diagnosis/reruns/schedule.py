@@ -1,7 +1,6 @@
 """Decide when a search reruns an early trial: on suspicion, now and then in an aged process, and as that ends."""
 
 import logging
-import statistics
 import tempfile
 import time
 from collections import defaultdict
@@ -9,14 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nas_runner.diagnosis.detectors.reruns import HOST_RATIO
-from nas_runner.diagnosis.live.experiment import EarlyTrial, Experiment
-from nas_runner.diagnosis.live.monitor import SearchMonitor
+from nas_runner.diagnosis.monitoring.search_monitor import SearchMonitor
+from nas_runner.diagnosis.reruns.experiment import EarlyTrial, Experiment
 from nas_runner.jobs.isolation.base import Slot
 from nas_runner.jobs.plan import Plan, job_in
-from nas_runner.jobs.protocol import RIDGE
+from nas_runner.jobs.protocol import TrainerKind
 from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.jobs.worker_pool import WorkerPool
-from nas_runner.tuning.trial_record import TrialRecord
 
 _EARLY_TRIALS = 4
 _ROUTINE_SHARE = 0.005  # of a worker's time
@@ -24,13 +23,12 @@ _URGENT_SHARE = 0.15  # of its time since its last rerun
 _FEWEST_TRIALS_BETWEEN = 3
 _CLEAR_RISE = 4.0  # in standard errors
 _AGED_RISE = 1.2
-_FIRST_LOOK_SECONDS = 0.3
 _log = logging.getLogger("nas_runner")
 
 
 @dataclass
 class _Account:
-    """One slot's."""
+    """The time that one worker may spend on reruns."""
 
     credit_seconds: float = 0.0
     unchecked_seconds: float = 0.0
@@ -113,13 +111,7 @@ class Reruns:
 
 
 def _as_early(record: TrialRecord) -> EarlyTrial | None:
-    row, steady = record.row, record.epochs[1:] or record.epochs
-    if not (steady and record.readings and row.phase_seconds) or row.params is None or row.trainer == RIDGE:
+    row = record.row
+    if (row.process_age or 0) >= _EARLY_TRIALS or row.traceback or TrainerKind.needs_one_epoch(row.trainer):
         return None
-    if (row.process_age or 0) >= _EARLY_TRIALS or row.traceback:
-        return None
-    seconds = statistics.median(epoch.seconds - epoch.validation_seconds for epoch in steady)
-    probe = statistics.median(reading.sensors["probe_seconds"] for reading in record.readings)
-    to_start = sum(row.phase_seconds[phase] for phase in ("build", "data", "trace"))
-    cost = to_start + _FIRST_LOOK_SECONDS
-    return EarlyTrial(row.trial, row.params, steady[0].steps, seconds, probe, cost)
+    return EarlyTrial.of(row, record.epochs, record.readings)

@@ -1,18 +1,21 @@
 """One rerun of an early trial: in the suspect process, and then by turns with a fresh one if it looks slow."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from nas_runner.api.results import Params, Rerun
 from nas_runner.diagnosis.detectors.reruns import conclude, is_settled
 from nas_runner.jobs.isolation.base import Job
-from nas_runner.jobs.protocol import CrowdedOut, Ending, Finished, Reply, Turn
+from nas_runner.jobs.protocol import CrowdedOut, Ending, Epoch, Finished, Reply, Turn
 from nas_runner.jobs.runner import PendingJob
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.worker_pool import WorkerPool
+from nas_runner.store.rows import ReadingRow, TrialRow
 
 _FEWEST_TURNS, _FEWEST_PAIRS, _MOST_PAIRS = 4, 12, 50
-_LEAST_SECONDS = 0.15  # in each process
+_FIRST_LOOK_SECONDS = 0.3
 _LOOKS_SLOW = 1.12  # against the record. Above this, it is worth starting a fresh process
 
 
@@ -25,16 +28,35 @@ class EarlyTrial:
     probe_seconds: float
     rerun_seconds: float  # a guess at the cost of a first look
 
+    @classmethod
+    def of(cls, row: TrialRow, epochs: Sequence[Epoch], readings: Sequence[ReadingRow]) -> Self | None:
+        """Give None for a trial that was not timed well enough to be compared."""
+        steady = epochs[1:] or epochs
+        if not (steady and readings and row.phase_seconds) or row.params is None:
+            return None
+        seconds = statistics.median(epoch.seconds - epoch.validation_seconds for epoch in steady)
+        probe = statistics.median(reading.sensors["probe_seconds"] for reading in readings)
+        to_start = sum(row.phase_seconds[phase] for phase in ("build", "data", "trace"))
+        return cls(row.trial, row.params, steady[0].steps, seconds, probe, to_start + _FIRST_LOOK_SECONDS)
+
 
 class Experiment:
     def __init__(
-        self, pool: WorkerPool, job: Job, early: EarlyTrial, after: int, *, is_aged: bool, always_compares: bool
+        self,
+        pool: WorkerPool,
+        job: Job,
+        early: EarlyTrial,
+        after: int,
+        *,
+        is_aged: bool,
+        always_compares: bool = False,
+        least_seconds: float = 0.15,
     ) -> None:
         """Start it in the slot of the trial `after`. Unless that trial's process `is_aged`, only a fresh one runs."""
         self.jobs: dict[RunningJob, PendingJob] = {}  # that are at work
         self.result: Rerun | None = None
         self._pool, self._job, self._early, self._after = pool, job, early, after
-        self._always_compares = always_compares
+        self._always_compares, self._least_seconds = always_compares, least_seconds
         self._turns: dict[RunningJob | None, list[Turn]] = {None: []}
         self._against_record = 1.0
         self._suspect = self._start(job) if is_aged else None
@@ -57,6 +79,12 @@ class Experiment:
                 self._pool.stop(job)
             self.jobs.clear()
 
+    @property
+    def fresh_epoch_seconds(self) -> float:
+        """How long an epoch's training has taken in the fresh process."""
+        turns = self._turns[self._fresh]
+        return statistics.median(turn.working_seconds(self._early.steps) + turn.opening_seconds for turn in turns)
+
     def _start(self, job: Job) -> RunningJob:
         pending = PendingJob(f"The rerun of trial {self._early.number}", job, self._early.params)
         running = self._pool.start(pending.label, job)
@@ -75,7 +103,7 @@ class Experiment:
             if running is self._suspect or not self._is_compared():
                 (self._fresh if running is self._suspect else self._suspect).worker.channel.send(Reply(True))
                 return
-        elif len(self._turns[running]) < _FEWEST_TURNS or sum(self._seconds(running)) < _LEAST_SECONDS:
+        elif len(self._turns[running]) < _FEWEST_TURNS or sum(self._seconds(running)) < self._least_seconds:
             running.worker.channel.send(Reply(True))
             return
         else:

@@ -1,6 +1,5 @@
-"""Rerun a few epochs of an early and a late trial in fresh processes, to settle what was slow."""
+"""Rerun an early and a late trial in fresh processes, to settle what was slow."""
 
-import statistics
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,17 +7,17 @@ from pathlib import Path
 from nas_runner.api.results import FindingReport, Replay, ReplayedTrial
 from nas_runner.data.manifest import Manifest
 from nas_runner.diagnosis.detectors.replay import conclude
+from nas_runner.diagnosis.reruns.experiment import EarlyTrial, Experiment
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs import inputs
 from nas_runner.jobs.isolation.base import Isolation
 from nas_runner.jobs.plan import Plan, job_in
-from nas_runner.jobs.protocol import Epoch
-from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
+from nas_runner.jobs.runner import own_isolation
 from nas_runner.jobs.slots import make_slots, side_slot
-from nas_runner.store.rows import RunRow, TrialRow
+from nas_runner.jobs.worker_pool import WorkerPool
+from nas_runner.store.rows import EpochRow, ReadingRow, RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
 
-_FEWEST_EPOCHS = 3
 _SECONDS = 2.0
 
 
@@ -43,15 +42,26 @@ def replay(stored: StoredStudy, findings: list[FindingReport]) -> Replay:
 
 
 def _rerun(stored: StoredStudy, plan: Plan, row: TrialRow, scratch: Path, isolation: Isolation) -> ReplayedTrial:
-    """Time a few epochs, with the trial's own seed and share of the cores."""
-    assert row.epoch_seconds
-    epochs = min(row.epochs or 1, max(_FEWEST_EPOCHS, round(_SECONDS / row.epoch_seconds)))
-    task = replace(plan.rerun(row.trial), epochs=epochs, epochs_are_default=False, patience=None)
-    slot = make_slots(stored.rows(RunRow, run=row.run)[0].workers)[0]
-    job = job_in(scratch / str(row.trial), task, replace(slot, gpu=side_slot(plan.settings).gpu))
-    rerun = run_alone(PendingJob(f"The replay of trial {row.trial}", job, row.params or {}), isolation)
-    seconds = [message.seconds for message in rerun.messages if isinstance(message, Epoch)]
-    if not seconds:
-        raise SearchError(f"Trial {row.trial} could not be replayed: {rerun.result.reason}")
-    replayed = statistics.median(seconds[1:] or seconds)
-    return {"trial": row.trial, "recorded_seconds": row.epoch_seconds, "replayed_seconds": replayed}
+    """Time a trial's steps in a fresh process, with its own seed and share of the cores."""
+    trial = EarlyTrial.of(row, stored.rows(EpochRow, trial=row.trial), stored.rows(ReadingRow, trial=row.trial))
+    if trial is None:
+        raise SearchError(f"Trial {row.trial} could not be replayed, since its times are not on record.")
+    slot = replace(make_slots(stored.rows(RunRow, run=row.run)[0].workers)[0], gpu=side_slot(plan.settings).gpu)
+    job, pool = (
+        job_in(scratch / str(row.trial), replace(plan.rerun(row.trial), takes_turns=True), slot),
+        WorkerPool(isolation),
+    )
+    experiment, message = Experiment(pool, job, trial, row.trial, is_aged=False, least_seconds=_SECONDS), None
+    try:
+        while experiment.jobs:
+            for running, message in pool.news():
+                experiment.handle(running, message)
+    finally:
+        pool.stop_all()
+    if experiment.result is None:
+        raise SearchError(f"Trial {row.trial} could not be replayed: {getattr(message, 'reason', '')}")
+    return {
+        "trial": row.trial,
+        "recorded_seconds": trial.epoch_seconds,
+        "replayed_seconds": experiment.fresh_epoch_seconds,
+    }

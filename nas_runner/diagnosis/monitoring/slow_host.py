@@ -4,7 +4,7 @@ import logging
 import time
 
 from nas_runner.diagnosis.detectors.across import NOISE
-from nas_runner.diagnosis.live.monitor import SearchMonitor
+from nas_runner.diagnosis.monitoring.search_monitor import SearchMonitor
 from nas_runner.diagnosis.telemetry.probe import run_probe
 from nas_runner.errors import SearchError
 from nas_runner.jobs.isolation.base import Slot

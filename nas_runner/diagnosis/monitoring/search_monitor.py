@@ -14,14 +14,14 @@ from nas_runner.diagnosis.detectors.study import find_all
 from nas_runner.diagnosis.detectors.trend import Rise, best_rise
 from nas_runner.diagnosis.detectors.weighing import matters
 from nas_runner.diagnosis.health import store_live_record
+from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.store.frames import evidence_frames
 from nas_runner.store.rows import EpochRow, ReadingRow, RemedyRow, RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
-from nas_runner.tuning.trial_record import TrialRecord
 
 # The first and the latest trials are enough to see a change, and keep a check as cheap at trial 1000 as at 100.
 _FIRST_TRIALS, _LATEST_TRIALS = 12, 60
-_SHARE_OF_TIME = 0.01  # of each worker's, up to a few
+_SHARE_OF_TIME = 0.01  # of each worker's time, for at most _MOST_WORKERS_COUNTED of them
 _MOST_WORKERS_COUNTED = 4
 
 _log = logging.getLogger("nas_runner")

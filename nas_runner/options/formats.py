@@ -13,7 +13,7 @@ class Format:
     name: str
     suffix: str
     runtime: str | None = None  # in which the file is checked; None if it is no trained model
-    holds_text: bool = True
+    holds_text: bool = True  # and can shrink an image smoothly
     modules: tuple[str, ...] = ()  # which the extra of the format's name installs
     needs_tensorflow: bool = False
 
@@ -21,13 +21,14 @@ class Format:
 KERAS = Format("keras", ".keras", "Keras")
 LITERT = Format("litert", ".tflite", "LiteRT", holds_text=False, modules=("ai_edge_litert",), needs_tensorflow=True)
 SAVED_MODEL = Format("saved-model", ".savedmodel", "TensorFlow", needs_tensorflow=True)
+CODE = Format("code", ".py")
 PICTURE = Format("picture", ".svg")
 FORMATS = (
     KERAS,
     Format("onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime"), needs_tensorflow=True),
     LITERT,
     SAVED_MODEL,
-    Format("code", ".py"),
+    CODE,
     PICTURE,
 )
 

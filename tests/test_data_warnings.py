@@ -1,4 +1,4 @@
-"""Training reads what the user meant, or says what is doubtful."""
+"""Training reads what the user meant, or says what looks wrong."""
 
 import datetime
 import logging
@@ -66,11 +66,11 @@ def with_row(label, rows=slice(None), how="sum", place=60):
         (text(day=[f"24/{n % 3 + 1:02}/{n % 28 + 1:02}" for n in range(60)]), "--type day=date-year-first"),
     ],
 )
-def test_a_doubt_is_spoken(content, words):
+def test_what_looks_wrong_is_warned_of(content, words):
     assert words in warnings_of(content)
 
 
-def test_clean_tables_raise_no_doubt():
+def test_clean_tables_raise_no_warning():
     for seed in range(40):
         chance = np.random.default_rng(seed)
         rows, width = chance.integers(20, 200), chance.integers(1, 5)
@@ -79,7 +79,7 @@ def test_clean_tables_raise_no_doubt():
 
 
 @needs_shared_data
-def test_few_real_tables_raise_a_doubt():
+def test_few_real_tables_raise_a_warning():
     found = {path.name: warnings_of(data=path) for path in (SHARED / "benchmark-tables").glob("*.csv")}
     assert not [name for name, words in found.items() if "holds the sums" in words or "looks like numbers" in words]
 
@@ -120,7 +120,7 @@ def test_dates_with_dots_and_a_short_year_order_the_rows():
     assert dataset.splits["train"].y.tolist() == frame().y.tolist()[::-1]
 
 
-def test_an_order_in_time_that_nothing_shows_is_doubted():
+def test_an_order_in_time_that_nothing_shows_is_warned_of():
     assert "'year' only falls" in warnings_of(text(year=np.arange(60, 0, -1) // 2), split="time")
 
 
@@ -159,7 +159,7 @@ def test_a_column_that_is_constant_in_training_is_not_blown_up():
     )
 
 
-def test_type_settles_a_doubt():
+def test_type_settles_a_warning():
     content = text(
         zip=range(60),
         size=[f"1,{100 + n}" for n in range(60)],
@@ -220,7 +220,7 @@ def test_folders_of_splits_are_splits_and_not_classes():
         read_like(Path("ds"), dataset.layout, [], labelled=True)
 
 
-def test_a_class_may_be_called_train_but_like_subfolders_are_doubted():
+def test_a_class_may_be_called_train_but_like_subfolders_are_warned_of():
     write_images("train/day", "train/night", "bus/day", "bus/night")
     assert "the classes are taken to be bus, train, though each has the folders day, night" in warnings_of(data="ds")
 

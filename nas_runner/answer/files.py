@@ -1,0 +1,60 @@
+"""Fetch an answer's files for a job that runs them, or say why one is missing and what to do."""
+
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from nas_runner.answer.choosing import other_models
+from nas_runner.answer.ensemble import files_of
+from nas_runner.answer.logits import with_logits_marked
+from nas_runner.answer.record import Answer, Member
+from nas_runner.data.targets import Target
+from nas_runner.errors import UsageError
+from nas_runner.jobs.inputs import find_space
+from nas_runner.jobs.protocol import Predictor, WeightedModel
+from nas_runner.store.study import StoredStudy
+
+
+def predictor_for(study: StoredStudy, answer: Answer) -> Predictor:
+    models = []
+    for member in answer.members:
+        path = study.folder.path / member.model
+        study.files.fetch(path)
+        if not _is_whole(path):
+            raise UsageError(_why_unusable(study, answer, member, path))
+        models.append(WeightedModel(path, member.weight))
+    data = with_logits_marked(study.manifest, models[0].model) if study.manifest else None
+    if data and isinstance(data.targets, Target):
+        data = replace(data, targets=replace(data.targets, threshold=answer.threshold))
+    return Predictor(models, find_space(study).source, data, answer.temperature, answer.intervals)
+
+
+def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path) -> str:
+    trial = member.trial
+    if answer.retrained:
+        return (
+            f"The retrained model {path} is gone or damaged. "
+            f"{study.command('retrain')} makes it again.{other_models(study)}"
+        )
+    if answer.ensemble:
+        return (
+            f"The ensemble's model {path} is gone or damaged. Delete {files_of(study, answer)[trial].held_out} to "
+            "leave that trial out, or export one network with --trial."
+        )
+    row, others = study.trial_row(trial), other_models(study, but=trial)
+    cure = f"{study.command('retrain', '--trial', str(trial))} makes one.{others}"
+    if path.exists():
+        return f"The saved model {path} is damaged. {cure}"
+    if row.parameters is None:
+        return f"Trial {trial} has no saved model, since nas-runner did not see it train one.{others}"
+    is_among_the_best = trial in study.ranked()[: study.settings.keep]
+    cause = f"{path} is gone" if is_among_the_best else "only the best few trials keep theirs (--keep)"
+    return f"Trial {trial} has no saved model: {row.reason or cause}. {cure}"
+
+
+def _is_whole(model: Path) -> bool:
+    try:
+        with zipfile.ZipFile(model) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False

@@ -1,0 +1,152 @@
+"""Windows that each predict the rows that follow them, for one target or several."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nas_runner.api.results import Scores
+from nas_runner.data.dataset import Forecast, Layout, Samples
+from nas_runner.data.nested import Array, Nested
+from nas_runner.data.problems.forecast.scores import errors_of, examples_of, score_forecast
+from nas_runner.data.problems.rows import Cells, ReadCells, Take
+from nas_runner.data.problems.windows import LONGEST_DEFAULT_WINDOW, Windows, beside_baselines
+from nas_runner.data.readers.tables.table import Table
+from nas_runner.data.splits import Split
+from nas_runner.data.targets import Target
+from nas_runner.data.transforms.numbers import Numbers
+from nas_runner.data.transforms.recipe import Recipe
+from nas_runner.errors import UsageError
+from nas_runner.utils.words import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHORTEST_DEFAULT_WINDOW = 32
+# The fewest windows and the most values that are scored. Each trial stores those for an ensemble.
+_SCORED = {"validation": (200, 1_000_000), "test": (200, 30_000_000), "ensemble": (128, 50_000)}
+
+
+@dataclass(frozen=True)
+class Forecasting(Windows):
+    answers_each_row = False
+    has_overlapping_targets = True
+
+    @property
+    def forecast(self) -> Forecast:
+        assert self.layout.forecast
+        return self.layout.forecast
+
+    @property
+    def output_shape(self) -> tuple[int, int]:
+        return self.forecast.steps, len(self.forecast.targets)
+
+    @property
+    def offsets(self) -> Array:
+        return np.arange(1, self.forecast.steps + 1)
+
+    @property
+    def first_unshared(self) -> int:
+        """A validation window may reach back into the training rows, but no target crosses the border."""
+        return 1
+
+    def completed_layout(self, rows: Samples, notes: list[str]) -> Layout:
+        layout, (spacing, season) = self.layout, self.rhythm(rows)
+        if layout.clock and spacing is None:
+            name = layout.clock[0].name
+            raise UsageError(
+                f"'{name}' never changes within a series, so it cannot put the rows in order. Pass --drop '{name}'."
+            )
+        window = layout.window or _default_window(self.forecast.steps, season, rows.series)
+        if not layout.window:
+            notes.append(f"No --window was given, so a forecast is made from the last {counted(window, 'row')}.")
+        if spacing:
+            notes.append(f"The rows are {spacing} apart.")
+        season = season if season and season <= window else None
+        return replace(layout, window=window, season=season, forecast=replace(self.forecast, spacing=spacing))
+
+    def samples(self, rows: Samples, table: Table, notes: list[str], *, labelled: bool) -> Samples:
+        from nas_runner.data.problems.forecast.series import forecast_samples  # which imports pandas
+
+        return forecast_samples(self, rows, table, notes, labelled=labelled)
+
+    def fixed_target(self) -> Target:
+        return Target("regression", math.prod(self.output_shape), "mse")
+
+    def rows_to_fit_on(self, ends: Array, count: int) -> Array:
+        opened = np.bincount(ends - self.window + 1, minlength=count + 1) - np.bincount(ends + 1, minlength=count + 1)
+        return np.flatnonzero(opened.cumsum())
+
+    def fitted(self, targets: Nested[Target], y: Nested[Array], recipe: Recipe | None, scale: bool) -> Target:
+        """Give the targets the scaling of their earlier values, so that a model can go on from those."""
+        assert recipe
+        own = [each for each in recipe.features[: len(self.forecast.targets)] if isinstance(each, Numbers)]
+        scales = [each.scale or 1.0 for each in own]
+        usual = [each.mean for each in own]
+        return replace(self.fixed_target(), usual=usual, scale=scales if len(own) > 1 else scales[0])
+
+    def targets_to_learn(self, y: Nested[Array], history: Array | None) -> Nested[Array]:
+        """In training, the value before a missing target stands in for it."""
+        return y if history is None else history
+
+    def thinned(self, ends: Array, purpose: str) -> Array:
+        """Take a fixed random sample of many windows. Neighbours overlap, so little is lost."""
+        fewest_windows, most_values = _SCORED[purpose]
+        count = max(fewest_windows, most_values // math.prod(self.output_shape))
+        return ends if len(ends) <= count else np.sort(np.random.default_rng(0).choice(ends, count, replace=False))
+
+    def scored_rows(self, ends: Array | None) -> Array:
+        assert ends is not None
+        return ends + 1
+
+    def target_rows(self, ends: Array) -> Array:
+        rows: Array = ends[:, None] + self.offsets
+        return rows
+
+    def batch(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
+        """Lay each sample's steps side by side, so that any model that ends in a `Dense` layer can forecast."""
+        y, shape = take(split.y, self.target_rows(ends)), (-1, math.prod(self.output_shape))
+        if isinstance(y, np.ndarray):
+            return Split(self.inputs(split.x, ends, take), y.reshape(shape))
+        from keras import ops
+
+        return Split(self.inputs(split.x, ends, take), ops.reshape(y, shape))
+
+    def shaped(self, values: Array) -> Array:
+        return values.reshape(len(values), *self.output_shape)
+
+    def score(self, target: Target, truth: Array, outputs: Array, history: Array | None, ends: Array | None) -> Scores:
+        """With quantiles, `outputs` has a last axis of the forecast and then each quantile."""
+        usual = {"always the training mean": np.broadcast_to(np.array(target.usual), truth.shape)}
+        guesses = usual if history is None or ends is None else self.baselines(target, history, ends)
+        metric = "scaled_mse" if len(self.forecast.targets) > 1 else "rmse"
+        baselines = {name: errors_of(truth - self.shaped(guess), target) for name, guess in guesses.items()}
+        best = min(baselines, key=lambda name: baselines[name][metric])
+        scores = score_forecast(self.forecast, target, truth, outputs, self.shaped(guesses[best]))
+        if history is None or ends is None:
+            return scores | {"baseline_is": best, "examples": []}
+        scores["examples"] = examples_of(self.layout, truth, outputs, history, ends)
+        return beside_baselines(scores, baselines, metric)
+
+    def to_predict(self, samples: Samples, *, backtest: bool) -> Samples:
+        """Forecast from each series' last window, or from all of them."""
+        assert samples.usable is not None
+        is_last = np.diff(samples.series[samples.usable], append=-1) != 0
+        return replace(samples, is_backtest=True) if backtest else replace(samples, usable=samples.usable[is_last])
+
+    def lay_out(
+        self, targets: Nested[Target] | None, samples: Samples, outputs: list[Array], kept: Cells, read: ReadCells
+    ) -> "pd.DataFrame":
+        from nas_runner.data.problems.forecast.frame import forecast_frame  # which imports pandas
+
+        return forecast_frame(self.layout, samples, outputs[0], kept, read)
+
+
+def _default_window(steps: int, season: int | None, series: Array) -> int:
+    wanted = min(LONGEST_DEFAULT_WINDOW, max(_SHORTEST_DEFAULT_WINDOW, 5 * steps, 14 * (season or 0)))
+    room = int(np.median(np.bincount(series)[series])) - steps  # in the series of a usual row
+    window = max(1, min(wanted, room // 3))  # since most of it must be left for windows to slide over
+    if season and season <= min(wanted, room // 2):
+        return max(season, window - window % season)
+    return window

@@ -1,1 +1,0 @@
-"""Notice what goes wrong around a running search, and do something about it."""
