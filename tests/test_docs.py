@@ -81,8 +81,10 @@ def run_line(words, monkeypatch):
             assert package in (".", *(f".[{extra}]" for extra in extras))
         case ["make", target]:
             assert f"\n{target}:" in (ROOT / "Makefile").read_text()
-        case ["python", "-m", module, *_]:
-            assert importlib.util.find_spec(module)
+        case ["python", "-m", module, *arguments]:
+            importlib.import_module(module)
+            source = Path(importlib.util.find_spec(module).origin).read_text()
+            assert [word for word in arguments if word.startswith("--") and f'"{word}"' not in source] == []
         case _:
             assert not words or words[0] in OTHERS_PROGRAMS
 
@@ -111,9 +113,8 @@ def test_every_command_flag_cause_and_ending_is_documented():
     flags = {
         flag for command in COMMANDS.values() for option in command.params for flag in option.opts if flag[0] == "-"
     }
-    assert [
-        name for name in (*(f"`{name}" for name in (*COMMANDS, *Cause, *STORED_ENDINGS)), *flags) if name not in text
-    ] == []
+    names = (*(f"`{name}" for name in (*COMMANDS, *Cause, *STORED_ENDINGS)), *flags)
+    assert [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""All that is public is listed in `surface.txt`. A release may add a line to it, but never change or remove one."""
+"""What the user docs show is listed in `surface.txt`. Changing a line of it needs an upgrade step in the changelog."""
 
 import dataclasses
 import inspect
@@ -28,7 +28,13 @@ from nas_runner.options.settings.settings import WITHOUT_FLAGS, Settings
 from nas_runner.options.table import OPTIONS
 from nas_runner.store.frames import evidence_frames
 
-GAINED_A_DEFAULT = {("python", "search 0 space"): "search 0 space=None"}
+PAGES = [page for page in TESTS.parent.glob("docs/*.md") if page.stem not in ("architecture", "benchmarks")]
+SHOWN = {
+    name
+    for page in PAGES
+    for code in re.findall(r"```.*?```|`[^`]+`", page.read_text("utf-8"), re.DOTALL)
+    for name in re.findall(r"[\w-]+", code)
+}
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")
 NOT_PROMISED = ("numbers", "data")
 LIKE_THE_BEST = ("top", "pareto_front")
@@ -45,12 +51,17 @@ PIPELINE = """
 """
 
 
+def is_shown(kind, line):
+    """The reference lists every function and flag. A key counts if the docs name each step of its path."""
+    names = re.findall(r"[\w-]+", line.removeprefix("nas_runner.json"))
+    return kind in ("python", "command") or SHOWN.issuperset(names[1:])
+
+
 def assert_pinned(kind, found):
     lines = (TESTS / "surface.txt").read_text().splitlines()
     pinned = {line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")}
-    promised = {GAINED_A_DEFAULT.get((kind, line), line) for line in pinned}
-    assert sorted(promised - set(found)) == [], "these were public, and must keep working"
-    assert sorted(set(found) - pinned) == [], "add these to surface.txt and the reference, or make them private"
+    assert sorted(pinned - set(found)) == [], "the docs have shown these, so they must keep working"
+    assert sorted(line for line in set(found) - pinned if is_shown(kind, line)) == [], "add these to surface.txt"
 
 
 def python_surface():
