@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(PYTEST_FLAGS)
 
-.PHONY: install demo test coverage test-quick lint docs gpu-check
+.PHONY: install demo test coverage test-unit test-quick lint docs gpu-check
 
 install: $(INSTALLED)
 
@@ -23,6 +23,10 @@ test: $(INSTALLED)
 # The same tests, with the coverage of lines and branches.
 coverage: $(INSTALLED)
 	COVERAGE_FILE=$(CURDIR)/.coverage $(PYTEST) --cov
+
+# Those that need no backend.
+test-unit: $(INSTALLED)
+	$(PYTEST) tests/unit
 
 test-quick: $(INSTALLED)
 	$(PYTEST) -m 'not slow'

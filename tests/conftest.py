@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import helpers
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from postgres_server import Server
 from warm_start import WarmPopen, WarmStart
@@ -28,6 +29,18 @@ _SUPERVISORS_IMPORTS = """
 import alembic.command, alembic.context, optuna_dashboard, sqlalchemy.orm
 import nas_runner.api.launching, nas_runner.api.cli.commands, nas_runner.api.cli.main, nas_runner.tuning.supervisor
 """
+
+
+def pytest_addoption(parser):
+    parser.addoption("--expected-skips", help="fail a test that skips for a reason that this pattern does not match")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report, expected = (yield), item.config.getoption("expected_skips")
+    if report.skipped and expected and not re.search(expected, report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"This test should not skip here. {report.longrepr[2]}"
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
@@ -58,6 +71,23 @@ def scripted(monkeypatch, tiny_npz):
     """Search with scripted trials in real processes, where the supervisor alone is under test."""
     monkeypatch.setattr(defaults, "PROGRAM", "scripted_program")
     return helpers.scripted_search
+
+
+@pytest.fixture
+def copy_of(tmp_path, tmp_path_factory, worker_id):
+    """Copy what `make` leaves in a folder, such as a finished study. It runs once for all tests, by `name`."""
+
+    def copy(name, make):
+        base = tmp_path_factory.getbasetemp()
+        folder = (base if worker_id == "master" else base.parent) / f"shared-{name}"
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                make()
+                shutil.copytree(tmp_path, folder, symlinks=True)
+                return
+        shutil.copytree(folder, tmp_path, symlinks=True, dirs_exist_ok=True)
+
+    return copy
 
 
 @pytest.fixture(scope="session")

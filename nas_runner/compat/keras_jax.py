@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from types import MethodType
 from typing import Any
 
 import jax
@@ -97,10 +98,10 @@ class StatelessStandIn:
 
     train_step = keras.Model.train_step
     test_step = keras.Model.test_step
-    compute_loss_and_updates = keras.Model.compute_loss_and_updates
 
     def __init__(self, model: keras.Model, call: Callable[..., object]) -> None:
-        vars(self).update(_model=model, _call=call)
+        compute = MethodType(keras.Model.compute_loss_and_updates, self)  # which Keras has only on JAX
+        vars(self).update(_model=model, _call=call, compute_loss_and_updates=compute)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)

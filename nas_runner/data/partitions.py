@@ -54,7 +54,7 @@ def partitions(
     whole = [part for part in found if len(part.train) and len(part.validation)]
     if len(whole) < (options.folds or 1) or whole[0] is not found[0]:
         what = f"{options.folds} folds" if options.folds else "any to be held out for validation"
-        cure = "Give more data" + ", or a shorter --window" * options.is_log
+        cure = "Give more data" + ", or a shorter --window" * options.is_log + " or --forecast" * bool(options.forecast)
         raise UsageError(f"{len(rows)} samples are too few for {what}. {cure}.")
     return whole
 

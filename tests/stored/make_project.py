@@ -27,7 +27,7 @@ import keras
 
 
 def build(trial, spec):
-    units = trial.suggest_int("units", 2, 6)
+    units = trial.suggest_int("units", 2, 9)
     if trial.number == 1:
         raise ValueError("a trial that fails")
     inputs = keras.Input(spec.input_shape)

@@ -37,6 +37,10 @@ def search(kind="binary", **options):
     return nas_runner.search(write_space(DENSE, BUILD), **usual | options)
 
 
+def search_whole():
+    search(study="whole", workers=1)
+
+
 def test_members_that_err_apart_are_joined_and_a_useless_one_is_left_out():
     truth, error = np.random.default_rng(0).normal(size=(2, 200, 1))
     own = HeldOut(truth, truth, np.ones(200))
@@ -156,8 +160,9 @@ def test_only_the_best_trials_and_the_last_members_keep_their_files(monkeypatch)
     assert study["ensemble"]["best_trial_value"] <= first["ensemble"]["best_trial_value"]
 
 
-def test_a_killed_search_has_an_ensemble_and_resumes_to_that_of_an_unbroken_one():
-    whole = search(study="whole", workers=1)["ensemble"]
+def test_a_killed_search_has_an_ensemble_and_resumes_to_that_of_an_unbroken_one(copy_of):
+    copy_of("whole-ensemble", search_whole)
+    whole = nas_runner.show("whole")["ensemble"]
     flags = ["--data=train.csv", "--study=s", "--ensemble", "--trials=3", "--epochs=4", "--folds=2", "--seed=0"]
     with start_cli("search", "space.py", *flags, "--workers=1") as process:
         wait_until(lambda: list(Path("studies").glob("s-*/members/1.0.keras")))
@@ -175,14 +180,15 @@ def test_the_folds_share_a_time_that_is_too_short_and_the_summary_says_so():
     assert any("before any member had finished" in warning for warning in study["warnings"])
 
 
-def test_damaged_files_are_named():
-    folder = Path(search(trials=2)["folder"], "members")
-    for trial in (0, 1):
+def test_damaged_files_are_named(copy_of):
+    copy_of("whole-ensemble", search_whole)
+    folder = Path(nas_runner.show("whole")["folder"], "members")
+    for trial in range(3):
         (folder / f"{trial}.1.keras").write_bytes(b"")
     with pytest.raises(nas_runner.UsageError, match=r"1\.keras is gone or damaged\. Delete .*npz"):
-        nas_runner.export("s", "m.keras")
+        nas_runner.export("whole", "m.keras")
     (folder / "0.npz").unlink()
-    assert nas_runner.show("s")["ensemble"]["candidates"] == [1]
+    assert sorted(nas_runner.show("whole")["ensemble"]["candidates"]) == [1, 2]
 
 
 @pytest.mark.slow

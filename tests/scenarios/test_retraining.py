@@ -54,8 +54,9 @@ def test_a_model_that_breaks_a_limit_of_the_search_is_ended(tiny_npz, fault, lim
     assert not nas_runner.export("s", "best.keras")["retrained"]
 
 
-def test_after_a_kill_it_goes_on_as_if_unbroken_and_leaves_nothing_behind(tiny_npz):
-    folder = Path(search()["folder"])
+def test_after_a_kill_it_goes_on_as_if_unbroken_and_leaves_nothing_behind(tiny_npz, copy_of):
+    copy_of("to-retrain", search)
+    folder = Path(nas_runner.show("s")["folder"])
     Path("pause").touch()
     options = {"epochs": 5, "ensemble": 2, "workers": 1, "all_data": False}
     with start_cli("retrain", "s", "--epochs", 5, "--ensemble", 2, "--workers", 1, "--no-all-data") as retraining:
@@ -70,8 +71,8 @@ def test_after_a_kill_it_goes_on_as_if_unbroken_and_leaves_nothing_behind(tiny_n
     assert (resumed["ensemble"], resumed["epochs"]) == (2, 5)
 
 
-def test_when_memory_runs_short_the_models_train_in_turn(tiny_npz, monkeypatch, capsys):
-    search()
+def test_when_memory_runs_short_the_models_train_in_turn(tiny_npz, copy_of, monkeypatch, capsys):
+    copy_of("to-retrain", search)
     Path("hang").touch()
 
     def memory():

@@ -158,6 +158,7 @@ def test_a_file_that_answers_otherwise_is_not_written(tiny_npz):
 def test_an_ensemble_is_quantized_and_saved_for_serving():
     arguments, _ = exports.write_data("table")
     space = write_space(DENSE, "build = lambda trial, spec: dense(spec, 64)")
+    arguments["test_data"] = arguments["data"]
     study = nas_runner.search(space, **arguments, scale="all", ensemble=True, folds=2, trials=1, epochs=1)
     check = nas_runner.export(study, "best.tflite", quantize=True)["check"]
     assert np.int8 in {tensor["dtype"] for tensor in Interpreter("best.tflite").get_tensor_details()}

@@ -11,6 +11,7 @@ from helpers import DENSE, STORAGE, cli, trials_of, write_space
 from sklearn.linear_model import Ridge
 
 import nas_runner
+from nas_runner.answer.current import answer_of
 from nas_runner.answer.scoring import validation_scores
 from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
@@ -67,7 +68,8 @@ def test_a_left_out_row_is_not_learned_by_heart():
     assert study["ensemble"]["members"][0]["folds"] == [0]
     assert "1 trial trained by solving the last layer as a ridge regression." in cli("show", "space").stdout
     with Database(Location.parse(STORAGE)) as database:  # as the report scores it
-        assert validation_scores(database.get("space"))["scores"]["auc"] == pytest.approx(
+        stored = database.get("space")
+        assert validation_scores(stored, answer_of(stored))["scores"]["auc"] == pytest.approx(
             study["best"]["value"], abs=1e-3
         )
 

@@ -85,6 +85,19 @@ def test_a_stored_ensemble_predicts_as_it_did_and_its_search_goes_on(study):
     assert (resumed["trials"]["complete"] + resumed["trials"]["pruned"], resumed["failures"]) == (3, [])
 
 
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("study", ["ensemble", "windows", "forecast"])
+def test_a_stored_answer_keeps_its_scores_and_its_data_is_read_again_as_it_was(version, study):
+    unpack_project(f"{version}-answers")
+    expected = json.loads(Path("expected.json").read_text())[study]
+    assert_holds(nas_runner.show(study)["test"], expected["test"])
+    assert_holds(nas_runner.predict(study, "rows.parquet").dropna().to_dict("list"), expected["predictions"])
+    if (version, study) == (2, "ensemble"):  # whose answer stayed the search's ensemble
+        assert nas_runner.export(study, "m.keras", trial=expected["retrained"]["trial"])["retrained"]
+    nas_runner.cache("clear", study)
+    assert_holds(nas_runner.resume(study)["test"]["scores"], expected["test"]["scores"])
+
+
 def test_stored_reruns_and_warnings_are_read_and_outlast_a_resume():
     unpack_project("2-slowed")
     expected = json.loads(Path("expected.json").read_text())

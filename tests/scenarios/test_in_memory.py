@@ -17,6 +17,7 @@ from helpers import write_script
 import nas_runner
 from nas_runner.data import in_memory
 from nas_runner.data.prepare import prepare
+from nas_runner.data.readers.registry import read_file
 from nas_runner.data.sources import from_options
 from nas_runner.jobs.datasets import arrays_of
 from nas_runner.jobs.given import as_files
@@ -83,7 +84,8 @@ def test_arrays_are_prepared_as_their_file_is(make):
 
 def test_numbers_that_pandas_knows_as_categories_stay_categories():
     with as_files({"data": TABLE.assign(zip=pd.Categorical([1, 2] * 20))}) as overrides:
-        assert overrides["type"] == ["zip=category"]
+        layout = read_file(Path(overrides["data"]), DataOptions(target=TABLE.columns[0]), []).layout
+    assert (layout.columns[-1].name, layout.columns[-1].kind) == ("zip", "category")
 
 
 @pytest.mark.parametrize(
