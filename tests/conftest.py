@@ -1,5 +1,7 @@
 import gc
 import os
+import re
+import shutil
 import subprocess
 from contextlib import ExitStack, closing
 from functools import cache

@@ -1,4 +1,4 @@
-"""Run the backbones of `transfer` in their publishers' own libraries, for tests/scenarios/test_pictures.py to compare with.
+"""Run the backbones of `transfer` in their publishers' own libraries, for the tests to compare with.
 
 python benchmarks/tools/reference_backbones.py tests/recordings/backbones.npz, with torch, timm and transformers.
 """

@@ -1,6 +1,5 @@
 """The commands and code of each page run as they stand, in order, on a budget of a trial or two."""
 
-import importlib.util
 import re
 import shlex
 import subprocess
@@ -82,9 +81,8 @@ def run_line(words, monkeypatch):
         case ["make", target]:
             assert f"\n{target}:" in (ROOT / "Makefile").read_text()
         case ["python", "-m", module, *arguments]:
-            importlib.import_module(module)
-            source = Path(importlib.util.find_spec(module).origin).read_text()
-            assert [word for word in arguments if word.startswith("--") and f'"{word}"' not in source] == []
+            usage = subprocess.check_output([sys.executable, "-m", module, "--help"], cwd=ROOT, text=True)
+            assert {word for word in arguments if word.startswith("--")} <= set(re.findall(r"--[\w-]+", usage))
         case _:
             assert not words or words[0] in OTHERS_PROGRAMS
 
