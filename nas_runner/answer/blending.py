@@ -12,6 +12,7 @@ from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
 
 ENOUGH_ROWS = 500  # to trust the greedy choice alone
 _LEAST_WEIGHT = 0.02
+_MOST_LOG_LIKELIHOOD_LOST = 1.0
 _ROUNDS = 20
 _TEMPERATURES = np.geomspace(0.5, 2, 29)
 
@@ -81,7 +82,10 @@ def blended(candidates: dict[int, HeldOut], weights: dict[int, float]) -> tuple[
     mean = replace(candidates[next(iter(weights))], outputs=outputs)
     if not mean.has_classes:
         return mean, 1.0
-    temperature = min(_TEMPERATURES, key=lambda each: replace(mean, outputs=_tempered(outputs, each)).loss())
+    # The nearest to 1 that these rows cannot tell from the best. Rows with no mistake would ask for the sharpest.
+    losses = np.array([replace(mean, outputs=_tempered(outputs, each)).loss() for each in _TEMPERATURES])
+    likely = _TEMPERATURES[len(outputs) * (losses - losses.min()) <= _MOST_LOG_LIKELIHOOD_LOST]
+    temperature = round(min(likely, key=lambda each: abs(np.log(each))), 9)
     return replace(mean, outputs=_tempered(outputs, temperature)), float(temperature)
 
 

@@ -11,6 +11,7 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.spacing import Spacing
 from nas_runner.data.splits import Split, checked_split
 
+KEEPS_NA = "keeps NA"  # as the form of a column in which NA is a category, and no gap
 Shape = tuple[int | None, ...]  # of one sample
 
 
@@ -18,7 +19,7 @@ Shape = tuple[int | None, ...]  # of one sample
 class Column:
     name: str
     kind: str  # number, category, text, image, date, time or duration
-    form: str | None = None  # a number's decimal mark, or which part of a date comes first
+    form: str | None = None  # a number's decimal mark, which part of a date comes first, or `KEEPS_NA`
     unit: str = ""  # such as %, $ or kg
     extent: Extent | None = None
     declared: bool = False  # by --type, so it is not guessed or warned of
@@ -58,6 +59,7 @@ class Layout:
     forecast: Forecast | None = None
     season: int | None = None  # the rows after which a log repeats itself, if a window holds as many
     is_decoded: bool = False  # from image files, since format 2
+    whites: tuple[float | None, float | None] = (None, None)  # in images of deep integers, and in those of floats
     table: "Layout | None" = None  # if one names those files
 
     @property

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import TypedDict
 
+from nas_runner.utils.files import files_in
+
 # Of a larger file, evenly spaced blocks are read.
 _MOST_BYTES_READ_WHOLE = 8 * 10**9
 _BLOCKS, _BLOCK_BYTES = 4096, 2**16
@@ -23,19 +25,15 @@ def has_changed(path: Path, known: Fingerprint) -> bool:
     return _stamp(path) != known["stamp"] and content_digest(path) != known["content"]
 
 
-def _files(path: Path) -> list[Path]:
-    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-
-
 def _stamp(path: Path) -> str:
-    found = {str(file): file.stat() for file in _files(path)}
+    found = {str(file): file.stat() for file in files_in(path)}
     stats = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in found.items()]
     return hashlib.sha256(repr(stats).encode()).hexdigest()
 
 
 def content_digest(path: Path) -> str:
     digest = hashlib.sha256()
-    for file in _files(path):
+    for file in files_in(path):
         digest.update(bytes(file.relative_to(path)) + _file_digest(file))
     return digest.hexdigest()
 

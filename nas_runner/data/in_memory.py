@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.named_arrays import by_name, keyed
 from nas_runner.data.readers.tables.arrow_types import as_series
-from nas_runner.data.readers.tables.table import cell_text
+from nas_runner.data.readers.tables.table import cell_text, folded
 from nas_runner.data.splits import as_dense, as_part, checked_split
 from nas_runner.errors import UsageError, list_choices
 
@@ -28,6 +28,7 @@ class Expected:
     is_table: bool | None = None  # whether columns by name make a table; None leaves that to the data
     columns: tuple[str, ...] = ()  # of a table that comes as a plain array
     labelled: bool = True
+    dropped: tuple[str, ...] = ()  # columns whose values are not written, since they may be private
 
 
 def write(given: Given, folder: Path, option: str, expected: Expected) -> tuple[Path, pd.DataFrame | None]:
@@ -36,7 +37,7 @@ def write(given: Given, folder: Path, option: str, expected: Expected) -> tuple[
     given = _as_table(given, option, expected)
     if isinstance(given, pd.DataFrame):
         path = folder / ("DataFrame" if option == "data" else option)
-        pq.write_table(_as_arrow(given, option), path)
+        pq.write_table(_as_arrow(given, option, expected.dropped), path)
         return path, given
     path = folder / f"{option}.npz"
     np.savez(path, allow_pickle=False, **_arrays_by_key(given, option, expected))
@@ -130,7 +131,7 @@ def _parted(arrays: Mapping[str, object], option: str, targets: tuple[str, ...])
     return x if len(x) > 1 else x.popitem()[1], y if len(y) > 1 else y.popitem()[1]
 
 
-def _as_arrow(frame: pd.DataFrame, option: str) -> pa.Table:
+def _as_arrow(frame: pd.DataFrame, option: str, dropped: tuple[str, ...]) -> pa.Table:
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     has_dates = any(isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels)
     index = [
@@ -138,12 +139,15 @@ def _as_arrow(frame: pd.DataFrame, option: str) -> pa.Table:
         for level, own in enumerate(levels)
         if has_dates and own.name not in frame.columns
     ]
+    # As for --drop, a name that is no column's may list several, in any case.
+    loose = {folded(part) for name in dropped if name not in frame for part in name.split(",")}
     columns: dict[str, pa.Array] = {}
     for label, values in [*index, *frame.items()]:
         name = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
         if name in columns:
             raise UsageError(f"{option} has two columns named '{name}'. Rename one of them.")
-        columns[name] = _as_cells(values)
+        is_dropped = name in dropped or folded(name) in loose
+        columns[name] = pa.nulls(len(values), pa.string()) if is_dropped else _as_cells(values)
     return pa.table(columns)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nas_runner.data.checks import warnings_about
+from nas_runner.data.copies import first_copies
 from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
@@ -15,7 +16,7 @@ from nas_runner.data.partitions import Partition, partitions, with_chosen_split
 from nas_runner.data.problems import problem_of
 from nas_runner.data.remarks import class_counts, remarks_on
 from nas_runner.data.splits import Split, check_alike
-from nas_runner.data.targets import Target, infer_target
+from nas_runner.data.targets import Target, infer_target, is_ordered
 from nas_runner.data.transforms.recipe import fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
@@ -23,6 +24,10 @@ from nas_runner.utils.files import atomic_write
 from nas_runner.utils.words import counted
 
 _HOW = {"time": "the latest rows", "group": "whole groups"}
+
+
+class NoEnsemble(UsageError):
+    """The data can be searched, but not with an ensemble."""
 
 
 def prepare(
@@ -41,15 +46,19 @@ def prepare(
     for name, split in dataset.splits.items():
         if isinstance(train, Split) and isinstance(split, Split):
             check_alike(train, split, name)
-    targets = _targets(dataset, options.task or dataset.task)
+    targets = _targets(dataset, options.task or dataset.task or _task_by_order(dataset, options))
     _check_targets(dataset, targets, options)
     if options.chooses_split and isinstance(train, Split) and "validation" not in dataset.splits:
         options = with_chosen_split(options, len(dataset.usable.get("train", range(train.rows))), dataset.groups)
-    twins = _equal_texts(dataset)
+        if options.folds and options.needs_each_class and (fewest := _rows_of_rarest_class(dataset, targets)):
+            options = replace(options, folds=min(options.folds, max(2, fewest)))
+    twins = first_copies(dataset, of_any_row=options.data_format > 2 and options.how_to_split == "stratified")
     parts = _partitions(dataset, targets, options, twins, notes)
+    if options.needs_each_class:
+        _require_two_classes(dataset, targets, parts[: options.folds or 1])
     # An ensemble's models share their inputs, so its folds share one scaling and one vocabulary.
     trained_on = [part.train for part in parts[: options.folds or 1] if part]
-    fit = partial(_fit, dataset, targets, scale, embeds, tokens)
+    fit = partial(_fit, dataset, targets, options, scale, embeds, tokens)
     shared = fit(np.unique(np.concatenate(trained_on))) if options.ensemble and options.folds else None
     with atomic_write(folder) as draft:
         for index, part in reversed(list(enumerate(parts))):
@@ -70,7 +79,7 @@ def prepare(
                     *warnings_about(dataset, targets, part, manifest.recipe),
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
-                # A ridge head leaves out one row at a time, which would not keep equal texts together.
+                # A ridge head leaves out one row at a time, which would not keep copies together.
                 if options.folds and options.how_to_split == "stratified" and twins is None:
                     _write_fold_order(manifest, own_folder, [part for part in parts if part])
             manifest.write(own_folder)
@@ -100,24 +109,39 @@ def _targets(dataset: Dataset, task: str | None) -> Nested[Target]:
     return map_leaves(infer, train.first_targets if isinstance(train, Stream) else train.y)
 
 
+def _task_by_order(dataset: Dataset, options: DataOptions) -> str | None:
+    train = dataset.splits["train"]
+    if options.data_format < 3 or not (dataset.layout and isinstance(train, Split) and isinstance(train.y, np.ndarray)):
+        return None
+    is_table = isinstance(train.x, dict) or np.ndim(train.x) == 2
+    columns = train.x.values() if isinstance(train.x, dict) else np.asarray(train.x).T
+    return "regression" if is_table and is_ordered(train.y, columns) else None
+
+
 def _check_targets(dataset: Dataset, targets: Nested[Target], options: DataOptions) -> None:
     if options.ensemble and not (isinstance(targets, Target) and targets.has_one_answer):
-        raise UsageError("An ensemble needs one output, with one class or quantities for a row. Pass --no-ensemble.")
+        raise NoEnsemble("An ensemble needs one output, with one class or quantities for a row. Pass --no-ensemble.")
     if options.class_weight and not (isinstance(targets, Target) and targets.classes):
         raise UsageError("--class-weight needs one class for each row, which this target lacks. Leave it out.")
     if options.class_weight and isinstance(dataset.splits["train"], Stream):
         raise UsageError("--class-weight cannot count a pipeline's classes. Return class_weight from fit_options().")
 
 
-def _equal_texts(dataset: Dataset) -> Array | None:
-    """Give each training row the first row with the same text, whatever its case; None if each has its own."""
-    train, columns = dataset.splits["train"], dataset.layout.columns if dataset.layout else ()
-    if not (isinstance(train, Split) and isinstance(train.x, dict)):
+def _rows_of_rarest_class(dataset: Dataset, targets: Nested[Target]) -> int | None:
+    train = dataset.splits["train"]
+    if not (isinstance(train, Split) and isinstance(targets, Target) and len(targets.classes or ()) == 2):
         return None
-    texts = zip(*(train.x[column.name] for column in columns if column.kind == "text"), strict=True)
-    first: dict[str, int] = {}
-    rows = [first.setdefault("\n".join(own).casefold(), row) if any(own) else row for row, own in enumerate(texts)]
-    return np.array(rows) if len(set(rows)) < len(rows) else None
+    return int(np.unique(np.asarray(train.y)[dataset.usable.get("train", slice(None))], return_counts=True)[1].min())
+
+
+def _require_two_classes(dataset: Dataset, targets: Nested[Target], parts: list[Partition | None]) -> None:
+    train, fewest = dataset.splits["train"], _rows_of_rarest_class(dataset, targets)
+    for part in filter(None, parts) if fewest and isinstance(train, Split) else ():
+        if isinstance(train, Split) and len(np.unique(np.asarray(train.y)[part.validation])) < 2:
+            raise UsageError(
+                f"The --metric needs both classes among the validation rows, but the rarer has only "
+                f"{counted(fewest or 0, 'row')}, and some split has none. Give fewer --folds, or choose another."
+            )
 
 
 def _partitions(
@@ -142,7 +166,7 @@ def _partitions(
         notes.append(f"No validation data was given, so {options.validation_split:.0%} is held out ({words}).")
     if twins is not None and options.how_to_split == "stratified":
         repeats = counted(int((twins != rows).sum()), "row")
-        notes.append(f"An earlier text is repeated in {repeats}. Equal texts stay on one side of each split.")
+        notes.append(f"An earlier text or row is repeated in {repeats}. The copies stay on one side of each split.")
         firsts = np.unique(twins)
         found = partitions(firsts, None if strata is None else strata[firsts], None, options)
         return [Partition(*(rows[np.isin(twins, side)] for side in part)) for part in found]
@@ -150,7 +174,13 @@ def _partitions(
 
 
 def _fit(
-    dataset: Dataset, targets: Nested[Target], scale: str, embeds: bool, tokens: bool, rows: Array | None
+    dataset: Dataset,
+    targets: Nested[Target],
+    options: DataOptions,
+    scale: str,
+    embeds: bool,
+    tokens: bool,
+    rows: Array | None,
 ) -> Manifest:
     """Learn the scaling and the vocabularies from these rows of the train split, or else from all."""
     train, layout = dataset.splits["train"], dataset.layout
@@ -164,6 +194,13 @@ def _fit(
     recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     fitted = problem.fitted(targets, y, recipe, scale=scale in ("all", "target"))
+    if (
+        options.data_format > 2
+        and scale in ("all", "target")
+        and isinstance(fitted, Target)
+        and not problem.output_shape
+    ):
+        fitted = fitted.in_its_own_range(np.asarray(y))
     return Manifest((problem.window, *shape) if problem.window else shape, fitted, recipe=recipe)
 
 

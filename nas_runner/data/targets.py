@@ -1,6 +1,6 @@
 """Work out from `y` what kind of problem this is, and number its classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from nas_runner.options.table import TASKS
 from nas_runner.utils.stored import Document
 
 _FEW_CLASSES = 20
+_UNEVEN_SPREADS = 3  # times
+_FEWEST_FOR_A_FLOOR = 50  # rows
 _LABEL_TYPES: dict[str, Callable[[Any], int | float]] = {
     "bool": lambda label: label in ("True", 1),
     "int": int,
@@ -34,6 +36,7 @@ class Target:
     scale: float | list[float] | None = None  # if set, the model learns (y - usual) / scale
     threshold: float | None = None  # if set, the second of two classes is chosen above this probability
     label_type: str | None = None  # bool, int, float or str, if the data had types
+    is_never_negative: bool = False  # then no prediction is either
     gives_logits: bool = False  # the answer's model does, and not probabilities
 
     @property
@@ -73,6 +76,16 @@ class Target:
         scaled = scale and self.task == "regression" and spread.any() and not is_near_unit_scale(mean, spread)
         divisor = scale_for(float(np.abs(mean).mean()), float(spread.mean()))
         return replace(self, usual=mean.tolist(), scale=divisor if scaled else None)
+
+    def in_its_own_range(self, y: Array) -> "Target":
+        """Give quantities of very different sizes a scale each, and note those that are never negative."""
+        if self.task != "regression" or y.shape[1:] not in ((), (self.outputs,)):
+            return self
+        flat = y.reshape(len(y), -1)
+        mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
+        is_uneven = spread.max() > _UNEVEN_SPREADS * spread.min()
+        scale = [*map(scale_for, mean.tolist(), spread.tolist())] if is_uneven else self.scale
+        return replace(self, scale=scale, is_never_negative=len(y) >= _FEWEST_FOR_A_FLOOR and bool(flat.min() >= 0))
 
     def encode(self, y: Array) -> Array:
         if self.scale:
@@ -166,6 +179,21 @@ def _is_whole(y: Array) -> bool:
     if y.dtype.kind != "f":
         return y.dtype.kind in "iu"
     return all(np.isfinite(part).all() and (part == np.round(part)).all() for part in (y[:100], y))
+
+
+def is_ordered(y: Array, columns: Iterable[Array]) -> bool:
+    """Tell many whole numbers that are a quantity from numbered classes: neighbours are alike in some column."""
+    if y.ndim != 1 or y.dtype.kind not in "iuf" or not looks_like_classes(y):
+        return False
+    _, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if len(counts) <= _FEW_CLASSES:
+        return False
+    for column in (own.astype(float) for own in columns if own.dtype.kind in "iuf"):
+        means = np.bincount(labels, np.nan_to_num(column, nan=float(np.nanmean(column)))) / counts
+        # Von Neumann's ratio: for labels in no order it is about 1, give or take 1 / sqrt(labels).
+        if (np.diff(means) ** 2).mean() < 2 * means.var() * min(0.5, 1 - 4 / np.sqrt(len(counts))):
+            return True
+    return False
 
 
 def looks_like_classes(y: Array) -> bool:

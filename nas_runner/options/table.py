@@ -137,6 +137,11 @@ class DataOptions:
         return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
+    def needs_each_class(self) -> bool:
+        """Whether validation rows of only one class cannot be scored."""
+        return any(name in ("val_auc", "val_average_precision") for name in getattr(self, "metric", ()))
+
+    @property
     def is_log(self) -> bool:
         return bool(self.window or self.forecast)
 
@@ -269,6 +274,7 @@ OPTIONS: dict[str, Option] = {
         one_of("epoch", "trial", "step", "reading"), "What each row of the table stands for.", default="epoch"
     ),
     "timings.format": Option(one_of("csv", "json"), "The table's format.", default="csv"),
+    "report.trust_code": Option(SWITCH, "Run the study's own layers to score its model. They could do anything."),
     "report.output": Option(path("FILE.html"), "Where to write the page."),
     "dashboard.host": Option(text("ADDRESS"), "Where to listen. The dashboard has no login.", default="127.0.0.1"),
     "dashboard.port": Option(whole(0), "The port; 0 picks a free one.", default="8080"),

@@ -26,7 +26,9 @@ def row_frame(
         frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
         frame = with_all_rows(frame, max(samples.files or samples.order) + 1)
     if samples.files:
-        frame["file"] = pd.Series({row: str(file) for row, file in samples.files.items()})
+        frame["file"] = pd.Series(
+            {row: bytes(file).decode(errors="backslashreplace") for row, file in samples.files.items()}
+        )
     for place, (name, cells) in enumerate(kept.items()):
         frame.insert(place, f"{name}_kept" if name in frame else name, cells)
     return frame

@@ -1,5 +1,6 @@
 """Read the images that a table's column names."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def with_images(dataset: Dataset, path: Path, options: DataOptions, notes: list[
     weights = None if train.weights is None else np.asarray(train.weights)
     rows = Samples(train.x, np.asarray(train.y), groups=dataset.groups, weights=weights)
     layout = replace(layout_for(_files(rows, path), options, path, notes), target=table.target, table=table)
-    return Dataset(layout, dataset.task, label_type=dataset.label_type).add(
+    return Dataset(layout, dataset.task, _sources(_files(rows, path)), label_type=dataset.label_type).add(
         "train", images_of(rows, layout, path, notes)
     )
 
@@ -41,12 +42,22 @@ def with_images(dataset: Dataset, path: Path, options: DataOptions, notes: list[
 def images_of(rows: Samples, layout: Layout, path: Path, notes: list[str]) -> Samples:
     """Put each row's image in the place of its path, and leave out the rows whose image cannot be read."""
     files = _files(rows, path)
-    x, kept = decode(files, layout.shape, path.name, notes, is_hasty=True)
+    x, kept = decode(files, layout, path.name, notes)
     y, groups, order, weights = (
         None if own is None else own[kept] for own in (rows.y, rows.groups, rows.order, rows.weights)
     )
     names = None if rows.order is None else dict(zip(rows.order.tolist(), files, strict=True))
     return Samples(x, y, groups=groups, order=order, weights=weights, files=names)
+
+
+def _sources(files: list[Path]) -> list[Path]:
+    """Name the files whose change should be noticed, or their folder if it holds nothing else."""
+    by_folder = defaultdict(set)
+    for file in filter(Path.is_file, files):
+        by_folder[file.parent].add(file)
+    return [
+        path for folder, own in by_folder.items() for path in ([folder] if own == {*folder.iterdir()} else sorted(own))
+    ]
 
 
 def _files(rows: Samples, path: Path) -> list[Path]:

@@ -7,13 +7,15 @@ import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
 from nas_runner.data.extent import Extent
-from nas_runner.data.pixels import decode, shape_for
+from nas_runner.data.pixels import decode, shape_for, whites_of
 from nas_runner.data.readers.base import Reader
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
+from nas_runner.utils.files import files_in
 from nas_runner.utils.words import first_few
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".jpe", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".pgm", ".ppm", ".dcm", ".dng", ".cr2", ".nef", ".svg")
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
@@ -47,15 +49,22 @@ class Images(Reader):
 
 def layout_for(files: list[Path], options: DataOptions, source: Path, notes: list[str]) -> Layout:
     height, width, channels = shape = shape_for(files, options)
+    whites = whites_of(files) if options.data_format > 2 else (None, None)
     colour, cure = "colour" if channels == 3 else "grey", "" if options.image_size else " --image-size changes that."
     notes.append(f"{source.name}: {len(files):,} images, read in {colour} at {width} by {height} pixels.{cure}")
-    return Layout("images", shape, extent=Extent(0, 255), is_decoded=options.data_format > 1)
+    return Layout("images", shape, extent=Extent(0, 255), is_decoded=options.data_format > 1, whites=whites)
 
 
 def image_files(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    shown = (file for file in found if not any(part.startswith((".", "__")) for part in file.relative_to(path).parts))
-    return [file for file in shown if file.suffix.lower() in SUFFIXES and file.is_file()]
+    return [file for file in _shown_files(path) if file.suffix.lower() in SUFFIXES]
+
+
+def _shown_files(path: Path) -> list[Path]:
+    return [
+        file
+        for file in files_in(path)
+        if not any(part.startswith((".", "__")) for part in file.relative_to(path).parts)
+    ]
 
 
 def _found(path: Path) -> list[Path]:
@@ -70,7 +79,11 @@ def _samples(path: Path, files: list[Path], layout: Layout, notes: list[str], *,
         raise UsageError(f"{files[int(np.argmin(labels != ''))]} is not inside a class's folder, such as {path}/cat/.")
     if labelled:
         _check_classes(path, files, notes)
-    x, kept = decode(files, layout.shape, path.name, notes, is_hasty=layout.is_decoded)
+    if others := [file.name for file in _shown_files(path) if file.suffix.lower() in _OTHER_IMAGES]:
+        notes.append(
+            f"Warning: {path.name} has images of a kind that is not read: {first_few(others, 3)}. Convert them."
+        )
+    x, kept = decode(files, layout, path.name, notes)
     return Samples(x, labels[kept] if labelled else None, order=kept, files=dict(enumerate(files)))
 
 

@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.contents import ROWS_JUDGED, kind_of_words
-from nas_runner.data.readers.tables.spellings import AMBIGUOUS, SECONDS_A_DAY, is_date, number_in, seconds_in
+from nas_runner.data.readers.tables.short_dates import short_dates
+from nas_runner.data.readers.tables.spellings import AMBIGUOUS, CURRENCY, SECONDS_A_DAY, is_date, number_in, seconds_in
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.data.text import MISSING_MARKS, MOST_EXACT_INTEGER, WORDS_TOO, usual_spellings
 from nas_runner.errors import UsageError
-from nas_runner.options.defaults import FORMAT
 
 FEW_CATEGORIES = 20
 _SAMPLE_ROWS = 2000
@@ -53,11 +53,11 @@ class Cells:
         self.stored_kind = arrow_types.kind_of(self._column) if table.is_typed else None
         self._marks = _missing_marks(na_values)
 
-    def infer_kind(self, data_format: int = FORMAT) -> str:
+    def infer_kind(self) -> str:
         if self.stored_kind not in (None, "number"):
             return self.stored_kind
         if self._plain_numbers is not None:
-            if data_format > 2 and self._holds_ids(self._plain_numbers.values):
+            if self.table.data_format > 2 and self._holds_ids(self._plain_numbers.values):
                 return "category"
             is_code = any(text[:1] == "0" and len(text) > 1 and text.isdigit() for text in self._first_texts)
             return "category" if is_code and len(self._cells.unique()) <= FEW_CATEGORIES else "number"
@@ -76,8 +76,11 @@ class Cells:
             return "duration" if is_duration else "time"
         numbers = {text: number_in(text) for text in texts}
         # A word behind a few different numbers, as in 1st, 2nd or 4 GB, makes categories of them.
-        words = {number.unit for number in numbers.values() if number.unit.strip("$€£¥%")}
+        units = {number.unit for number in numbers.values()}
+        words = {unit for unit in units if CURRENCY.sub("", unit).strip("%")}
         no_unit = set() if len(words) == 1 and len(texts) > FEW_CATEGORIES else words
+        if self.table.data_format < 3:  # which knew no other currency
+            no_unit |= {unit for unit in units - words if unit.strip("$€£¥%")}
         read = share(lambda text: not np.isnan(numbers[text].value) and numbers[text].unit not in no_unit)
         return "number" if read > (0.5 if len(texts) > FEW_CATEGORIES else 0.9) else "category"
 
@@ -85,19 +88,31 @@ class Cells:
         """Give the dates, times or durations of a column whose type is of that kind."""
         return arrow_types.as_times(self._column, kind) if kind == self.stored_kind else None
 
+    def short_dates(self) -> Array | None:
+        """Give the days of a column such as 200301 or Jan-14. A look at its first cell rules most columns out."""
+        first = next(
+            (word for cell in self._cells.slice(0, _SAMPLE_ROWS).to_pylist() if (word := self._word(cell))), ""
+        )
+        may_be = self._holds_floats or not first or short_dates(np.array([first], object)) is not None
+        return short_dates(self.words()) if may_be else None
+
     def kind_of_words(self) -> str:
         """Say which kind a column is that `infer_kind` takes for categories."""
-        return kind_of_words([*map(self._word, self._cells.slice(0, ROWS_JUDGED).to_pylist())])
+        cells = self._cells
+        if self.table.data_format > 2 and not self._holds_floats:  # a column may begin late
+            cells = cells.filter(pc.not_equal(cells, ""))
+        return kind_of_words([*map(self._word, cells.slice(0, ROWS_JUDGED).to_pylist())])
 
     @cached_property
     def numbers(self) -> WrittenNumbers:
         return self._plain_numbers or self._spelled_numbers()
 
-    def words(self) -> Array:
+    def words(self, *, keeps_na: bool = False) -> Array:
         """Read the cells as categories, each in its commonest spelling, with '' where one is missing."""
         cells = arrow_types.as_digits(self._column) or self._cells
         encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        codes, words = encoded.indices.to_numpy(), [self._word(cell) for cell in encoded.dictionary.to_pylist()]
+        codes = encoded.indices.to_numpy()
+        words = ["NA" if keeps_na and cell == "NA" else self._word(cell) for cell in encoded.dictionary.to_pylist()]
         usual = usual_spellings([words[index] for index in np.argsort(-np.bincount(codes), kind="stable")])
         return np.asarray(np.array([usual[word] for word in words], object)[codes])
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.dataset import Column, Forecast, Layout
+from nas_runner.data.dataset import KEEPS_NA, Column, Forecast, Layout
 from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
@@ -24,6 +25,7 @@ from nas_runner.utils.words import first_few
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
 _MOST_DROPPED_SHOWN = 30
+_TIME_NAME = re.compile(r"time|date|stamp|month|period|epoch|^ts?$|yyyy")
 _SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\d)")  # 2024-03 or 20240331
 
 
@@ -96,7 +98,7 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
     columns = []
     for name in with_progress(names, "Looking at each column", "columns"):
         cells = Cells(table, name, options.na_value)
-        kind, form = declared.get(name) or (cells.infer_kind(options.data_format), None)
+        kind, form = declared.get(name) or (cells.infer_kind(), None)
         if (
             options.forecast
             and name not in declared
@@ -104,6 +106,15 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
             and all(map(_SHORT_DATE.fullmatch, cells.words()))
         ):
             kind = "date"  # which in another table might be a code
+        elif options.is_log and options.data_format > 2 and name not in (*declared, *targets) and _tells_time(cells):
+            kind = "date"
+        if (
+            name in targets
+            and kind == "category"
+            and options.data_format > 2
+            and _has_na_as_a_class(cells, declared, options)
+        ):
+            form = KEEPS_NA
         can_be_text = not (name in targets or options.is_log or options.data_format == 1)
         if kind == "category" and name not in declared and can_be_text:
             kind = cells.kind_of_words()
@@ -111,6 +122,20 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
             raise UsageError(f"--type {name}={kind} cannot go with a target, --window or --forecast. Leave it out.")
         columns.append((cells, Column(name, kind, form, declared=name in declared)))
     return Conventions(columns, options.na_value, notes, is_training=True).read()
+
+
+def _tells_time(cells: Cells) -> bool:
+    """Numbers may be dates only by their column's name, since they could as well be codes or amounts."""
+    may_be = cells.infer_kind() == "category" or _TIME_NAME.search(folded(cells.name))
+    return bool(may_be) and cells.short_dates() is not None
+
+
+def _has_na_as_a_class(cells: Cells, declared: Collection[str], options: DataOptions) -> bool:
+    """NA is a class in a column that is declared a category, or among other such codes, as beside EU and APAC."""
+    codes = set(cells.words(keeps_na=True)) - {""}
+    are_alike = all(re.fullmatch("[A-Z]{2,5}", code) for code in codes) and not codes & {"YES", "TRUE", "OK", "POS"}
+    is_marked = "na" in (mark.strip().lower() for mark in options.na_value)
+    return "NA" in codes and not is_marked and (cells.name in declared or are_alike)
 
 
 def _finished(column: Column, values: Array, gaps: list[float]) -> tuple[Column, Array]:

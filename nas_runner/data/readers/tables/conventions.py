@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_runner.data.dataset import Column
+from nas_runner.data.dataset import KEEPS_NA, Column
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.spellings import NUMERIC_DATE, SECONDS_A_DAY, days_in, seconds_in
+from nas_runner.data.readers.tables.short_dates import last_year_of
+from nas_runner.data.readers.tables.spellings import MAGNITUDE, NUMERIC_DATE, SECONDS_A_DAY, days_in, seconds_in
 from nas_runner.data.text import parse_number
 from nas_runner.utils.progress import with_progress
 
@@ -44,15 +45,16 @@ class Conventions:
         return {column.name: self._read(cells, column) for cells, column in columns}
 
     def _read(self, cells: Cells, column: Column) -> tuple[Column, Array]:
+        if column.kind == "category":
+            return column, cells.words(keeps_na=column.form == KEEPS_NA)
         if column.holds_words:
-            return column, {"category": cells.words, "text": cells.texts, "image": cells.paths}[column.kind]()
+            return column, cells.texts() if column.kind == "text" else cells.paths()
         if column.kind != "number" and (times := cells.stored_times(column.kind)) is not None:
             return column, times
         if column.kind == "number":
             column, values = self._numbers(cells, column)
         elif column.kind == "date":
-            order = self._date_order(cells, column)
-            column, values = replace(column, form=order), cells.parsed(lambda texts: days_in(texts, order))
+            column, values = self._days(cells, column)
         else:
             values = cells.parsed(lambda texts: np.array([*map(seconds_in, texts)]))
             values = values / SECONDS_A_DAY if column.kind == "time" else values
@@ -63,6 +65,19 @@ class Conventions:
         if huge.any():
             raise cells.problem(int(huge.argmax()), f"is infinite or too large. {self._cure_for_bad_cell()}")
         return column, values
+
+    def _days(self, cells: Cells, column: Column) -> tuple[Column, Array]:
+        is_current = cells.table.data_format > 2
+        if is_current and (days := cells.short_dates()) is not None:
+            return column, days
+        order = self._date_order(cells, column)
+        if not is_current:
+            last_year = 2068
+        elif column.extent:  # of training, whose dates are a better guide than a few later ones
+            last_year = 1970 + round((column.extent.low + column.extent.high) / 2 / 365.25) + 50
+        else:
+            last_year = last_year_of(self._dates[cells.name].short_years(order))
+        return replace(column, form=order), cells.parsed(lambda texts: days_in(texts, order, last_year))
 
     def _check_all_read(self, cells: Cells, column: Column, values: Array) -> None:
         unread = cells.unread(values)
@@ -150,6 +165,12 @@ class Conventions:
         if other := next((unit for unit in units if unit != expected), None):
             source = "the column's other cells are" if self._is_training or not column.unit else "training's were"
             raise cells.problem(rows[other], f"is in {other}, but {source} in {expected}. Convert it.")
+        is_mixed = "" in rows if units == [expected] and (self._is_training or column.unit) else bool(rows)
+        if is_mixed and MAGNITUDE.fullmatch(expected) and cells.table.data_format > 2:
+            raise cells.problem(
+                rows[""] if "" in rows else rows[expected],
+                f"stands among numbers with and without {expected}, which may multiply them. Write them all in full.",
+            )
         if units == ["%"] and "" in rows:
             self._notes.append(
                 f"Warning: {cells.place(rows[''])} has no % sign, unlike others there. It is read as if it had one."
@@ -204,6 +225,7 @@ class _DateParts:
         matches = (NUMERIC_DATE.fullmatch(text) for texts, _ in cells.in_parts() for text in texts)
         parts = {(int(found[1]), int(found[3]), int(found[4]), found[2]) for found in matches if found}
         firsts, seconds, lasts = {part[0] for part in parts}, {part[1] for part in parts}, {part[2] for part in parts}
+        self._firsts, self._lasts = firsts, lasts
         has_dots = any(part[3] == "." for part in parts)
         self.order = None
         if any(first > 12 for first in firsts) or (has_dots and all(second <= 12 for second in seconds)):
@@ -213,6 +235,9 @@ class _DateParts:
         self.is_ambiguous = any(first != second for first, second, _, _ in parts)
         # Days take more different values than years do.
         self.may_have_year_first = len(lasts) > max(12, len(firsts)) and max(lasts) <= 31 and max(seconds) <= 12
+
+    def short_years(self, order: str | None) -> set[int]:
+        return {year for year in (self._firsts if order == "year first" else self._lasts) if year < 100}
 
     def first_row(self) -> int:
         def is_ambiguous(text: str) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from nas_runner.data.readers.tables.table import Row, Table, folded
-from nas_runner.data.text import MISSING_MARKS
+from nas_runner.data.text import MISSING_MARKS, parse_number
 from nas_runner.errors import UsageError
 from nas_runner.utils.progress import with_progress
 
@@ -177,6 +177,7 @@ def _without_footer(rows: Iterable[Row], sample: Rows, left_out: list[int], note
         line, cells = last[-1]
         if _has_content(cells):
             is_total = _TOTAL.fullmatch(next(filter(None, cells))) and (not cells[0] or firsts[cells[0]] == 1)
+            is_total = is_total and not _is_a_sample(line, cells, sample)
             is_remark = _filled(cells) == 1 and firsts[cells[0]] == 1 and _is_remark(cells, sample)
             if line <= sample[:2][-1][0] or not (is_total or is_remark):
                 break
@@ -187,6 +188,22 @@ def _without_footer(rows: Iterable[Row], sample: Rows, left_out: list[int], note
     if footer:
         notes.append(f"All from line {footer} on is taken as totals or remarks.")
     yield from last
+
+
+def _is_a_sample(line: int, cells: list[str], sample: Rows) -> bool:
+    """In a short file, a category named Average may well occur only once. A row of means has the means."""
+    if next(filter(None, cells)).lower() not in ("average", "mean") or sample[-1][0] < line:
+        return False
+    above = [other for number, other in sample if number < line and len(other) == len(cells)]
+    matches = []
+    for place, cell in enumerate(cells):
+        value, others = parse_number(cell), [parse_number(other[place]) for other in above]
+        known = [other for other in others if other is not None and not np.isnan(other)]
+        if value is not None and not np.isnan(value) and known:
+            rounding = 0.51 * 10.0 ** -len(cell.replace(",", ".").partition(".")[2])
+            matches.append(abs(statistics.fmean(known) - value) <= max(rounding, 1e-6 * abs(value)))
+    has_words_there = any(_is_word(other[cells.index(next(filter(None, cells)))]) for other in above)
+    return has_words_there and sum(matches) <= len(matches) / 2 and "" not in cells
 
 
 def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:

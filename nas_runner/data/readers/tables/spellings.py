@@ -19,7 +19,10 @@ _WITH_DECIMAL_MARK = {
     ),
     ",": re.compile(r"[-+]?(" + _PLAIN.format(",") + r"|[1-9]\d{0,2}([. '])\d{3}(\4\d{3})*(,\d*)?)"),
 }
-_SIGN_AS_UNIT = re.compile(r"[$€£¥%]")
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|KRW|RUB|TRY|SGD|HKD|AED"
+CURRENCY = re.compile(rf"(?:\b(?:R|US|CA|C|AU|A|NZ|HK|S|MX))?\$|[£¥\u0e3f\u20a0-\u20bf]|^(?:{_CODES})(?![A-Z-])|^Rs\.?")
+_SIGN_AS_UNIT = re.compile(rf"{CURRENCY.pattern}|%")
+MAGNITUDE = re.compile(r"[^A-Za-z]*(k|K|M|B|bn|mn|Mio\.?|Mrd\.?)")  # as a unit, which may or may not multiply
 _WORD_AS_UNIT = re.compile(r"(.*\d) ?((?![eE][-+]?\d)[^\W\d]\S{0,7}|°[CF]?)")
 _CLOCK = re.compile(
     r"(?:(?P<days>-?\d+) days?,? \+?)?(?P<hours>\d+)(?::(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-6]\d(?:\.\d+)?))?"
@@ -31,6 +34,9 @@ _OTHER_DATE = re.compile(
     r"\d{4}([-/.])\d{1,2}\1\d{1,2}([ T].*)?|(?=.*\d.*\d\d)(.*[ \d-])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"[a-z]*[ .,-][\d ,:-]*([ap]m)?",
     re.IGNORECASE,
+)
+MONTH_AND_NUMBER = re.compile(
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ']{1,2}(\d\d)", re.IGNORECASE
 )
 _LONGEST_VALUE = 100  # characters; the patterns would be slow on long text
 SECONDS_A_DAY = 86_400
@@ -84,8 +90,8 @@ def is_date(text: str) -> bool:
     return len(text) <= _LONGEST_VALUE and bool(_OTHER_DATE.fullmatch(text))
 
 
-def days_in(texts: list[str], order: str | None) -> Array:
-    """Read dates as days since 1970. Other text gives NaN."""
+def days_in(texts: list[str], order: str | None, last_year: int) -> Array:
+    """Read dates as days since 1970. Other text gives NaN. A year of two digits is in the century up to `last_year`."""
 
     def with_year_first(text: str) -> str:
         found = NUMERIC_DATE.fullmatch(text)
@@ -95,10 +101,11 @@ def days_in(texts: list[str], order: str | None) -> Array:
         by_order = {"year first": (first, second, third), "day first": (third, second, first)}
         year, month, day = by_order.get(order or "", (third, first, second))
         if year < 100:
-            year += 1900 if year > 68 else 2000
+            year = last_year - (last_year - year) % 100
         # pandas would swap a month above 12 with the day.
         return f"{year}-{month:02}-{day:02}{(found[5] or '').lstrip(',')}" if month <= 12 else ""
 
+    texts = ["" if MONTH_AND_NUMBER.fullmatch(text) else text for text in texts]  # which pandas puts in the year 1
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         moments = pd.to_datetime([*map(with_year_first, texts)], format="mixed", errors="coerce", utc=True)

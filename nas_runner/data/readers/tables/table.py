@@ -13,6 +13,7 @@ import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError, list_choices
+from nas_runner.options.defaults import FORMAT
 from nas_runner.utils.words import counted
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Table:
     lines: Array  # each row's number in the file
     has_header: bool = True
     stores_numbers: bool = False  # the format has cells of numbers, so a point in one is a decimal point
+    data_format: int = FORMAT  # of the study that it is read for: see `as_read_in`
     is_typed: bool = False  # each column has the type that its file gives it
     left_out: tuple[int, ...] = ()  # the lines under the header that are not rows
     places: Array | None = None  # each row's place among the file's rows, if some of those are empty
@@ -45,13 +47,13 @@ class Table:
         return arrow_types.python_type_of(self.columns[name]) if self.is_typed else None
 
     def as_read_in(self, data_format: int) -> "Table":
-        """Up to format 2, types were guessed from the cells. Such a study's data must not seem to have changed."""
+        """Read as an earlier format did, which guessed all types, so that its study's data does not seem changed."""
         from nas_runner.data.readers.tables import arrow_types
 
         if data_format > 2 or not self.is_typed:
-            return self
+            return replace(self, data_format=data_format)
         columns = {name: arrow_types.as_cells(cells) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, is_typed=False)
+        return replace(self, columns=columns, is_typed=False, data_format=data_format)
 
     def note_unlabelled(self, target: str, rows: int, labelled: int, notes: list[str]) -> None:
         if not labelled:

@@ -1,0 +1,223 @@
+"""Ordinary files that once gave a wrong result with no word of it."""
+
+import os
+import stat
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import nas_runner
+from nas_runner.answer.blending import blended
+from nas_runner.data import pixels
+from nas_runner.data.manifest import partition_folder
+from nas_runner.data.prepare import prepare
+from nas_runner.data.readers.registry import read_file, read_like
+from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.errors import UsageError
+from nas_runner.jobs.given import as_files
+from nas_runner.options.table import DataOptions, SearchOptions
+from nas_runner.utils.files import output_file
+from nas_runner.views.dashboard import _for_this_machine
+
+NOISE = np.random.default_rng(0).normal(size=(6000, 4)).round(4)
+
+
+def read(columns, **options):
+    pd.DataFrame(columns).to_csv("t.csv", index=False)
+    return read_file(Path("t.csv"), DataOptions(**options), [])
+
+
+def prepared(columns, kind=DataOptions, **options):
+    return prepare(read(columns), Path("data"), kind(**options), [])
+
+
+def shared_rows(folds):
+    parts = [partition_folder(Path("data"), fold) for fold in range(folds)]
+    sides = [[{*map(bytes, np.load(part / f"{side}.x.npy"))} for side in ("train", "validation")] for part in parts]
+    return sum(len(train & validation) for train, validation in sides)
+
+
+def test_copies_of_a_row_stay_on_one_side_but_rows_that_are_equal_by_chance_do_not():
+    prepared({"a": np.tile(NOISE[:50, 0], 3), "b": np.tile(NOISE[:50, 1], 3), "y": np.arange(150) % 2}, folds=3)
+    assert shared_rows(3) == 0
+    few = np.random.default_rng(0).integers(6, size=(3, 300))
+    prepared({"a": few[0], "b": few[1], "y": few[2] % 2}, folds=3)
+    assert shared_rows(3) > 50
+
+
+def test_rows_with_no_mistake_do_not_sharpen_an_ensemble():
+    second = np.repeat([0.01, 0.99], 20)
+    assert blended({0: HeldOut(np.repeat([0, 1], 20), np.c_[1 - second, second], np.ones(40))}, {0: 1.0})[1] == 1
+
+
+def test_a_rare_class_gets_as_many_folds_as_it_has_rows_if_the_metric_needs_it():
+    rare, options = {"x": NOISE[:200, 0], "y": ["yes"] * 4 + ["no"] * 196}, {"metric": ("val_auc",)}
+    assert prepared(rare, SearchOptions, chooses_split=True, **options).folds == 4
+    with pytest.raises(UsageError, match="the rarer has only 4 rows"):
+        prepared(rare, SearchOptions, folds=5, **options)
+
+
+def test_a_score_is_a_quantity_and_numbered_classes_are_not():
+    x = np.random.default_rng(0).uniform(0, 100, 1500)
+    score = np.clip(x + 8 * NOISE[:1500, 0], 0, 100).round().astype(int)
+    target = prepared({"x": x.round(3), "y": score}).targets
+    assert (target.task, target.is_never_negative) == ("regression", True)
+    assert prepared({"x": x.round(3), "y": np.random.default_rng(0).permutation(101)[score]}).targets.outputs == 101
+
+
+def test_quantities_of_very_different_sizes_each_get_their_own_scale():
+    np.savez("d.npz", x=NOISE[:200], y=NOISE[:200, :2] * [1e5, 0.1])
+    prepare(read_file(Path("d.npz"), DataOptions(), []), Path("data"), DataOptions(), [])
+    assert np.load("data/train.y.npy").std(axis=0) == pytest.approx([1, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("form", ["USD {}", "{} CHF", "R$ {}", "\N{INDIAN RUPEE SIGN}{}", "Rs. {}"])
+def test_a_currency_is_a_unit(form):
+    x = read({"price": [form.format(1000 + 7 * n) for n in range(60)], "y": NOISE[:60, 0]}).splits["train"].x
+    assert x["price"][1] == 1007
+
+
+@pytest.mark.parametrize("suffix", ["K", "k", "M", "bn"])
+def test_numbers_with_and_without_a_magnitude_are_refused(suffix):
+    with pytest.raises(UsageError, match=f"with and without {suffix}"):
+        read({"followers": [f"{100 + n}" if n % 2 else f"{n}.5{suffix}" for n in range(60)], "y": NOISE[:60, 0]})
+    layout = read({"followers": range(100, 700, 10), "y": NOISE[:60, 0]}).layout
+    Path("new.csv").write_text(f"followers\n500{suffix}\n")
+    with pytest.raises(UsageError, match=f"with and without {suffix}"):
+        read_like(Path("new.csv"), layout, [], labelled=False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "rows"),
+    [("NA EU APAC", {}, 60), ("NA Asia Europe", {"type": ("y=category",)}, 60), ("NA Yes No", {}, 40)],
+)
+def test_na_is_a_class_among_codes_or_in_a_declared_category(labels, options, rows):
+    dataset = read({"x": NOISE[:60, 0], "y": labels.split() * 20}, **options)
+    assert dataset.rows == len(read_like(Path("t.csv"), dataset.layout, [], labelled=True).y) == rows
+
+
+@pytest.mark.parametrize(("last", "rows"), [("Average,-74.1", 3), ("Average,-72.9", 2)])
+def test_a_last_row_is_an_average_only_if_it_holds_one(last, rows):
+    layout = read({"condition": ["Good", "Average", "Poor"] * 20, "lon": NOISE[:60, 0] - 73, "y": NOISE[:60, 1]}).layout
+    Path("new.csv").write_text(f"condition,lon\nGood,-73.5\nPoor,-72.25\n{last}\n")
+    assert len(read_like(Path("new.csv"), layout, [], labelled=False).order) == rows
+
+
+def test_text_that_begins_late_is_text():
+    comments = ["" if row < 5000 else f"the room number {row} was fine" for row in range(6000)]
+    assert read({"x": NOISE[:, 0], "comment": comments, "y": NOISE[:, 1]}).layout.columns[1].kind == "text"
+
+
+@pytest.mark.parametrize(
+    ("first", "write"),
+    [
+        ("1960-01-01", lambda day: day.strftime("%d.%m.%y")),
+        ("1995-01-01", lambda day: day.strftime("%b-%y")),
+        ("2003-01-01", lambda day: day.strftime("%Y%m")),
+        ("2003-01-01", lambda day: int(day.timestamp())),
+        ("2003-01-01", lambda day: int(day.timestamp() * 1000)),
+    ],
+)
+def test_short_dates_put_a_log_in_its_order(first, write):
+    months = pd.date_range(first, periods=240, freq="MS")
+    rows = np.roll(np.arange(240), 100)
+    dataset = read({"month": [*map(write, months[rows])], "load": rows + 0.5}, forecast=3, target="load")
+    assert dataset.splits["train"].y[:, 0].tolist() == [row + 0.5 for row in range(240)]
+    assert dataset.times[0] == (months[0] - pd.Timestamp(0)).days
+
+
+def write_images(folder, values, kind, suffix="tif"):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, value in enumerate(values):
+        Image.fromarray(np.full((8, 8), value, kind)).save(f"{folder}/{number}.{suffix}")
+
+
+@pytest.mark.parametrize(("kind", "white"), [("float32", 1), ("int32", 255), ("uint16", 4095), ("uint16", 65535)])
+def test_deep_images_keep_their_shades(kind, white):
+    write_images("scans/dark", [0.2 * white], kind)
+    write_images("scans/light", [0.8 * white], kind)
+    assert read_file(Path("scans"), DataOptions(), []).splits["train"].x[:, 0, 0, 0] == pytest.approx([51, 204], abs=1)
+
+
+def test_linked_folders_and_other_names_of_jpeg_are_read():
+    write_images("photos/cat", [1, 2], "uint8", "jfif")
+    write_images("elsewhere", [3], "uint8", "png")
+    Path("photos/bird").symlink_to("../elsewhere")
+    Path("photos/cat/again").symlink_to("..")
+    Path("photos/cat/phone.heic").touch()
+    dataset = read_file(Path("photos"), DataOptions(), notes := [])
+    assert dataset.splits["train"].y.tolist() == ["bird", "cat", "cat"]
+    assert "phone.heic" in notes[-1]
+
+
+def test_a_huge_image_is_shrunk_in_strips_to_what_it_would_be_whole(monkeypatch):
+    Path("photos/a").mkdir(parents=True)
+    Image.radial_gradient("L").convert("RGBA").resize((640, 480)).save("photos/a/0.png")
+    whole = read_file(Path("photos"), DataOptions(image_size=16), []).splits["train"].x
+    monkeypatch.setattr(pixels, "_MANY_PIXELS", 1000)
+    monkeypatch.setattr(pixels, "_STRIP_PIXELS", 10_000)
+    shrunk = read_file(Path("photos"), DataOptions(image_size=16), []).splits["train"].x
+    assert np.abs(shrunk.astype(int) - whole).max() <= 3
+
+
+def test_the_images_that_a_table_names_are_its_sources():
+    write_images("images", range(30), "uint8", "png")
+    assert read({"file": [f"{n}.png" for n in range(30)], "y": NOISE[:30, 0]}).sources == [Path("images")]
+
+
+def test_a_dropped_columns_values_are_not_written():
+    frame = pd.DataFrame({"SSN": ["000-00-0001"] * 4, "x": range(4), "y": range(4)})
+    with as_files({"data": frame, "drop": ["ssn"]}) as overrides:
+        assert pd.read_parquet(overrides["data"]).SSN.isna().all()
+
+
+def test_an_output_keeps_its_mode_its_link_and_its_pipe():
+    Path("private").touch(0o600)
+    Path("link").symlink_to("private")
+    os.mkfifo("pipe")
+    piped = []
+    reader = threading.Thread(target=lambda: piped.append(Path("pipe").read_text()), daemon=True)
+    reader.start()
+    for name in ("link", "pipe"):
+        with output_file(Path(name)) as draft:
+            draft.write_text("rows")
+    reader.join(30)
+    assert (Path("private").read_text(), stat.S_IMODE(Path("private").stat().st_mode)) == ("rows", 0o600)
+    assert (piped, Path("pipe").is_fifo(), Path("link").is_symlink()) == (["rows"], True, True)
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_served"),
+    [
+        ({"HTTP_HOST": "localhost:9000", "HTTP_ORIGIN": "http://localhost:9000"}, True),
+        ({"HTTP_HOST": "other.example"}, False),
+        ({"HTTP_HOST": "127.0.0.1:8080", "HTTP_ORIGIN": "http://other.example"}, False),
+    ],
+)
+def test_the_dashboard_answers_only_for_this_machine(headers, is_served):
+    assert (_for_this_machine(lambda *_: [b"page"], "127.0.0.1")(headers, lambda *_: None) == [b"page"]) == is_served
+
+
+SLOWS = np.repeat([61, 190], 10) + np.arange(20) % 4
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"Epoch 1/1\n1/1 [====] - {seconds}s {seconds}s/step - loss: 0.25" for seconds in range(2, 240, 2)],
+        [f"epoch {seconds // 2} took {seconds} s" for seconds in range(2, 240, 2)],
+        [f"time this pass: {seconds}.5" for seconds in SLOWS],
+        [
+            f"[I {pd.Timestamp(end, unit='s')},120] Trial {n} finished with value: 0.3"
+            for n, end in enumerate(SLOWS.cumsum())
+        ],
+    ],
+    ids=["a ramp in Keras", "a ramp of lengths", "words in the label", "Optuna"],
+)
+def test_a_log_that_slows_down_is_not_healthy(lines):
+    Path("a.log").write_text("\n".join(lines))
+    assert nas_runner.diagnose(log="a.log")["verdict"] == "degraded"
