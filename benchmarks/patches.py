@@ -56,7 +56,7 @@ CASES = {
     "model-graph": workload("folds", "--trials 8 --epochs 20 --folds 5"),
     "first-weights": workload("conv1d", "--trials 8 --epochs 10 --backend jax"),
     "without-tensorflow": workload("conv1d", "--trials 4 --epochs 10 --backend jax"),
-    "step-replay": workload("conv1d", "--trials 4 --epochs 10 --backend torch"),
+    "step-replay": workload("folds", "--trials 4 --epochs 20 --folds 5 --backend torch"),
     "quick-filter": pipeline("filtered"),
     "iterator-closing": pipeline("mapped"),
 }

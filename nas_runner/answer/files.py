@@ -8,14 +8,16 @@ from nas_runner.answer.choosing import other_models
 from nas_runner.answer.ensemble import files_of
 from nas_runner.answer.logits import with_logits_marked
 from nas_runner.answer.record import Answer, Member
+from nas_runner.answer.trained_code import trained_code
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.jobs.inputs import find_space
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.store.study import StoredStudy
+from nas_runner.utils.model_notes import foreign_parts, read_config
 
 
-def predictor_for(study: StoredStudy, answer: Answer) -> Predictor:
+def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Predictor:
+    """Without `trust_code`, the models load in Keras's safe mode, and none of the study's code runs."""
     models = []
     for member in answer.members:
         path = study.folder.path / member.model
@@ -26,7 +28,12 @@ def predictor_for(study: StoredStudy, answer: Answer) -> Predictor:
     data = with_logits_marked(study.manifest, models[0].model) if study.manifest else None
     if data and isinstance(data.targets, Target):
         data = replace(data, targets=replace(data.targets, threshold=answer.threshold))
-    return Predictor(models, find_space(study).source, data, answer.temperature, answer.intervals)
+    paths = [each.model for each in models]
+    if not trust_code and any(any(foreign_parts(read_config(path) | {"compile_config": None})) for path in paths):
+        raise UsageError("The model has code of its own, which could do anything. To run it, pass --trust-code.")
+    return Predictor(
+        models, trained_code(study, paths).source if trust_code else None, data, answer.temperature, answer.intervals
+    )
 
 
 def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path) -> str:

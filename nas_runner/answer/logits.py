@@ -1,6 +1,5 @@
 """Tell from a saved model whether it gives logits. It is exported as it is, but `predict` gives probabilities."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +7,11 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import map_leaves
 from nas_runner.data.readers.named_arrays import by_name
 from nas_runner.data.targets import Target
-from nas_runner.utils.model_notes import read_note
+from nas_runner.utils.model_notes import read_config
 
 
 def with_logits_marked(manifest: Manifest, model: Path) -> Manifest:
-    config = json.loads(read_note(model, "config.json") or "{}")
+    config = read_config(model)
     losses = (config.get("compile_config") or {}).get("loss")
     last = (config.get("config", {}).get("layers") or [{}])[-1]
     # Keras lets a loss from logits look behind such an activation, so the model gives probabilities all the same.

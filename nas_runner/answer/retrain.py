@@ -52,6 +52,7 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
     settings, folder = replace(settings, workers=options.workers, trials=None), stored.folder
     folder.create()
     folder.clear_drafts()
+    inputs.keep_version(stored, space)
     with (
         own_isolation(space.program(settings.backend, Path(origin.directory), folder.log("template"))) as isolation,
         Gpus() as gpus,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -70,18 +71,20 @@ def settle_answer(study: StoredStudy) -> None:
     store_answer(study, answer)
 
 
-def validation_scores(study: StoredStudy, answer: Answer) -> Scores | None:
-    """Score the answer on the rows that it held out; None if it held out none, or they are not at hand."""
-    manifest, scorable = study.manifest, answer.without_validation()
-    try:
-        of_first_fold = _score_split(study, with_intervals(study, scorable), "validation") if scorable else None
-    except (UsageError, SearchError):
-        of_first_fold = None
-    if not answer.saw_validation:
+def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Scores:
+    """Score the answer on the rows that it held out, or raise an error that says why that cannot be done."""
+    manifest, scorable, of_first_fold = study.manifest, answer.without_validation(), None
+    held_out = held_out_of(study, answer) if answer.saw_validation else None
+    with suppress(UsageError, SearchError) if held_out else nullcontext():
+        if scorable:
+            scorable = with_intervals(study, scorable, trust_code=trust_code)
+            of_first_fold = _score_split(study, scorable, "validation", trust_code=trust_code)
+    if of_first_fold and not answer.saw_validation:
         return of_first_fold
-    held_out = held_out_of(study, answer)
     if not (held_out and manifest and isinstance(manifest.targets, Target)):
-        return None
+        raise UsageError(
+            "The study has no arrays of rows that the model did not train on. `evaluate` can score a file."
+        )
     target, problem = replace(manifest.targets, threshold=answer.threshold), manifest.problem
     truth, outputs = (target.decode(problem.shaped(own)) for own in (held_out.truth, held_out.outputs))
     scores = problem.score(target, truth, outputs[..., -target.outputs :], None, None)
@@ -90,7 +93,7 @@ def validation_scores(study: StoredStudy, answer: Answer) -> Scores | None:
     return scores
 
 
-def with_intervals(study: StoredStudy, answer: Answer) -> Answer:
+def with_intervals(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Answer:
     """Fit the quantiles that the study asks for to the errors of models that did not train on the validation rows."""
     if answer.intervals or not study.settings.quantiles:
         return answer
@@ -99,7 +102,8 @@ def with_intervals(study: StoredStudy, answer: Answer) -> Answer:
     if manifest is None:
         raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
     judged = before_retraining(study, answer) if answer.retrained and answer.saw_validation else answer
-    run, target, problem = _runner(study, judged.without_validation() or judged)[1], manifest.targets, manifest.problem
+    _, run = _runner(study, judged.without_validation() or judged, trust_code)
+    target, problem = manifest.targets, manifest.problem
 
     def errors_in(split: str) -> Errors:
         files, ends = manifest.splits[split], manifest.rows_of(folder, split)
@@ -113,7 +117,7 @@ def with_intervals(study: StoredStudy, answer: Answer) -> Answer:
     return replace(answer, intervals=intervals)
 
 
-def _score_split(study: StoredStudy, answer: Answer, split: str) -> Scores | None:
+def _score_split(study: StoredStudy, answer: Answer, split: str, *, trust_code: bool = True) -> Scores | None:
     folder = study.folder.data
     manifest = Manifest.read(folder)
     files = manifest.splits.get(split) if manifest else None
@@ -123,12 +127,12 @@ def _score_split(study: StoredStudy, answer: Answer, split: str) -> Scores | Non
     truths = [target.decode(stored) for target, stored in pairs]
     history = np.load(folder / manifest.histories[split]) if split in manifest.histories else None
     rows = LabelledRows(files.map(lambda name: folder / name).x, truths, manifest.rows_of(folder, split), history)
-    return score_rows(*_runner(study, answer), rows)
+    return score_rows(*_runner(study, answer, trust_code), rows)
 
 
-def _runner(study: StoredStudy, answer: Answer) -> tuple[Manifest, Run]:
+def _runner(study: StoredStudy, answer: Answer, trust_code: bool) -> tuple[Manifest, Run]:
     """Run the answer on the study's own copy of its data, which is encoded already."""
-    predictor = replace(predictor_for(study, answer), takes_encoded=True)
+    predictor = replace(predictor_for(study, answer, trust_code=trust_code), takes_encoded=True)
     slot, backend = side_slot(study.settings), installed_backend(study.settings.backend)
     manifest = predictor.data
     assert manifest is not None

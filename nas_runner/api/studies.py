@@ -53,7 +53,7 @@ def timings(study: StudyLike, *, storage: str = STORAGE, by: str = "epoch") -> "
 
 
 @public
-def report(study: StudyLike, output: PathLike, *, storage: str = STORAGE) -> dict[str, str]:
+def report(study: StudyLike, output: PathLike, *, trust_code: bool = False, storage: str = STORAGE) -> dict[str, str]:
     """Write the study as one HTML page that needs no network."""
     from nas_runner.diagnosis.health import known_health
     from nas_runner.views.report import write_report
@@ -65,7 +65,7 @@ def report(study: StudyLike, output: PathLike, *, storage: str = STORAGE) -> dic
     with opened(storage) as database:
         stored = database.get(str(study))
         summary = summarise(stored, known_health(stored, hurried=False))
-        write_report(stored, summary, path)
+        write_report(stored, summary, path, trust_code=trust_code)
     return {"study": str(study), "path": str(path)}
 
 

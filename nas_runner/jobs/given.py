@@ -76,12 +76,13 @@ def _write_data(overrides: Overrides, folder: Path, earlier: Settings | None) ->
     needs_one_input = any(space == AUTO or space in bundled_spaces() for space in spaces)
     given = overrides.get("target") or (earlier and earlier.target) or in_memory.target_name(overrides.get("data"))
     targets = (given,) if isinstance(given, str) else tuple(cast(list[str], given or ()))
+    dropped = tuple(cast(list[str], overrides.get("drop") or (earlier.drop if earlier else ())))
     for name in FILES:
         data = overrides.get(name, "")
         if isinstance(data, str):
             continue
         data = arrays_of(data, name)
-        expected = in_memory.Expected(targets, is_table=needs_one_input or None)
+        expected = in_memory.Expected(targets, is_table=needs_one_input or None, dropped=dropped)
         path, table = in_memory.write(data, folder / name, name, expected)
         overrides[name] = str(path)
         if name != "data":

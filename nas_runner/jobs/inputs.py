@@ -115,6 +115,15 @@ def follow_files(settings: Settings, stored: StoredStudy, overrides: Overrides) 
     return settings.with_values({name: str(stored.origin.follow(path, home) or path) for name, path in paths.items()})
 
 
+def keep_version(stored: StoredStudy, space: SpaceFile) -> None:
+    """Keep the code that the next models are trained with, so that they can be loaded after it has been edited."""
+    folder = stored.folder.space_version(space.digest())
+    with stored.turn(), stored.files.turn():
+        if not space.is_bundled and not space.pickle and not folder.exists():
+            space.copy_to(folder)
+            stored.files.share(folder)
+
+
 def find_space(stored: StoredStudy) -> SpaceFile:
     settings = stored.settings
     if settings.families:

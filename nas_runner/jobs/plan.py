@@ -52,6 +52,7 @@ class Plan:
             partitions=tuple(range(settings.folds or 1)),
             members=folder.member(number) if settings.ensemble else None,
             balances_classes=bool(settings.class_weight),
+            space_digest=self._digest,
             pretrained=settings.pretrained,
         )
 
@@ -62,6 +63,10 @@ class Plan:
     def rerun(self, number: int) -> TrialTask:
         """Write a task that trains a trial's model once more: on one split, with no pruner and no cap on its size."""
         return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None, overtime=0.0, members=None)
+
+    @cached_property
+    def _digest(self) -> str:
+        return self.space.digest()
 
     @cached_property
     def _cache(self) -> PipelineCache:

@@ -12,6 +12,7 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.problems.forecast.intervals import Intervals
 from nas_runner.data.problems.rows import Rows
+from nas_runner.data.targets import Target
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
 from nas_runner.options.formats import Format
 from nas_runner.options.table import DataOptions
@@ -172,6 +173,7 @@ class TrialTask:
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
     members: MemberFiles | None = None  # where to keep what an ensemble needs of it
     balances_classes: bool = False
+    space_digest: str = ""  # which each saved model notes
     pretrained: str | None = None  # the folder of pretrained weights, unless they come from the hub
     all_data: bool = False  # train on the validation rows too
     stop_after: int | None = None  # so many epochs, though a schedule of learning rates is made for all `epochs`
@@ -226,8 +228,9 @@ class Predictor:
     def is_its_first_model(self) -> bool:
         """Whether that model's own file does all that the predictor does."""
         data = self.data
-        has_scaling = data is not None and bool((data.recipe and data.recipe.changes_inputs) or data.target_scale)
-        return len(self.members) == 1 and not has_scaling and self.temperature == 1
+        has_floor = data and isinstance(data.targets, Target) and data.targets.is_never_negative
+        has_steps = has_floor or (data and data.scale != "none")
+        return len(self.members) == 1 and not has_steps and self.temperature == 1
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Database:
             self.storage.remove_session()
             self.storage.engine.dispose()
         self.engine.dispose()
-        if is_disk_full(error) and not isinstance(error, SearchError):
+        if is_disk_full(error) and not isinstance(error, SearchError | UsageError):
             raise SearchError(
                 f"The disk that holds {self.location.home} is full. Free some space, then resume."
             ) from None

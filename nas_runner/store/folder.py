@@ -37,6 +37,9 @@ class StudyFolder:
     def stack(self, job: int | str) -> Path:
         return self.logs / f"{job}.stack"
 
+    def space_version(self, digest: str) -> Path:
+        return self.path / "versions" / digest[:16]
+
     def checkpoint(self, trial: int) -> Path:
         return self.path / "checkpoints" / f"{trial}.npz"
 

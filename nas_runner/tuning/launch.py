@@ -13,6 +13,7 @@ from typing import cast
 import optuna
 
 from nas_runner.api.results import Params
+from nas_runner.data.prepare import NoEnsemble
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
@@ -90,6 +91,11 @@ class Launch(ExitStack):
             space, self._overrides["families"] = inputs.find_space(stored), stored.settings.families
         try:
             self._go_on(database, stored, space, is_new=is_new)
+        except NoEnsemble:
+            if "ensemble" in self._overrides:
+                raise
+            self._overrides["ensemble"] = False  # which was only the default
+            self._go_on(database, self._create(database, space), space, is_new=True)
         except (_Conflict, DataChanged):
             if is_new or not _is_disposable(stored):
                 raise

@@ -14,6 +14,7 @@ from nas_runner.diagnosis.telemetry.probe import run_probe
 from nas_runner.errors import SearchError
 from nas_runner.jobs.ensure_data import DataChanged, ensure_data
 from nas_runner.jobs.given import keep_files
+from nas_runner.jobs.inputs import keep_version
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.isolation.base import Isolation
 from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
@@ -81,6 +82,7 @@ def run_study(
                     space.copy_to(folder.space)
                     stored.files.share(folder.space)
         origin.space_digest = space.digest()
+        keep_version(stored, space)
         if settings.ray:
             from nas_runner.jobs.cluster.ray_isolation import RayIsolation
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,10 +31,19 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def output_file(path: Path) -> Iterator[Path]:
-    """Write a file that the user has named, as `atomic_write` does. If that fails, the user can name another."""
+    """Write a file that the user has named. A link is followed, a pipe is written to, and a file keeps its mode."""
     try:
-        with atomic_write(path) as draft:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            with tempfile.TemporaryDirectory() as scratch:
+                yield (draft := Path(scratch, path.name))
+                path.write_bytes(draft.read_bytes())
+            return
+        with atomic_write(path.resolve()) as draft:
+            if path.is_file():
+                draft.touch(0o600)
             yield draft
+            if path.is_file():
+                shutil.copymode(path, draft)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
@@ -43,6 +53,15 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def files_in(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """List a folder's files in order, or give a file itself. Links are followed, unless they lead in a circle."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    if (real := path.resolve()) in above:
+        return []
+    return [file for entry in sorted(path.iterdir()) for file in files_in(entry, above | {real})]
 
 
 def changed_files(paths: Iterable[Path], seen: dict[Path, int]) -> Iterator[Path]:

@@ -1,10 +1,16 @@
-"""What a trial's saved model holds beside the model. Keras ignores these members of its archive."""
+"""Read a saved model's archive without Keras: its configuration, and our own notes, which Keras ignores."""
 
+import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from nas_runner.utils.stored import Document
+
+CONFIG = "config.json"  # Keras's own
 PICTURE, BATCH_SIZE = "picture.svg", "batch_size.txt"
-CODE_MARK = '"""The code that'  # begins a file that `export` wrote, and so may write again
+SPACE_DIGEST = "space_digest.txt"  # of the code that the model was trained with
 
 
 def code_file_of(model: Path) -> Path:
@@ -25,3 +31,24 @@ def read_note(model: Path, name: str) -> str | None:
             return archive.read(name).decode()
     except (OSError, KeyError, zipfile.BadZipFile):
         return None
+
+
+def foreign_parts(config: Any) -> Iterator[Document]:
+    """Find each class, function and lambda in a model's configuration that is not Keras's own."""
+    if isinstance(config, dict) and "class_name" in config and "config" in config:
+        is_plain_value = str(config["class_name"]).startswith("__") and config["class_name"] != "__lambda__"
+        if not is_plain_value and not str(config.get("module")).startswith("keras"):
+            yield config
+    for part in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
+        yield from foreign_parts(part)
+
+
+def name_in(part: Document) -> str:
+    """Give the name by which Keras looks a class or a function up."""
+    return str(
+        part["config"] if part["class_name"] == "function" else part.get("registered_name") or part["class_name"]
+    )
+
+
+def read_config(model: Path) -> Document:
+    return dict(json.loads(read_note(model, CONFIG) or "{}"))

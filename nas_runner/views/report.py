@@ -12,6 +12,7 @@ from nas_runner.answer.current import answer_of, before_retraining
 from nas_runner.answer.scoring import validation_scores
 from nas_runner.api.results import Scores, Study
 from nas_runner.diagnosis.detectors.finding import details
+from nas_runner.errors import SearchError, UsageError
 from nas_runner.options.defaults import AUTO, FROM_SCRIPT
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
@@ -32,8 +33,8 @@ from nas_runner.views.words import command, duration, number, parameters, printa
 _OTHER_CURVES, _LEADERS_DRAWN = 40, 3
 
 
-def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
-    scores, scored_how = _scores_to_show(stored)
+def write_report(stored: StoredStudy, study: Study, output: Path, *, trust_code: bool = False) -> None:
+    scores, scored_how = _scores_to_show(stored, trust_code)
     trials, values = stored.rows(TrialRow), stored.optuna.values()
     rows = {row.trial: row for row in trials}
     environment = jinja2.Environment(
@@ -79,17 +80,23 @@ def write_report(stored: StoredStudy, study: Study, output: Path) -> None:
         draft.write_text(page, "utf-8", "replace")
 
 
-def _scores_to_show(stored: StoredStudy) -> tuple[Scores | None, str]:
+def _scores_to_show(stored: StoredStudy, trust_code: bool) -> tuple[Scores | None, str]:
     answer = answer_of(stored)
-    if answer is None or answer.test:
-        return answer.test if answer else None, "The study's answer, on the test data."
+    if answer is None:
+        return None, ""
+    if answer.test:
+        return answer.test, "The study's answer, on the test data."
     subject, caveat = "The study's answer", "It was picked for doing well on them, so these scores are optimistic."
     if answer.retrained and answer.retrained["all_data"]:
         answer, subject = (
             before_retraining(stored, answer),
             "The search's model before it was retrained on all the data",
         )
-    return validation_scores(stored, answer), f"{subject}, on the rows that it held out. {caveat}"
+    try:
+        scores = validation_scores(stored, answer, trust_code=trust_code)
+    except (UsageError, SearchError) as error:
+        return None, f"There are no scores to show. {error}"
+    return scores, f"{subject}, on the rows that it held out. {caveat}"
 
 
 def _with_code(text: str) -> Markup:

@@ -36,6 +36,8 @@ def assemble(
         output = _around(output, x, predictor.intervals)
     if data and isinstance(data.targets, Target) and data.targets.scale:
         output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
+    if data and isinstance(data.targets, Target) and data.targets.is_never_negative:
+        output = keras.layers.ReLU()(output)
     return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if predictor.intervals else output)
 
 

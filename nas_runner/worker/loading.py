@@ -8,10 +8,9 @@ import keras
 
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, SpaceSource
-from nas_runner.utils.model_notes import code_file_of
+from nas_runner.utils.model_notes import code_file_of, foreign_parts, name_in, read_config
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.exceptions import one_line
-from nas_runner.worker.formats.own_code import foreign_parts, name_in, read_config
 from nas_runner.worker.formats.runtimes import load_keras
 
 

@@ -9,6 +9,7 @@ from nas_runner.data.problems.rows import Rows
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.jobs.protocol import Ending, MemberFiles
 from nas_runner.utils.files import atomic_write
+from nas_runner.utils.model_notes import SPACE_DIGEST, add_notes
 from nas_runner.worker.exceptions import TrialEnded
 from nas_runner.worker.fit.predictions import Predict, activation_for, as_held_out
 
@@ -16,7 +17,8 @@ _PURPOSE = "--ensemble"
 
 
 class FoldKeeper:
-    def __init__(self, files: MemberFiles) -> None:
+    def __init__(self, files: MemberFiles, space_digest: str) -> None:
+        self._notes = {SPACE_DIGEST: space_digest}
         self._files, self._folds, self._problem = files, list[HeldOut](), Rows()
 
     def add(self, model: keras.Model, spec: Spec, problem: Rows, predict: Predict | None) -> None:
@@ -28,6 +30,7 @@ class FoldKeeper:
                 raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
         with atomic_write(path) as draft:
             _for_prediction(model, spec).save(draft)
+            add_notes(draft, self._notes)
 
     def finish(self) -> None:
         if self._folds:

@@ -20,10 +20,10 @@ from nas_runner.compat.script_searches import (
 )
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import RestOfScriptTask, SpaceKind
+from nas_runner.utils.model_notes import read_config
 from nas_runner.worker.adapters.base import import_file
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.formats.own_code import read_config
 
 
 def run(task: RestOfScriptTask, supervisor: SupervisorConnection) -> None:

@@ -1,6 +1,8 @@
 """What every kind of trial does with a model: admit it, train it under watch, and keep it."""
 
 import math
+import weakref
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -22,7 +24,7 @@ from nas_runner.jobs.protocol import (
     WorthKeeping,
 )
 from nas_runner.utils.files import atomic_write, is_disk_full
-from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, add_notes
+from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, SPACE_DIGEST, add_notes
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
@@ -55,9 +57,10 @@ class Session:
         self.epochs_done = 0
         self.summed: dict[str, int] = {}  # the sign of each metric in KerasTuner's sum of several objectives
         self._fit_runs = 0
+        self._last_model: Callable[[], keras.Model | None] = lambda: None
         self._measures: dict[str, float] = {}
         self._sample: object = None
-        self._notes: dict[str, str] = {}  # for the saved model
+        self._notes = {SPACE_DIGEST: task.space_digest}  # for the saved model
 
     def with_sum(self, metrics: dict[str, float]) -> dict[str, float]:
         if not self.summed or not self.summed.keys() <= metrics.keys():
@@ -104,12 +107,13 @@ class Session:
             path,
             offset=self.epochs_done - initial_epoch,
             is_first=self._fit_runs == 0,
+            is_another_model=self._fit_runs > 0 and self._last_model() is not model,
             metrics_in=lambda logs: self.with_sum(metrics_in(logs, target_scale)),
             may_lack_objective=may_lack_objective,
             wanted_metrics=WantedMetrics(task.metrics if objective else (), predict),
             stop_at=stop_at,
         )
-        self._fit_runs += 1
+        self._fit_runs, self._last_model = self._fit_runs + 1, weakref.ref(model)
         checkpoint = Checkpoint.read(path, model)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
         supervisor.send(Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None))

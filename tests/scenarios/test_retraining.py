@@ -66,7 +66,15 @@ def test_after_a_kill_it_goes_on_as_if_unbroken_and_leaves_nothing_behind(tiny_n
         Path(name).unlink()
     resumed = nas_runner.retrain("s", **options)["retrained"]
     assert Path("epochs").read_text().split() == ["3", "4"]
-    assert {path.name for path in folder.iterdir()} == {"checkpoints", "data", "logs", "models", "retrained", "space"}
+    assert {path.name for path in folder.iterdir()} == {
+        "checkpoints",
+        "data",
+        "logs",
+        "models",
+        "retrained",
+        "space",
+        "versions",
+    }
     assert resumed == nas_runner.retrain("s", **options)["retrained"]
     assert (resumed["ensemble"], resumed["epochs"]) == (2, 5)
 

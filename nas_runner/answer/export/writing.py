@@ -11,6 +11,7 @@ import numpy as np
 
 from nas_runner.answer.current import require_answer
 from nas_runner.answer.export.card import CARD_NAME, Card, card_text
+from nas_runner.answer.export.code_files import require_not_the_users, signed
 from nas_runner.answer.export.steps import description_of, steps_outside
 from nas_runner.answer.files import predictor_for
 from nas_runner.answer.jobs import Jobs, model_jobs
@@ -25,11 +26,10 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Slot
 from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Ran
 from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
-from nas_runner.options.formats import KERAS, PICTURE, Format, format_for
+from nas_runner.options.formats import CODE, KERAS, PICTURE, Format, format_for
 from nas_runner.store.study import StoredStudy
-from nas_runner.tuning.spaces.file import split_entry
 from nas_runner.utils.files import output_file
-from nas_runner.utils.model_notes import CODE_MARK, add_notes, code_file_of
+from nas_runner.utils.model_notes import add_notes, code_file_of
 
 # As shares of the outputs' size. Rounding stays below the first; a step function can carry a few rows over it.
 _AGREES, _IS_WRONG = 1e-4, 1e-2
@@ -54,9 +54,8 @@ def export_model(
         )
     backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
     answer = require_answer(study, trial)
-    spaces = study.settings.families or [split_entry(study.settings.space)[0]]
-    if output.resolve() in [Path(name).resolve() for name in spaces]:
-        raise UsageError(f"{output} is the study's own space, which would be lost. Choose another name.")
+    if kind is CODE:
+        require_not_the_users(output)
     predictor = predictor_for(study, answer if kind is PICTURE else with_intervals(study, answer))
     origin, manifest = _origin_of(study, answer), predictor.data
     # An ensemble's members are saved without their optimizer, but its best trials are kept whole too.
@@ -83,10 +82,14 @@ def export_model(
         task = ExportTask(predictor, model, kind, trained if trained.exists() else None, study.folder.data, unseen)
         write = partial(_write_and_check, jobs, card=card_text(origin, Card(manifest, backend, takes_encoded)))
         exported, export["check"] = _quantized(write, task) if quantize else write(task)
-        beside = {code_file_of(output): code.read_text("utf-8")} if (code := code_file_of(model)).exists() else {}
+        beside = (
+            {code_file_of(output): signed(code.read_text("utf-8"))} if (code := code_file_of(model)).exists() else {}
+        )
         if description:
             lacking = manifest.recipe if manifest and takes_encoded else None
             beside[description] = description_of(origin, lacking, exported and exported.inputs, steps)
+        if kind is CODE:
+            model.write_text(signed(model.read_text("utf-8")), "utf-8")
         _hand_over(model, output, beside)
     return export | {"files": [*map(str, beside)]}
 
@@ -133,7 +136,7 @@ def _check(jobs: Jobs, kind: Format, task: ExportTask, exported: Exported) -> Ex
     by_row = (gaps / np.nanmax(np.abs(expected), axis=0, initial=1)).max(axis=1)
     if exported.is_random:
         _log.warning("The model answers differently each time, as with dropout left on, so it could not be compared.")
-    elif not np.median(by_row) <= (np.inf if task.quantize else _IS_WRONG):
+    elif not by_row.max() <= (np.inf if task.quantize else _IS_WRONG):
         raise SearchError(
             f"In {kind.runtime} the exported model is off by up to {gaps.max():.3g}, so it was not written. "
             "Choose another format. If a layer of your own has settings, see that its get_config() gives them."
@@ -169,9 +172,8 @@ def _scores(manifest: Manifest | None, y: list[Array] | None, outputs: list[Arra
 
 
 def _hand_over(model: Path, output: Path, beside: dict[Path, str]) -> None:
-    code = code_file_of(output)
-    if code in beside and code.exists() and not code.read_bytes().startswith(CODE_MARK.encode()):
-        raise UsageError(f"The model's code belongs in {code}, which is a file of your own. Choose another name.")
+    if code_file_of(output) in beside:
+        require_not_the_users(code_file_of(output))
     for path, text in beside.items():
         with output_file(path) as draft:
             draft.write_text(text, "utf-8")

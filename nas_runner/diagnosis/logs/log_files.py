@@ -3,6 +3,8 @@
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -29,7 +31,8 @@ _WORD = r"time(?!stamp|out)|took|duration|elapsed|seconds|secs?|latency"
 _LABELLED = re.compile(
     # The label may hold a number of its own, as in "Time for epoch 3 is 5.2" or "Time taken for 1 epoch 12.3 sec".
     rf"(?P<label>(?:[a-z]+[_/-])*(?<![a-z])(?:{_WORD})(?:[_/][a-z]+)*(?: taken| spent| used| time)?"
-    r"(?: (?:for|per|of|in) (?:\d+ [a-z]+|(?:this |the |one )?[a-z]+(?: \d+(?=\D))?))?(?: ?[(\[][a-zµ]+[)\]])?)"
+    r"(?: (?:for|per|of|in) (?:\d+ [a-z]+|(?:this |the |one )?[a-z]+(?: \d+(?=\D))?)|(?: [a-z]+){1,3}(?= ?[:=]))?"
+    r"(?: ?[(\[][a-zµ]+[)\]])?)"
     rf"(?: is| was)?[\"']?[\s:=>]*(?P<time>{DURATION})(?![\d/-])"
 )
 _WITH_UNIT = re.compile(rf"(?<![\w.:])(?P<time>{WITH_UNIT})(?P<label>/[a-z]+)?")
@@ -39,6 +42,8 @@ _NOT_TAKEN = re.compile(
     rf"[a-z_ ]{{0,20}}[\s:=]*{DURATION}|{DURATION} (?:remaining|left|to go)\b"
 )
 _TQDM = re.compile(r"(\d+)/(\d+) \[([\d:]+)<[^\]]*\]")
+_STAMP = re.compile(r"\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?)")
+_ONE_LENGTH = re.compile(r"^(?!.*(elapsed|total|cumul|wall|since|stamp)).*(took|taken|duration|\bper\b|\bthis\b)")
 _RUNNING_TOTAL = re.compile(r"elapsed|total|cumul|wall|since|stamp")
 
 
@@ -50,11 +55,9 @@ def read_log(path: Path, column: str | None) -> TimingLog:
     except OSError as error:
         raise UsageError(f"--log {path} cannot be read: {error.strerror}.") from None
     lines = _drawn_lines(text)
-    log = (
-        (column is None and read_keras_log(lines))
-        or read_time_table(lines, column, path)
-        or _read_labelled(lines, column, path)
-    )
+    if column is None and (of_keras := read_keras_log(lines)):
+        return of_keras  # which never prints a running total
+    log = read_time_table(lines, column, path) or _read_labelled(lines, column, path) or _read_stamps(lines)
     if log is None or not any(map(math.isfinite, log.seconds)):
         raise UsageError(
             f"No times were found in {path}. It should be a Keras log, lines such as 'Batch 8 Time 1.43', "
@@ -109,6 +112,25 @@ def _read_labelled(lines: list[tuple[int, str]], column: str | None, path: Path)
     return log
 
 
+def _read_stamps(lines: list[tuple[int, str]]) -> TimingLog | None:
+    """Time the commonest kind of line by the stamps at its start, as in Optuna's log."""
+    stamps = defaultdict(list)
+    for line, text in lines:
+        if found := _STAMP.match(text):
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(found[1].replace(",", ".")).replace(tzinfo=UTC)
+                stamps[" ".join(_wording(text[found.end() :].lower()).split()[:2])].append((line, moment.timestamp()))
+    name = max(stamps, key=lambda name: len(stamps[name]), default="")
+    if len(stamps[name]) < 4:
+        return None
+    log = TimingLog("entry", label=name, notes=[f"Read the times of {len(stamps[name])} lines that begin '{name}'."])
+    log.add(stamps[name][0][0], math.nan, math.inf)
+    for (_, earlier), (line, later) in pairwise(stamps[name]):
+        log.add(line, later - earlier if later >= earlier else math.nan, 1e-3 if later % 1 else 1)
+    log.are_lengths = True
+    return log
+
+
 class _Found(NamedTuple):
     line: int
     before: str  # the line up to the time
@@ -146,7 +168,7 @@ def _as_lengths(log: TimingLog) -> TimingLog:
     may_be_time_of_day = log.has_clock_times and len(times) > 4 and not re.search("took|taken|duration", label)
     if may_be_time_of_day and sum(step < -_HALF_A_DAY for step in steps) <= 1 + len(steps) // 10:
         steps = [step + 2 * _HALF_A_DAY if step < -_HALF_A_DAY else step for step in steps]  # past midnight
-    if len(times) < 3 or not all(step > 0 for step in steps):
+    if log.are_lengths or _ONE_LENGTH.search(label) or len(times) < 3 or not all(step > 0 for step in steps):
         return log
     # Lengths that grew so fast would be 1, 2 and 3 times the first.
     starts_from_zero = times[2] >= (1.5 if _RUNNING_TOTAL.search(label) else 2.2) * times[0]

@@ -30,6 +30,7 @@ class TimingLog:
     runs: list[int] = field(default_factory=list)  # the model that each belongs to, if there are several
     resolution: float = math.inf  # the step to which they were rounded
     has_clock_times: bool = False  # such as 14:05:09, which may be times of day
+    are_lengths: bool = False  # for certain, and no running totals
     label: str = ""  # the column or label that they stood under
     notes: list[str] = field(default_factory=list)
 

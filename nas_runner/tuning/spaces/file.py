@@ -132,6 +132,13 @@ class SpaceFile:
         reached = reached_from(self.tree, "load_data")
         return digest_of(reached, neighbours_of(ast.Module(reached, []), self.source.path))
 
+    def copy_in(self, folder: Path) -> "SpaceFile":
+        """Read the version of this space that `copy_to` once wrote to a folder."""
+        if self.families:
+            return SpaceFile.of_list(self.name, [family.copy_in(folder) for family in self.families])
+        path, entry = folder / self.source.path.name, self.source.entry
+        return SpaceFile.read(f"{path}:{entry}" if entry else str(path)).with_arguments(self.source.arguments)
+
     def copy_to(self, folder: Path) -> None:
         files = {self.source.path.name: self.pickle or self.source.text.encode()} | self.neighbours
         with atomic_write(folder) as draft:

@@ -26,6 +26,7 @@ class Hyperparameters:
         self._scopes: list[str] = []
         self._inactive: set[str] = set()
         self._active = True
+        self.declare: Callable[[], object] | None = None  # builds a model, as KerasTuner does before any trial
 
     @classmethod
     def for_oracle(cls, trial: BaseTrial, oracle: Value) -> "Hyperparameters":
@@ -109,6 +110,7 @@ class Hyperparameters:
             self._active = earlier
 
     def get(self, name: str) -> Value:
+        self._declare_all(unless=name)
         full = self._full(name)
         if full not in self.values and full in self._given:
             return self._value(name, lambda _: None, None, None, None)
@@ -119,6 +121,7 @@ class Hyperparameters:
     __getitem__ = get
 
     def __contains__(self, name: str) -> bool:
+        self._declare_all(unless=name)
         return self._full(name) in (*self.values, *self._given)
 
     def is_active(self, name: str) -> bool:
@@ -131,6 +134,11 @@ class Hyperparameters:
             f"hp.{name} is not supported. There are Int, Float, Choice, Boolean, Fixed, get, values, is_active, "
             "conditional_scope and name_scope."
         )
+
+    def _declare_all(self, unless: str) -> None:
+        if self.declare and self._full(unless) not in (*self.values, *self._given, *self._inactive):
+            declare, self.declare = self.declare, None
+            declare()
 
     def _full(self, name: str) -> str:
         return "/".join([*self._scopes, str(name)])
@@ -173,6 +181,7 @@ class Hyperparameters:
 
     def _number(self, name: str, low: Value, high: Value, step: Value, sampling: str | None, *, whole: bool) -> Value:
         suggest: Callable[..., float] = self._trial.suggest_int if whole else self._trial.suggest_float
+        sampling = sampling and sampling.lower()
         if sampling in (None, "linear"):
             if step is None:
                 return suggest(name, low, high)

@@ -68,6 +68,7 @@ class TunerScript(NativeSpace):
 
         with fit.in_place_of_keras():
             if _is_own(tuner, "run_trial"):
+                hp.declare = self._hypermodel and (lambda: self._build_with(hp, session.trial))
                 trial = SimpleNamespace(hyperparameters=hp, trial_id=str(session.task.number))
                 with (
                     tempfile.TemporaryDirectory() as folder,
@@ -123,6 +124,7 @@ class TunerScript(NativeSpace):
         return super().fit_options(trial, spec) if function_in(self.module, "fit_options") else self._search_options()
 
     def _build_with(self, hp: Hyperparameters, trial: ProxyTrial) -> keras.Model:
+        hp.declare = None
         model, tuner = getattr(self._hypermodel, "build", self._hypermodel)(hp), self._calls.tuner
         if tuner is None or not isinstance(model, keras.Model):
             return model

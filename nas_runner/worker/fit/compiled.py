@@ -1,6 +1,7 @@
 """Train in compiled epochs, with the callbacks and metrics of `Model.fit`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Self
 
 import keras
@@ -185,4 +186,6 @@ def is_stock_callback(callback: keras.callbacks.Callback) -> bool:
 def build_optimizer(model: keras.Model) -> None:
     optimizer = getattr(model, "optimizer", None)
     if optimizer is not None and model.built and not optimizer.built:
-        optimizer.build(model.trainable_variables)
+        strategy = getattr(model, "distribute_strategy", None)  # which only TensorFlow's models have
+        with strategy.scope() if strategy else nullcontext():
+            optimizer.build(model.trainable_variables)

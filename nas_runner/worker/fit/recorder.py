@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import keras
@@ -50,6 +50,7 @@ class FitRun:
     checkpoint: Path
     offset: int  # from this run's epoch numbers to the trial's
     is_first: bool
+    is_another_model: bool  # than that of the run before
     metrics_in: Callable[[Logs], dict[str, float]]
     wanted_metrics: keras.callbacks.Callback
     may_lack_objective: bool = False  # a script's own code may work it out afterwards
@@ -157,6 +158,8 @@ class Recorder(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         metrics = self._fit_run.metrics_in(logs or {})
         timed = self._clock.finish(self._fit_run.offset + epoch, metrics)
+        if self._fit_run.is_another_model and not self._total_steps:  # whose first trace is no retracing
+            timed = replace(timed, traces=0)
         if self._meter:
             timed = self._meter.end_epoch(timed)
         self._epochs_are_long = timed.seconds > _SHORT_EPOCH_SECONDS

@@ -2,42 +2,17 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import keras
 
 from nas_runner.errors import UsageError
-from nas_runner.utils.model_notes import CODE_MARK, code_file_of
+from nas_runner.utils.model_notes import CONFIG, code_file_of, foreign_parts, name_in, read_config
 from nas_runner.utils.stored import Document
 from nas_runner.worker.code.values import Expressions
 
-_CONFIG = "config.json"
 _LOADER = """def load_model(path, **options):
     return keras.saving.load_model(path, CUSTOM_OBJECTS, **options)"""
-
-
-def foreign_parts(config: Any) -> Iterator[Document]:
-    """Find each class, function and lambda in a model's configuration that is not Keras's own."""
-    if isinstance(config, dict) and "class_name" in config and "config" in config:
-        is_plain_value = str(config["class_name"]).startswith("__") and config["class_name"] != "__lambda__"
-        if not is_plain_value and not str(config.get("module")).startswith("keras"):
-            yield config
-    for part in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        yield from foreign_parts(part)
-
-
-def name_in(part: Document) -> str:
-    """Give the name by which Keras looks a class or a function up."""
-    return str(
-        part["config"] if part["class_name"] == "function" else part.get("registered_name") or part["class_name"]
-    )
-
-
-def read_config(model: Path) -> Document:
-    with zipfile.ZipFile(model) as archive:
-        return dict(json.loads(archive.read(_CONFIG)))
 
 
 def move_code_out(model: Path, values: Expressions, custom: dict[str, object]) -> None:
@@ -65,7 +40,7 @@ def move_code_out(model: Path, values: Expressions, custom: dict[str, object]) -
         pass  # predicting needs no loss, so the model is written as one that is not compiled
     _replace_config(model, config)
     if code:
-        head = f'{CODE_MARK} the model beside this file needs. Load that model with load_model(path)."""'
+        head = '"""The code that the model beside this file needs. Load that model with load_model(path)."""'
         entries = "".join(f"    {name!r}: {expression},\n" for name, expression in code.items())
         text = values.file_of(head, "", [f"CUSTOM_OBJECTS = {{\n{entries}}}", _LOADER])
         code_file_of(model).write_text(text, "utf-8")
@@ -75,5 +50,5 @@ def _replace_config(model: Path, config: Document) -> None:
     with zipfile.ZipFile(model) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     with zipfile.ZipFile(model, "w") as archive:
-        for name, content in (members | {_CONFIG: json.dumps(config).encode()}).items():
+        for name, content in (members | {CONFIG: json.dumps(config).encode()}).items():
             archive.writestr(name, content)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from nas_runner.compat.keras_hooks import layers_within
@@ -59,6 +60,19 @@ def _write_saved_model(model: keras.Model, path: Path) -> None:
 
 
 def _write_onnx(model: keras.Model, path: Path) -> Inputs:
+    from tf2onnx.handler import tf_op
+
+    @tf_op("Erfc")
+    class Erfc:
+        """GELU uses this, which tf2onnx does not know. It is 1 - Erf."""
+
+        @classmethod
+        def version_9(cls, graph: Any, node: Any, **_: object) -> None:
+            one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+            erf = graph.make_node("Erf", node.input[:1])
+            node.type = "Sub"
+            graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
     return _export(model, path, "onnx", None, opset_version=_ONNX_OPSET)
 
 
