@@ -5,7 +5,7 @@ from typing import Self
 
 from nas_runner.api.results import Ensemble, Metrics, Retrained, Scores
 from nas_runner.data.problems.forecast.intervals import Intervals
-from nas_runner.utils.stored import Document
+from nas_runner.utils.stored import Document, from_stored
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Member:
     model: str  # a path within the study's folder
     weight: float = 1.0
     saw_validation: bool = False  # it has trained on the study's validation rows, which are the first fold's
+    epochs: tuple[int, int] | None = None  # its schedule's and its best, if it was retrained for longer than its trial
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Answer:
     @classmethod
     def from_stored(cls, document: Document) -> Self:
         """Its scores are not checked against their types, since the database keeps NaN as null."""
-        members = [Member(**member) for member in document["members"]]
+        members = [from_stored(Member, member) for member in document["members"]]
         intervals = document["intervals"] and Intervals(**document["intervals"])
         return replace(cls(**document), members=members, intervals=intervals)
 

@@ -48,9 +48,12 @@ class EnsembleRetraining:
         new = {run.trial: MemberFiles(path, run.trial) for path, run in finals.items()}
         before, after = self._values(files, last.metric), self._values(new, last.metric)
         errors = {trial: error_in(last.metric, value) for trial, value in before.items()}
+        trained = {member.trial: member.epochs for member in last.members}
+        peaks = {run.trial: run.best.epoch + 1 if run.best else run.epochs for run in finals.values()}
         for trial, value in after.items():
             if error_in(last.metric, value) < errors.get(trial, math.inf):
                 errors[trial], files[trial] = error_in(last.metric, value), MemberFiles(folder, trial)
+                trained[trial] = epochs[trial], peaks[trial]
                 for path in new[trial].on_disk():
                     shutil.copy(path, folder)
         stored.files.share(folder)
@@ -58,17 +61,20 @@ class EnsembleRetraining:
         assert answer and answer.ensemble
         ensemble: Ensemble = answer.ensemble | {"candidates": last.chosen_from, "halfway_value": None}
         table = [Candidate(trial=n, value=before[n], reruns=[after[n]], mean=after[n]) for n in after if n in before]
-        answer = replace(answer, chosen_from=last.chosen_from, choice=last.choice, ensemble=ensemble)
+        members = [replace(member, epochs=trained[member.trial]) for member in answer.members]
+        answer = replace(answer, members=members, chosen_from=last.chosen_from, choice=last.choice, ensemble=ensemble)
         return replace(answer, retrained=self._summary(answer, max(epochs.values()), table))
 
     def _on_all_rows(self, last: Answer, folder: Path) -> Answer:
-        """Each model follows its trial's schedule up to its best epoch. The weights and the calibration stay."""
+        """Each model follows its own schedule up to its best epoch. The weights and the calibration stay."""
         tasks = {}
         for place, member in enumerate(last.members):
             task = on_all_data(self._trainings.task(member.trial, f"final {place}"))
             best = self._trainings.as_searched(member.trial).best
             if self._options.epochs:
                 task = replace(task, epochs=self._options.epochs, epochs_are_default=False)
+            elif member.epochs:
+                task = replace(task, epochs=member.epochs[0], epochs_are_default=False, stop_after=member.epochs[1])
             elif best:
                 task = replace(task, stop_after=best.epoch + 1)
             tasks[f"Trial {member.trial}, model {place},"] = replace(task, members=MemberFiles(folder, member.trial))

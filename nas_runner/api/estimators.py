@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from nas_runner.answer.export.card import read_card
 from nas_runner.answer.model_runner import ModelRunner, require_loadable
@@ -86,7 +86,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         check_consistent_length(X, y := column_or_1d(y, warn=True))
-        return np.asarray(validate_data(self, y=y, reset=False))
+        return np.asarray(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
 
     def _search(self, x: pd.DataFrame | Array, y: Array, task: str) -> Self:
         require_type("options", self.options, Mapping | None, "a dict of arguments of `search`")

@@ -11,6 +11,7 @@ from nas_runner.data.splits import Split
 
 _LEAST_SHARE = 0.01  # of the rows. Fewer copies hardly move a score
 _MOST_BY_CHANCE = 0.1  # of the copies
+_COMMON_SHARE = 0.1  # of the rows
 _FEWEST_DISTINCT, _VALUES_LOOKED_AT = 20, 64
 
 
@@ -41,9 +42,10 @@ def _of_equal_inputs(arrays: list[Array]) -> Array | None:
     columns = [column for table in tables for column in table.T[:: 1 + table.shape[1] // _VALUES_LOOKED_AT]]
     chance = np.prod([((np.bincount(_firsts(_keys_of(column))) / len(column)) ** 2).sum() for column in columns])
     by_chance = count**2 / 2 * chance
-    return (
-        firsts if len(distinct) >= _FEWEST_DISTINCT and by_chance < _MOST_BY_CHANCE * (count - len(distinct)) else None
-    )
+    # A row that is very common, such as one of zeros, will come again in new data too.
+    firsts = np.where(np.bincount(firsts)[firsts] > _COMMON_SHARE * count, np.arange(count), firsts)
+    copies = (firsts != np.arange(count)).sum()
+    return firsts if len(distinct) >= _FEWEST_DISTINCT and by_chance < _MOST_BY_CHANCE * copies else None
 
 
 def _keys_of(array: Array) -> list[object]:

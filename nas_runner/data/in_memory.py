@@ -1,6 +1,7 @@
 """Write data that a Python caller has in memory to a file, so that it is read, checked and split as any file is."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -164,4 +165,7 @@ def _as_cells(values: "pd.Series[Any]") -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # it mixes types, which a file would all hold as text
+        if {isinstance(cell, str) for cell in values.dropna()} == {False, True}:
+            with suppress(ValueError, TypeError, pa.ArrowException, OverflowError):
+                return pa.array(pd.to_numeric(values, dtype_backend="numpy_nullable"), from_pandas=True)
         return pa.array(["" if gap else cell_text(cell) for cell, gap in zip(values, values.isna(), strict=True)])

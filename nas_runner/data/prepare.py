@@ -140,7 +140,8 @@ def _require_two_classes(dataset: Dataset, targets: Nested[Target], parts: list[
         if isinstance(train, Split) and len(np.unique(np.asarray(train.y)[part.validation])) < 2:
             raise UsageError(
                 f"The --metric needs both classes among the validation rows, but the rarer has only "
-                f"{counted(fewest or 0, 'row')}, and some split has none. Give fewer --folds, or choose another."
+                f"{counted(fewest or 0, 'row')}, copies included, and some split has none. "
+                "Give fewer --folds, or choose another."
             )
 
 

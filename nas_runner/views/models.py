@@ -57,7 +57,7 @@ def print_export(console: Console, export: Export) -> None:
             console.print(printable(f"{whose} are numbered from 0 in this order: {list(own)}"))
     if check := export["check"]:
         _print_check(console, check)
-    for file in export["files"] if export["format"] == "keras" else []:
+    for file in (file for file in export["files"] if file.endswith(".py")):
         console.print(
             printable(
                 f"It needs your own code, which is in {file}. Load it with that file's load_model(), "

@@ -59,6 +59,9 @@ def test_retraining_improves_the_ensemble_and_lasts_until_the_search_chooses_ane
     assert nas_runner.resume("s")["test"] == after["test"]
     assert "Retrained: the ensemble" in cli("show", "s").stdout
 
+    on_all_rows = nas_runner.retrain("s", all_data=True)["test"]
+    assert on_all_rows["scores"]["rmse"] < 0.95 * before["test"]["scores"]["rmse"]
+
     one = nas_runner.retrain("s", trial=0, epochs=3)
     assert (one["ensemble"], one["test"]["retrained"], one["test"]["trial"]) == (None, True, 0)
     assert nas_runner.evaluate("s", "test.csv")["scores"] == pytest.approx(one["test"]["scores"])

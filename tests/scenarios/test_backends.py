@@ -130,7 +130,7 @@ def test_the_whole_way_where_tensorflow_is_not_installed(backend, bare_python, t
         assert (stored, failures) == (backend, [])
         assert np.mean(np.array(predicted) == truth) > 0.9
     assert "cannot look up text, so this one takes encoded inputs" in ran.stderr
-    assert found["table"][2]["steps"][-1] == "Encode the inputs as table.keras.json says."
+    assert found["table"][2]["steps"][-1] == "Then encode the inputs as table.keras.json says."
     assert [column["name"] for column in json.loads(Path("table.keras.json").read_text())["columns"]] == [
         "size",
         "town",
@@ -312,3 +312,28 @@ def test_what_only_tensorflow_can_do_is_refused_before_any_trial(backend):
     with pytest.raises(nas_runner.UsageError, match="text, which only TensorFlow"):
         nas_runner.search("space.py", study="s", backend=backend)
     assert cli("list").stdout.count("space.py") == 0
+
+
+HOLDS_A_MODULE = """
+    import keras, torch
+    TRAITS = {"scale": "none"}
+    class Holder(keras.Layer):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.inner = torch.nn.Linear(4, 1)
+        def call(self, x):
+            return self.inner(x)
+    def build(trial, spec):
+        last = Holder() if trial.number else keras.layers.TorchModuleWrapper(torch.nn.Linear(4, 1))
+        model = keras.Sequential([keras.Input((4,)), last])
+        model.compile("sgd", "mse")
+        return model
+"""
+
+
+def test_a_pytorch_module_that_cannot_be_exported_is_refused_with_its_cure(tiny_npz):
+    study = nas_runner.search(write_space(HOLDS_A_MODULE), data=tiny_npz, backend="torch", trials=2, epochs=1)
+    with pytest.raises(nas_runner.UsageError, match="saves a TorchModuleWrapper as a pickle"):
+        nas_runner.export(study, "m.keras", trial=0)
+    with pytest.raises(nas_runner.UsageError, match="code of your own that was trained on PyTorch"):
+        nas_runner.export(study, "m.onnx", trial=1)

@@ -19,6 +19,7 @@ def test_a_regressor_is_cross_validated_in_a_pipeline():
     assert min(cross_val_score(make_pipeline(StandardScaler(), quick(NASRegressor)), x, x @ [3, -2], cv=2)) > 0.9
 
 
+@pytest.mark.filterwarnings("error:X does not have valid feature names")
 def test_a_classifier_takes_text_and_gaps_and_pickles():
     x = pd.DataFrame({"answer": ["yes", "no", None] * 30, "noise": RANDOM.random(90)})
     y = (x.answer == "yes").to_numpy()

@@ -49,6 +49,11 @@ def test_copies_of_a_row_stay_on_one_side_but_rows_that_are_equal_by_chance_do_n
     assert shared_rows(3) > 50
 
 
+def test_a_very_common_row_is_shared_out():
+    x = np.r_[NOISE[:60, :2], np.zeros((200, 2))]
+    assert prepared({"a": x[:, 0], "b": x[:, 1], "y": np.arange(260) % 2}).rows["validation"] == 52
+
+
 def test_rows_with_no_mistake_do_not_sharpen_an_ensemble():
     second = np.repeat([0.01, 0.99], 20)
     assert blended({0: HeldOut(np.repeat([0, 1], 20), np.c_[1 - second, second], np.ones(40))}, {0: 1.0})[1] == 1
@@ -128,6 +133,13 @@ def test_short_dates_put_a_log_in_its_order(first, write):
     dataset = read({"month": [*map(write, months[rows])], "load": rows + 0.5}, forecast=3, target="load")
     assert dataset.splits["train"].y[:, 0].tolist() == [row + 0.5 for row in range(240)]
     assert dataset.times[0] == (months[0] - pd.Timestamp(0)).days
+
+
+@pytest.mark.parametrize("name", ["monthly_revenue", "response_time_ns", "account", "timestamp"])
+def test_large_numbers_do_not_order_a_log(name):
+    columns = {name: np.random.default_rng(0).integers(2e8, 9e8, 60), "load": NOISE[:60, 0]}
+    dates = {"day": pd.date_range("2024-01-01", periods=60)} if name == "timestamp" else {}
+    assert [column.name for column in read(columns | dates, forecast=2, target="load").layout.clock] == [*dates]
 
 
 def write_images(folder, values, kind, suffix="tif"):

@@ -53,12 +53,19 @@ def test_each_type_gives_its_kind_whatever_its_values_look_like():
         wait=pd.to_timedelta(np.arange(ROWS) % 7, "h"),
         at=[datetime.time(row % 24) for row in range(ROWS)],
         day_text=days.astype(str),  # as `pd.read_csv` leaves these two
+        day_category=pd.Categorical(days.astype(str)),
+        mixed=pd.Series(["", "12", *(row % 50 for row in range(ROWS - 2))], dtype=object),
         weight=["?", *(f"{row % 50}" for row in range(ROWS - 1))],
     )
     expected = dict.fromkeys(["zip", "zip_text", "store", "band", "customer"], "category")
     expected |= {"count": "number", "day": "date", "wait": "duration", "at": "time"}
-    assert kinds(frame) == expected | {"day_text": "date", "weight": "number"}
-    frame.drop(columns="band").to_parquet("own.parquet")
+    assert kinds(frame) == expected | {
+        "day_text": "date",
+        "day_category": "date",
+        "mixed": "number",
+        "weight": "number",
+    }
+    frame.drop(columns=["band", "mixed"]).to_parquet("own.parquet")
     layout = read_file(Path("own.parquet"), DataOptions(target="x"), []).layout
     assert {column.name: column.kind for column in layout.columns}["store"] == "category"
     x = read(frame, target="x").splits["train"].x

@@ -34,7 +34,7 @@ def steps_outside(manifest: Manifest | None, description: str | None, *, can_res
     elif layout.kind == "series":
         steps = [f"Cut each series to {layout.shape[0]} steps, or pad its end with NaN."]
     if description and recipe.changes_inputs:
-        steps.append(f"Encode the inputs as {description} says.")
+        steps.append(f"Then encode the inputs as {description} says.")
     return steps
 
 

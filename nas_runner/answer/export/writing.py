@@ -2,7 +2,8 @@
 
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,12 +25,12 @@ from nas_runner.data.scoring.scores import score_each
 from nas_runner.data.splits import Split
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Slot
-from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Ran
+from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Predictor, Ran
 from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
 from nas_runner.options.formats import CODE, KERAS, PICTURE, Format, format_for
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
-from nas_runner.utils.model_notes import add_notes, code_file_of
+from nas_runner.utils.model_notes import add_notes, code_file_of, foreign_parts, read_config
 
 # As shares of the outputs' size. Rounding stays below the first; a step function can carry a few rows over it.
 _AGREES, _IS_WRONG = 1e-4, 1e-2
@@ -75,7 +76,7 @@ def export_model(
         manifest, description.name if description and takes_encoded else None, can_resize=kind.holds_text
     )
     export: Export = {**origin, "path": str(output), "format": kind.name, "files": [], "steps": steps, "check": None}
-    with model_jobs(backend) as jobs:
+    with _explaining_own_code(study, predictor, kind, backend), model_jobs(backend) as jobs:
         model = jobs.scratch / f"{output.stem}{kind.suffix}"
         has_test = manifest and isinstance(manifest.splits.get("test"), Split)
         unseen = "validation" if not answer.saw_validation else "test" if has_test else None
@@ -92,6 +93,26 @@ def export_model(
             model.write_text(signed(model.read_text("utf-8")), "utf-8")
         _hand_over(model, output, beside)
     return export | {"files": [*map(str, beside)]}
+
+
+@contextmanager
+def _explaining_own_code(study: StoredStudy, predictor: Predictor, kind: Format, backend: str) -> Iterator[None]:
+    configs, own = [read_config(member.model) for member in predictor.members], study.settings.backend
+    if kind is KERAS and any("'class_name': 'TorchModuleWrapper'" in str(config) for config in configs):
+        raise UsageError(
+            "Keras saves a TorchModuleWrapper as a pickle, which cannot be loaded safely. `predict` can use the study "
+            "itself. To export the model, hold the module as an attribute of a keras.Layer of your own, and retrain."
+        )
+    try:
+        yield
+    except SearchError as error:
+        if backend == own or not any(any(foreign_parts(config)) for config in configs):
+            raise
+        raise UsageError(
+            f"This export runs on {BACKENDS[backend].title}, but the model has code of your own that was trained on "
+            f"{BACKENDS[own].title}. Write that code in keras.ops, or export a .keras file with --backend {own}. "
+            f"It failed with: {str(error).splitlines()[-1]}"
+        ) from None
 
 
 def _origin_of(study: StoredStudy, answer: Answer) -> ModelOrigin:

@@ -54,6 +54,8 @@ class Cells:
         self._marks = _missing_marks(na_values)
 
     def infer_kind(self) -> str:
+        if self.stored_kind == "category" and not self._holds_floats and (texts := self._sample):
+            return "date" if all(map(is_date, texts)) else "category"  # dates are often made categories to save memory
         if self.stored_kind not in (None, "number"):
             return self.stored_kind
         if self._plain_numbers is not None:

@@ -14,6 +14,7 @@ from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
 from nas_runner.data.readers.tables.conventions import Conventions
+from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
 from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
@@ -25,7 +26,7 @@ from nas_runner.utils.words import first_few
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
 _MOST_DROPPED_SHOWN = 30
-_TIME_NAME = re.compile(r"time|date|stamp|month|period|epoch|^ts?$|yyyy")
+_TIME_NAMES = {"time", "timestamp", "date", "datetime", "month", "yearmonth", "yyyymm", "period", "epoch", "ts"}
 _SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\d)")  # 2024-03 or 20240331
 
 
@@ -106,8 +107,6 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
             and all(map(_SHORT_DATE.fullmatch, cells.words()))
         ):
             kind = "date"  # which in another table might be a code
-        elif options.is_log and options.data_format > 2 and name not in (*declared, *targets) and _tells_time(cells):
-            kind = "date"
         if (
             name in targets
             and kind == "category"
@@ -121,13 +120,23 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
         elif kind in ("text", "image") and not can_be_text:
             raise UsageError(f"--type {name}={kind} cannot go with a target, --window or --forecast. Leave it out.")
         columns.append((cells, Column(name, kind, form, declared=name in declared)))
+    if options.is_log and options.data_format > 2 and not any(column.kind == "date" for _, column in columns):
+        for place, (cells, column) in enumerate(columns):
+            if not column.declared and column.name not in targets and _tells_time(cells, column):
+                columns[place] = cells, replace(column, kind="date")
+                break
     return Conventions(columns, options.na_value, notes, is_training=True).read()
 
 
-def _tells_time(cells: Cells) -> bool:
-    """Numbers may be dates only by their column's name, since they could as well be codes or amounts."""
-    may_be = cells.infer_kind() == "category" or _TIME_NAME.search(folded(cells.name))
-    return bool(may_be) and cells.short_dates() is not None
+def _tells_time(cells: Cells, column: Column) -> bool:
+    """Digits may as well be codes or amounts. They are dates only if their name says so, or hints at even steps."""
+    words = folded(column.name).split()
+    is_named_month = column.kind == "category" and any(map(MONTH_AND_NUMBER.fullmatch, cells.words()[:10]))
+    days = cells.short_dates() if is_named_month or _TIME_NAMES.intersection(words) else None
+    if days is None or is_named_month or len(words) == 1:
+        return days is not None
+    steps = np.diff(np.unique(days[~np.isnan(days)]))
+    return len(steps) > 2 and bool(np.isclose(steps, np.median(steps), rtol=0.15, atol=0).mean() > 0.8)
 
 
 def _has_na_as_a_class(cells: Cells, declared: Collection[str], options: DataOptions) -> bool:
