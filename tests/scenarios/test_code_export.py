@@ -92,7 +92,7 @@ def test_the_code_runs_without_nas_runner_or_the_space_and_takes_the_exported_we
     values = np.random.default_rng(0).normal(50, 9, 60).round(2)
     pd.DataFrame({"a": values, "kind": ["x", 'y"\n'] * 30, "y": values * 30.5}).to_csv("t.csv", index=False)
     nas_runner.search(write_space(DENSE, CUSTOM), data="t.csv", trials=1, epochs=1, scale="all")
-    with pytest.raises(nas_runner.UsageError, match="own space, which would be lost"):
+    with pytest.raises(nas_runner.UsageError, match="is a file of your own or has been edited"):
         nas_runner.export("space", "space.py")
     assert "untrained" in cli("export", "space", "-o", "model.py", "--trial=0").stdout
     nas_runner.export("space", "m.keras")

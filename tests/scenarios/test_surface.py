@@ -36,7 +36,7 @@ SHOWN = {
     for name in re.findall(r"[\w-]+", code)
 }
 NAMED_BY_THE_USER = ("params", "metrics", "inputs")
-NOT_PROMISED = ("numbers", "data")
+NOT_PROMISED = ("numbers", "data", "versions")
 LIKE_THE_BEST = ("top", "pareto_front")
 COMMANDS = typer.main.get_command(app).commands
 PIPELINE = """
