@@ -47,6 +47,19 @@ def test_what_the_kernel_does_inside_a_callback_is_the_cause(sensor, faults_a_se
     assert "It was in EachBatch.on_train_batch_end" in finding["evidence"]
 
 
+def test_a_callback_that_sleeps_is_the_cause_though_others_take_the_core_that_it_leaves():
+    evidence = evidence_of(17)
+    readings = evidence.readings.copy()
+    asleep = readings.callback_seconds > 0.3 * readings.interval_seconds
+    readings["others_cores"] = np.where(asleep, 1.9, 0.9)
+    readings.loc[asleep, "cpu_seconds"] = readings.loc[asleep, "run_queue_seconds"] = 0.03 * readings.interval_seconds
+    readings["span_seconds"] = readings.span_seconds.where(~asleep, 2 * readings.span_seconds)
+    assert (
+        diagnose_study(Evidence(evidence.trials, evidence.epochs, readings), [])["findings"][0]["cause"]
+        == "slow-callback"
+    )
+
+
 @pytest.mark.parametrize("seed", [0, 12])
 def test_a_healthy_verdict_says_what_it_could_have_seen(seed):
     diagnosis = run.diagnosis_of(recording(seed))

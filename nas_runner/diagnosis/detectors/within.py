@@ -136,8 +136,8 @@ def _explain(change: Change, spell: Spell, seconds: float, idled: bool) -> Expla
     if of_the_host and of_the_host.cause is not Cause.CONTENTION:
         return of_the_host
     # Time that others take stretches all that the process does, and its own busy thread makes it queue too.
-    # But a process that sleeps leaves its core to others, and hardly queues.
-    hardly_queues = change.during["run_queue_share"] < change.lost_share / 4
+    # But a process that sleeps leaves its core to others. It may queue whenever it wakes, yet for little of the time.
+    hardly_queues = min(change.during["run_queue_share"], change.during["queued_threads"]) < change.lost_share / 4
     is_crowded = change.rise("others_cores") >= change.lost_share / 2 and not hardly_queues
     if own := None if of_the_host and is_crowded else explain_by_activity(change):
         return own
