@@ -25,13 +25,11 @@ def with_logits_marked(manifest: Manifest, model: Path) -> Manifest:
 
     def marked(target: Target) -> Target:
         place, name = next(places)
-        loss = (
-            losses[place]
-            if isinstance(losses, list)
-            else losses.get(name, losses)
-            if isinstance(losses, dict)
-            else None
-        )
+        loss = None
+        if isinstance(losses, list):
+            loss = losses[place]
+        elif isinstance(losses, dict):
+            loss = losses.get(name, losses)
         settings = loss.get("config") if isinstance(loss, dict) else None
         return (
             replace(target, gives_logits=True) if isinstance(settings, dict) and settings.get("from_logits") else target

@@ -136,11 +136,13 @@ def _rows_of_rarest_class(dataset: Dataset, targets: Nested[Target]) -> int | No
 
 def _require_two_classes(dataset: Dataset, targets: Nested[Target], parts: list[Partition | None]) -> None:
     train, fewest = dataset.splits["train"], _rows_of_rarest_class(dataset, targets)
-    for part in filter(None, parts) if fewest and isinstance(train, Split) else ():
-        if isinstance(train, Split) and len(np.unique(np.asarray(train.y)[part.validation])) < 2:
+    if not (fewest and isinstance(train, Split)):
+        return
+    for part in filter(None, parts):
+        if len(np.unique(np.asarray(train.y)[part.validation])) < 2:
             raise UsageError(
                 f"The --metric needs both classes among the validation rows, but the rarer has only "
-                f"{counted(fewest or 0, 'row')}, copies included, and some split has none. "
+                f"{counted(fewest, 'row')}, copies included, and some split has none. "
                 "Give fewer --folds, or choose another."
             )
 

@@ -43,8 +43,8 @@ _NOT_TAKEN = re.compile(
 )
 _TQDM = re.compile(r"(\d+)/(\d+) \[([\d:]+)<[^\]]*\]")
 _STAMP = re.compile(r"\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?)")
-_ONE_LENGTH = re.compile(r"^(?!.*(elapsed|total|cumul|wall|since|stamp)).*(took|taken|duration|\bper\b|\bthis\b)")
 _RUNNING_TOTAL = re.compile(r"elapsed|total|cumul|wall|since|stamp")
+_ONE_LENGTH = re.compile(rf"^(?!.*({_RUNNING_TOTAL.pattern})).*(took|taken|duration|\bper\b|\bthis\b)")
 
 
 def read_log(path: Path, column: str | None) -> TimingLog:

@@ -192,7 +192,8 @@ def _without_footer(rows: Iterable[Row], sample: Rows, left_out: list[int], note
 
 def _is_a_sample(line: int, cells: list[str], sample: Rows) -> bool:
     """In a short file, a category named Average may well occur only once. A row of means has the means."""
-    if next(filter(None, cells)).lower() not in ("average", "mean") or sample[-1][0] < line:
+    label = next(filter(None, cells))
+    if label.lower() not in ("average", "mean") or sample[-1][0] < line:
         return False
     above = [other for number, other in sample if number < line and len(other) == len(cells)]
     matches = []
@@ -202,7 +203,7 @@ def _is_a_sample(line: int, cells: list[str], sample: Rows) -> bool:
         if value is not None and not np.isnan(value) and known:
             rounding = 0.51 * 10.0 ** -len(cell.replace(",", ".").partition(".")[2])
             matches.append(abs(statistics.fmean(known) - value) <= max(rounding, 1e-6 * abs(value)))
-    has_words_there = any(_is_word(other[cells.index(next(filter(None, cells)))]) for other in above)
+    has_words_there = any(_is_word(other[cells.index(label)]) for other in above)
     return has_words_there and sum(matches) <= len(matches) / 2 and "" not in cells
 
 

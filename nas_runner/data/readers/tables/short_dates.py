@@ -6,10 +6,9 @@ from collections.abc import Collection
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER, SECONDS_A_DAY
+from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER, MONTHS, SECONDS_A_DAY
 
 _YEAR_AND_MONTH = re.compile(r"((?:1[89]|20)\d\d)(0[1-9]|1[0-2])")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FIRST_SECOND, _LAST_SECOND = 1e8, 4.2e9  # from 1973 to 2103
 _LAST_SHORT_YEAR = 2049
 
@@ -42,7 +41,7 @@ def _as_months(texts: list[str]) -> list[float] | None:
 def _as_named_months(texts: list[str]) -> list[float] | None:
     if not all(map(MONTH_AND_NUMBER.fullmatch, texts)):
         return None
-    months = [(int(text[-2:]), 1 + _MONTHS.index(text[:3].lower())) for text in texts]
+    months = [(int(text[-2:]), 1 + MONTHS.index(text[:3].lower())) for text in texts]
     # Jan-14 may be a day too. Then the number changes from row to row more often than the month.
     number_changes, month_changes = (np.diff(months, axis=0) != 0).sum(axis=0)
     if number_changes > month_changes and max(months)[0] <= 31:

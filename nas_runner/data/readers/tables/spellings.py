@@ -35,9 +35,8 @@ _OTHER_DATE = re.compile(
     r"[a-z]*[ .,-][\d ,:-]*([ap]m)?",
     re.IGNORECASE,
 )
-MONTH_AND_NUMBER = re.compile(
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ']{1,2}(\d\d)", re.IGNORECASE
-)
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_AND_NUMBER = re.compile("(" + "|".join(MONTHS) + r")[a-z]*[-/ ']{1,2}(\d\d)", re.IGNORECASE)
 _LONGEST_VALUE = 100  # characters; the patterns would be slow on long text
 SECONDS_A_DAY = 86_400
 
