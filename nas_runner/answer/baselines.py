@@ -24,7 +24,7 @@ def baseline_of(study: StoredStudy, answer: Answer) -> Baseline | None:
     if held_out:
         metric = metric if manifest.targets.classes else answer.metric
         ours = value_of(study, held_out, metric)
-    folds = [_naive_in(study, fold) for fold in range(manifest.folds or 1)]
+    folds = [_naive_in(study, fold, manifest.targets) for fold in range(manifest.folds or 1)]
     if ours is None or not all(folds):
         return None
     guesses = {name: HeldOut.joined([fold[name] for fold in folds]) for name in folds[0]}
@@ -42,7 +42,8 @@ def baseline_of(study: StoredStudy, answer: Answer) -> Baseline | None:
     }
 
 
-def _naive_in(study: StoredStudy, fold: int) -> dict[str, HeldOut]:
+def _naive_in(study: StoredStudy, fold: int, units: Target) -> dict[str, HeldOut]:
+    """Give the guesses for one fold in the `units` of the first, since each fold has its own scale."""
     folder = partition_folder(study.folder.data, fold)
     manifest = Manifest.read(folder)
     if not (manifest and manifest.recipe and isinstance(manifest.targets, Target)):
@@ -54,7 +55,9 @@ def _naive_in(study: StoredStudy, fold: int) -> dict[str, HeldOut]:
     def held_out(outputs: Array) -> HeldOut:
         if target.classes:
             return HeldOut(truth, outputs, np.ones(len(truth)))
-        as_trained = target.encode(outputs.reshape(truth.shape)).reshape(len(truth), -1)
-        return HeldOut(truth.reshape(len(truth), -1), as_trained, np.ones(len(truth)))
+        flat = (
+            units.encode(own.reshape(truth.shape)).reshape(len(truth), -1) for own in (target.decode(truth), outputs)
+        )
+        return HeldOut(next(flat), next(flat), np.ones(len(truth)))
 
     return {name: held_out(own) for name, own in manifest.problem.baselines(target, history, ends).items()}

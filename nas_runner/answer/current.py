@@ -5,6 +5,7 @@ from dataclasses import replace
 from nas_runner.answer import earlier_formats
 from nas_runner.answer.choosing import candidates_of, choose, of_trial
 from nas_runner.answer.record import Answer
+from nas_runner.data.scoring.metrics import error_in
 from nas_runner.errors import UsageError
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.stored import to_stored
@@ -22,7 +23,14 @@ def answer_of(study: StoredStudy) -> Answer | None:
     chosen = choose(study)
     if stored and chosen and stored.choice == chosen.choice:  # the new trials have changed nothing
         return replace(stored, chosen_from=candidates, ensemble=(stored if stored.retrained else chosen).ensemble)
-    return chosen
+    return replace(stored, chosen_from=candidates) if stored and chosen and _stays_better(stored, chosen) else chosen
+
+
+def _stays_better(stored: Answer, chosen: Answer) -> bool:
+    """Whether a retrained ensemble beats the one that later trials give, on the same held-out rows."""
+    if not (stored.retrained and stored.ensemble and stored.value is not None and chosen.value is not None):
+        return False
+    return error_in(stored.metric, stored.value) < error_in(chosen.metric, chosen.value)
 
 
 def require_answer(study: StoredStudy, trial: int | None = None) -> Answer:

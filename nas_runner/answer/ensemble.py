@@ -63,7 +63,8 @@ def saw_validation(study: StoredStudy, row: TrialRow, fold: int) -> bool:
     """Say whether a trial's model of this fold has trained on the first fold's validation rows."""
     if TrainerKind.needs_one_epoch(row.trainer) and study.manifest and study.manifest.fold_order:
         return True
-    return fold > 0 and study.settings.how_to_split != "time"  # in time, the other folds lie earlier
+    is_in_time = study.settings.how_to_split == "time" or study.problem.layout.is_split_in_time
+    return fold > 0 and not is_in_time  # in time, the other folds lie earlier
 
 
 def files_of(study: StoredStudy, answer: Answer) -> dict[int, MemberFiles]:
@@ -96,7 +97,8 @@ def read_predictions(study: StoredStudy, files: dict[int, MemberFiles]) -> dict[
         except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
             _log.warning(f"{path} is damaged, so trial {number} is left out of the ensemble.")
             continue
-        if np.array_equal(own.truth, next(iter(found.values()), own).truth):
+        truth = next(iter(found.values()), own).truth
+        if own.truth.shape == truth.shape and np.allclose(own.truth, truth, 1e-4, 1e-4):  # each fold rounds otherwise
             found[number] = own
         else:
             _log.warning(f"Trial {number} validated on other rows than the best, so it is left out of the ensemble.")

@@ -13,7 +13,7 @@ from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.store.study import StoredStudy
-from nas_runner.utils.model_notes import foreign_parts, read_config
+from nas_runner.utils.model_notes import predicts_with_own_code
 
 
 def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Predictor:
@@ -29,11 +29,10 @@ def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True
     if data and isinstance(data.targets, Target):
         data = replace(data, targets=replace(data.targets, threshold=answer.threshold))
     paths = [each.model for each in models]
-    if not trust_code and any(any(foreign_parts(read_config(path) | {"compile_config": None})) for path in paths):
+    if not trust_code and any(map(predicts_with_own_code, paths)):
         raise UsageError("The model has code of its own, which could do anything. To run it, pass --trust-code.")
-    return Predictor(
-        models, trained_code(study, paths).source if trust_code else None, data, answer.temperature, answer.intervals
-    )
+    space = trained_code(study, paths).source if trust_code else None
+    return Predictor(models, space, data, answer.temperature, answer.intervals, data_folder=study.folder.data)
 
 
 def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path) -> str:

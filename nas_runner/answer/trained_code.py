@@ -6,8 +6,8 @@ from nas_runner.errors import UsageError
 from nas_runner.jobs.inputs import find_space
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.spaces.code import digest_of, reached_from
-from nas_runner.tuning.spaces.file import SpaceFile
-from nas_runner.utils.model_notes import SPACE_DIGEST, foreign_parts, name_in, read_config, read_note
+from nas_runner.tuning.spaces.file import SpaceFile, copy_of
+from nas_runner.utils.model_notes import SPACE_DIGEST, foreign_parts, has_only_weights, name_in, read_config, read_note
 
 
 def trained_code(study: StoredStudy, models: list[Path]) -> SpaceFile:
@@ -17,6 +17,7 @@ def trained_code(study: StoredStudy, models: list[Path]) -> SpaceFile:
         if parts := [*foreign_parts(read_config(model))]:
             digests.add(read_note(model, SPACE_DIGEST))
             names |= {name_in(part).rpartition(">")[2] for part in parts}
+            names |= {current.source.entry or "build"} if has_only_weights(model) else set()
     versions = [_version(study, current, digest) for digest in digests]
     meanings = {_meaning(version, names) for version in versions}
     if len(meanings) > 1:
@@ -33,7 +34,7 @@ def _version(study: StoredStudy, current: SpaceFile, digest: str | None) -> Spac
         return current
     folder = study.folder.space_version(digest) if digest and digest.isalnum() else study.folder.space
     study.files.fetch(folder)
-    return current.copy_in(folder) if (folder / current.source.path.name).exists() else current
+    return current.copy_in(folder) if copy_of(current.source.path, folder).exists() else current
 
 
 def _meaning(space: SpaceFile, names: set[str]) -> tuple[str, ...]:

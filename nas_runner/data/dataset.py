@@ -23,6 +23,7 @@ class Column:
     unit: str = ""  # such as %, $ or kg
     extent: Extent | None = None
     declared: bool = False  # by --type, so it is not guessed or warned of
+    gaps: tuple[float, ...] = ()  # numbers such as -999 that mark a missing value in this column alone
 
     @property
     def holds_words(self) -> bool:
@@ -61,10 +62,16 @@ class Layout:
     is_decoded: bool = False  # from image files, since format 2
     whites: tuple[float | None, float | None] = (None, None)  # in images of deep integers, and in those of floats
     table: "Layout | None" = None  # if one names those files
+    fewest_rows: int = 1  # that a category must have to be learned. Since format 3, what one row holds stays private
 
     @property
     def is_log(self) -> bool:
         return bool(self.window or self.forecast)
+
+    @property
+    def is_split_in_time(self) -> bool:
+        """Whether a table's own order asks for that, unless the options say how to split it."""
+        return bool(self.clock) and not self.is_log
 
 
 @dataclass(frozen=True)

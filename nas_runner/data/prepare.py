@@ -10,8 +10,10 @@ import numpy as np
 from nas_runner.data.checks import warnings_about
 from nas_runner.data.copies import first_copies
 from nas_runner.data.dataset import Dataset, Shape, Stream
+from nas_runner.data.fold_units import with_statistics_of
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
+from nas_runner.data.overlap import without_training_rows
 from nas_runner.data.partitions import Partition, partitions, with_chosen_split
 from nas_runner.data.problems import problem_of
 from nas_runner.data.remarks import class_counts, remarks_on
@@ -46,6 +48,10 @@ def prepare(
     for name, split in dataset.splits.items():
         if isinstance(train, Split) and isinstance(split, Split):
             check_alike(train, split, name)
+    if options.data_format > 2:
+        dataset = without_training_rows(dataset, notes)
+    if dataset.layout and dataset.layout.is_split_in_time and options.how_to_split == "stratified":
+        options = replace(options, split="time")
     targets = _targets(dataset, options.task or dataset.task or _task_by_order(dataset, options))
     _check_targets(dataset, targets, options)
     if options.chooses_split and isinstance(train, Split) and "validation" not in dataset.splits:
@@ -56,7 +62,7 @@ def prepare(
     parts = _partitions(dataset, targets, options, twins, notes)
     if options.needs_each_class:
         _require_two_classes(dataset, targets, parts[: options.folds or 1])
-    # An ensemble's models share their inputs, so its folds share one scaling and one vocabulary.
+    # An ensemble's models share their inputs, so its folds share one list of columns and words.
     trained_on = [part.train for part in parts[: options.folds or 1] if part]
     fit = partial(_fit, dataset, targets, options, scale, embeds, tokens)
     shared = fit(np.unique(np.concatenate(trained_on))) if options.ensemble and options.folds else None
@@ -64,7 +70,11 @@ def prepare(
         for index, part in reversed(list(enumerate(parts))):
             own_folder = partition_folder(draft, index)
             own_folder.mkdir(parents=True, exist_ok=True)
-            manifest = copy.deepcopy(shared) or fit(part.train if part else None)
+            if shared and options.data_format < 3:
+                manifest = copy.deepcopy(shared)
+            else:
+                manifest = fit(part.train if part else None)
+                manifest = with_statistics_of(manifest, shared) if shared else manifest
             if options.pixel_budget and isinstance(train, Split):
                 manifest.image_size = options.affordable_side(train.rows)
             for name in ("train", "validation", "test"):

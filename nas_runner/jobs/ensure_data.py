@@ -63,7 +63,9 @@ def ensure_data(
         return 0.0
     loader_digest = None if settings.data else space.loader_digest()
     changed = origin.changed_sources()
-    if changed and not settings.data:
+    stored = Manifest.read(folder.data) if changed else None
+    # Arrays can be loaded again and compared, but what a pipeline gives cannot.
+    if changed and not settings.data and not (stored and all(isinstance(own, Split) for own in stored.splits.values())):
         raise DataChanged(f"{changed[0]} has changed")
     if refresh:
         remove(folder.cache)
@@ -81,9 +83,8 @@ def ensure_data(
         return 0.0
     if origin.data_digest not in (None, manifest.digest):
         remove(fresh)
-        raise DataChanged(
-            f"{settings.data} holds other data" if settings.data else "load_data() now returns other data"
-        )
+        cause = f"{changed[0]} has changed" if changed else "load_data() now returns other data"
+        raise DataChanged(f"{settings.data} holds other data" if settings.data else cause)
     remove(folder.data)
     fresh.rename(folder.data)
     train = manifest.splits.get("train")

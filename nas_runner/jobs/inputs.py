@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from nas_runner.data.pretrained import NONE, weights_file
+from nas_runner.data.pretrained import NONE, digest_of_weights, weights_file
 from nas_runner.data.readers.registry import check_readable, kinds_of_data
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
@@ -16,7 +16,7 @@ from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import FILES, DataOptions
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.spaces.bundled import bundled_spaces
-from nas_runner.tuning.spaces.file import FROM_PYTHON, SpaceFile, listed_spaces, name_of_list, split_entry
+from nas_runner.tuning.spaces.file import FROM_PYTHON, SpaceFile, copy_of, listed_spaces, name_of_list, split_entry
 from nas_runner.utils.stored import from_stored
 
 _NOT_FOR_AN_OBJECTIVE = (
@@ -42,7 +42,7 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
             raise UsageError(
                 f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
             )
-    fetch_weights(space, cast(str | None, overrides.get("pretrained")))
+    _fetch_weights(space, cast(str | None, overrides.get("pretrained")))
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
     if space.kind.is_script:  # whose arguments do not carry over, since it is run before its study is found
@@ -67,14 +67,25 @@ def _suited_families(overrides: Overrides) -> list[SpaceFile]:
     return [space for space in suited if _has_its_weights(space, cast(str | None, overrides.get("pretrained")))]
 
 
-def fetch_weights(space: SpaceFile, folder: str | None) -> None:
+def _fetch_weights(space: SpaceFile, folder: str | None) -> None:
     for name in space.traits.pretrained:
         weights_file(folder, name)
 
 
+def hold_to_weights(space: SpaceFile, folder: str | None, origin: Origin) -> None:
+    """Record the pretrained weights that a study uses, and refuse others under the same name."""
+    for name in space.traits.pretrained:
+        path = weights_file(folder, name)
+        if origin.weights.setdefault(name, digest := digest_of_weights(path)) != digest:
+            raise UsageError(
+                f"{path} holds other weights of {name} than the study began with. Give those with --pretrained FOLDER, "
+                "or start another study with --study NAME."
+            )
+
+
 def _has_its_weights(space: SpaceFile, folder: str | None) -> bool:
     try:
-        fetch_weights(space, folder)
+        _fetch_weights(space, folder)
     except UsageError as error:
         if folder is None:
             _log.warning(f"auto goes on without the family {space.name}, so its model may be worse. {error}")
@@ -139,7 +150,7 @@ def _find_file(stored: StoredStudy, name: str) -> SpaceFile:
         path = stored.origin.follow(file, stored.location.home)
         if path is None:
             stored.files.fetch(stored.folder.space)
-            path = stored.folder.space / Path(file).name
+            path = copy_of(Path(file), stored.folder.space)
             if file.startswith(FROM_PYTHON):
                 return replace(SpaceFile.read(f"{path}:{entry}" if entry else str(path)), name=name)
             _log.info(f"{file} is gone, so the study's own copy is used: {path}")

@@ -104,10 +104,15 @@ class SpaceSource:
     entry: str | None = None  # the function or class that a script is run by
     families: tuple["SpaceSource", ...] = ()  # of a list, whose path and text are those of the one with `load_data`
     arguments: tuple[str, ...] = ()  # its `sys.argv` after its name
+    package: tuple[str, ...] = ()  # the folders around it that are packages, the outermost first
+
+    @property
+    def name_in_copy(self) -> str:
+        return "/".join([*self.package, self.path.name])
 
     def moved_to(self, folder: Path) -> "SpaceSource":
         families = tuple(family.moved_to(folder) for family in self.families)
-        return replace(self, path=folder / self.path.name, families=families)
+        return replace(self, path=folder / self.name_in_copy, families=families)
 
 
 @dataclass(frozen=True)
@@ -223,6 +228,7 @@ class Predictor:
     code: Path | None = None  # defines the custom layers of an exported model, if the user trusts it
     is_exported: bool = False  # its one member is an exported model, which does all of the above itself
     takes_encoded: bool = False  # the preprocessing is left out
+    data_folder: Path = Path()  # the study's, for a space that must build a model again
 
     @property
     def is_its_first_model(self) -> bool:

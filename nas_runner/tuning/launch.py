@@ -188,7 +188,7 @@ class Launch(ExitStack):
             and (os.environ.get(VARIABLE) or self._backend) != self._backend
         ):
             _log.warning(f"{VARIABLE} is {os.environ[VARIABLE]}, but the study goes on with its own, {self._backend}.")
-        inputs.fetch_weights(space, settings.pretrained)
+        inputs.hold_to_weights(space, settings.pretrained, origin)
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,9 @@ from nas_runner.utils.stored import Document
 CONFIG = "config.json"  # Keras's own
 PICTURE, BATCH_SIZE = "picture.svg", "batch_size.txt"
 SPACE_DIGEST = "space_digest.txt"  # of the code that the model was trained with
+# Of a model with code of the user's: its trial's parameters, and what it answered for a few rows as it was saved.
+PARAMS, ANSWERS = "params.json", "answers.npz"
+NO_CONFIG = "no_config.txt"  # why Keras could not describe the model, of which only the weights are saved
 
 
 def code_file_of(model: Path) -> Path:
@@ -18,7 +21,7 @@ def code_file_of(model: Path) -> Path:
     return model.with_name(f"{model.stem}_code.py")
 
 
-def add_notes(model: Path, notes: dict[str, str]) -> None:
+def add_notes(model: Path, notes: Mapping[str, str | bytes]) -> None:
     with zipfile.ZipFile(model, "a", zipfile.ZIP_DEFLATED) as archive:
         for name, text in notes.items():
             archive.writestr(name, text)
@@ -31,6 +34,14 @@ def read_note(model: Path, name: str) -> str | None:
             return archive.read(name).decode()
     except (OSError, KeyError, zipfile.BadZipFile):
         return None
+
+
+def has_only_weights(model: Path) -> bool:
+    return read_note(model, NO_CONFIG) is not None
+
+
+def predicts_with_own_code(model: Path) -> bool:
+    return any(foreign_parts(read_config(model) | {"compile_config": None}))
 
 
 def foreign_parts(config: Any) -> Iterator[Document]:

@@ -14,6 +14,7 @@ from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import DataTask
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
+from nas_runner.worker.files_read import FilesRead
 from nas_runner.worker.pipelines.opening import open_split
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.user_functions import function_in
@@ -28,13 +29,17 @@ def load_data(task: DataTask, supervisor: SupervisorConnection) -> None:
         raise UsageError(f"{task.space.path.name} has no load_data(). Add one, or pass --data FILE.")
     supervisor.enter("data", "load_data")
     keras.utils.set_random_seed(task.options.seed)
-    data, trial = _as_data(load()), ProxyTrial(supervisor, 0)
-    train, validation, test = (
-        _as_stream(split, module, name, trial) if callable(split) else split
-        for name, split in (("train", data.train), ("validation", data.validation), ("test", data.test))
-    )
+    files, trial = FilesRead(task.space, task.folder), ProxyTrial(supervisor, 0)
+    with files.watching():
+        data = _as_data(load())
+        train, validation, test = (
+            _as_stream(split, module, name, trial) if callable(split) else split
+            for name, split in (("train", data.train), ("validation", data.validation), ("test", data.test))
+        )
     supervisor.mark("conversion")
-    dataset = from_load_data(replace(data, train=train, validation=validation, test=test))
+    dataset = from_load_data(
+        replace(data, train=train, validation=validation, test=test, sources=data.sources or files.sources())
+    )
     prepare(dataset, task.folder, task.options, [], float_type=keras.config.floatx())
 
 

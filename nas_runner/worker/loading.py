@@ -1,17 +1,39 @@
 """Load a saved model: a study's own with the code of its space, and any other in Keras's safe mode."""
 
 import builtins
+import json
 import sys
 from pathlib import Path
+from typing import cast
 
 import keras
+from optuna.trial import FixedTrial
 
+from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, SpaceSource
-from nas_runner.utils.model_notes import code_file_of, foreign_parts, name_in, read_config
+from nas_runner.utils.model_notes import NO_CONFIG, PARAMS, code_file_of, foreign_parts, name_in, read_config, read_note
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.formats.runtimes import load_keras
+from nas_runner.worker.proxy import ProxyTrial
+from nas_runner.worker.saving import answers_as_recorded, load_weights
+
+_CURE = (
+    "Define its layers and functions at the top of their file, not inside another function. Give each layer a "
+    "get_config() with all its settings, and keep what it learns in weights."
+)
+
+
+class StoredTrial(FixedTrial):
+    """Gives a space the parameters that it once drew."""
+
+    def __init__(self, params: dict[str, object]) -> None:
+        super().__init__(params)
+        self._drawn = params
+
+    def with_prefix(self, prefix: str) -> "StoredTrial":
+        return StoredTrial({name.removeprefix(prefix): value for name, value in self._drawn.items()})
 
 
 def load_members(predictor: Predictor) -> list[keras.Model]:
@@ -19,20 +41,14 @@ def load_members(predictor: Predictor) -> list[keras.Model]:
 
 
 def load_member(path: Path, predictor: Predictor) -> keras.Model:
-    space = predictor.space
+    if predictor.space:
+        return _as_trained(path, predictor, predictor.space)
     try:
-        if space:
-            return keras.saving.load_model(path, custom_objects(path, space), compile=False, safe_mode=False)
         return load_keras(path, predictor.code)
-    except UsageError:
-        raise
     except Exception as error:
         code, cause = code_file_of(path), one_line(error)
-        if space or predictor.code:
-            raise UsageError(
-                f"The model cannot be loaded with its code ({cause}). Define its layers and functions at the top of "
-                "their file, not inside another function, and give each layer with settings a get_config()."
-            ) from None
+        if predictor.code:
+            raise UsageError(f"The model cannot be loaded with its code ({cause}). {_CURE}") from None
         if code.exists():
             raise UsageError(
                 f"{path} cannot be loaded safely by stock Keras, since it needs the code in {code.name}. "
@@ -42,6 +58,34 @@ def load_member(path: Path, predictor: Predictor) -> keras.Model:
             f"{path} cannot be loaded safely by stock Keras ({cause}). If `export` wrote code with it, put that "
             f"beside it as {code.name}, and pass --trust-code. Otherwise export it again."
         ) from None
+
+
+def _as_trained(path: Path, predictor: Predictor, space: SpaceSource) -> keras.Model:
+    """Load a model by its configuration. If that does not give the trained model back, let the space build it."""
+
+    def by_config() -> keras.Model:
+        if reason := read_note(path, NO_CONFIG):
+            raise NotImplementedError(reason)
+        return keras.saving.load_model(path, custom_objects(path, space), compile=False, safe_mode=False)
+
+    def built_anew() -> keras.Model:
+        trial, data = StoredTrial(json.loads(read_note(path, PARAMS) or "{}")), predictor.data
+        spec = data and data.spec(predictor.data_folder, data.rows.get("train"), 1)
+        model = load_space(space).sample_model(cast(ProxyTrial, trial), cast(Spec, spec))
+        load_weights(model, path)
+        return model
+
+    causes = []
+    for load in (by_config, built_anew) if read_note(path, PARAMS) else (by_config,):
+        try:
+            if answers_as_recorded(model := load(), path):
+                return model
+            causes.append("it then answers otherwise than it did in training")
+        except UsageError:
+            raise
+        except Exception as error:  # the user's code may raise anything
+            causes.append(one_line(error))
+    raise UsageError(f"The model cannot be loaded with its code ({causes[0]}). {_CURE}")
 
 
 def custom_objects(model: Path, space: SpaceSource) -> dict[str, object]:

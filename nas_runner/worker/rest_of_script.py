@@ -20,10 +20,10 @@ from nas_runner.compat.script_searches import (
 )
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import RestOfScriptTask, SpaceKind
-from nas_runner.utils.model_notes import read_config
 from nas_runner.worker.adapters.base import import_file
 from nas_runner.worker.adapters.hyperparameters import Hyperparameters
 from nas_runner.worker.connection import SupervisorConnection
+from nas_runner.worker.saving import load_weights
 
 
 def run(task: RestOfScriptTask, supervisor: SupervisorConnection) -> None:
@@ -91,9 +91,7 @@ class _TunerResults:
         models = [self._tuner.hypermodel.build(own) for own in self.best_hyperparameters(num_models)]
         for model, number in zip(models, numbers, strict=True):
             compile_as_tuner_says(self._tuner, model)
-            if not model.built:
-                model.build_from_config(read_config(self._task.models[number])["build_config"])
-            model.load_weights(self._task.models[number])
+            load_weights(model, self._task.models[number])
         return models
 
     def print_summary(self, num_trials: int = 10) -> None:

@@ -12,7 +12,7 @@ from nas_runner.jobs.protocol import Ending
 from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import TrialEnded
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
 
 
 def begin(job: Job, threads: int | None) -> None:
@@ -27,7 +27,8 @@ def begin(job: Job, threads: int | None) -> None:
 def start(seed: int) -> None:
     with suppress(AttributeError, OSError):
         # Or glibc gives a step's buffers back to the kernel, and the next step pays to fault them in again.
-        for option, size in ((_TRIM_THRESHOLD, 2**27), (_MMAP_THRESHOLD, 2**25)):
+        # The pad serves buffers over the threshold, which a reused process has room for, but a fresh one has not.
+        for option, size in ((_TRIM_THRESHOLD, 2**27), (_TOP_PAD, 2**26), (_MMAP_THRESHOLD, 2**25)):
             ctypes.CDLL(None).mallopt(option, size)
     keras.utils.set_random_seed(seed)
     backend().start()

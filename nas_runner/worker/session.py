@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import keras
 
 from nas_runner.compat.keras_graph import structures_of
+from nas_runner.data.nested import Array, Nested
 from nas_runner.jobs.protocol import (
     MEASURES,
     SUMMED_OBJECTIVE,
@@ -24,7 +26,7 @@ from nas_runner.jobs.protocol import (
     WorthKeeping,
 )
 from nas_runner.utils.files import atomic_write, is_disk_full
-from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, SPACE_DIGEST, add_notes
+from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, SPACE_DIGEST
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
@@ -45,6 +47,7 @@ from nas_runner.worker.measure.sensors import Sensors
 from nas_runner.worker.measure.wiring import function_digest
 from nas_runner.worker.picture import picture_of
 from nas_runner.worker.proxy import ProxyTrial
+from nas_runner.worker.saving import rows_to_record, save_model
 
 _SLOW_TRACE_SECONDS = 3.0  # such a model is not traced again for a latency that no one has asked for
 
@@ -60,6 +63,7 @@ class Session:
         self._last_model: Callable[[], keras.Model | None] = lambda: None
         self._measures: dict[str, float] = {}
         self._sample: object = None
+        self._rows: Nested[Array] | None = None
         self._notes = {SPACE_DIGEST: task.space_digest}  # for the saved model
 
     def with_sum(self, metrics: dict[str, float]) -> dict[str, float]:
@@ -74,7 +78,7 @@ class Session:
         if self._fit_runs and not self.task.space.kind.is_objective:
             return  # another fold of the same model
         self._require_new(model)
-        self._sample = one_sample(model, feed)
+        self._sample, self._rows = one_sample(model, feed), rows_to_record(model, feed)
         self.supervisor.send(describe_model(model))
         self._record(size_of(model), architecture_of(model))
         needed = (*self.task.metrics, *self.task.limits)
@@ -154,6 +158,10 @@ class Session:
             reason = self._save(model)
         return Finished(ending, reason, best=best)
 
+    def save(self, model: keras.Model, path: Path, notes: dict[str, str] | None = None) -> None:
+        with atomic_write(path) as draft:
+            save_model(model, draft, self._notes | (notes or {}), self.trial.params, self._rows)
+
     def _require_new(self, model: keras.Model) -> None:
         """End a trial whose wiring differs from another's only in ways that change nothing."""
         # An objective may go on to other models and parameters.
@@ -186,9 +194,7 @@ class Session:
     def _save(self, model: keras.Model) -> str | None:
         """Save the model, or return why that failed: its score still stands."""
         try:
-            with atomic_write(self.task.model) as draft:
-                model.save(draft)
-                add_notes(draft, self._notes | ({PICTURE: picture_of(model)} if structures_of(model) else {}))
+            self.save(model, self.task.model, {PICTURE: picture_of(model)} if structures_of(model) else {})
         except Exception as error:
             if is_disk_full(error):
                 raise

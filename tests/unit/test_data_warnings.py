@@ -51,23 +51,35 @@ def with_row(label, rows=slice(None), how="sum", place=60):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (with_row(""), "line 62 holds the sums"),
-        (with_row("Gesamt", place=0), "line 2 holds the sums"),
-        (with_row("Subtotal", slice(10, 20), place=20), "line 22 holds the sums"),
-        (with_row("Durchschnitt", how="mean"), "line 62 holds the sums or means"),
-        (text() + "Rome,99999,5\n", "line 62 has 99999 in 'qty'"),
-        (text(copy=frame().y), "'copy' equals the target"),
+        (text() + "Rome,77777,5\n", "line 62 has 77777 in 'qty'"),
         (text(size=[f"{n} {'kg' if n % 2 else 'g'}" for n in range(60)]), "'size' looks like numbers"),
         (text(month=[f"{2000 + n // 12}-{n % 12 + 1:02}" for n in range(60)]), "'month' looks like numbers or dates"),
         (text(stamp=1_700_000_000.5 + np.arange(60)), "'stamp' varies only in its last digits"),
         (text(state=["NY", "ny", "CA"] * 20), "both 'NY' and 'ny'"),
         (text(y=["a", "b"] * 29 + ["a", "c"]), "A class has only one row"),
-        (text(share=["0.5"] + [f"{n}%" for n in range(59)]), "'0.5' in the column 'share' has no % sign"),
-        (text(day=[f"24/{n % 3 + 1:02}/{n % 28 + 1:02}" for n in range(60)]), "--type day=date-year-first"),
     ],
 )
 def test_what_looks_wrong_is_warned_of(content, words):
     assert words in warnings_of(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_row(""),
+        with_row("Gesamt", place=0),
+        with_row("Subtotal", slice(10, 20), place=20),
+        with_row("Durchschnitt", how="mean"),
+        text(copy=frame().y),
+    ],
+)
+def test_a_row_of_totals_and_a_copy_of_the_target_are_left_out(content):
+    train = load(content)[0].splits["train"]
+    assert (train.y.tolist(), [*train.x]) == (frame().y.tolist(), ["city", "qty"])
+
+
+def test_values_that_double_are_no_totals():
+    assert load(text(qty=2.0 ** np.arange(60)))[0].rows == 60
 
 
 def test_clean_tables_raise_no_warning():
@@ -80,8 +92,8 @@ def test_clean_tables_raise_no_warning():
 
 @needs_shared_data
 def test_few_real_tables_raise_a_warning():
-    found = {path.name: warnings_of(data=path) for path in (SHARED / "benchmark-tables").glob("*.csv")}
-    assert not [name for name, words in found.items() if "holds the sums" in words or "looks like numbers" in words]
+    found = {path.name: " ".join(load(data=path)[1].notes) for path in (SHARED / "benchmark-tables").glob("*.csv")}
+    assert not [name for name, words in found.items() if "hold the sums" in words or "looks like numbers" in words]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +107,8 @@ def test_few_real_tables_raise_a_warning():
         (text(price=[f"{'$€'[n % 2]}{n}" for n in range(60)]), r"is in \$, but the column's other cells are in €"),
         (text(day=["13/01/2024", "01/13/2024"] * 30), "'01/13/2024' in the column 'day' is not a date"),
         (text(y=["a", "b" * 600] * 30), "over 500 characters in the target"),
+        (text(share=["0.5"] + [f"{n}%" for n in range(59)]), "'0.5' in the column 'share' has no % sign"),
+        (text(day=[f"24/{n % 3 + 1:02}/{n % 28 + 1:02}" for n in range(60)]), "--type day=date-year-first"),
     ],
 )
 def test_a_refusal_names_its_own_cause(content, words):
@@ -121,7 +135,9 @@ def test_dates_with_dots_and_a_short_year_order_the_rows():
 
 
 def test_an_order_in_time_that_nothing_shows_is_warned_of():
-    assert "'year' only falls" in warnings_of(text(year=np.arange(60, 0, -1) // 2), split="time")
+    assert "'left' only falls" in warnings_of(text(left=np.arange(60, 0, -1) // 2), split="time")
+    with pytest.raises(UsageError, match="'year' only falls"):
+        load(text(year=np.arange(60, 0, -1) // 2), split="time")
 
 
 @pytest.mark.parametrize("words", [["Yes", "No", "NO", "no", "yes"], ["Y", "N", "n", "n", "y"]])
@@ -188,7 +204,10 @@ def test_type_settles_a_warning():
 
 
 def test_test_rows_that_are_training_rows():
-    assert "60 of the 60 test rows are training rows" in warnings_of(text(), test_data="d.csv")
+    with pytest.raises(UsageError, match="60 of the 60 test rows are training rows"):
+        load(text(), test_data="d.csv")
+    Path("half.csv").write_text(text(qty=frame().qty + np.arange(60) % 2 / 1000))
+    assert load(text(), test_data="half.csv")[1].rows["test"] == 30
     Path("other.csv").write_text(text(qty=frame().qty + 0.001))
     assert warnings_of(text(), validation_data="other.csv") == ""
     assert warnings_of(text(qty=[1, 2, 3] * 20), test_data="d.csv") == ""  # so few values repeat by themselves

@@ -233,4 +233,4 @@ def test_validation_reaches_back_for_its_inputs_and_a_file_of_it_is_taken_as_it_
     trained, inputs, targets, notes = prepared(validation_data="later.csv")
     assert (trained.max(), inputs.min(), targets.min(), targets.max()) == (99, 90, 100, 199)
     assert "Warning" not in notes
-    assert "validation rows are training rows too" in prepared(validation_data="overlapping.csv")[3]
+    assert prepared(validation_data="overlapping.csv")[2].min() == 100

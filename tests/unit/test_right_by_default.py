@@ -3,6 +3,7 @@
 import os
 import stat
 import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,17 @@ from PIL import Image
 import nas_runner
 from nas_runner.answer.blending import blended
 from nas_runner.data import pixels
-from nas_runner.data.manifest import partition_folder
+from nas_runner.data.fold_units import input_change, output_change
+from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.prepare import prepare
+from nas_runner.data.pretrained import weights_file
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.diagnosis.detectors.reruns import conclude
 from nas_runner.errors import UsageError
 from nas_runner.jobs.given import as_files
 from nas_runner.options.table import DataOptions, SearchOptions
+from nas_runner.tuning.spaces.file import SpaceFile
 from nas_runner.utils.files import output_file
 from nas_runner.views.dashboard import _for_this_machine
 
@@ -142,6 +147,98 @@ def test_large_numbers_do_not_order_a_log(name):
     assert [column.name for column in read(columns | dates, forecast=2, target="load").layout.clock] == [*dates]
 
 
+@pytest.mark.parametrize(
+    ("days", "form"),
+    [
+        (pd.date_range("2021-01-01", periods=30, freq="MS"), "%d/%m/%Y"),
+        (pd.date_range("2021-01-01", periods=30, freq="MS"), "%m/%d/%Y"),
+        (pd.date_range("2024-01-01", periods=60), "%y/%m/%d"),
+        (pd.date_range("2024-01-01", periods=60), "%d/%m/%y"),
+        (pd.date_range("1960-01-13", periods=20).append(pd.date_range("2019-01-13", periods=20)), "%d/%m/%y"),
+    ],
+)
+def test_order_and_spacing_tell_how_dates_are_written(days, form):
+    dataset = read({"day": days.strftime(form), "y": NOISE[: len(days), 0]}, split="stratified")
+    assert dataset.splits["train"].x["day"].tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+def test_dates_that_are_as_regular_either_way_are_refused():
+    with pytest.raises(UsageError, match="its day or its month first"):
+        read({"day": [f"01/{n:02}/2024" for n in range(1, 13)], "y": NOISE[:12, 0]})
+
+
+def test_a_later_files_short_months_are_in_trainings_century():
+    months = pd.date_range("1930-01-01", periods=120, freq="MS")
+    layout = read({"month": months.strftime("%Y-%m-%d"), "y": NOISE[:120, 0]}).layout
+    Path("new.csv").write_text("month\nJan-45\n")
+    assert read_like(Path("new.csv"), layout, [], labelled=False).x["month"] == [-9131]
+
+
+DAYS = pd.date_range("2024-01-01", periods=200)
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"day": DAYS},
+        {"day": DAYS[::-1]},
+        {"day": DAYS[:50].append([DAYS[:50]] * 3)},
+        {"day": DAYS.where(np.arange(200) % 20 != 3)},
+        {"timestamp": np.arange(200) * 0.5},
+        {"shipped": np.random.default_rng(0).permutation(DAYS), "day": DAYS},
+    ],
+    ids=["rising", "falling", "several series", "with gaps", "in seconds", "the second date"],
+)
+def test_rows_in_the_order_of_time_are_validated_on_the_latest(when):
+    rank = pd.Series([*when.values()][-1]).ffill().rank(method="dense").to_numpy()
+    target = prepared(when | {"x": NOISE[:200, 0], "y": rank + 0.5}, chooses_split=True).targets
+    assert target.decode(np.load("data/train.y.npy")).max() < target.decode(np.load("data/validation.y.npy")).min()
+
+
+def test_dates_in_no_order_leave_the_split_random():
+    shuffled = {"day": np.random.default_rng(0).permutation(DAYS), "y": NOISE[:200, 0]}
+    assert prepared(shuffled, chooses_split=True).folds == 5
+
+
+def test_each_fold_of_an_ensemble_is_scaled_by_its_own_rows_and_can_take_the_firsts_units():
+    x = np.where(np.arange(90) % 9 == 0, np.nan, np.exp(NOISE[:90, 0]))
+    columns = {"kind": ["a", "b", "c"] * 30, "x": x, "z": NOISE[:90, 2], "y": 500 * np.exp(NOISE[:90, 1])}
+    first, raw = prepared(columns, ensemble=True, folds=3), read(columns).splits["train"]
+    for folder in (partition_folder(Path("data"), fold) for fold in (1, 2)):
+        fold = Manifest.read(folder)
+        trained = np.c_[np.load(folder / "train.x.npy")[:, -1], np.load(folder / "train.y.npy")]
+        assert [*trained.mean(axis=0), *trained.std(axis=0)] == pytest.approx([0, 0, 1, 1], abs=1e-5)
+        changed = input_change(first, fold)(first.recipe.encode(raw.x))
+        assert changed == pytest.approx(fold.recipe.encode(raw.x), abs=1e-5)
+        y = output_change(first, fold, 1)(fold.targets.encode(raw.y))
+        assert y == pytest.approx(first.targets.encode(raw.y), abs=1e-5)
+
+
+@pytest.mark.parametrize("mark", [-999, -9999.9, 9999, -200])
+def test_a_mark_for_gaps_in_one_column_is_a_gap_there_alone(mark):
+    heat, balance = np.r_[[mark] * 3, 20 + NOISE[:57, 0]], np.r_[mark, 9000 * NOISE[:59, 1]]
+    dataset = read({"heat": heat, "balance": balance, "y": NOISE[:60, 2]})
+    for x in (dataset.splits["train"].x, read_like(Path("t.csv"), dataset.layout, [], labelled=False).x):
+        assert (np.isnan(x["heat"]).sum(), x["balance"][0]) == (3, mark)
+    assert read({"heat": heat, "y": NOISE[:60, 2]}, type=("heat=number",)).splits["train"].x["heat"][0] == mark
+
+
+def test_a_target_of_nines_is_no_label():
+    assert read({"x": NOISE[:60, 0], "y": np.r_[-999, 20 + NOISE[:59, 1]]}).rows == 59
+
+
+def test_what_one_row_holds_is_not_in_the_recipe():
+    emails = [f"person{n}@example.org" if n < 50 else "shared@example.org" for n in range(100)]
+    assert "person" not in str(prepared({"email": emails, "x": NOISE[:100, 0], "y": NOISE[:100, 1]}).as_dict())
+
+
+def test_labels_of_32_bits_come_back_as_they_were():
+    labels = np.float32([0.1, 0.7])
+    with as_files({"data": pd.DataFrame({"x": NOISE[:60, 0], "y": pd.Categorical(np.tile(labels, 30))})}) as given:
+        dataset = read_file(Path(given["data"]), DataOptions(), [])
+    assert prepare(dataset, Path("data"), DataOptions(), []).classes == tuple(labels.tolist())
+
+
 def write_images(folder, values, kind, suffix="tif"):
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, value in enumerate(values):
@@ -233,3 +330,80 @@ SLOWS = np.repeat([61, 190], 10) + np.arange(20) % 4
 def test_a_log_that_slows_down_is_not_healthy(lines):
     Path("a.log").write_text("\n".join(lines))
     assert nas_runner.diagnose(log="a.log")["verdict"] == "degraded"
+
+
+@pytest.mark.parametrize("label", ["time", "elapsed", "total time"])
+def test_times_that_may_be_totals_or_a_steady_climb_are_never_healthy(label):
+    def verdict(words):
+        Path("a.log").write_text("\n".join(f"epoch {n} {words}: {2.5 * n}" for n in range(1, 60)))
+        return nas_runner.diagnose(log="a.log")["verdict"]
+
+    assert [*map(verdict, [label, "cumulative time", "duration"])] == ["insufficient-evidence", "healthy", "degraded"]
+
+
+@pytest.mark.parametrize(
+    ("suspect", "fresh", "conclusion"),
+    [
+        (1, 1, "neither"),
+        (1.4, 1, "process"),
+        (1, 2, "unclear"),
+        (1.4, 1.4, "unclear"),
+        (2, 3, "unclear"),
+        (2, 2, "host"),
+    ],
+)
+def test_a_rerun_checks_its_own_yardstick(suspect, fresh, conclusion):
+    assert conclude([suspect] * 12, [fresh] * 12, against_record=suspect)[0] == conclusion
+
+
+def test_a_busy_hub_is_asked_again_for_a_pinned_revision_and_other_bytes_are_refused(monkeypatch):
+    asked = []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response(429 if len(asked) < 3 else 200)
+            for name, value in {"Retry-After": 0, "ETag": "a", "X-Repo-Commit": "0" * 40, "Content-Length": 2}.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"no")
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "cache")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        with pytest.raises(UsageError, match="is not its published weights"):
+            weights_file(None, "timm/resnet18.a1_in1k")
+        server.shutdown()
+    assert len(asked) > 3
+    assert not any("/main/" in path for path in asked)
+    assert not [*Path("cache").rglob("*.safetensors")]
+
+
+@pytest.mark.parametrize(
+    ("space", "line"),
+    [
+        ("src/proj/space.py", "from .layers import Gate"),
+        ("proj.space", "from proj.layers import Gate"),
+        ("space.py", "from proj import layers"),
+    ],
+)
+def test_the_projects_own_modules_are_tracked_and_copied(space, line, monkeypatch):
+    Path("src/proj/parts").mkdir(parents=True)
+    files = {"__init__": "", "layers": "from .parts import gain", "parts/gain": "import numpy", "unused": ""}
+    for name, code in files.items():
+        Path(f"src/proj/{name}.py").write_text(code)
+    Path("space.py" if space == "space.py" else "src/proj/space.py").write_text(f"{line}\ndef build(trial): ...")
+    if space == "space.py":
+        monkeypatch.syspath_prepend("src")
+    found = SpaceFile.read(space)
+    assert sorted(found.neighbours) == ["proj/__init__.py", "proj/layers.py", "proj/parts/gain.py"]
+    found.copy_to(Path("copy"))
+    Path("src/proj/parts/gain.py").write_text("GAIN = 2")
+    assert SpaceFile.read(space).digest() != found.digest()
+    assert found.copy_in(Path("copy").absolute()).neighbours["proj/parts/gain.py"] == b"import numpy"

@@ -154,7 +154,7 @@ def test_windows_follow_the_clock_stay_in_their_group_and_are_not_copied():
         ("penguins.csv", "species", 344, 7, "multiclass", "category: island, sex"),
         ("winequality-red.csv", "quality", 1599, 11, "multiclass", "fixed acidity"),
         ("auto_imports.csv", None, 201, 25, "regression", "no header"),
-        ("occupancy.csv", "occupancy", 8143, 6, "binary", "--split time"),
+        ("occupancy.csv", "occupancy", 8143, 6, "binary", "the latest are held out"),
         ("AirQualityUCI.csv", "C6H6(GT)", 8991, 14, "regression", "-200 lies far below"),
     ],
 )

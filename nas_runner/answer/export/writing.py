@@ -30,7 +30,7 @@ from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, instal
 from nas_runner.options.formats import CODE, KERAS, PICTURE, Format, format_for
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
-from nas_runner.utils.model_notes import add_notes, code_file_of, foreign_parts, read_config
+from nas_runner.utils.model_notes import NO_CONFIG, add_notes, code_file_of, foreign_parts, read_config, read_note
 
 # As shares of the outputs' size. Rounding stays below the first; a step function can carry a few rows over it.
 _AGREES, _IS_WRONG = 1e-4, 1e-2
@@ -102,6 +102,11 @@ def _explaining_own_code(study: StoredStudy, predictor: Predictor, kind: Format,
         raise UsageError(
             "Keras saves a TorchModuleWrapper as a pickle, which cannot be loaded safely. `predict` can use the study "
             "itself. To export the model, hold the module as an attribute of a keras.Layer of your own, and retrain."
+        )
+    if kind in (KERAS, CODE) and (reason := read_note(predictor.members[0].model, NO_CONFIG)):
+        raise UsageError(
+            f"Keras cannot write this model's architecture ({reason}). `predict` can use the study itself, and .onnx, "
+            ".tflite and .savedmodel can be exported. For this format, give it a get_config(), and retrain."
         )
     try:
         yield

@@ -82,9 +82,9 @@ class Rows:
         """Keep the held-out predictions by which an ensemble is chosen."""
         return held_out.take(self.thinned(np.arange(len(held_out.truth)), "ensemble"))
 
-    def scored_rows(self, ends: Array | None) -> Array | slice:
-        """Give the rows of a validation or test file that must not be training rows."""
-        return slice(None)
+    def scored_rows(self, ends: Array) -> Array:
+        """Give for each sample of a validation or test file the row that must not be a training row."""
+        return ends
 
     # Gathering a batch. Tensors serve as well as arrays.
 

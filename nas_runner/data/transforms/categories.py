@@ -30,10 +30,13 @@ class Categories(msgspec.Struct, frozen=True, tag="categories"):
 
     column: str
     vocabulary: list[str]
+    lacks_rare_words: bool = False
 
     @classmethod
     def fit(cls, column: Column, values: Array, layout: Layout) -> Self:
-        return cls(column.name, sorted(word for word, _ in Counter(values.tolist()).most_common(MOST_CATEGORIES)))
+        counts = Counter(values.tolist())
+        words = [word for word, count in counts.most_common(MOST_CATEGORIES) if count >= layout.fewest_rows]
+        return cls(column.name, sorted(words) or [""], lacks_rare_words=len(words) < len(counts))
 
     @property
     def levels(self) -> list[int]:
@@ -42,7 +45,7 @@ class Categories(msgspec.Struct, frozen=True, tag="categories"):
     @property
     def has_every_word(self) -> bool:
         """Whether training had no rarer categories, which were left out."""
-        return len(self.vocabulary) < MOST_CATEGORIES
+        return not self.lacks_rare_words and len(self.vocabulary) < MOST_CATEGORIES
 
     def unscaled(self) -> Self:
         return self
@@ -119,8 +122,6 @@ class NumberedCategories(Categories, frozen=True, tag="numbered"):
     """Each has a number from 1. The rarest share 0 with the unseen, so that its embedding is trained too."""
 
     serves: ClassVar[tuple[str, ...]] = ()
-
-    lacks_rare_words: bool = False
 
     @classmethod
     def fit(cls, column: Column, values: Array, layout: Layout) -> Self:

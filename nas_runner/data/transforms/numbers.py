@@ -78,7 +78,7 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
 
     def describe(self, layout: Layout) -> Document:
         fields = {name: value for name, value in msgspec.structs.asdict(self).items() if name != "column"}
-        return fields | {"gaps": _gaps(layout)}
+        return fields | {"gaps": [*_gaps(layout), *_own_gaps(layout, self.column)]}
 
     @classmethod
     def layers(
@@ -89,6 +89,12 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
         is_missing = ops.isnan(values)
         for gap in _gaps(layout):
             is_missing = ops.logical_or(is_missing, ops.equal(values, gap))
+        own_gaps = [_own_gaps(layout, each.column) for each in features]
+        for gap in sorted({gap for own in own_gaps for gap in own}):
+            is_there = layers.Rescaling([float(gap in own) for own in own_gaps])(
+                ops.cast(ops.equal(values, gap), "float32")
+            )
+            is_missing = ops.logical_or(is_missing, ops.greater(is_there, 0))
         missing = ops.cast(is_missing, "float32")
         # Not by adding: for one window of one column, Keras makes that a BiasAdd, which TensorFlow optimises wrongly.
         filled = ops.where(is_missing, 0.0, values) - layers.Rescaling([-each.fill for each in features])(missing)
@@ -106,6 +112,10 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
             used += [1] if each.marks_missing else []
             places.append([block * len(features) + index for block in used])
         return ops.concatenate(blocks, axis=-1), places
+
+
+def _own_gaps(layout: Layout, name: str) -> tuple[float, ...]:
+    return next((column.gaps for column in layout.columns if column.name == name), ())
 
 
 def _gaps(layout: Layout) -> list[float]:

@@ -11,6 +11,7 @@ from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.transforms.categories import MOST_WITHOUT_EMBEDDING, Categories, NumberedCategories
 from nas_runner.data.transforms.numbers import Numbers
+from nas_runner.data.transforms.resizing import resized
 from nas_runner.data.transforms.scaling import Scaling
 from nas_runner.data.transforms.texts import Tokens, Words
 from nas_runner.utils.stored import Document
@@ -114,8 +115,7 @@ class Recipe:
 
         if self.scaling and self.layout.is_decoded and resizes:
             raw = keras.Input((None, None, self.layout.shape[2]))
-            resized = keras.layers.Resizing(*self.layout.shape[:2], "bicubic", antialias=True)(raw)  # as Pillow does
-            return raw, self.scaling.layers(keras.ops.clip(resized, 0, 255))
+            return raw, self.scaling.layers(resized(raw, *self.layout.shape[:2]))
         if self.scaling:
             raw = keras.Input(self.layout.shape)
             return raw, self.scaling.layers(raw)

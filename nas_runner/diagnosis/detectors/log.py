@@ -90,6 +90,11 @@ def _counts(spell: Spell, entries: int) -> bool:
 
 def _why_undecided(log: TimingLog, steady: Array) -> str | None:
     known = steady[np.isfinite(steady)]
+    if log.may_be_lengths:
+        return (
+            "As running totals they show no slowdown. But they may as well be the times of single epochs, and then "
+            "each is slower than the last. To settle it, label them 'cumulative time' or 'duration'."
+        )
     if np.isfinite(log.seconds).sum() < _FEWEST_ENTRIES:
         return f"It takes {_FEWEST_ENTRIES} times to tell a change from noise."
     if known.max() < log.resolution:

@@ -17,6 +17,7 @@ from nas_runner.diagnosis.detectors.trend import best_rise
 
 _PROCESS_RATIO = 1.15  # this can be small, since the two processes alternate and so share any noise
 HOST_RATIO = 2.0  # against a record from minutes ago
+SEEN_BY_RERUN = 1.3  # a rerun seldom misses a slowdown of this size
 
 
 def is_settled(suspect: Sequence[float], fresh: Sequence[float]) -> bool:
@@ -26,13 +27,22 @@ def is_settled(suspect: Sequence[float], fresh: Sequence[float]) -> bool:
 
 
 def conclude(suspect: Sequence[float], fresh: Sequence[float], against_record: float) -> tuple[str, float]:
-    """Say "process", "host" or "neither", with the slowdown. `suspect` and `fresh` are turns that alternated."""
-    least, ratio, _ = _ratio_with_bounds(suspect, fresh) if suspect and fresh else (0.0, against_record, 0.0)
+    """Give the conclusion and the slowdown. `suspect` and `fresh` are turns that alternated."""
+    if not (suspect and fresh):
+        return "host" if fresh and against_record >= HOST_RATIO else "neither", against_record
+    least, ratio, most = _ratio_with_bounds(suspect, fresh)
     if ratio >= _PROCESS_RATIO and least > 1.05:
         return "process", ratio
-    if fresh and against_record >= HOST_RATIO:
+    # The fresh process is the yardstick. Slower than the reused one, or than the record, it can hide a slowdown.
+    if ratio <= 1 / _PROCESS_RATIO and most < 1:
+        return "unclear", ratio
+    if against_record >= HOST_RATIO:
         return "host", against_record
-    return "neither", ratio
+    return "unclear" if against_record >= SEEN_BY_RERUN else "neither", ratio
+
+
+def shows_slowdown(rerun: Rerun) -> bool:
+    return rerun["conclusion"] in ("process", "host")
 
 
 def _ratio_with_bounds(suspect: Sequence[float], fresh: Sequence[float]) -> tuple[float, float, float]:
@@ -53,7 +63,7 @@ def in_words(rerun: Rerun) -> str:
 
 
 def refuting(evidence: Evidence, trials: Sequence[int]) -> Rerun | None:
-    """Give a rerun that cleared the process of one of these trials."""
+    """Give a rerun that did not find the process of one of these trials slower than a fresh one."""
     return next((own for own in evidence.reruns if own["trial"] in trials and own["conclusion"] != "process"), None)
 
 
@@ -66,7 +76,7 @@ def is_recent(evidence: Evidence, rerun: Rerun) -> bool:
 def shown_by_reruns(evidence: Evidence) -> Iterator[Finding]:
     measured = evidence.measured
     for rerun in evidence.reruns:
-        if rerun["conclusion"] == "neither" or rerun["trial"] not in measured.index:
+        if not shows_slowdown(rerun) or rerun["trial"] not in measured.index:
             continue
         slow, ratio = _slowed_trials(evidence, rerun), rerun["slowdown"]
         before = evidence.of_trials(measured.index[measured.index < slow.index[0]])

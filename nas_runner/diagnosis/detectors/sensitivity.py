@@ -5,10 +5,8 @@ import pandas as pd
 from nas_runner.diagnosis.detectors.across import NOISE, WITHHELD_RATIO
 from nas_runner.diagnosis.detectors.evidence import Evidence
 from nas_runner.diagnosis.detectors.like_work import LIKE_WORK_RATIO
-from nas_runner.diagnosis.detectors.reruns import is_recent
+from nas_runner.diagnosis.detectors.reruns import SEEN_BY_RERUN, is_recent
 from nas_runner.diagnosis.detectors.within import WITHIN_RATIO
-
-_BY_RERUN = 1.3  # a rerun seldom misses a slowdown of this size
 
 
 def smallest_slowdown(evidence: Evidence) -> tuple[float, str]:
@@ -21,9 +19,9 @@ def smallest_slowdown(evidence: Evidence) -> tuple[float, str]:
         least = clear_of(epochs.seconds / epochs.groupby("trial").seconds.transform("median"), WITHIN_RATIO)
         parts = [f"{least:.3g} times within a fit"]
     if measured.process_age.any():
-        is_rerun = any(is_recent(evidence, rerun) for rerun in evidence.reruns)
+        is_rerun = any(is_recent(evidence, own) and own["conclusion"] != "unclear" for own in evidence.reruns)
         same_models = len(measured[["parameters", "steps"]].drop_duplicates()) <= len(measured) / 3
-        in_process = _BY_RERUN if is_rerun else LIKE_WORK_RATIO if same_models else NOISE
+        in_process = SEEN_BY_RERUN if is_rerun else LIKE_WORK_RATIO if same_models else NOISE
         parts.append(f"{in_process:.2g} times from a reused process")
     parts.append(f"{NOISE:.2g} times from a machine that slows with no other sign")
     sizes = f"{', '.join(parts[:-1])}, or {parts[-1]}"

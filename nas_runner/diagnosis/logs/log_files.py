@@ -26,6 +26,7 @@ from nas_runner.utils.words import counted
 
 _MOST_BYTES = 200 * 10**6
 _HALF_A_DAY = 12 * 3600
+_LONGEST_LENGTH = 6 * 3600  # a clock that starts later tells the time of day
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\ufffd|␛|\^\[)?\[\d{1,2}(?:;\d+)*m|\x1b\[[0-9;?]*[A-Za-z]")
 _WORD = r"time(?!stamp|out)|took|duration|elapsed|seconds|secs?|latency"
 _LABELLED = re.compile(
@@ -43,7 +44,8 @@ _NOT_TAKEN = re.compile(
 )
 _TQDM = re.compile(r"(\d+)/(\d+) \[([\d:]+)<[^\]]*\]")
 _STAMP = re.compile(r"\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?)")
-_RUNNING_TOTAL = re.compile(r"elapsed|total|cumul|wall|since|stamp")
+_SURE_TOTAL = re.compile(r"cumul|since|stamp|so far")
+_RUNNING_TOTAL = re.compile(rf"elapsed|total|wall|{_SURE_TOTAL.pattern}")  # or the whole of one epoch's time
 _ONE_LENGTH = re.compile(rf"^(?!.*({_RUNNING_TOTAL.pattern})).*(took|taken|duration|\bper\b|\bthis\b)")
 
 
@@ -179,5 +181,6 @@ def _as_lengths(log: TimingLog) -> TimingLog:
         log.seconds = [math.nan, *steps]
     else:
         return log
-    log.notes.append("They are running totals or times of day, so their differences are used.")
+    log.may_be_lengths = not _SURE_TOTAL.search(label) and times[0] < _LONGEST_LENGTH
+    log.notes.append("They are taken as running totals or times of day, so their differences are used.")
     return log

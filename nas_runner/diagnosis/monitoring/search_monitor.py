@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from nas_runner.api.results import FindingReport, Rerun
 from nas_runner.diagnosis.detectors.evidence import Evidence
 from nas_runner.diagnosis.detectors.finding import HOST_CAUSES, PROCESS_CAUSES, Cause, Finding, as_warning
+from nas_runner.diagnosis.detectors.reruns import shows_slowdown
 from nas_runner.diagnosis.detectors.study import find_all
 from nas_runner.diagnosis.detectors.trend import Rise, best_rise
 from nas_runner.diagnosis.detectors.weighing import matters
@@ -59,7 +60,7 @@ class SearchMonitor:
     def add_rerun(self, rerun: Rerun) -> None:
         self._reruns.append(rerun)
         store_live_record(self._stored, self._run, self._warned, self._reruns)
-        if rerun["conclusion"] != "neither":
+        if shows_slowdown(rerun):
             self.check([])
         if rerun["conclusion"] == "process" and (finding := self.degraded_process(rerun["trial"])):
             self.record_replacement(rerun["trial"], finding)

@@ -18,6 +18,7 @@ class Origin:
     scale: str | None = None  # what was standardised: see `Traits`
     probe_seconds: float | None = None  # at the start: latencies are corrected to this speed
     sources: dict[str, Fingerprint] = field(default_factory=dict)
+    weights: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each pretrained model that it has used
 
     def follow(self, path: str, home: Path) -> Path | None:
         """Find a stored path: in the same place relative to the studies, or where it was."""

@@ -2,9 +2,9 @@
 
 import ast
 import hashlib
-from pathlib import Path
 
 from nas_runner.jobs.protocol import SpaceKind
+from nas_runner.tuning.spaces.project import imported_packages
 
 
 def kind_of(tree: ast.Module, entry: str | None) -> SpaceKind:
@@ -17,7 +17,7 @@ def kind_of(tree: ast.Module, entry: str | None) -> SpaceKind:
         return SpaceKind.NATIVE
     methods = definition.body if isinstance(definition, ast.ClassDef) else []
     builds = any(getattr(node, "name", "") == "build" for node in methods)
-    uses_tuner = _imported_modules(tree) & {"keras_tuner", "kerastuner"} and first != "trial"
+    uses_tuner = imported_packages(tree) & {"keras_tuner", "kerastuner"} and first != "trial"
     if builds or uses_tuner or first in ("hp", "hps", "hyperparameters"):
         return SpaceKind.TUNER_SCRIPT
     return SpaceKind.OPTUNA_SCRIPT
@@ -66,31 +66,3 @@ def bound_names(statement: ast.stmt) -> set[str]:
         elif isinstance(node, ast.FunctionDef | ast.Name):
             names.add(node.name if isinstance(node, ast.FunctionDef) else node.id)
     return names
-
-
-def neighbours_of(tree: ast.Module, path: Path) -> dict[str, bytes]:
-    """Read the local modules that a file imports, directly or not, by their relative paths."""
-    folder = path.parent
-    found: dict[str, bytes] = {}
-    pending = [tree]
-    while pending:
-        for module in _imported_modules(pending.pop()):
-            for file in (folder / f"{module}.py", *sorted((folder / module).rglob("*.py"))):
-                name = str(file.relative_to(folder))
-                if file != path and name not in found and file.is_file() and module != "nas_runner":
-                    found[name] = file.read_bytes()
-                    try:
-                        pending.append(ast.parse(found[name]))
-                    except (SyntaxError, ValueError):
-                        continue  # importing the space will report it
-    return found
-
-
-def _imported_modules(tree: ast.Module) -> set[str]:
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.append(node.module)
-    return {name.split(".")[0] for name in names}

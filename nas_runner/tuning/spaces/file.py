@@ -19,8 +19,9 @@ from nas_runner.options import defaults
 from nas_runner.options.backends import TENSORFLOW, VARIABLE, require_installed, usual_backend
 from nas_runner.options.script_backend import backend_set_in
 from nas_runner.tuning.spaces.bundled import bundled_spaces
-from nas_runner.tuning.spaces.code import bound_names, digest_of, kind_of, neighbours_of, reached_from
+from nas_runner.tuning.spaces.code import bound_names, digest_of, kind_of, reached_from
 from nas_runner.tuning.spaces.function import name_of
+from nas_runner.tuning.spaces.project import module_file, own_modules, package_of
 from nas_runner.tuning.spaces.traits import Traits, shared_traits, traits_of
 from nas_runner.utils.files import atomic_write
 
@@ -34,7 +35,7 @@ class SpaceFile:
     name: str  # as stored in the settings: a bundled space's name, or an absolute path
     source: SpaceSource
     tree: ast.Module
-    neighbours: dict[str, bytes]  # the local modules that it imports, by relative path
+    neighbours: dict[str, bytes]  # the user's own modules that it imports, by their paths in a copy
     pickle: bytes | None = None  # in place of text
     families: tuple["SpaceFile", ...] = ()  # of a list
 
@@ -42,11 +43,11 @@ class SpaceFile:
     def read(cls, space: str) -> "SpaceFile":
         bundled = bundled_spaces()
         file, entry = split_entry(space)
-        path = bundled.get(space) or Path(file).expanduser().absolute()
+        path = bundled.get(space) or _path_of(file)
         try:
             content = path.read_bytes()
         except OSError as error:
-            choices = list_choices(space, [defaults.AUTO, *bundled], "Give a Python file, or a bundled space")
+            choices = list_choices(space, [defaults.AUTO, *bundled], "Give a Python file, a module, or a bundled space")
             raise UsageError(f"The space {space} cannot be read: {error.strerror}. {choices}") from None
         if path.name == PICKLED_OBJECTIVE:
             return cls(str(path), SpaceSource(path, "", SpaceKind.PICKLED_OBJECTIVE), ast.parse(""), {}, content)
@@ -59,7 +60,8 @@ class SpaceFile:
         tree = ast.parse(text)
         stored = f"{FROM_PYTHON}/{path.name}" if path.parent.parent.name == FROM_PYTHON else str(path)
         name = space if space in bundled else f"{stored}:{entry}" if entry else stored
-        found = cls(name, SpaceSource(path, text, kind_of(tree, entry), entry), tree, neighbours_of(tree, path))
+        source = SpaceSource(path, text, kind_of(tree, entry), entry, package=package_of(tree, path))
+        found = cls(name, source, tree, _neighbours_of(tree, source))
         if found.kind is SpaceKind.NATIVE and not found.may_define("build"):
             cure = "Add one that returns a compiled keras.Model."
             if script := next(filter(found.may_define, ("objective", "build_model")), None):
@@ -80,7 +82,7 @@ class SpaceFile:
             for file, content in family.neighbours.items():
                 if files.setdefault(file, content) != content:
                     raise UsageError(f"The spaces import different modules that are both named {file}. Rename one.")
-        files |= {family.source.path.name: family.source.text.encode() for family in families}
+        files |= {family.source.name_in_copy: family.source.text.encode() for family in families}
         main = next((family for family in families if family.may_define("load_data")), families[0])
         source = replace(main.source, kind=SpaceKind.LIST, families=tuple(family.source for family in families))
         return cls(name, source, main.tree, files, families=tuple(families))
@@ -130,21 +132,36 @@ class SpaceFile:
     def loader_digest(self) -> str:
         """Hash `load_data` and all that it can reach."""
         reached = reached_from(self.tree, "load_data")
-        return digest_of(reached, neighbours_of(ast.Module(reached, []), self.source.path))
+        return digest_of(reached, _neighbours_of(ast.Module(reached, []), self.source))
 
     def copy_in(self, folder: Path) -> "SpaceFile":
         """Read the version of this space that `copy_to` once wrote to a folder."""
         if self.families:
             return SpaceFile.of_list(self.name, [family.copy_in(folder) for family in self.families])
-        path, entry = folder / self.source.path.name, self.source.entry
+        path, entry = copy_of(self.source.path, folder), self.source.entry
         return SpaceFile.read(f"{path}:{entry}" if entry else str(path)).with_arguments(self.source.arguments)
 
     def copy_to(self, folder: Path) -> None:
-        files = {self.source.path.name: self.pickle or self.source.text.encode()} | self.neighbours
+        files = {self.source.name_in_copy: self.pickle or self.source.text.encode()} | self.neighbours
         with atomic_write(folder) as draft:
             for name, content in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)
+
+
+def copy_of(path: Path, folder: Path) -> Path:
+    """Find a space's file in a copy of its project, where it lies within its packages."""
+    places = (folder.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
+    return next((place for place in places if place.is_file()), folder / path.name)
+
+
+def _neighbours_of(tree: ast.Module, source: SpaceSource) -> dict[str, bytes]:
+    return {name: file.read_bytes() for name, file in own_modules(tree, source.path, source.package).items()}
+
+
+def _path_of(file: str) -> Path:
+    path = Path(file).expanduser().absolute()
+    return path if path.exists() else module_file(file) or path
 
 
 def listed_spaces(given: object) -> list[Any]:
@@ -153,7 +170,7 @@ def listed_spaces(given: object) -> list[Any]:
 
 
 def name_of_list(spaces: list[Any]) -> str:
-    return "+".join(name_of(space) if callable(space) else Path(split_entry(space)[0]).stem for space in spaces)
+    return "+".join(name_of(space) if callable(space) else _path_of(split_entry(space)[0]).stem for space in spaces)
 
 
 def split_entry(space: str) -> tuple[str, str | None]:

@@ -4,7 +4,6 @@ import ast
 import base64
 import inspect
 import linecache
-import site
 import symtable
 import sys
 import textwrap
@@ -16,6 +15,7 @@ from typing import Any
 import cloudpickle
 
 from nas_runner.errors import UsageError
+from nas_runner.tuning.spaces.project import is_installed
 
 _MOST_VALUE_BYTES = 20 * 10**6
 _LONGEST_LITERAL = 10_000
@@ -91,8 +91,7 @@ class _File:
     def _import(self, module: str, statement: str, bound: str, name: str) -> None:
         self.imports.add(statement if bound == name else f"{statement} as {name}")
         root = Path(getattr(sys.modules.get(module.partition(".")[0]), "__file__", None) or sys.prefix)
-        installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), Path(__file__).parents[2])
-        if not any(root.is_relative_to(folder) for folder in installed):
+        if root.is_file() and not is_installed(root) and not root.is_relative_to(Path(__file__).parents[2]):
             self.local_modules.add(str(root.parent if root.name == "__init__.py" else root))
 
     def _pickled(self, name: str, value: object) -> str:

@@ -1,5 +1,6 @@
 """What every kind of space offers, and the import of its file."""
 
+import importlib
 import linecache
 import sys
 from abc import ABC, abstractmethod
@@ -68,8 +69,8 @@ class SpaceAdapter(ABC):
         """Run the user's code, and check that it has what this kind needs."""
 
     def _import_file(self, *, as_main: bool = False) -> None:
-        name = self.source.path.stem
-        if as_main or (name.isidentifier() and name not in sys.modules):
+        name = ".".join([*self.source.package, self.source.path.stem])
+        if as_main or (self.source.path.stem.isidentifier() and name not in sys.modules):
             self.module.__name__ = "__main__" if as_main else name
         import_file(self.source, self.module)
 
@@ -89,8 +90,12 @@ class SpaceAdapter(ABC):
 def import_file(source: SpaceSource, module: ModuleType) -> None:
     path, text = source.path, source.text
     module.__file__, sys.argv[:] = str(path), [str(path), *source.arguments]
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
+    root = str(path.parents[len(source.package)])
+    sys.path[:] = [root, *(other for other in sys.path if other != root)]  # so that a study's copy comes first
+    if source.package:
+        sys.path.append(str(path.parent))  # for a file beside it that is imported by its bare name
+        module.__package__ = ".".join(source.package)
+        importlib.import_module(module.__package__)
     linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
     sys.modules[module.__name__] = module
     exec(compile(text, path, "exec"), vars(module))

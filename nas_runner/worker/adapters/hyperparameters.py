@@ -20,7 +20,7 @@ class Hyperparameters:
         self, trial: BaseTrial, given: Sequence[Value] = (), tune_new_entries: bool = True, *, is_grid: bool = False
     ) -> None:
         self._is_grid = is_grid
-        self.values: dict[str, Value] = {}
+        self._values: dict[str, Value] = {}
         self._trial, self._tune_new_entries = trial, tune_new_entries
         self._given = {definition.name: definition for definition in given}
         self._scopes: list[str] = []
@@ -100,10 +100,10 @@ class Hyperparameters:
     @contextmanager
     def conditional_scope(self, parent_name: str, parent_values: object) -> Iterator[None]:
         parent, earlier = self._full(parent_name), self._active
-        if parent not in (*self.values, *self._inactive):
+        if parent not in (*self._values, *self._inactive):
             raise ValueError(f"The hyperparameter '{parent}' is not defined, so it cannot be a parent.")
         wanted = parent_values if isinstance(parent_values, list | tuple) else [parent_values]
-        self._active = earlier and parent in self.values and self.values[parent] in wanted
+        self._active = earlier and parent in self._values and self._values[parent] in wanted
         try:
             yield
         finally:
@@ -112,17 +112,22 @@ class Hyperparameters:
     def get(self, name: str) -> Value:
         self._declare_all(unless=name)
         full = self._full(name)
-        if full not in self.values and full in self._given:
+        if full not in self._values and full in self._given:
             return self._value(name, lambda _: None, None, None, None)
-        if full not in self.values and full in self._inactive:
+        if full not in self._values and full in self._inactive:
             raise ValueError(f"{full} is currently inactive.")
-        return self.values[full]
+        return self._values[full]
 
     __getitem__ = get
 
     def __contains__(self, name: str) -> bool:
         self._declare_all(unless=name)
-        return self._full(name) in (*self.values, *self._given)
+        return self._full(name) in (*self._values, *self._given)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        self._declare_all(unless="")
+        return self._values
 
     def is_active(self, name: str) -> bool:
         return name in self.values
@@ -136,7 +141,7 @@ class Hyperparameters:
         )
 
     def _declare_all(self, unless: str) -> None:
-        if self.declare and self._full(unless) not in (*self.values, *self._given, *self._inactive):
+        if self.declare and self._full(unless) not in (*self._values, *self._given, *self._inactive):
             declare, self.declare = self.declare, None
             declare()
 
@@ -151,16 +156,16 @@ class Hyperparameters:
             if not self._active:
                 self._inactive.add(full)
                 return None
-        if full in self.values:
-            return self.values[full]
+        if full in self._values:
+            return self._values[full]
         given = self._given.get(full)
         if given is not None:
             config = {key: value for key, value in given.get_config().items() if key != "conditions"}
             plain = Hyperparameters(self._trial, is_grid=self._is_grid)
-            self.values[full] = getattr(plain, type(given).__name__)(**config)
+            self._values[full] = getattr(plain, type(given).__name__)(**config)
         else:
-            self.values[full] = draw(full) if self._tune_new_entries else default
-        return self.values[full]
+            self._values[full] = draw(full) if self._tune_new_entries else default
+        return self._values[full]
 
     def _grid_points(self, kind: str, *arguments: Value) -> list[Value] | None:
         """List what GridSearch tries where that is not simply each step: ten values, and the default."""

@@ -46,7 +46,7 @@ class NativeSpace(SpaceAdapter):
     def _run_folds(self, session: Session) -> Finished:
         task = session.task
         first, *others = task.partitions * self._executions
-        keeper = FoldKeeper(task.members, task.space_digest) if task.members else None
+        keeper = FoldKeeper(task.members, session) if task.members else None
         model, recorder, covers_all_folds = self._train(session, first, keeper, len(others))
         others = [] if covers_all_folds else others
         bests, first_state = [recorder.required_best()], State(model) if others else None
@@ -155,7 +155,7 @@ class NativeSpace(SpaceAdapter):
             supervisor.enter("saving")
             recorder.restore_best(model)
             predict = None if task.all_data else validation_predictions(model, trainer, feeds, options)
-            keeper.add(model, spec, manifest.problem, predict)
+            keeper.add(model, spec, manifest, predict)
         return model, recorder, order_file is not None
 
     def _trainer_for(

@@ -17,11 +17,10 @@ import numpy as np
 
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import SpaceSource
-from nas_runner.tuning.spaces.code import neighbours_of, reached_from
 from nas_runner.worker.arrays import as_array
+from nas_runner.worker.code.definitions import OwnDefinitions
 
 _BY_PLACE = ("units", "filters", "kernel_size", "pool_size", "rate", "target_shape", "layer", "function")
-_DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
 _MODULES = ["layers", "initializers", "regularizers", "constraints", "losses", "metrics", "activations", "ops"]
 _MODULES += ["optimizers", "optimizers.schedules"]
 _REFUSALS = (TypeError, ValueError, KeyError)
@@ -33,13 +32,7 @@ class Expressions:
     def __init__(self, space: SpaceSource | None, custom: Mapping[str, object]) -> None:
         self.imports = {"import keras"}
         self.variables: dict[int, str] = {}  # for tensors, and for layers that have a name in the code; by their ids
-        sources = (space.families or [space]) if space else []
-        self._trees = {str(source.path): ast.parse(source.text) for source in sources}
-        for source in sources:
-            for name, content in neighbours_of(self._trees[str(source.path)], source.path).items():
-                with suppress(SyntaxError):  # then it was never imported
-                    self._trees[str(source.path.parent / name)] = ast.parse(content)
-        self._custom, self._own_names = dict(custom), list[tuple[str, str]]()
+        self._custom, self._own = dict(custom), OwnDefinitions(space)
 
     def of(self, value: Any) -> str:
         if id(value) in self.variables:
@@ -81,36 +74,11 @@ class Expressions:
 
     def file_of(self, head: str, constants: str, definitions: list[str]) -> str:
         """Write a whole file, with copies of the user's definitions that the expressions so far need."""
-        own: dict[str, None] = {}
-        seen: set[tuple[str, str]] = set()
-        for file, name in self._own_names:
-            self._copy(file, name, own, seen)
+        own = self._own.statements
         imports = {*self.imports, *(line for line in own if line.startswith(("import ", "from ")))}
         top = "\n".join(sorted(imports, key=lambda line: ("__future__" not in line, line.startswith("from"), line)))
         parts = [top + constants, *(part for part in own if part not in imports), *definitions]
         return f"{head}\n\n" + "\n\n\n".join(parts) + "\n"
-
-    def _copy(self, file: str, name: str, copied: dict[str, None], seen: set[tuple[str, str]]) -> None:
-        """Copy a definition with all that it uses, and follow what it imports from the modules beside it."""
-        if (file, name) in seen:
-            return
-        seen.add((file, name))
-        definitions: list[ast.stmt] = [each for each in self._trees[file].body if isinstance(each, _DEFINITIONS)]
-        for statement in reached_from(ast.Module([*map(_without_annotation, definitions)], []), name):
-            other = self._file_behind(statement)
-            if other is None or not isinstance(statement, ast.ImportFrom):
-                copied[ast.unparse(statement)] = None
-                continue
-            for alias in statement.names:
-                self._copy(other, alias.name, copied, seen)
-                copied |= {f"{alias.asname} = {alias.name}": None} if alias.asname else {}
-
-    def _file_behind(self, statement: ast.stmt) -> str | None:
-        """Find the user's file from which a statement imports some names."""
-        if not isinstance(statement, ast.ImportFrom) or statement.names[0].name == "*":
-            return None
-        file = getattr(sys.modules.get(statement.module or ""), "__file__", None)
-        return file if file in self._trees else None
 
     def _object(self, value: Any) -> str:
         kind, arguments = type(value), _telling_arguments(value)
@@ -128,8 +96,8 @@ class Expressions:
         file = getattr(sys.modules.get(definition.__module__), "__file__", None)
         if definition.__qualname__ != definition.__name__:
             raise UsageError(f"{definition.__qualname__} cannot be written as code. Define it at the top of its file.")
-        if file in self._trees:
-            self._own_names.append((file, definition.__name__))
+        if file in self._own.trees:
+            self._own.copy(file, definition.__name__)
             return str(definition.__name__)
         self.imports.add(f"from {definition.__module__} import {definition.__name__}")
         return str(definition.__name__)
@@ -138,10 +106,10 @@ class Expressions:
         if function.__name__ != "<lambda>":
             return self.name_of(function)
         code = function.__code__
-        for file, tree in self._trees.items():
+        for file, tree in self._own.trees.items():
             found = [n for n in ast.walk(tree) if isinstance(n, ast.Lambda) and _is_at(n, code)]
             if found and code.co_filename.rpartition("/")[2] == file.rpartition("/")[2]:
-                self._own_names += [(file, n.id) for n in ast.walk(found[0].body) if isinstance(n, ast.Name)]
+                self._own.copy_what_is_used(file, found[0].body)
                 # What it encloses or has as defaults becomes plain values.
                 given = dict(
                     zip(code.co_freevars, (own.cell_contents for own in function.__closure__ or ()), strict=True)
@@ -153,12 +121,6 @@ class Expressions:
         raise UsageError(
             "A lambda of the model cannot be found in the space. Make it a function at the top of that file."
         )
-
-
-def _without_annotation(statement: ast.stmt) -> ast.stmt:
-    if isinstance(statement, ast.AnnAssign):
-        return ast.Assign([statement.target], statement.value or ast.Constant(None), lineno=statement.lineno)
-    return statement
 
 
 def _is_at(node: ast.Lambda, code: CodeType) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 
 from nas_runner.errors import UsageError
-from nas_runner.utils.model_notes import CONFIG, code_file_of, foreign_parts, name_in, read_config
+from nas_runner.utils.model_notes import ANSWERS, CONFIG, code_file_of, foreign_parts, name_in, read_config
 from nas_runner.utils.stored import Document
 from nas_runner.worker.code.values import Expressions
 
@@ -48,7 +48,7 @@ def move_code_out(model: Path, values: Expressions, custom: dict[str, object]) -
 
 def _replace_config(model: Path, config: Document) -> None:
     with zipfile.ZipFile(model) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+        members = {name: archive.read(name) for name in archive.namelist() if name != ANSWERS}  # training rows
     with zipfile.ZipFile(model, "w") as archive:
         for name, content in (members | {CONFIG: json.dumps(config).encode()}).items():
             archive.writestr(name, content)

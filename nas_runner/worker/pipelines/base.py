@@ -1,6 +1,5 @@
 """What the runner asks of a pipeline, whatever library it is made with."""
 
-import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -19,8 +18,9 @@ from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Advice
 from nas_runner.worker.connection import SupervisorConnection
 
-_TARGETS_READ, _FEWEST_TARGETS = 2000, 200
+_TARGETS_READ, _FEWEST_TARGETS = 2000, 250
 _MOST_SECONDS = 3.0
+_MOST_OF_NO_END, _MOST_SECONDS_OF_NO_END = 200_000, 60.0
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,41 @@ class Source(ABC):
         return Stream(self.name, self.input_shapes(), self._first_targets() if targets else [])
 
     def _first_targets(self) -> Nested[Array]:
-        found, deadline = [], None
-        for y in itertools.islice(self.targets(), _TARGETS_READ):
+        """Read on for as long as later targets may be unlike the first, as where a pipeline is sorted by class."""
+        found: list[Nested[Array]] = []
+        began, next_look = None, _FEWEST_TARGETS
+        for y in self.targets():
             found.append(listed(y))
-            deadline = deadline or time.monotonic() + _MOST_SECONDS
-            if len(found) >= _FEWEST_TARGETS and time.monotonic() > deadline:
+            began = began or time.monotonic()
+            if len(found) < next_look:
+                continue
+            next_look, seconds = 2 * len(found), time.monotonic() - began
+            labels = [own for own in keras.tree.flatten(_stacked(found)) if _are_labels(own)]
+            if self.infinite and (len(found) >= _MOST_OF_NO_END or seconds > _MOST_SECONDS_OF_NO_END):
+                break
+            # A rare class may come late, so a pipeline that has an end is read for a while even if it is well mixed.
+            has_enough = seconds > _MOST_SECONDS or (len(found) >= _TARGETS_READ and (self.infinite or not labels))
+            if has_enough and all(map(_are_mixed, labels)):
                 break
         if not found:
             raise UsageError(f"{self.name}() gives no samples.")
-        targets: Nested[Array] = keras.tree.map_structure(lambda *rows: _stack(rows), *found)
-        return targets
+        return _stacked(found)
+
+
+def _stacked(found: list[Nested[Array]]) -> Nested[Array]:
+    targets: Nested[Array] = keras.tree.map_structure(lambda *rows: _stack(rows), *found)
+    return targets
+
+
+def _are_labels(y: Array) -> bool:
+    return y[0].size == 1 and y.dtype.kind in "biuf" and bool((y % 1 == 0).all())
+
+
+def _are_mixed(labels: Array) -> bool:
+    """Whether there are several, and the earlier half is like the later one."""
+    values = labels.ravel().astype(float)
+    early, late = np.array_split(values, 2)
+    return bool(abs(early.mean() - late.mean()) < 6 * values.std() / np.sqrt(len(values)))
 
 
 def listed(part: object) -> Any:

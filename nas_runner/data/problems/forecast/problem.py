@@ -96,8 +96,7 @@ class Forecasting(Windows):
         count = max(fewest_windows, most_values // math.prod(self.output_shape))
         return ends if len(ends) <= count else np.sort(np.random.default_rng(0).choice(ends, count, replace=False))
 
-    def scored_rows(self, ends: Array | None) -> Array:
-        assert ends is not None
+    def scored_rows(self, ends: Array) -> Array:
         return ends + 1
 
     def target_rows(self, ends: Array) -> Array:

@@ -60,7 +60,7 @@ class TableReader(Reader):
 
         with _sparing_memory():
             table = self.table(path, _known_names(options), notes).as_read_in(options.data_format).without_empty_rows()
-            layout, values = infer_layout(table, options, notes)
+            layout, table, values = infer_layout(table, options, notes)
         rows = sorted_rows(table, values, layout, notes, labelled=True)
         layout = problem_of(layout).completed_layout(rows, notes)
         assert layout.target is not None

@@ -90,13 +90,13 @@ class Cells:
         """Give the dates, times or durations of a column whose type is of that kind."""
         return arrow_types.as_times(self._column, kind) if kind == self.stored_kind else None
 
-    def short_dates(self) -> Array | None:
+    def short_dates(self, last_year: int | None = None) -> Array | None:
         """Give the days of a column such as 200301 or Jan-14. A look at its first cell rules most columns out."""
         first = next(
             (word for cell in self._cells.slice(0, _SAMPLE_ROWS).to_pylist() if (word := self._word(cell))), ""
         )
         may_be = self._holds_floats or not first or short_dates(np.array([first], object)) is not None
-        return short_dates(self.words()) if may_be else None
+        return short_dates(self.words(), last_year) if may_be else None
 
     def kind_of_words(self) -> str:
         """Say which kind a column is that `infer_kind` takes for categories."""
@@ -195,6 +195,8 @@ class Cells:
         return "" if text.lower() in self._marks or text.lower() in _AMONG_NUMBERS else text
 
     def _word(self, cell: str | float | None) -> str:
+        if isinstance(cell, float) and cell % 1 and self.stored_kind == "category":
+            cell = repr(cell)  # with every digit, so that a label comes back as it was
         text = f"{cell:.15g}" if isinstance(cell, float) else " ".join((cell or "").split())
         is_missing = text.lower() in self._marks and text.lower() not in WORDS_TOO
         return "" if is_missing else unicodedata.normalize("NFC", text)

@@ -32,15 +32,9 @@ def warnings_about(
         for name, (column, values) in columns.items()
         if column.kind in ("number", "duration") and name not in dropped
     }
-    total = _row_of_totals(list(numbers.values())[-_MOST_COLUMNS_SUMMED:])
-    warnings = []
-    if total is not None:
-        warnings.append(
-            f"{table.path}, line {table.lines[total]} holds the sums or means of other rows, but is read as a sample. "
-            "Remove it, and any other totals."
-        )
+    warnings: list[str] = []
     for found in (
-        _lone_extremes(table, numbers, total),
+        _lone_extremes(table, numbers),
         _rounded_away(numbers),
         () if options.forecast else _giveaways(columns, target, dropped),  # no row tells its own future
         _numbers_read_as_text(table, columns, dropped),
@@ -51,8 +45,9 @@ def warnings_about(
     return warnings
 
 
-def _row_of_totals(columns: list[Array]) -> int | None:
+def row_of_totals(columns: list[Array]) -> int | None:
     """Find a row that sums all the others, or a run of those above it. The last row may also be their mean."""
+    columns = columns[-_MOST_COLUMNS_SUMMED:]
     if not columns or len(columns[0]) < 5:
         return None
     for row in sorted({int(np.nan_to_num(np.abs(values)).argmax()) for values in columns} | {len(columns[0]) - 1}):
@@ -75,8 +70,8 @@ def _row_of_totals(columns: list[Array]) -> int | None:
     return None
 
 
-def _lone_extremes(table: Table, numbers: dict[str, Array], total: int | None) -> Iterator[str]:
-    told = {total}
+def _lone_extremes(table: Table, numbers: dict[str, Array]) -> Iterator[str]:
+    told = set()
     for name, values in numbers.items():
         known = np.sort(values[~np.isnan(values)])
         # Among a few dozen rows of many columns, some such value is to be expected.
@@ -115,9 +110,7 @@ def _giveaways(columns: Typed, target: str, dropped: dict[str, str]) -> Iterator
     for name, (column, values) in columns.items():
         if name == target or name in dropped or column.kind == "image":  # whose path may well name its class
             continue
-        if values.dtype == y.dtype and ((values == y) | (y != y)).all():
-            yield f"'{name}' equals the target in every row, so the model need only copy it. Pass --drop {name}."
-        elif len(sample) >= _FEWEST_ROWS_COMPARED and _gives_away(ranks[np.argsort(values[sample])], is_quantity):
+        if len(sample) >= _FEWEST_ROWS_COMPARED and _gives_away(ranks[np.argsort(values[sample])], is_quantity):
             yield (
                 f"'{name}' alone tells the target almost exactly. If it is made from the target, or is known only "
                 f"afterwards, the scores will be too good: pass --drop {name}."

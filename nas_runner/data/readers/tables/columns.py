@@ -1,7 +1,7 @@
 """Decide what each column of a table is, which is the target, and which are of no use."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -12,10 +12,13 @@ from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
+from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, row_of_totals, warnings_about
+from nas_runner.data.readers.tables.clock import clock_of
 from nas_runner.data.readers.tables.conventions import Conventions
+from nas_runner.data.readers.tables.sentinels import shared_sentinels, with_own_sentinels
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
 from nas_runner.data.readers.tables.table import Table, folded
+from nas_runner.data.readers.tables.time_order import is_evenly_spaced, is_named_as_time
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
 from nas_runner.options.kinds import COLUMN_TYPES
@@ -26,12 +29,12 @@ from nas_runner.utils.words import first_few
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
 _MOST_DROPPED_SHOWN = 30
-_TIME_NAMES = {"time", "timestamp", "date", "datetime", "month", "yearmonth", "yyyymm", "period", "epoch", "ts"}
+_MOST_TOTALS = 100
 _SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\d)")  # 2024-03 or 20240331
 
 
-def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[Layout, dict[str, Array]]:
-    """Give what is understood of a training file, and the values of its columns."""
+def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[Layout, Table, dict[str, Array]]:
+    """Give what is understood of a training file, the rows that are samples, and the values of their columns."""
     dropped = {table.column_for("--drop", name): "--drop" for name in _listed(options.drop, table)}
     group = options.group and table.column_for("--group", options.group)
     dropped |= {group: "it names the groups"} if group else {}
@@ -42,9 +45,14 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     columns = _read(
         table, [name for name in table.columns if name not in dropped or name == weight], targets, options, notes
     )
-    na_values = options.na_value or _sentinels(columns, notes)
+    na_values = options.na_value or shared_sentinels(columns, notes)
     gaps = [] if options.na_value else [*map(float, na_values)]
-    columns = {name: _finished(column, values, gaps) for name, (column, values) in columns.items()}
+    columns = {name: (column, _without(gaps, values)) for name, (column, values) in columns.items()}
+    is_current = options.data_format > 2
+    if is_current:
+        table, columns = _without_totals(table, columns, notes)
+        columns = with_own_sentinels(columns, set(columns if options.is_log else targets), notes)
+    columns = {name: (_with_extent(column, values), values) for name, (column, values) in columns.items()}
     weights = columns.pop(weight) if weight else None
     if columns[target][0].kind in ("date", "time"):
         raise UsageError(
@@ -57,10 +65,12 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         _require_quantities(columns, targets)
     elif options.target is None and not table.has_header:
         _refuse_class_first(table, columns)
-    clock = _clock(table, columns, target, options, notes)
+    clock = clock_of(columns, target, options, notes)
     for name, (column, values) in columns.items():
         if name not in targets and (reason := _uselessness(column, values)):
             dropped[name] = reason
+        elif name not in targets and _copies_target(column, values, columns[target][1], options):
+            dropped[name] = f"it equals the target; to keep it, pass --type {name}={column.kind}"
     _make_way_for_images(table, columns, target, dropped, notes)
     inputs = [column for name, (column, _) in columns.items() if name not in dropped and name not in targets]
     if options.forecast:
@@ -84,11 +94,12 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         window=options.window,
         horizon=options.horizon or 0,
         forecast=Forecast(options.forecast, tuple(targets), options.quantiles) if options.forecast else None,
+        fewest_rows=2 if is_current else 1,
     )
     values_by_name = {name: values for name, (_, values) in columns.items()}
     if weights:
         values_by_name[weights[0].name] = weights[1]
-    return layout, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
+    return layout, table, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
 
 
 def _read(table: Table, names: list[str], targets: list[str], options: DataOptions, notes: list[str]) -> Typed:
@@ -130,13 +141,9 @@ def _read(table: Table, names: list[str], targets: list[str], options: DataOptio
 
 def _tells_time(cells: Cells, column: Column) -> bool:
     """Digits may as well be codes or amounts. They are dates only if their name says so, or hints at even steps."""
-    words = folded(column.name).split()
     is_named_month = column.kind == "category" and any(map(MONTH_AND_NUMBER.fullmatch, cells.words()[:10]))
-    days = cells.short_dates() if is_named_month or _TIME_NAMES.intersection(words) else None
-    if days is None or is_named_month or len(words) == 1:
-        return days is not None
-    steps = np.diff(np.unique(days[~np.isnan(days)]))
-    return len(steps) > 2 and bool(np.isclose(steps, np.median(steps), rtol=0.15, atol=0).mean() > 0.8)
+    days = cells.short_dates() if is_named_month or is_named_as_time(column.name) else None
+    return days is not None and (is_named_month or " " not in folded(column.name) or is_evenly_spaced(days))
 
 
 def _has_na_as_a_class(cells: Cells, declared: Collection[str], options: DataOptions) -> bool:
@@ -147,12 +154,12 @@ def _has_na_as_a_class(cells: Cells, declared: Collection[str], options: DataOpt
     return "NA" in codes and not is_marked and (cells.name in declared or are_alike)
 
 
-def _finished(column: Column, values: Array, gaps: list[float]) -> tuple[Column, Array]:
-    """Take out the numbers that mark gaps, and note the range of the others."""
-    if column.holds_words:
-        return column, values
-    values = np.where(np.isin(values, gaps), np.nan, values) if gaps else values
-    return replace(column, extent=Extent.of(values)), values
+def _without(gaps: list[float], values: Array) -> Array:
+    return np.where(np.isin(values, gaps), np.nan, values) if gaps and values.dtype != object else values
+
+
+def _with_extent(column: Column, values: Array) -> Column:
+    return column if column.holds_words else replace(column, extent=Extent.of(values))
 
 
 def _make_way_for_images(table: Table, columns: Typed, target: str, dropped: dict[str, str], notes: list[str]) -> None:
@@ -233,53 +240,25 @@ def _refuse_class_first(table: Table, columns: Typed) -> None:
         )
 
 
-def _sentinels(columns: Typed, notes: list[str]) -> tuple[str, ...]:
-    """Find marks for missing: values far below all others in several columns. In one, that is only suspect."""
-    places = defaultdict(list)
-    for name, (column, values) in columns.items():
-        known = values[~np.isnan(values)] if column.kind == "number" else np.empty(0)
-        least = known.min(initial=0)
-        if least <= -99 and least % 1 == 0 and (known == least).sum() > 1:
-            rest = known[known > least]
-            if len(rest) >= FEWEST_ROWS_TO_JUDGE and rest.min() > least / 4:
-                places[f"{least:.0f}"].append(name)
-    for value, names in places.items():
-        if len(names) > 2:
-            notes.append(f"{value} lies far below all else in {len(names)} columns, so it is taken as missing.")
-        else:
-            notes.append(
-                f"Warning: {value} lies far below all else in '{names[0]}'. If it marks gaps, pass --na-value {value}."
-            )
-    return tuple(value for value, names in places.items() if len(names) > 2)
+def _without_totals(table: Table, columns: Typed, notes: list[str]) -> tuple[Table, Typed]:
+    numbers = [values for column, values in columns.values() if column.kind in ("number", "duration")]
+    kept, lines = np.arange(len(table.lines)), list[int]()
+    while (row := row_of_totals([values[kept] for values in numbers] if lines else numbers)) is not None:
+        lines.append(table.lines[kept[row]])
+        kept = np.delete(kept, row)
+        if len(lines) > min(_MOST_TOTALS, len(kept) / 3):  # values that double from row to row look the same
+            return table, columns
+    if not lines:
+        return table, columns
+    places = first_few([*map(str, sorted(lines))])
+    notes.append(f"{table.path.name} has lines that hold the sums or means of others, and are left out: {places}.")
+    return table.only(kept), {name: (column, values[kept]) for name, (column, values) in columns.items()}
 
 
-def _clock(table: Table, columns: Typed, target: str, options: DataOptions, notes: list[str]) -> tuple[Column, ...]:
-    first = {column.kind: (column, values) for column, values in reversed(columns.values())}
-    parts = [first[kind] for kind in ("date", "time") if kind in first and "date" in first]
-    if len(parts) == 2 and np.nanmax(parts[0][1] % 1) > 0:
-        parts.pop()  # the date has its own time of day
-    names = " and ".join(f"'{column.name}'" for column, _ in parts)
-    if options.how_to_split == "time" or options.is_log:
-        notes.append(f"Rows are put in the order of {names}." if parts else _without_clock(columns, target, options))
-        return tuple(column for column, _ in parts)
-    steps = np.diff(sum(values for _, values in parts)) if parts else np.empty(0)
-    if options.split is None and not options.group and steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
-        notes.append(
-            f"Warning: {table.path.name} is in the order of {names}, like a log. A random split then scores too well, "
-            "since neighbouring rows are alike: pass --split time."
-        )
-    return ()
-
-
-def _without_clock(columns: Typed, target: str, options: DataOptions) -> str:
-    note = "No column of dates is read, so the rows are taken to be in the order of time, oldest first."
-    if options.forecast:
-        note += " If one holds years or other dates, pass --type COLUMN=date."
-    for name, (column, values) in columns.items():
-        is_counter = name != target and column.kind == "number" and len(values) >= FEWEST_ROWS_TO_JUDGE
-        if is_counter and values[0] > values[-1] and (np.diff(values) <= 0).all() and len(np.unique(values)) > 2:
-            return f"Warning: {note} But '{name}' only falls. If it tells the time, sort the file by it."
-    return f"Warning: {note} A column that is given to --drop orders nothing." if options.drop else note
+def _copies_target(column: Column, values: Array, y: Array, options: DataOptions) -> bool:
+    if column.declared or options.forecast or options.horizon or options.data_format < 3:
+        return False
+    return len(y) >= FEWEST_ROWS_TO_JUDGE and values.dtype == y.dtype and bool(((values == y) | (y != y)).all())
 
 
 def _uselessness(column: Column, values: Array) -> str | None:

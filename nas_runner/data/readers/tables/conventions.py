@@ -11,13 +11,15 @@ import numpy as np
 from nas_runner.data.dataset import KEEPS_NA, Column
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.short_dates import last_year_of
+from nas_runner.data.readers.tables.short_dates import in_likely_century
 from nas_runner.data.readers.tables.spellings import MAGNITUDE, NUMERIC_DATE, SECONDS_A_DAY, days_in, seconds_in
+from nas_runner.data.readers.tables.time_order import most_regular
 from nas_runner.data.text import parse_number
 from nas_runner.utils.progress import with_progress
 
 _OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}
+_YEAR_LAST = ["day first", "month first"]
 
 
 class Conventions:
@@ -59,25 +61,23 @@ class Conventions:
             values = cells.parsed(lambda texts: np.array([*map(seconds_in, texts)]))
             values = values / SECONDS_A_DAY if column.kind == "time" else values
         self._check_all_read(cells, column, values)
-        if self._na_numbers:
-            values = np.where(np.isin(values, self._na_numbers), np.nan, values)
+        if gaps := [*self._na_numbers, *column.gaps]:
+            values = np.where(np.isin(values, gaps), np.nan, values)
         huge = np.abs(values) > np.finfo(np.float32).max
         if huge.any():
             raise cells.problem(int(huge.argmax()), f"is infinite or too large. {self._cure_for_bad_cell()}")
         return column, values
 
     def _days(self, cells: Cells, column: Column) -> tuple[Column, Array]:
-        is_current = cells.table.data_format > 2
-        if is_current and (days := cells.short_dates()) is not None:
-            return column, days
-        order = self._date_order(cells, column)
+        is_current, last_year = cells.table.data_format > 2, None
         if not is_current:
             last_year = 2068
         elif column.extent:  # of training, whose dates are a better guide than a few later ones
             last_year = 1970 + round((column.extent.low + column.extent.high) / 2 / 365.25) + 50
-        else:
-            last_year = last_year_of(self._dates[cells.name].short_years(order))
-        return replace(column, form=order), cells.parsed(lambda texts: days_in(texts, order, last_year))
+        if is_current and (days := cells.short_dates(last_year)) is not None:
+            return column, days
+        order = self._date_order(cells, column)
+        return replace(column, form=order), self._dates[cells.name].days(order, last_year)
 
     def _check_all_read(self, cells: Cells, column: Column, values: Array) -> None:
         unread = cells.unread(values)
@@ -172,8 +172,12 @@ class Conventions:
                 f"stands among numbers with and without {expected}, which may multiply them. Write them all in full.",
             )
         if units == ["%"] and "" in rows:
+            if abs(cells.numbers.values[rows[""]]) <= 1 and cells.table.data_format > 2:
+                raise cells.problem(
+                    rows[""], "has no % sign, unlike others there, and may be a share. Write them alike."
+                )
             self._notes.append(
-                f"Warning: {cells.place(rows[''])} has no % sign, unlike others there. It is read as if it had one."
+                f"{cells.place(rows[''])} has no % sign, unlike others there. It is read as if it had one."
             )
         return expected if units else ""
 
@@ -198,16 +202,21 @@ class Conventions:
 
     def _date_order(self, cells: Cells, column: Column) -> str | None:
         parts = self._dates[cells.name]
-        if column.form and column.declared and (self._is_training or column.form == "year first"):
+        if column.form and column.declared and self._is_training:
             return column.form
-        if self._is_training and parts.may_have_year_first:
-            self._notes.append(
-                f"Warning: {cells.place(parts.first_row())} is read with its year last. "
-                f"If the year comes first, pass --type {cells.name}=date-year-first."
-            )
+        if column.form == "year first":  # as training's order and spacing showed
+            return column.form
+        if self._is_training and parts.may_have_year_first and cells.table.data_format > 2:
+            if chosen := parts.most_regular(["year first", *([parts.order] if parts.order else _YEAR_LAST)]):
+                return chosen
+            if parts.has_many_years:
+                flags = " or ".join(f"--type {cells.name}=date-{part}-first" for part in ("year", "day", "month"))
+                raise cells.problem(parts.first_row(), f"may have its year first or last. Pass {flags}.")
         order = parts.order or (min(self._orders) if len(self._orders) == 1 else None)
         if order or not parts.is_ambiguous:
             return order if parts.is_ambiguous or parts.order else column.form
+        if self._is_training and (chosen := parts.most_regular(_YEAR_LAST)):
+            return chosen
         place = f"{cells.place(parts.first_row())} may have its day or its month first"
         if column.form:
             self._notes.append(f"Warning: {place}. It is read with the {column.form}, as in training.")
@@ -233,11 +242,18 @@ class _DateParts:
         elif any(second > 12 for second in seconds):
             self.order = "month first"
         self.is_ambiguous = any(first != second for first, second, _, _ in parts)
-        # Days take more different values than years do.
-        self.may_have_year_first = len(lasts) > max(12, len(firsts)) and max(lasts) <= 31 and max(seconds) <= 12
+        self.may_have_year_first = bool(parts) and 1 <= min(lasts) <= max(lasts) <= 31 and max(seconds) <= 12
+        self.has_many_years = len(lasts) > max(12, len(firsts))  # days take more different values than years do
 
-    def short_years(self, order: str | None) -> set[int]:
-        return {year for year in (self._firsts if order == "year first" else self._lasts) if year < 100}
+    def days(self, order: str | None, last_year: int | None = None) -> Array:
+        def read(last: int) -> Array:
+            return self._cells.parsed(lambda texts: days_in(texts, order, last))
+
+        years = {year for year in (self._firsts if order == "year first" else self._lasts) if year < 100}
+        return read(last_year) if last_year else in_likely_century(years, read)
+
+    def most_regular(self, orders: list[str]) -> str | None:
+        return most_regular({order: self.days(order) for order in orders})
 
     def first_row(self) -> int:
         def is_ambiguous(text: str) -> bool:

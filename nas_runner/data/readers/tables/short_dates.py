@@ -1,35 +1,46 @@
 """Read dates that only their whole column makes clear: 200301, Jan-14, or the seconds since 1970."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER, MONTHS, SECONDS_A_DAY
+from nas_runner.data.readers.tables.time_order import most_regular
 
 _YEAR_AND_MONTH = re.compile(r"((?:1[89]|20)\d\d)(0[1-9]|1[0-2])")
 _FIRST_SECOND, _LAST_SECOND = 1e8, 4.2e9  # from 1973 to 2103
 _LAST_SHORT_YEAR = 2049
 
 
-def short_dates(words: Array) -> Array | None:
-    """Give the days since 1970, with NaN for ''. Give None unless all the others are of one such form."""
+def short_dates(words: Array, last_year: int | None = None) -> Array | None:
+    """Give the days since 1970, with NaN for ''. Give None unless all the others are of one such form.
+
+    A year of two digits is in the century up to `last_year`, or else in the one that suits the column.
+    """
     is_known, days = words != "", np.full(len(words), np.nan)
     known: list[str] = words[is_known].tolist()
-    found = next((own for read in (_as_months, _as_named_months, _as_moments) if known and (own := read(known))), None)
-    if found is None:
+    found = known and (_as_months(known) or _as_named_months(known, last_year) or _as_moments(known))
+    if not found:
         return None
     days[is_known] = found
     return days
 
 
-def last_year_of(years: Collection[int]) -> int:
-    """Choose the century for years of two digits: the one in which they lie closest together."""
+def in_likely_century(years: Collection[int], read: Callable[[int], Array]) -> Array:
+    """Put years of two digits as close together as they can be, unless the usual century keeps the rows in order.
+
+    `read` gives the days for the last year of a century.
+    """
     ordered = np.array(sorted(years) or [0])
     gaps = np.diff(ordered, append=ordered[0] + 100)
     last = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - int(ordered[gaps.argmax()])) % 100
-    return last + int(gaps.max()) // 2
+    closest, usual = last + int(gaps.max()) // 2, _LAST_SHORT_YEAR
+    if all(closest - (closest - year) % 100 == usual - (usual - year) % 100 for year in years):
+        return read(usual)
+    readings = {own: read(own) for own in (closest, usual)}
+    return readings[most_regular(readings) or closest]
 
 
 def _as_months(texts: list[str]) -> list[float] | None:
@@ -38,16 +49,19 @@ def _as_months(texts: list[str]) -> list[float] | None:
     return _days([(int(text[:4]), int(text[4:])) for text in texts])
 
 
-def _as_named_months(texts: list[str]) -> list[float] | None:
+def _as_named_months(texts: list[str], last_year: int | None) -> list[float] | None:
     if not all(map(MONTH_AND_NUMBER.fullmatch, texts)):
         return None
     months = [(int(text[-2:]), 1 + MONTHS.index(text[:3].lower())) for text in texts]
     # Jan-14 may be a day too. Then the number changes from row to row more often than the month.
     number_changes, month_changes = (np.diff(months, axis=0) != 0).sum(axis=0)
-    if number_changes > month_changes and max(months)[0] <= 31:
+    if number_changes > month_changes and max(months)[0] <= 31 and not last_year:
         return None
-    last = last_year_of({year for year, _ in months})
-    return _days([(last - (last - year) % 100, month) for year, month in months])
+
+    def read(last: int) -> Array:
+        return np.array(_days([(last - (last - year) % 100, month) for year, month in months]))
+
+    return [*(read(last_year) if last_year else in_likely_century({year for year, _ in months}, read))]
 
 
 def _as_moments(texts: list[str]) -> list[float] | None:

@@ -1,6 +1,7 @@
 """Put a table's rows in order, with their labels, groups and weights."""
 
 import numpy as np
+import pandas as pd
 
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.nested import Array
@@ -24,6 +25,8 @@ def sorted_rows(table: Table, values: dict[str, Array], layout: Layout, notes: l
         groups = np.unique(groups, return_inverse=True)[1]
     clock = [values[column.name] for column in layout.clock if column.name in values and (y is not None or is_log)]
     times = np.sum(clock, axis=0) if clock else None
+    if times is not None and not is_log:  # a row with no time stays beside its neighbours
+        times = pd.Series(times).ffill().bfill().fillna(0).to_numpy()
     order = _order(table, times, groups if is_log else None)
     if y is not None and not is_log:
         order = order[~is_missing(y[order])]

@@ -73,8 +73,12 @@ class Table:
         places = np.delete(np.arange(len(self.lines)), empty)
         if not places.size:
             raise UsageError(f"{self.path} holds no rows.")
-        columns = {name: cells.take(places) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[places], places=places)
+        return self.only(places)
+
+    def only(self, rows: Array) -> "Table":
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
+        places = rows if self.places is None else self.places[rows]
+        return replace(self, columns=columns, lines=self.lines[rows], places=places)
 
     def find(self, name: str) -> str | None:
         """Find the column of this name, whatever its case and padding."""
