@@ -35,6 +35,7 @@ TRAITS = {
     ],
 }
 DILATIONS, TAPS, RIVALS = 12, 9, 8
+LONGEST_FRAME = 1024
 MOST_WORK = 1e9  # values that the kernels give for all the rows together
 
 
@@ -70,10 +71,24 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
 
 def viewed(x: keras.KerasTensor, view: str) -> keras.KerasTensor:
     if view == "spectrum":
-        real, imaginary = ops.rfft(ops.swapaxes(x, 1, 2))
-        return ops.swapaxes(ops.sqrt(real * real + imaginary * imaginary), 1, 2)
+        return spectrum(x)
     apart = min(x.shape[1] - 1, {"series": 0, "change": 1, "slope": 3}[view])
     return x[:, apart:] - x[:, :-apart] if apart else x
+
+
+def spectrum(x: keras.KerasTensor) -> keras.KerasTensor:
+    """Give each frequency's strength, over a few frames if the series is long.
+
+    The Fourier transform is a fixed Dense layer, since ONNX and LiteRT cannot take Keras's own.
+    """
+    frames, channels = -(-x.shape[1] // LONGEST_FRAME), x.shape[2]
+    length = x.shape[1] // frames
+    angles = 2 * np.pi / length * np.outer(np.arange(length), np.arange(length // 2 + 1))
+    transform = layers.Dense(2 * angles.shape[1], use_bias=False, trainable=False)
+    parts = transform(layers.Reshape((channels * frames, length))(ops.swapaxes(x[:, : frames * length], 1, 2)))
+    transform.set_weights([np.hstack([np.cos(angles), np.sin(angles)])])
+    power = ops.sum(layers.Reshape((channels, 2 * frames, -1))(parts * parts), axis=2)
+    return ops.swapaxes(ops.sqrt(power), 1, 2)
 
 
 def draw_kernels(count: int, channels: int, *, are_normal: bool) -> np.ndarray:

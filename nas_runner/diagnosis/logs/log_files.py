@@ -107,6 +107,7 @@ def _read_labelled(lines: list[tuple[int, str]], column: str | None, path: Path)
     others = [other for other in found_by_label if other != name and len(found_by_label[other]) > 1]
     choice = f" --column chooses another: {', '.join(others[:5])}." if others else ""
     log.notes.append(f"Read {len(log.seconds)} times labelled '{name}'.{choice}")
+    log.are_totals = bool(_SURE_TOTAL.search(entries[0].before[-40:]))
     wording, read = _wording(entries[0].before), set(log.lines)
     unread = [line for line, text in lines if line not in read and _wording(text.lower()).startswith(wording)]
     if unread and re.search(_WORD, wording):
@@ -181,6 +182,6 @@ def _as_lengths(log: TimingLog) -> TimingLog:
         log.seconds = [math.nan, *steps]
     else:
         return log
-    log.may_be_lengths = not _SURE_TOTAL.search(label) and times[0] < _LONGEST_LENGTH
+    log.may_be_lengths = not (log.are_totals or _SURE_TOTAL.search(label)) and times[0] < _LONGEST_LENGTH
     log.notes.append("They are taken as running totals or times of day, so their differences are used.")
     return log

@@ -31,6 +31,7 @@ class TimingLog:
     resolution: float = math.inf  # the step to which they were rounded
     has_clock_times: bool = False  # such as 14:05:09, which may be times of day
     are_lengths: bool = False  # for certain, and no running totals
+    are_totals: bool = False  # by the words before them
     may_be_lengths: bool = False  # though they are read as running totals, whose differences these are
     label: str = ""  # the column or label that they stood under
     notes: list[str] = field(default_factory=list)
