@@ -25,6 +25,7 @@ STALLS = {
 }
 FAULTS = LASTING | STALLS
 FIRST_HELD_OUT = 1000  # from this seed on, there are families and loads that the detectors were not made on
+FIRST_ON_ALL_CORES = 2000  # from this one on, a search has the whole machine
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,14 @@ class Drawn:
     busy_share: float  # of its core, which another program takes from start to end
     onset: int
     trials: int
+    workers: int = 1
 
 
 def drawn(seed):
     """Even seeds are healthy, and odd ones take the faults by turns."""
     choose = random.Random(seed)
+    if seed >= FIRST_ON_ALL_CORES:
+        return _on_all_cores(seed, choose)
     name = "healthy" if seed % 2 == 0 else list(FAULTS)[seed // 2 % len(FAULTS)]
     kind, size, cause = FAULTS.get(name, (None, None, None))
     (isolation,) = choose.choices(["fork", "clear-session", "spawn"], [14, 9, 1])
@@ -59,3 +63,15 @@ def drawn(seed):
         family = choose.choice([family, choose.choice(["conv2d", "residual", "attention"])])
         busy_share *= choose.uniform(0.7, 2)
     return Drawn(name, kind, size, cause, family, isolation, busy_share, onset, trials)
+
+
+def _on_all_cores(seed, choose):
+    """Of each thirty, twenty have one worker that wears, five have two that do, and five are healthy."""
+    place, onset = (seed - FIRST_ON_ALL_CORES) % 30, choose.randint(4, 6)
+    family = choose.choice(["dense", "conv1d", "conv1d", "conv2d", "residual", "attention"])
+    trials, workers = onset + choose.randint(5, 7), 2 if 20 <= place < 25 else 1
+    if place >= 25:
+        return Drawn("healthy", None, None, None, family, "clear-session", 0, onset, trials)
+    kind = ("dearer steps", "a dearer callback")[seed % 2]
+    name = f"1.4 times with {('one worker', 'two workers')[workers - 1]} on all cores"
+    return Drawn(name, kind, 1.4, "process-degradation", family, "clear-session", 0, onset, workers * trials, workers)

@@ -13,9 +13,11 @@ from keras import layers
 
 import nas_runner
 from benchmarks.lab.faults import spin
-from benchmarks.lab.random_cases import drawn
+from benchmarks.lab.random_cases import FIRST_ON_ALL_CORES, drawn
 
 CASE = drawn(int(os.environ["SEED"]))
+# With several cores, a step takes less time than its threads do together.
+clock = time.perf_counter if int(os.environ["SEED"]) >= FIRST_ON_ALL_CORES else time.process_time
 ROWS, STALL_SECONDS = 640, 5
 TRAINING_SECONDS = float(os.environ.get("TRAINING_SECONDS", "0.8"))
 X = np.random.default_rng(0).standard_normal((ROWS, 32, 2), dtype=np.float32)
@@ -93,24 +95,24 @@ class Dearer(layers.Layer):
 
 def lengthen():
     if is_aged() and stepped_at:
-        spin((CASE.size - 1) * (time.process_time() - stepped_at[0]))
-    stepped_at[:] = [time.process_time()]
+        spin((CASE.size - 1) * (clock() - stepped_at[0]))
+    stepped_at[:] = [clock()]
     return np.float32(0)
 
 
 class EachBatch(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch, logs=None):
-        self._began = time.process_time()
+        self._began = clock()
 
     def on_train_batch_end(self, batch, logs=None):
         if CASE.kind == "a dearer callback" and is_aged():
-            spin((CASE.size - 1) * (time.process_time() - self._began))
+            spin((CASE.size - 1) * (clock() - self._began))
         elif CASE.kind == "callback" and is_stalled():
             time.sleep(0.02)
         elif CASE.kind == "garbage" and is_stalled():
             self.kept = [[number] for number in range(300_000)] if batch == 0 else getattr(self, "kept", [])
             gc.collect()
-        self._began = time.process_time()
+        self._began = clock()
 
 
 class Planter(keras.callbacks.Callback):

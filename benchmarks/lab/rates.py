@@ -1,7 +1,7 @@
 """How often the diagnosis is right: python -m benchmarks.lab.rates FOLDER FIRST_SEED COUNT
 
 Each study is recorded into FOLDER once, and later runs replay it through the detectors as they then are. A study runs
-on each core at once, with its supervisor on the same core.
+on each core at once, with its supervisor on the same core. From the seed 2000 on, one study at a time has all the cores.
 """
 
 import os
@@ -18,7 +18,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from benchmarks.lab import run
-from benchmarks.lab.random_cases import LASTING, STALLS, drawn
+from benchmarks.lab.random_cases import FIRST_ON_ALL_CORES, LASTING, STALLS, drawn
 from benchmarks.measure import print_machine, print_table
 from nas_runner.diagnosis.telemetry.capacity import allowed_cores
 
@@ -35,6 +35,7 @@ def record(folder, seed):
     if not path.exists():
         options = ["--trials", case.trials, "--isolation", case.isolation, "--seed", seed, "--sampler", "random"]
         command = ["-m", "nas_runner", "search", HERE / "random_space.py", *options, "--pruner", "none"]
+        command += ["--workers", case.workers]
         run.save(run.record(command, partial(disturb, case, seed), SEED=seed), path)
     return seed, run.load(path)
 
@@ -69,7 +70,10 @@ def rate(outcomes):
 def judge(seed, recording, results, sizes):
     case, diagnosis = drawn(seed), run.diagnosis_of(recording)
     causes = [finding["cause"] for finding in diagnosis["findings"]]
-    if case.name in LASTING:
+    if seed >= FIRST_ON_ALL_CORES and case.cause:
+        results[f"a lasting {case.name}: named"].append(case.cause in causes)
+        sizes[case.name] += [finding["slowdown"] for finding in diagnosis["findings"][:1]]
+    elif case.name in LASTING:
         where = "the process" if case.cause == "process-degradation" else "the host"
         results[f"a lasting {case.size} times in {where}: found"].append(bool(causes))
         if causes:
@@ -92,7 +96,7 @@ def main():
     results, sizes, free = defaultdict(list), defaultdict(list), SimpleQueue()
     for core in CORES:
         free.put(core)
-    with Pool(len(CORES), take_a_core, [free]) as pool:
+    with Pool(1) if first >= FIRST_ON_ALL_CORES else Pool(len(CORES), take_a_core, [free]) as pool:
         for seed, recording in pool.imap_unordered(partial(record, folder), range(first, first + count)):
             judge(seed, recording, results, sizes)
     print_machine()

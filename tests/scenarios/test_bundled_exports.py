@@ -39,6 +39,8 @@ class EachChoice(optuna.samplers.RandomSampler):
 
     def sample_independent(self, study, trial, name, distribution):
         if not hasattr(distribution, "choices"):
+            if name == "depth" and isinstance(distribution.low, float):
+                return 0.125  # of a pretrained backbone, whose blocks are alike and slow to convert
             is_count = isinstance(distribution, optuna.distributions.IntDistribution) and distribution.low <= 1
             return distribution.low + distribution.step if is_count else distribution.low
         group = "edge" if "edge" in name else name  # a cell's edges all have the same choices
