@@ -1,7 +1,7 @@
 """How often the diagnosis is right: python -m benchmarks.lab.rates FOLDER FIRST_SEED COUNT
 
 Each study is recorded into FOLDER once, and later runs replay it through the detectors as they then are. A study runs
-on each core at once, with its supervisor on the same core. From the seed 2000 on, one study at a time has all the cores.
+on each core at once, with its supervisor on the same core. From the seed 2000 on, each has all the cores in turn.
 """
 
 import os

@@ -207,13 +207,8 @@ def _fit(
     recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     fitted = problem.fitted(targets, y, recipe, scale=scale in ("all", "target"))
-    if (
-        options.data_format > 2
-        and scale in ("all", "target")
-        and isinstance(fitted, Target)
-        and not problem.output_shape
-    ):
-        fitted = fitted.in_its_own_range(np.asarray(y))
+    if options.data_format > 2 and scale in ("all", "target") and isinstance(fitted, Target):
+        fitted = problem.in_its_own_range(fitted, np.asarray(y))
     return Manifest((problem.window, *shape) if problem.window else shape, fitted, recipe=recipe)
 
 

@@ -223,6 +223,15 @@ def test_a_mark_for_gaps_in_one_column_is_a_gap_there_alone(mark):
     assert read({"heat": heat, "y": NOISE[:60, 2]}, type=("heat=number",)).splits["train"].x["heat"][0] == mark
 
 
+@pytest.mark.parametrize(
+    ("values", "has_floor"),
+    [((2 * NOISE[:200, 0]).round() ** 2, True), (NOISE[:200, 0].clip(0), True), (9 + NOISE[:200, 0], False)],
+)
+def test_a_forecast_of_counts_or_amounts_has_a_floor(values, has_floor):
+    dataset = read({"load": values}, forecast=2, window=5)
+    assert prepare(dataset, Path("data"), DataOptions(forecast=2), []).targets.is_never_negative == has_floor
+
+
 def test_a_target_of_nines_is_no_label():
     assert read({"x": NOISE[:60, 0], "y": np.r_[-999, 20 + NOISE[:59, 1]]}).rows == 59
 

@@ -71,6 +71,9 @@ class Rows:
     def fitted(self, targets: Nested[Target], y: Nested[Array], recipe: Recipe | None, scale: bool) -> Nested[Target]:
         return map_pairs(lambda target, own: target.fitted(own, scale=scale), targets, y)
 
+    def in_its_own_range(self, target: Target, y: Array) -> Target:
+        return target.in_its_own_range(y)
+
     def targets_to_learn(self, y: Nested[Array], history: Array | None) -> Nested[Array]:
         return y
 

@@ -14,7 +14,7 @@ from nas_runner.data.problems.rows import Cells, ReadCells, Take
 from nas_runner.data.problems.windows import LONGEST_DEFAULT_WINDOW, Windows, beside_baselines
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.data.splits import Split
-from nas_runner.data.targets import Target
+from nas_runner.data.targets import FEWEST_FOR_A_FLOOR, Target
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.errors import UsageError
@@ -85,6 +85,12 @@ class Forecasting(Windows):
         scales = [each.scale or 1.0 for each in own]
         usual = [each.mean for each in own]
         return replace(self.fixed_target(), usual=usual, scale=scales if len(own) > 1 else scales[0])
+
+    def in_its_own_range(self, target: Target, y: Array) -> Target:
+        """Only counts, and amounts that rest on zero, get a floor. Any other series may yet fall below it."""
+        columns = [own[~np.isnan(own)] for own in y.T]
+        is_amount = [own.min(initial=0) == 0 and (not (own % 1).any() or (own == 0).sum() > 1) for own in columns]
+        return replace(target, is_never_negative=len(y) >= FEWEST_FOR_A_FLOOR and all(is_amount))
 
     def targets_to_learn(self, y: Nested[Array], history: Array | None) -> Nested[Array]:
         """In training, the value before a missing target stands in for it."""
