@@ -62,7 +62,7 @@ class Layout:
     is_decoded: bool = False  # from image files, since format 2
     whites: tuple[float | None, float | None] = (None, None)  # in images of deep integers, and in those of floats
     table: "Layout | None" = None  # if one names those files
-    fewest_rows: int = 1  # that a category must have to be learned. Since format 3, what one row holds stays private
+    data_format: int = 2  # of the study that read it, or an earlier one: see `DataOptions`
 
     @property
     def is_log(self) -> bool:

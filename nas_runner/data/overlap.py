@@ -55,7 +55,8 @@ def _seen_in_training(split: Split[Array], train: Split[Array]) -> Array | None:
 
 def _row_hashes(split: Split[Array]) -> list[int]:
     hashes = [0] * split.rows
-    for array in leaves(split.x):
+    # The same inputs with another quantity are a new measurement.
+    for array in (*leaves(split.x), *(y for y in leaves(split.y) if y.dtype.kind == "f")):
         if array.dtype.kind not in "biuf":
             rows = [hash(str(row)) for row in array.tolist()]
         elif array.ndim > 1:  # as the model gets them, whatever type each file has

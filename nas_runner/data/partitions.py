@@ -11,7 +11,7 @@ from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 
 SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
-_SPARE_SPLITS = 3
+_SPARE_SPLITS, _FEWEST_OF_A_CLASS = 3, 10
 _FOLDS, _FEWEST_ROWS_FOLDED, _MOST_ROWS_FOLDED = 5, 20, 7000
 _SHARE_OF_LARGE_DATA, _MOST_ROWS_HELD_OUT = 0.1, 20_000
 Spans = tuple[Array, Array]  # for each sample, the times of the first and the last row that no other side may have
@@ -41,7 +41,8 @@ def partitions(
     """
     how, share = options.how_to_split, 1 / options.folds if options.folds else options.validation_split
     if how == "time":
-        found = _in_time(rows, groups, options) if spans is None else _at_borders(rows, spans, options)
+        runs = [rows] if groups is None or not options.window else [rows[groups == name] for name in np.unique(groups)]
+        found = _in_time(runs, options) if spans is None else _at_borders(rows, spans, options)
     else:
         if how == "group":
             assert groups is not None
@@ -57,6 +58,21 @@ def partitions(
         cure = "Give more data" + ", or a shorter --window" * options.is_log + " or --forecast" * bool(options.forecast)
         raise UsageError(f"{len(rows)} samples are too few for {what}. {cure}.")
     return whole
+
+
+def lacks_a_class(strata: Array, part: Partition) -> bool:
+    """Whether a side has no row of a class that is not rare. `strata` has each row's class."""
+    classes, counts = np.unique(strata, return_counts=True)
+    return not all(np.isin(classes[counts >= _FEWEST_OF_A_CLASS], strata[side]).all() for side in part)
+
+
+def latest_of_each_class(strata: Array, options: DataOptions) -> list[Partition]:
+    """Split each class in time by itself, as where one class was recorded after the other."""
+    runs = [np.flatnonzero(strata == name) for name in np.unique(strata)]
+    lone = np.concatenate([run[: int(len(run) == 1)] for run in runs])  # these always train
+    return [
+        Partition(np.union1d(part.train, lone), np.setdiff1d(part.validation, lone)) for part in _in_time(runs, options)
+    ]
 
 
 def _positions(count: int, strata: Array | None, seed: int, *, keep_one: bool) -> Array:
@@ -84,11 +100,10 @@ def _group_positions(groups: Array, options: DataOptions) -> Array:
     return np.asarray((np.random.default_rng(options.seed).permutation(len(names))[index] + 0.001) / len(names))
 
 
-def _in_time(rows: Array, groups: Array | None, options: DataOptions) -> list[Partition]:
+def _in_time(runs: list[Array], options: DataOptions) -> list[Partition]:
     """Validate on the latest rows, and in other folds on earlier ones. Up to format 2, windows were split here too."""
     gap = (options.window or 1) - 1 + (options.horizon or 0)
     share = 1 / (options.folds + 1) if options.folds else options.validation_split
-    runs = [rows] if groups is None or not options.window else [rows[groups == name] for name in np.unique(groups)]
 
     def fold(run: Array, index: int) -> tuple[Array, Array]:
         size = max(1, int(len(run) * share))

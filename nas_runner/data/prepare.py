@@ -14,7 +14,7 @@ from nas_runner.data.fold_units import with_statistics_of
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
 from nas_runner.data.overlap import without_training_rows
-from nas_runner.data.partitions import Partition, partitions, with_chosen_split
+from nas_runner.data.partitions import Partition, lacks_a_class, latest_of_each_class, partitions, with_chosen_split
 from nas_runner.data.problems import problem_of
 from nas_runner.data.remarks import class_counts, remarks_on
 from nas_runner.data.splits import Split, check_alike
@@ -153,7 +153,7 @@ def _require_two_classes(dataset: Dataset, targets: Nested[Target], parts: list[
             raise UsageError(
                 f"The --metric needs both classes among the validation rows, but the rarer has only "
                 f"{counted(fewest, 'row')}, copies included, and some split has none. "
-                "Give fewer --folds, or choose another."
+                "Give fewer --folds or another --split, or choose another metric."
             )
 
 
@@ -183,7 +183,12 @@ def _partitions(
         firsts = np.unique(twins)
         found = partitions(firsts, None if strata is None else strata[firsts], None, options)
         return [Partition(*(rows[np.isin(twins, side)] for side in part)) for part in found]
-    return [*problem_of(dataset.layout).split(dataset, rows, strata, options)]
+    found = problem_of(dataset.layout).split(dataset, rows, strata, options)
+    is_plain_table = dataset.layout and dataset.layout.is_split_in_time and options.how_to_split == "time"
+    if is_plain_table and options.data_format > 2 and strata is not None and lacks_a_class(strata, found[0]):
+        notes.append("Some class comes only early or only late, so the latest rows of each class are held out.")
+        found = latest_of_each_class(strata, options)
+    return [*found]
 
 
 def _fit(

@@ -6,7 +6,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from nas_runner.jobs.protocol import SpaceSource
@@ -15,6 +15,7 @@ from nas_runner.tuning.spaces.project import is_installed
 
 _CODE = (".py", ".pyc", ".so")
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/run")
+_LONGEST_NAME = 255
 _MOST_APART = 20  # files of one folder. More are watched as that folder
 
 
@@ -65,11 +66,13 @@ class FilesRead:
 
 
 def _named_in(space: SpaceSource) -> Iterator[str]:
-    """Find the files that a text in `load_data`, or in what it uses, names or matches."""
-    for statement in reached_from(ast.parse(space.text), "load_data"):
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." in node.value.strip(".*"):
-                for folder in (Path.cwd(), space.path.parent):
-                    with suppress(OSError, ValueError):
-                        paths = (folder / name for name in glob.iglob(node.value, root_dir=folder))  # noqa: PTH207
-                        yield from (str(path) for path in paths if path.is_file())
+    """Find the files that texts in `load_data`, or in what it uses, name: alone, as a pattern, or behind folders."""
+    nodes = (node for statement in reached_from(ast.parse(space.text), "load_data") for node in ast.walk(statement))
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    texts = {text for text in texts if text.isprintable() and 0 < len(text.encode()) < _LONGEST_NAME}
+    folders = {Path.cwd(), space.path.parent}
+    names = [name for text in texts if "/" in text for own in folders for name in glob.glob(f"{own / text}")]  # noqa: PTH207
+    for _ in range(2):
+        folders |= {folder / text for folder in folders for text in texts if os.path.isdir(folder / text)}  # noqa: PTH112
+    names += [str(folder / text) for folder in folders for text in texts if "." in text]
+    return filter(os.path.isfile, names)

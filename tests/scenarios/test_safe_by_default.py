@@ -170,17 +170,27 @@ def test_a_model_that_no_longer_answers_as_in_training_is_refused():
         nas_runner.export("s", "other.keras")
 
 
-def test_the_files_that_load_data_reads_are_watched():
-    loader = """
+@pytest.mark.parametrize(
+    ("at_import", "in_function"),
+    [
+        ("None", 'numpy.load("/".join(["in", "rows"]) + chr(46) + "npy")'),
+        ('numpy.load(Path("in") / "rows.npy")', "ROWS"),
+    ],
+)
+def test_the_files_that_load_data_reads_are_watched(at_import, in_function):
+    loader = f"""
+    import numpy
+    from pathlib import Path
+    ROWS = {at_import}
     def load_data():
-        import numpy, os
-        rows = numpy.load(os.environ.get("NOT_SET", "rows") + os.extsep + "npy")
+        rows = {in_function}
         return rows[:, :3], rows[:, 3]
     """
+    Path("in").mkdir()
     write_space(GAIN.format(1.0), name="parts.py")
-    np.save("rows.npy", np.c_[X, X[:, 0]])
+    np.save("in/rows.npy", np.c_[X, X[:, 0]])
     nas_runner.search(write_space(WITH_GAIN + loader), study="s", trials=1, epochs=1)
-    np.save("rows.npy", np.c_[X, X[:, 1]])
+    np.save("in/rows.npy", np.c_[X, X[:, 1]])
     with pytest.raises(nas_runner.UsageError, match=r"rows\.npy has changed"):
         nas_runner.resume("s", trials=2)
 
@@ -202,6 +212,17 @@ def test_a_pipeline_that_is_sorted_by_class_has_all_its_classes():
     """
     nas_runner.search(write_space(space), study="s", trials=1, epochs=1)
     assert nas_runner.export("s", "best.keras")["classes"] == (0, 1, 2)
+
+
+def test_a_sequential_model_is_written_as_code():
+    nas_runner.search(
+        write_space(WITH_GAIN.replace(", parts", "").replace(" parts.Gain(),", "")),
+        study="s",
+        data=(X, X[:, 0]),
+        trials=1,
+        epochs=1,
+    )
+    assert "Dense(1)" in Path(nas_runner.export("s", "built.py")["path"]).read_text()
 
 
 def test_an_ensembles_folds_answer_in_the_export_as_they_did_for_their_own_rows():

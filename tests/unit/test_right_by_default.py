@@ -185,14 +185,42 @@ DAYS = pd.date_range("2024-01-01", periods=200)
         {"day": DAYS[:50].append([DAYS[:50]] * 3)},
         {"day": DAYS.where(np.arange(200) % 20 != 3)},
         {"timestamp": np.arange(200) * 0.5},
+        {"Time (s)": np.arange(200) * 0.5},
+        {"yyyymm": pd.date_range("2000-01-01", periods=200, freq="MS").strftime("%Y%m")},
         {"shipped": np.random.default_rng(0).permutation(DAYS), "day": DAYS},
     ],
-    ids=["rising", "falling", "several series", "with gaps", "in seconds", "the second date"],
+    ids=[
+        "rising",
+        "falling",
+        "several series",
+        "with gaps",
+        "in seconds",
+        "with a unit",
+        "in months",
+        "the second date",
+    ],
 )
 def test_rows_in_the_order_of_time_are_validated_on_the_latest(when):
     rank = pd.Series([*when.values()][-1]).ffill().rank(method="dense").to_numpy()
     target = prepared(when | {"x": NOISE[:200, 0], "y": rank + 0.5}, chooses_split=True).targets
     assert target.decode(np.load("data/train.y.npy")).max() < target.decode(np.load("data/validation.y.npy")).min()
+
+
+def test_dates_that_are_dropped_still_order_the_rows():
+    layout = read({"day": DAYS, "x": NOISE[:200, 0], "y": NOISE[:200, 1]}, drop=("day",)).layout
+    assert (layout.is_split_in_time, [column.name for column in layout.columns]) == (True, ["x"])
+
+
+def test_classes_that_come_one_after_another_each_give_their_latest_rows():
+    target = prepared({"day": DAYS, "x": NOISE[:200, 0], "y": np.repeat([*"abcd"], 50)}).targets
+    assert (np.bincount(np.load("data/validation.y.npy")).tolist(), target.usual) == ([10] * 4, [0.25] * 4)
+
+
+def test_rows_that_add_up_by_chance_stay_and_a_test_files_total_goes():
+    quantity = np.r_[np.ceil(np.exp(NOISE[:60, 0])), 1, 2, 2, 5]
+    dataset = read({"quantity": quantity, "y": 3 * quantity})
+    pd.DataFrame({"quantity": [*quantity, quantity.sum()], "y": [*3 * quantity, 3 * quantity.sum()]}).to_csv("t.csv")
+    assert dataset.rows == len(read_like(Path("t.csv"), dataset.layout, [], labelled=True).y) == 64
 
 
 def test_dates_in_no_order_leave_the_split_random():
@@ -234,6 +262,8 @@ def test_a_forecast_of_counts_or_amounts_has_a_floor(values, has_floor):
 
 def test_a_target_of_nines_is_no_label():
     assert read({"x": NOISE[:60, 0], "y": np.r_[-999, 20 + NOISE[:59, 1]]}).rows == 59
+    for labels in ([1, 2, 3, 999], [0, 0, 0, -99]):
+        assert read({"x": NOISE[:60, 0], "y": labels * 15}).rows == 60
 
 
 def test_what_one_row_holds_is_not_in_the_recipe():

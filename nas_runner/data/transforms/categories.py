@@ -35,7 +35,8 @@ class Categories(msgspec.Struct, frozen=True, tag="categories"):
     @classmethod
     def fit(cls, column: Column, values: Array, layout: Layout) -> Self:
         counts = Counter(values.tolist())
-        words = [word for word, count in counts.most_common(MOST_CATEGORIES) if count >= layout.fewest_rows]
+        fewest = 2 if layout.data_format > 2 else 1  # what one row holds may be private, and teaches nothing
+        words = [word for word, count in counts.most_common(MOST_CATEGORIES) if count >= fewest]
         return cls(column.name, sorted(words) or [""], lacks_rare_words=len(words) < len(counts))
 
     @property

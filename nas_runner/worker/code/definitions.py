@@ -6,8 +6,9 @@ import sys
 from contextlib import suppress
 from pathlib import PurePath
 
+from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import SpaceSource
-from nas_runner.tuning.spaces.code import reached_from
+from nas_runner.tuning.spaces.code import bound_names, reached_from
 from nas_runner.tuning.spaces.project import own_modules
 
 _DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
@@ -18,6 +19,7 @@ class OwnDefinitions:
         self.statements: dict[str, None] = {}  # each after those that it needs
         self.trees: dict[str, ast.Module] = {}  # by file
         self._packages: dict[str, str] = {}  # likewise
+        self._defined: dict[str, tuple[str, str]] = {}  # each name's file and statement
         self._seen: set[tuple[str, str]] = set()
         for source in (space.families or [space]) if space else []:
             tree = self.trees[str(source.path)] = ast.parse(source.text)
@@ -44,7 +46,19 @@ class OwnDefinitions:
         nodes = [node for user in (*users, *reached) for node in ast.walk(user)]
         for statement in reached:
             if not (isinstance(statement, ast.Import | ast.ImportFrom) and self._follow(statement, file, nodes, name)):
+                self._claim_names(statement, file)
                 self.statements[ast.unparse(statement)] = None
+
+    def _claim_names(self, statement: ast.stmt, file: str) -> None:
+        """The copies share one file, in which a name can have only one meaning."""
+        is_import, text = isinstance(statement, ast.Import | ast.ImportFrom), ast.unparse(statement)
+        for name in set() if is_import else bound_names(statement):
+            other, theirs = self._defined.setdefault(name, (file, text))
+            if other != file and theirs != text:
+                raise UsageError(
+                    f"{PurePath(other).name} and {PurePath(file).name} both define '{name}', but an export's code is "
+                    "one file. Rename one and retrain, or export .onnx, .tflite or .savedmodel, which need no code."
+                )
 
     def _follow(self, statement: ast.Import | ast.ImportFrom, file: str, uses: list[ast.AST], wanted: str) -> bool:
         """Put copies in the place of an import. Say no if it is from a library."""

@@ -134,7 +134,8 @@ def _check(text: str, model: keras.Model) -> None:
         with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             model.save_weights(path := Path(scratch, "model.weights.h5"))
             built = names["build_model"](path)
-        x = as_tensors(keras.tree.map_structure(random_rows, model.input))
+        inputs = model.inputs[0] if isinstance(model, keras.Sequential) else model.input  # which a loaded one lacks
+        x = as_tensors(keras.tree.map_structure(random_rows, inputs))
         for ours, theirs in zip(*(keras.tree.flatten(each(x)) for each in (built, model)), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
     except Exception as error:

@@ -18,9 +18,8 @@ from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Advice
 from nas_runner.worker.connection import SupervisorConnection
 
-_TARGETS_READ, _FEWEST_TARGETS = 2000, 250
-_MOST_SECONDS = 3.0
-_MOST_OF_NO_END, _MOST_SECONDS_OF_NO_END = 200_000, 60.0
+_FEWEST_TARGETS, _TARGETS_READ, _LABELS_READ, _MOST_TARGETS = 250, 2000, 8000, 128_000
+_USUAL_SECONDS, _MOST_SECONDS = 3.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -72,21 +71,24 @@ class Source(ABC):
         return Stream(self.name, self.input_shapes(), self._first_targets() if targets else [])
 
     def _first_targets(self) -> Nested[Array]:
-        """Read on for as long as later targets may be unlike the first, as where a pipeline is sorted by class."""
+        """Read on for as long as new classes may come, as where a pipeline is sorted by class."""
         found: list[Nested[Array]] = []
         began, next_look = None, _FEWEST_TARGETS
         for y in self.targets():
             found.append(listed(y))
             began = began or time.monotonic()
-            if len(found) < next_look:
+            seconds = time.monotonic() - began
+            is_at_limit = len(found) >= _MOST_TARGETS or seconds > _MOST_SECONDS
+            if len(found) < next_look and not is_at_limit:
                 continue
-            next_look, seconds = 2 * len(found), time.monotonic() - began
-            labels = [own for own in keras.tree.flatten(_stacked(found)) if _are_labels(own)]
-            if self.infinite and (len(found) >= _MOST_OF_NO_END or seconds > _MOST_SECONDS_OF_NO_END):
-                break
-            # A rare class may come late, so a pipeline that has an end is read for a while even if it is well mixed.
-            has_enough = seconds > _MOST_SECONDS or (len(found) >= _TARGETS_READ and (self.infinite or not labels))
-            if has_enough and all(map(_are_mixed, labels)):
+            next_look, labels = 2 * len(found), [*filter(_are_labels, keras.tree.flatten(_stacked(found)))]
+            has_enough = seconds > _USUAL_SECONDS or len(found) >= (_LABELS_READ if labels else _TARGETS_READ)
+            if is_at_limit and any(map(_are_sorted, labels)):
+                raise UsageError(
+                    f"{self.name}() is sorted by class, and too long to count its classes. Shuffle its files or its "
+                    "rows, which training needs too."
+                )
+            if is_at_limit or (has_enough and all(map(_have_all_come, labels))):
                 break
         if not found:
             raise UsageError(f"{self.name}() gives no samples.")
@@ -99,14 +101,18 @@ def _stacked(found: list[Nested[Array]]) -> Nested[Array]:
 
 
 def _are_labels(y: Array) -> bool:
-    return y[0].size == 1 and y.dtype.kind in "biuf" and bool((y % 1 == 0).all())
+    return y[0].size == 1 and y.dtype.kind in "biuf" and bool((y % 1 == 0).all() and y.max() < len(y))
 
 
-def _are_mixed(labels: Array) -> bool:
-    """Whether there are several, and the earlier half is like the later one."""
-    values = labels.ravel().astype(float)
-    early, late = np.array_split(values, 2)
-    return bool(abs(early.mean() - late.mean()) < 6 * values.std() / np.sqrt(len(values)))
+def _have_all_come(labels: Array) -> bool:
+    """Whether the later half has several classes, and no new one."""
+    early, late = ({*half.tolist()} for half in np.array_split(labels.ravel(), 2))
+    return len(late) > 1 and late <= early
+
+
+def _are_sorted(labels: Array) -> bool:
+    changes = np.count_nonzero(labels[1:] != labels[:-1])
+    return 0 < int(changes) < len(np.unique(labels)) < len(labels) / 10
 
 
 def listed(part: object) -> Any:

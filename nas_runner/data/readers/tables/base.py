@@ -74,7 +74,7 @@ class TableReader(Reader):
 
         with _sparing_memory():
             table = self.table(path, layout.names, notes).without_empty_rows()
-            values = values_like(table, layout, notes, labelled=labelled)
+            table, values = values_like(table, layout, notes, labelled=labelled)
         rows = sorted_rows(table, values, layout, notes, labelled=labelled)
         return problem_of(layout).samples(rows, table, notes, labelled=labelled)
 

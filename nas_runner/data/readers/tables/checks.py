@@ -18,7 +18,6 @@ Typed = dict[str, tuple[Column, Array]]
 
 FEWEST_ROWS_TO_JUDGE = 20
 _MOST_OF_A_KIND = 3
-_MOST_COLUMNS_SUMMED = 12
 _FEWEST_ROWS_COMPARED, _ROWS_COMPARED = 100, 2000
 _SHARE_OF_CHANCE = 0.03
 _MOSTLY_DIGITS = re.compile(r"\W{0,2}([A-Z]{1,3} )?\W?\d[\d\W]*[^\d\s]{0,8}")
@@ -43,31 +42,6 @@ def warnings_about(
     ):
         warnings += islice(found, _MOST_OF_A_KIND)
     return warnings
-
-
-def row_of_totals(columns: list[Array]) -> int | None:
-    """Find a row that sums all the others, or a run of those above it. The last row may also be their mean."""
-    columns = columns[-_MOST_COLUMNS_SUMMED:]
-    if not columns or len(columns[0]) < 5:
-        return None
-    for row in sorted({int(np.nan_to_num(np.abs(values)).argmax()) for values in columns} | {len(columns[0]) - 1}):
-        runs, whole, means = np.zeros(max(0, row - 2), int), 0, 0
-        for column in columns:
-            value, values = column[row], np.nan_to_num(column)
-            if np.isnan(value) or value == 0:
-                continue
-            others = values.sum() - value
-            stands_out = abs(value) > 1.5 * np.abs(np.delete(values, row)).max()
-            whole += bool(stands_out and np.isclose(others, value, 1e-3, 0) and np.count_nonzero(values) > 4)
-            means += np.isclose(others / max(1, (~np.isnan(column)).sum() - 1), value, 2e-3, 0) and value % 1 != 0
-            above = values[:row][::-1]
-            is_sum = np.isclose(above.cumsum(), value, 1e-3, 0) & (abs(value) > 1.5 * np.maximum.accumulate(abs(above)))
-            runs += is_sum[2:]
-        most = max(2, len(columns) // 2 + 1)
-        is_mean = row == len(columns[0]) - 1 and means >= most
-        if whole or is_mean or runs.max(initial=0) >= most:
-            return row
-    return None
 
 
 def _lone_extremes(table: Table, numbers: dict[str, Array]) -> Iterator[str]:

@@ -12,13 +12,14 @@ from nas_runner.data.extent import Extent
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.image_tables import WHERE_LOOKED, folder_of
 from nas_runner.data.readers.tables.cells import Cells
-from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, row_of_totals, warnings_about
-from nas_runner.data.readers.tables.clock import clock_of
+from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
+from nas_runner.data.readers.tables.clock import clock_of, dropped_dates
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.sentinels import shared_sentinels, with_own_sentinels
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
 from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.readers.tables.time_order import is_evenly_spaced, is_named_as_time
+from nas_runner.data.readers.tables.totals import without_totals
 from nas_runner.data.targets import looks_like_classes
 from nas_runner.errors import UsageError
 from nas_runner.options.kinds import COLUMN_TYPES
@@ -29,7 +30,6 @@ from nas_runner.utils.words import first_few
 _TARGET_NAMES = ("target", "label", "class")
 _ID_NAMES = ("id", "index", "row", "no", "unnamed: 0")
 _MOST_DROPPED_SHOWN = 30
-_MOST_TOTALS = 100
 _SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\d)")  # 2024-03 or 20240331
 
 
@@ -50,8 +50,8 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     columns = {name: (column, _without(gaps, values)) for name, (column, values) in columns.items()}
     is_current = options.data_format > 2
     if is_current:
-        table, columns = _without_totals(table, columns, notes)
-        columns = with_own_sentinels(columns, set(columns if options.is_log else targets), notes)
+        table, columns = without_totals(table, columns, notes)
+        columns = with_own_sentinels(columns, targets, notes, is_log=options.is_log)
     columns = {name: (_with_extent(column, values), values) for name, (column, values) in columns.items()}
     weights = columns.pop(weight) if weight else None
     if columns[target][0].kind in ("date", "time"):
@@ -65,7 +65,8 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         _require_quantities(columns, targets)
     elif options.target is None and not table.has_header:
         _refuse_class_first(table, columns)
-    clock = clock_of(columns, target, options, notes)
+    others = {} if options.is_log else dropped_dates(table, _listed(options.drop, table), options)
+    clock = clock_of(columns, others, target, options, notes)
     for name, (column, values) in columns.items():
         if name not in targets and (reason := _uselessness(column, values)):
             dropped[name] = reason
@@ -94,9 +95,9 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         window=options.window,
         horizon=options.horizon or 0,
         forecast=Forecast(options.forecast, tuple(targets), options.quantiles) if options.forecast else None,
-        fewest_rows=2 if is_current else 1,
+        data_format=options.data_format,
     )
-    values_by_name = {name: values for name, (_, values) in columns.items()}
+    values_by_name = {name: values for name, (_, values) in (columns | others).items()}
     if weights:
         values_by_name[weights[0].name] = weights[1]
     return layout, table, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
@@ -238,21 +239,6 @@ def _refuse_class_first(table: Table, columns: Typed) -> None:
             f"{table.path} has no header, and its first column looks like a class. Pass --target {first} or "
             f"--target {last}; or, if each line is a series, end the file's name in _TRAIN."
         )
-
-
-def _without_totals(table: Table, columns: Typed, notes: list[str]) -> tuple[Table, Typed]:
-    numbers = [values for column, values in columns.values() if column.kind in ("number", "duration")]
-    kept, lines = np.arange(len(table.lines)), list[int]()
-    while (row := row_of_totals([values[kept] for values in numbers] if lines else numbers)) is not None:
-        lines.append(table.lines[kept[row]])
-        kept = np.delete(kept, row)
-        if len(lines) > min(_MOST_TOTALS, len(kept) / 3):  # values that double from row to row look the same
-            return table, columns
-    if not lines:
-        return table, columns
-    places = first_few([*map(str, sorted(lines))])
-    notes.append(f"{table.path.name} has lines that hold the sums or means of others, and are left out: {places}.")
-    return table.only(kept), {name: (column, values[kept]) for name, (column, values) in columns.items()}
 
 
 def _copies_target(column: Column, values: Array, y: Array, options: DataOptions) -> bool:

@@ -207,7 +207,8 @@ class Conventions:
         if column.form == "year first":  # as training's order and spacing showed
             return column.form
         if self._is_training and parts.may_have_year_first and cells.table.data_format > 2:
-            if chosen := parts.most_regular(["year first", *([parts.order] if parts.order else _YEAR_LAST)]):
+            chosen = parts.most_regular(["year first", *([parts.order] if parts.order else _YEAR_LAST)])
+            if chosen and (chosen != "year first" or parts.ends_in_days):
                 return chosen
             if parts.has_many_years:
                 flags = " or ".join(f"--type {cells.name}=date-{part}-first" for part in ("year", "day", "month"))
@@ -243,6 +244,7 @@ class _DateParts:
             self.order = "month first"
         self.is_ambiguous = any(first != second for first, second, _, _ in parts)
         self.may_have_year_first = bool(parts) and 1 <= min(lasts) <= max(lasts) <= 31 and max(seconds) <= 12
+        self.ends_in_days = len(firsts) > 1 or min(lasts, default=0) <= 7  # or one day of the month has several years
         self.has_many_years = len(lasts) > max(12, len(firsts))  # days take more different values than years do
 
     def days(self, order: str | None, last_year: int | None = None) -> Array:

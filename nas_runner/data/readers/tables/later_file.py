@@ -12,13 +12,15 @@ from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.table import Table
+from nas_runner.data.readers.tables.totals import without_totals
 from nas_runner.errors import UsageError
 from nas_runner.utils.words import counted, first_few
 
 _MOST_WARNINGS = 5
 
 
-def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: bool) -> dict[str, Array]:
+def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: bool) -> tuple[Table, dict[str, Array]]:
+    """Give the rows that are samples, and the values of their columns."""
     assert layout.target is not None
     table = _named(table, layout)
     needed = [*layout.columns, layout.target] if labelled else layout.columns
@@ -29,7 +31,7 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
             f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {first_few(absent)}. "
             f"It has: {first_few(list(table.columns))}. A column may be empty, but must be there."
         )
-    optional = [*layout.clock] if labelled or layout.window else []
+    optional = [*layout.clock] if layout.window or (labelled and layout.data_format < 3) else []
     if layout.group:
         optional.append(Column(layout.group, "category"))
         if layout.window and table.find(layout.group) is None:
@@ -58,7 +60,9 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
         )
     if table.places is not None and is_row_by_row:
         notes.append(f"{table.path.name} has empty rows, whose predictions are empty too.")
-    return {name: values for name, (_, values) in read.items()}
+    if labelled and layout.data_format > 2:
+        table, read = without_totals(table, read, notes)
+    return table, {name: values for name, (_, values) in read.items()}
 
 
 def cells_as_given(table: Table, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:

@@ -25,17 +25,18 @@ def shared_sentinels(columns: Typed, notes: list[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def with_own_sentinels(columns: Typed, keeps_order: set[str], notes: list[str]) -> Typed:
+def with_own_sentinels(columns: Typed, targets: list[str], notes: list[str], *, is_log: bool) -> Typed:
     """Note each column's own marks. An input's flag for gaps tells a model all that the value itself would.
 
-    That does not hold for the columns in `keeps_order`, such as the target, in which only nines are such a mark.
+    That does not hold in a log, where only nines are a mark, or in a target, where 999 may be a price or a class.
     """
     marked = dict(columns)
     for name, (column, values) in columns.items():
         if column.kind != "number" or column.declared:
             continue
-        least = None if name in keeps_order else _far_below(values)
-        if gaps := sorted({*_lone_nines(values), *filter(None, [least])}):
+        least = None if is_log or name in targets else _far_below(values)
+        nines = [mark for mark in _lone_nines(values) if mark < 0 or name not in targets]
+        if gaps := sorted({*nines, *filter(None, [least])}):
             marked[name] = replace(column, gaps=tuple(gaps)), np.where(np.isin(values, gaps), np.nan, values)
             notes.append(
                 f"{' and '.join(f'{gap:.10g}' for gap in gaps)} in '{name}' is far from all else there, so it is taken "
@@ -57,6 +58,6 @@ def _lone_nines(values: Array) -> list[float]:
     known = values[~np.isnan(values)]
     ends = [float(end) for end in (known.min(initial=0), known.max(initial=0)) if _NINES.fullmatch(f"{end:.10g}")]
     rest = known[~np.isin(known, ends)] if ends else known[:0]
-    if len(rest) < FEWEST_ROWS_TO_JUDGE:
+    if len(rest) < FEWEST_ROWS_TO_JUDGE or not np.ptp(rest):
         return []
     return [end for end in ends if (rest.min() > end / 2 if end < 0 else rest.max() < end / 5)]

@@ -17,12 +17,12 @@ def is_named_as_time(name: str) -> bool:
     return bool(_TIME_NAMES.intersection(folded(name).split()))
 
 
-def is_in_order(times: Array) -> bool:
+def is_in_order(times: Array, *, may_turn_back: bool) -> bool:
     """Whether the rows run forward or backward in time, beyond chance."""
     steps = _steps(times)
-    if len(times) < _FEWEST_ROWS or len(steps) < 4:
+    if len(times) < _FEWEST_ROWS or len(steps) < 3:
         return False
-    return _share_in_order(steps) >= (_MOSTLY if len(steps) >= 3 * _FEWEST_STEPS else 1)
+    return _share_in_order(steps) >= (_MOSTLY if may_turn_back and len(steps) >= 3 * _FEWEST_STEPS else 1)
 
 
 def is_evenly_spaced(times: Array) -> bool:
