@@ -143,7 +143,9 @@ def test_a_model_that_is_trained_on_logits_predicts_probabilities(classes, activ
             model.compile(keras.optimizers.SGD(0.5), losses[spec.outputs > 1](from_logits=True))
             return model
     """
-    study = nas_runner.search(write_space(space), data=data, validation_data=data, test_data=data, trials=1, epochs=3)
+    study = nas_runner.search(
+        write_space(space), data=(x + 0.01, data[1]), validation_data=data, test_data=data, trials=1, epochs=3
+    )
     probabilities = nas_runner.predict(nas_runner.export(study, "m.keras"), x).drop(columns="prediction").to_numpy()
     log_loss = -np.log(probabilities[np.arange(len(x)), data[1]]).mean()
     assert [log_loss, study["test"]["scores"]["log_loss"]] == pytest.approx([study["best"]["value"]] * 2, rel=1e-3)

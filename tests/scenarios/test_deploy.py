@@ -150,7 +150,7 @@ def test_a_file_that_answers_otherwise_is_not_written(tiny_npz):
     with pytest.raises(nas_runner.UsageError, match="a file of your own"):
         nas_runner.export("space", "best.keras")
     Path("shift").touch()
-    with pytest.raises(nas_runner.SearchError, match="off by up to 9, so it was not written"):
+    with pytest.raises(nas_runner.UsageError, match="answers otherwise than it did in training"):
         nas_runner.export("space", "other.keras")
     assert [path.name for path in Path().glob("[bo]*")] == ["best_code.py"]
 
@@ -158,7 +158,7 @@ def test_a_file_that_answers_otherwise_is_not_written(tiny_npz):
 def test_an_ensemble_is_quantized_and_saved_for_serving():
     arguments, _ = exports.write_data("table")
     space = write_space(DENSE, "build = lambda trial, spec: dense(spec, 64)")
-    arguments["test_data"] = arguments["data"]
+    arguments["test_data"] = arguments["data"].assign(**{"mass (g)": np.linspace(3000, 5000, 200)})
     study = nas_runner.search(space, **arguments, scale="all", ensemble=True, folds=2, trials=1, epochs=1)
     check = nas_runner.export(study, "best.tflite", quantize=True)["check"]
     assert np.int8 in {tensor["dtype"] for tensor in Interpreter("best.tflite").get_tensor_details()}

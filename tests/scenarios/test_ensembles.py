@@ -15,6 +15,8 @@ from helpers import DENSE, cli, start_cli, wait_until, write_space
 
 import nas_runner
 from nas_runner.answer.blending import ENOUGH_ROWS, blended, greedy_weights, spread_out
+from nas_runner.data.fold_units import input_change
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.tuning import retention
 
@@ -81,8 +83,10 @@ def test_stock_keras_gives_the_calibrated_mean_of_the_members(kind):
     kept = {member["weight"]: HeldOut.read(folder / f"members/{member['trial']}.npz") for member in ensemble["members"]}
     assert len(kept) == len(ensemble["members"])
     truth, mean = next(iter(kept.values())).truth, sum(weight * own.outputs for weight, own in kept.items())
+    target = Manifest.read(folder / "data").targets
     if kind == "regression":
-        error = np.sqrt(np.mean((mean - truth) ** 2)) * pd.read_csv("train.csv").label.std(ddof=0)
+        assert np.sort(target.decode(truth[:, 0])) == pytest.approx(np.sort(pd.read_csv("train.csv").label), abs=1e-3)
+        error = np.sqrt(np.mean((mean - truth) ** 2)) * target.scale
     else:
         raised = mean ** (1 / ensemble["temperature"])
         error = -np.log(raised[np.arange(len(truth)), truth] / raised.sum(axis=1)).mean()
@@ -101,8 +105,7 @@ def test_stock_keras_gives_the_calibrated_mean_of_the_members(kind):
             model = keras.saving.load_model(folder / f"members/{member['trial']}.{fold}.keras")
             mean += member["weight"] / 2 * model(x).numpy()
     if kind == "regression":
-        train = pd.read_csv("train.csv").label
-        assert outputs == pytest.approx(mean * train.std(ddof=0) + train.mean(), rel=1e-4)
+        assert outputs == pytest.approx(target.decode(mean), rel=1e-4)
         assert np.sqrt(np.mean((outputs[:, 0] - new.label) ** 2)) == pytest.approx(
             study["test"]["scores"]["rmse"], 1e-4
         )
@@ -121,10 +124,13 @@ def test_each_row_is_predicted_by_the_model_that_held_it_out_and_small_data_gets
     assert study["settings"]["folds"] == 5
     parts = [folder / "data" / (f"partition-{fold}" if fold else "") for fold in range(5)]
     models = [keras.saving.load_model(folder / f"members/0.{fold}.keras") for fold in range(5)]
-    outputs = [model(np.load(part / "validation.x.npy")) for model, part in zip(models, parts, strict=True)]
+    first, outputs = Manifest.read(parts[0]), []
+    for model, part in zip(models, parts, strict=True):
+        x, change = np.load(part / "validation.x.npy"), input_change(Manifest.read(part), first)
+        outputs.append(model(change(x) if change else x))
     held_out = HeldOut.read(folder / "members/0.npz")
     assert len(held_out.truth) == 120
-    assert held_out.outputs[:, 1:] == pytest.approx(np.concatenate(outputs), abs=1e-6)
+    assert held_out.outputs[:, 1:] == pytest.approx(np.concatenate(outputs), abs=1e-5)
 
     shown = cli("show", "s").stdout
     assert "Ensemble: 5 models from 1 trial" in shown

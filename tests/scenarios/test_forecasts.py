@@ -104,7 +104,15 @@ def test_a_space_of_ones_own_forecasts_and_is_told_that_it_does_not_beat_a_rando
 def test_a_horizon_is_compared_with_the_last_value_and_the_last_season(target):
     frame = waves(300)[["at", "load"]].assign(state=np.repeat(["on", "off"] * 3, 50))
     frame.to_csv("log.csv", index=False)
-    options = {"data": "log.csv", "test_data": "log.csv", "target": target, "window": 24, "horizon": 2, "split": "time"}
+    frame.assign(at=frame["at"] - pd.Timedelta(days=70)).to_csv("earlier.csv", index=False)
+    options = {
+        "data": "earlier.csv",
+        "test_data": "log.csv",
+        "target": target,
+        "window": 24,
+        "horizon": 2,
+        "split": "time",
+    }
     study = nas_runner.search(write_space(DENSE, FLAT), trials=1, epochs=1, **options)
     nas_runner.export("space", "m.keras")
     values = frame[target].to_numpy()

@@ -195,7 +195,7 @@ def test_a_function_and_a_dataframe_go_all_the_way():
     seen, table = [], TABLE.set_axis([f"row {n}" for n in range(40)])
     study = nas_runner.search(
         space_with("relu", np.arange(2)),
-        data=table,
+        data=table.assign(day=table.day - pd.Timedelta(days=1)),
         test_data=(table.drop(columns="kind"), table.kind),
         target="kind",
         trials=1,

@@ -113,9 +113,10 @@ def test_logits_are_scored_as_probabilities_and_a_callback_sees_the_metric():
 
 def test_a_regressions_errors_are_in_the_targets_units():
     frame = write_table().assign(label=lambda own: 1000 * own.signal + 300 * own.noise + 0.5)
-    frame.to_csv("train.csv", index=False)
+    frame[:200].to_csv("train.csv", index=False)
+    frame[200:].to_csv("held.csv", index=False)
     space = write_space(DENSE, "def build(trial, spec): return dense(spec, 8, 0.03)")
-    options = {"data": "train.csv", "validation_data": "train.csv", "test_data": "train.csv", "drop": "id"}
+    options = {"data": "train.csv", "validation_data": "held.csv", "test_data": "held.csv", "drop": "id"}
     study = nas_runner.search(space, metric=["val_rmse", "val_r2"], trials=1, epochs=3, **options)
     test = study["test"]
     assert study["best"]["values"] == pytest.approx([test["scores"]["rmse"], test["scores"]["r2"]], rel=1e-4)

@@ -216,7 +216,7 @@ def test_a_pipeline_that_is_sorted_by_class_has_all_its_classes():
 
 def test_a_sequential_model_is_written_as_code():
     nas_runner.search(
-        write_space(WITH_GAIN.replace(", parts", "").replace(" parts.Gain(),", "")),
+        write_space(WITH_GAIN.replace(" parts.Gain(),", "").replace(", parts", "")),
         study="s",
         data=(X, X[:, 0]),
         trials=1,

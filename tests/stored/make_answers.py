@@ -47,7 +47,12 @@ def main():
     Path("space.py").write_text(SPACE)
     expected = {}
     for name, options in STUDIES.items():
-        options = options | {"data": frame, "test_data": frame, "target": "sold", "workers": 1}
+        options = options | {
+            "data": frame,
+            "test_data": frame.assign(sold=frame.sold + 0.5),
+            "target": "sold",
+            "workers": 1,
+        }
         nas_runner.search("space.py", study=name, trials=2, epochs=2, seed=0, **options)
         shown = nas_runner.retrain(name)
         predictions = nas_runner.predict(name, "rows.parquet").select_dtypes("number").dropna()

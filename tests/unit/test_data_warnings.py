@@ -210,7 +210,9 @@ def test_test_rows_that_are_training_rows():
     assert load(text(), test_data="half.csv")[1].rows["test"] == 30
     Path("other.csv").write_text(text(qty=frame().qty + 0.001))
     assert warnings_of(text(), validation_data="other.csv") == ""
-    assert warnings_of(text(qty=[1, 2, 3] * 20), test_data="d.csv") == ""  # so few values repeat by themselves
+    assert (
+        warnings_of(text(qty=[1, 2, 3] * 20, y=["a", "b"] * 30), test_data="d.csv") == ""
+    )  # so few values repeat by themselves
 
 
 def test_arrays_on_another_scale_than_trainings():
