@@ -36,7 +36,7 @@ def output_file(path: Path) -> Iterator[Path]:
         if path.exists() and not (path.is_file() or path.is_dir()):
             with tempfile.TemporaryDirectory() as scratch:
                 yield (draft := Path(scratch, path.name))
-                path.write_bytes(draft.read_bytes())
+                _write_through(path, draft.read_bytes())
             return
         with atomic_write(path.resolve()) as draft:
             if path.is_file():
@@ -46,6 +46,18 @@ def output_file(path: Path) -> Iterator[Path]:
                 shutil.copymode(path, draft)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+
+def _write_through(path: Path, content: bytes) -> None:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)  # or a pipe that no one reads would hang for ever
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        raise UsageError(f"{path} is a pipe that no program reads. Start its reader first, or name a file.") from None
+    os.set_blocking(descriptor, True)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content)
 
 
 def remove(path: Path) -> None:

@@ -162,6 +162,13 @@ def test_order_and_spacing_tell_how_dates_are_written(days, form):
     assert dataset.splits["train"].x["day"].tolist() == (days - pd.Timestamp(0)).days.tolist()
 
 
+@pytest.mark.parametrize(("name", "kind"), [("date", "date"), ("time", "number")])
+def test_a_spreadsheets_day_numbers_are_dates_in_a_log_if_they_are_named_so(name, kind):
+    dataset = read({name: 45292 + np.arange(60), "load": NOISE[:60, 0]}, forecast=2)
+    assert dataset.layout.columns[1].kind == kind
+    assert kind == "number" or dataset.times[0] == (pd.Timestamp("2024-01-01") - pd.Timestamp(0)).days
+
+
 def test_dates_that_are_as_regular_either_way_are_refused():
     with pytest.raises(UsageError, match="its day or its month first"):
         read({"day": [f"01/{n:02}/2024" for n in range(1, 13)], "y": NOISE[:12, 0]})
@@ -327,13 +334,14 @@ def test_an_output_keeps_its_mode_its_link_and_its_pipe():
     Path("private").touch(0o600)
     Path("link").symlink_to("private")
     os.mkfifo("pipe")
-    piped = []
-    reader = threading.Thread(target=lambda: piped.append(Path("pipe").read_text()), daemon=True)
-    reader.start()
+    with pytest.raises(UsageError, match="no program reads"), output_file(Path("pipe")) as draft:
+        draft.write_text("rows")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
     for name in ("link", "pipe"):
         with output_file(Path(name)) as draft:
             draft.write_text("rows")
-    reader.join(30)
+    piped = [os.read(reader, 99).decode()]
+    os.close(reader)
     assert (Path("private").read_text(), stat.S_IMODE(Path("private").stat().st_mode)) == ("rows", 0o600)
     assert (piped, Path("pipe").is_fifo(), Path("link").is_symlink()) == (["rows"], True, True)
 

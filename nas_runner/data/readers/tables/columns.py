@@ -16,6 +16,7 @@ from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, w
 from nas_runner.data.readers.tables.clock import clock_of, dropped_dates
 from nas_runner.data.readers.tables.conventions import Conventions
 from nas_runner.data.readers.tables.sentinels import shared_sentinels, with_own_sentinels
+from nas_runner.data.readers.tables.short_dates import SERIAL
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
 from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.readers.tables.time_order import is_evenly_spaced, is_named_as_time
@@ -144,6 +145,8 @@ def _tells_time(cells: Cells, column: Column) -> bool:
     """Digits may as well be codes or amounts. They are dates only if their name says so, or hints at even steps."""
     is_named_month = column.kind == "category" and any(map(MONTH_AND_NUMBER.fullmatch, cells.words()[:10]))
     days = cells.short_dates() if is_named_month or is_named_as_time(column.name) else None
+    if days is not None and SERIAL.fullmatch(max(cells.words())) and "date" not in folded(column.name):
+        return False  # such a time is as likely to count seconds
     return days is not None and (is_named_month or " " not in folded(column.name) or is_evenly_spaced(days))
 
 

@@ -1,4 +1,4 @@
-"""Read dates that only their whole column makes clear: 200301, Jan-14, or the seconds since 1970."""
+"""Read dates that only their whole column makes clear: 200301, Jan-14, the seconds since 1970, or a spreadsheet's days."""
 
 import re
 from collections.abc import Callable, Collection
@@ -12,6 +12,7 @@ from nas_runner.data.readers.tables.time_order import most_regular
 _YEAR_AND_MONTH = re.compile(r"((?:1[89]|20)\d\d)(0[1-9]|1[0-2])")
 _FIRST_SECOND, _LAST_SECOND = 1e8, 4.2e9  # from 1973 to 2103
 _LAST_SHORT_YEAR = 2049
+SERIAL, _SERIAL_OF_1970 = re.compile(r"[2-5]\d{4}(\.\d+)?"), 25_569
 
 
 def short_dates(words: Array, last_year: int | None = None) -> Array | None:
@@ -21,7 +22,9 @@ def short_dates(words: Array, last_year: int | None = None) -> Array | None:
     """
     is_known, days = words != "", np.full(len(words), np.nan)
     known: list[str] = words[is_known].tolist()
-    found = known and (_as_months(known) or _as_named_months(known, last_year) or _as_moments(known))
+    found = known and (
+        _as_months(known) or _as_named_months(known, last_year) or _as_moments(known) or _as_serials(known)
+    )
     if not found:
         return None
     days[is_known] = found
@@ -72,6 +75,13 @@ def _as_moments(texts: list[str]) -> list[float] | None:
         if _FIRST_SECOND <= counts.min() / per_second <= counts.max() / per_second <= _LAST_SECOND:
             return [*(counts / per_second / SECONDS_A_DAY)]
     return None
+
+
+def _as_serials(texts: list[str]) -> list[float] | None:
+    """From 1954 to 2064, as a spreadsheet shows dates that have lost their format."""
+    if not all(map(SERIAL.fullmatch, texts)):
+        return None
+    return [float(text) - _SERIAL_OF_1970 for text in texts]
 
 
 def _days(months: list[tuple[int, int]]) -> list[float]:
