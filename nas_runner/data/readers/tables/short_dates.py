@@ -1,4 +1,4 @@
-"""Read dates that only their whole column makes clear: 200301, Jan-14, the seconds since 1970, or a spreadsheet's days."""
+"""Read dates that only their whole column makes clear: 200301, Jan-14, seconds since 1970, or days since 1900."""
 
 import re
 from collections.abc import Callable, Collection
