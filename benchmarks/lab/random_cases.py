@@ -72,6 +72,6 @@ def _on_all_cores(seed, choose):
     trials, workers = onset + choose.randint(5, 7), 2 if 20 <= place < 25 else 1
     if place >= 25:
         return Drawn("healthy", None, None, None, family, "clear-session", 0, onset, trials)
-    kind = ("dearer steps", "a dearer callback")[seed % 2]
+    kind = "dearer steps"  # the callback would cost far more than its plan
     name = f"1.4 times with {('one worker', 'two workers')[workers - 1]} on all cores"
     return Drawn(name, kind, 1.4, "process-degradation", family, "clear-session", 0, onset, workers * trials, workers)
