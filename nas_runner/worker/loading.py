@@ -75,8 +75,9 @@ def _as_trained(path: Path, predictor: Predictor, space: SpaceSource) -> keras.M
         load_weights(model, path)
         return model
 
-    causes = []
+    causes, failed_call = [], None
     for load in (by_config, built_anew) if read_note(path, PARAMS) else (by_config,):
+        model = None
         try:
             if answers_as_recorded(model := load(), path):
                 return model
@@ -85,6 +86,9 @@ def _as_trained(path: Path, predictor: Predictor, space: SpaceSource) -> keras.M
             raise
         except Exception as error:  # the user's code may raise anything
             causes.append(one_line(error))
+            failed_call = failed_call or (None if model is None else error)
+    if failed_call:  # it loads but does not run, as on another backend
+        raise failed_call
     raise UsageError(f"The model cannot be loaded with its code ({causes[0]}). {_CURE}")
 
 

@@ -40,7 +40,7 @@ def turns(slowdown, seed, count=50):
 
 @pytest.mark.parametrize(("slowdown", "conclusion"), [(1.0, "neither"), (1.05, "neither"), (1.3, "process")])
 def test_turns_that_alternate_see_through_a_noisy_machine(slowdown, conclusion):
-    assert {conclude(*turns(slowdown, seed), against_record=1.5)[0] for seed in range(200)} == {conclusion}
+    assert {conclude(*turns(slowdown, seed), against_record=1.2)[0] for seed in range(200)} == {conclusion}
 
 
 def test_a_clear_case_is_settled_sooner_than_a_close_one():
