@@ -52,12 +52,12 @@ def _naive_in(study: StoredStudy, fold: int, units: Target) -> dict[str, HeldOut
     assert ends is not None
     truth, history = manifest.truths_of(folder, "validation")[0], np.load(folder / manifest.histories["validation"])
 
+    def in_units(values: Array) -> Array:
+        return units.encode(values.reshape(truth.shape)).reshape(len(truth), -1)
+
     def held_out(outputs: Array) -> HeldOut:
         if target.classes:
             return HeldOut(truth, outputs, np.ones(len(truth)))
-        flat = (
-            units.encode(own.reshape(truth.shape)).reshape(len(truth), -1) for own in (target.decode(truth), outputs)
-        )
-        return HeldOut(next(flat), next(flat), np.ones(len(truth)))
+        return HeldOut(in_units(target.decode(truth)), in_units(outputs), np.ones(len(truth)))
 
     return {name: held_out(own) for name, own in manifest.problem.baselines(target, history, ends).items()}

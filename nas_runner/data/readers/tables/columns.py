@@ -15,7 +15,7 @@ from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
 from nas_runner.data.readers.tables.clock import clock_of, dropped_dates
 from nas_runner.data.readers.tables.conventions import Conventions
-from nas_runner.data.readers.tables.sentinels import shared_sentinels, with_own_sentinels
+from nas_runner.data.readers.tables.sentinels import as_missing, shared_sentinels, with_own_sentinels
 from nas_runner.data.readers.tables.short_dates import SERIAL
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
 from nas_runner.data.readers.tables.table import Table, folded
@@ -48,7 +48,7 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     )
     na_values = options.na_value or shared_sentinels(columns, notes)
     gaps = [] if options.na_value else [*map(float, na_values)]
-    columns = {name: (column, _without(gaps, values)) for name, (column, values) in columns.items()}
+    columns = {name: (column, as_missing(gaps, values)) for name, (column, values) in columns.items()}
     is_current = options.data_format > 2
     if is_current:
         table, columns = without_totals(table, columns, notes)
@@ -156,10 +156,6 @@ def _has_na_as_a_class(cells: Cells, declared: Collection[str], options: DataOpt
     are_alike = all(re.fullmatch("[A-Z]{2,5}", code) for code in codes) and not codes & {"YES", "TRUE", "OK", "POS"}
     is_marked = "na" in (mark.strip().lower() for mark in options.na_value)
     return "NA" in codes and not is_marked and (cells.name in declared or are_alike)
-
-
-def _without(gaps: list[float], values: Array) -> Array:
-    return np.where(np.isin(values, gaps), np.nan, values) if gaps and values.dtype != object else values
 
 
 def _with_extent(column: Column, values: Array) -> Column:

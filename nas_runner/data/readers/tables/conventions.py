@@ -11,6 +11,7 @@ import numpy as np
 from nas_runner.data.dataset import KEEPS_NA, Column
 from nas_runner.data.nested import Array
 from nas_runner.data.readers.tables.cells import Cells
+from nas_runner.data.readers.tables.sentinels import as_missing
 from nas_runner.data.readers.tables.short_dates import in_likely_century
 from nas_runner.data.readers.tables.spellings import MAGNITUDE, NUMERIC_DATE, SECONDS_A_DAY, days_in, seconds_in
 from nas_runner.data.readers.tables.time_order import most_regular
@@ -61,8 +62,7 @@ class Conventions:
             values = cells.parsed(lambda texts: np.array([*map(seconds_in, texts)]))
             values = values / SECONDS_A_DAY if column.kind == "time" else values
         self._check_all_read(cells, column, values)
-        if gaps := [*self._na_numbers, *column.gaps]:
-            values = np.where(np.isin(values, gaps), np.nan, values)
+        values = as_missing([*self._na_numbers, *column.gaps], values)
         huge = np.abs(values) > np.finfo(np.float32).max
         if huge.any():
             raise cells.problem(int(huge.argmax()), f"is infinite or too large. {self._cure_for_bad_cell()}")

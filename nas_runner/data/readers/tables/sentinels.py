@@ -37,12 +37,17 @@ def with_own_sentinels(columns: Typed, targets: list[str], notes: list[str], *, 
         least = None if is_log or name in targets else _far_below(values)
         nines = [mark for mark in _lone_nines(values) if mark < 0 or name not in targets]
         if gaps := sorted({*nines, *filter(None, [least])}):
-            marked[name] = replace(column, gaps=tuple(gaps)), np.where(np.isin(values, gaps), np.nan, values)
+            marked[name] = replace(column, gaps=tuple(gaps)), as_missing(gaps, values)
             notes.append(
                 f"{' and '.join(f'{gap:.10g}' for gap in gaps)} in '{name}' is far from all else there, so it is taken "
                 f"as missing. If it is a value, pass --type {name}=number."
             )
     return marked
+
+
+def as_missing(gaps: list[float], values: Array) -> Array:
+    """Put NaN in the place of these numbers. Words stay as they are."""
+    return np.where(np.isin(values, gaps), np.nan, values) if gaps and values.dtype != object else values
 
 
 def _far_below(values: Array) -> float | None:
