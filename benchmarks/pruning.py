@@ -1,100 +1,78 @@
-"""Replay recorded learning curves through pruners: python -m benchmarks.pruning --data FOLDER --curves FILE.json"""
+"""Replay recorded learning curves through pruners, for equal time: python -m benchmarks.pruning FOLDER"""
 
 import argparse
-import json
 import math
-import random
-import statistics
-import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import optuna
-from optuna import pruners
+import pandas as pd
 
-import nas_runner
 from benchmarks.measure import print_table
+from nas_runner.tuning.pruners import HalvingPruner
 
-SETS = {
-    "benchmark-tables/churn.csv": "mlp",
-    "benchmark-tables/concrete.csv": "mlp",
-    "benchmark-tables/segment.csv": "mlp",
-    "benchmark-tables/cpu_act.csv": "mlp",
-    "timeseries/ECG200/ECG200_TRAIN.tsv": "conv1d",
-    "timeseries/RacketSports/RacketSports_TRAIN.ts": "conv1d",
-}
-TRIALS, ORDERS, REPORTS, SAFE_STEPS = 20, 20, 25, 150
+BUDGETS = (6, 12)  # in mean full trainings
+PRUNERS = {"Optuna's default": optuna.pruners.MedianPruner, "ours": HalvingPruner}
 
 
-def percentile(share, startup=5):
-    return lambda warmup: pruners.PercentilePruner(
-        share, n_startup_trials=startup, n_warmup_steps=warmup, n_min_trials=min(3, startup)
-    )
+def read(path):
+    """Give each configuration's best loss so far at each epoch, and the share of a mean training that one costs."""
+    table = pd.read_csv(path)
+    values = table.filter(regex=r"^epoch_\d+$").to_numpy(float)
+    rises = np.nanmedian(values[:, -1]) > np.nanmedian(values[:, 0])  # an accuracy
+    losses = np.minimum.accumulate(np.where(np.isfinite(values), -values if rises else values, np.inf), axis=1)
+    seconds = table.seconds_per_epoch.fillna(1).to_numpy()
+    return losses, seconds / seconds.mean() / losses.shape[1]
 
 
-# Each with the share of a trial's epochs in which it is safe.
-PRUNERS = {
-    "median, safe for a tenth": (percentile(50), 0.1),
-    "median, safe for a quarter": (percentile(50), 0.25),
-    "median, safe for a half": (percentile(50), 0.5),
-    "median from the third trial, safe for a quarter": (percentile(50, 2), 0.25),
-    "median from the fourth trial, safe for a quarter": (percentile(50, 3), 0.25),
-    "best quarter, safe for a quarter": (percentile(25), 0.25),
-    "best three quarters, safe for a tenth": (percentile(75), 0.1),
-    "successive halving, safe for a quarter": (lambda warmup: pruners.SuccessiveHalvingPruner(warmup, 3), 0.25),
-}
-
-
-def record(space, data):
-    """Give each trial's validation losses and its steps an epoch, with no pruning."""
-    with tempfile.TemporaryDirectory() as folder:
-        where = {"study": "s", "storage": f"sqlite:///{folder}/s.db"}
-        nas_runner.search(space, data=data, trials=TRIALS, sampler="random", pruner="none", seed=0, quiet=True, **where)
-        trials = nas_runner.timings(**where).groupby("trial")
-        return [{"losses": list(own.val_loss), "steps": int(own.steps.iloc[0])} for _, own in trials]
-
-
-def replay(curves, make, safe_share):
-    """Give the epochs that each trial trains for, when they run one after another."""
-    epochs = max(len(curve["losses"]) for curve in curves)
-    warmup, every = max(2, math.ceil(safe_share * epochs)), math.ceil(epochs / REPORTS)
-    study, trained = optuna.create_study(pruner=make(warmup)), []
-    for curve in curves:
-        trial, losses = study.ask(), curve["losses"]
-        for done in (*range(every, len(losses), every), len(losses)):
-            trial.report(min(losses[:done]), done - 1)
-            if warmup < done < len(losses) and done * curve["steps"] >= SAFE_STEPS and trial.should_prune():
+def replay(losses, costs, pruner, seed):
+    """Train random configurations one after another, and give the best loss of a kept trial at each budget."""
+    study = optuna.create_study(pruner=pruner, sampler=optuna.samplers.RandomSampler())
+    spent, best, found = 0.0, math.inf, []
+    for row in np.random.default_rng(seed).permutation(len(losses)):
+        trial, latest = study.ask(), math.inf
+        for epoch, loss in enumerate(losses[row]):
+            spent += costs[row]
+            if spent > BUDGETS[len(found)]:
+                found.append(min(best, latest))  # a trial that the clock cuts short keeps its model
+                if len(found) == len(BUDGETS):
+                    return found
+            trial.report(latest := loss, epoch)
+            if not math.isfinite(loss) or (epoch + 1 < losses.shape[1] and trial.should_prune()):
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 break
         else:
-            study.tell(trial, min(losses))
-        trained.append(done)
-    return trained
+            study.tell(trial, latest)
+            best = min(best, latest)
+    return found + [best] * (len(BUDGETS) - len(found))
 
 
-def judge(curves, make, safe_share):
-    """Give the share of all epochs that is trained, whether the winner is cut, and the loss over the winner's."""
-    trained, bests = replay(curves, make, safe_share), [min(curve["losses"]) for curve in curves]
-    kept = [best for best, curve, done in zip(bests, curves, trained, strict=True) if done == len(curve["losses"])]
-    return sum(trained) / sum(len(curve["losses"]) for curve in curves), min(kept) > min(bests), min(kept) / min(bests)
+def regrets(path, pruner, orders):
+    """0 is the best configuration's loss, and 1 the median one's or worse."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    losses, costs = read(path)
+    found = np.array([replay(losses, costs, PRUNERS[pruner](), seed) for seed in range(orders)])
+    least, median = losses[:, -1].min(), np.median(losses[:, -1])
+    return np.clip((found - least) / (median - least), 0, 1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds benchmark-tables/ and timeseries/")
-    parser.add_argument("--curves", type=Path, required=True, help="the curves are recorded once, into this file")
+    parser.add_argument("folder", type=Path, help="of CSV files with seconds_per_epoch, and epoch_1 and so on")
+    parser.add_argument("--orders", type=int, default=40)
     arguments = parser.parse_args()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    recorded = json.loads(arguments.curves.read_text()) if arguments.curves.exists() else {}
-    for file in (file for file in SETS if file not in recorded):
-        recorded[file] = record(SETS[file], arguments.data / file)
-        arguments.curves.write_text(json.dumps(recorded))
-    orders = [random.Random(seed).sample(each, len(each)) for each in recorded.values() for seed in range(ORDERS)]
+    paths = sorted(arguments.folder.glob("*.csv"))
+    with ProcessPoolExecutor() as pool:
+        runs = [pool.submit(regrets, path, name, arguments.orders) for path, name in product(paths, PRUNERS)]
+    found = np.array([run.result() for run in runs]).reshape(len(paths), len(PRUNERS), arguments.orders, -1)
     rows = []
-    for name, pruner in PRUNERS.items():
-        trained, cut, ratios = zip(*(judge(curves, *pruner) for curves in orders), strict=True)
-        shares = statistics.fmean(trained), statistics.fmean(cut), statistics.geometric_mean(ratios) - 1
-        rows.append([name, *(f"{share:.1%}" for share in shares)])
-    print_table(["pruner", "epochs trained", "winner cut", "loss above the winner's"], rows)
+    for name, (theirs, ours) in [*zip((path.stem for path in paths), found, strict=True), ("mean", found.mean(axis=0))]:
+        errors = (ours - theirs * ours.mean(0) / theirs.mean(0)).std(0) / theirs.mean(0) / math.sqrt(len(ours))
+        cells = zip(theirs.mean(0), ours.mean(0), errors, strict=True)
+        rows.append([name, *(text for a, b, e in cells for text in (f"{a:.2f}", f"{b:.2f}", f"{b / a:.2f} ± {e:.2f}"))])
+    print_table(["task", *(f"{name} after {budget}" for budget in BUDGETS for name in (*PRUNERS, "ratio"))], rows)
 
 
 if __name__ == "__main__":

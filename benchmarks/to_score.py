@@ -20,7 +20,7 @@ from nas_runner.data import prepare
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.readers.registry import read_file
 from nas_runner.diagnosis.telemetry.capacity import usable_cores
-from nas_runner.options.settings.epochs import default_epochs
+from nas_runner.options.settings.budget import Budget
 from nas_runner.options.table import DataOptions
 
 PEER = ROOT / "benchmarks" / "tools" / "to_score.py"
@@ -45,7 +45,7 @@ def peers_score(space, data, seed):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         options = DataOptions(seed=seed, scale="all")
         prepare.prepare(read_file(data, options, []), Path(folder, "data"), options, [])
-        epochs = default_epochs(Manifest.read(Path(folder, "data")), SECONDS * usable_cores())
+        epochs = Budget(SECONDS, workers=usable_cores()).epochs(Manifest.read(Path(folder, "data")))
         optuna.create_study(study_name="peer", storage=f"sqlite:///{folder}/optuna.db")
         cores = range(usable_cores())
         processes = [start([sys.executable, PEER, space, epochs, 100 * seed + core], folder, stack) for core in cores]

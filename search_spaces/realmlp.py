@@ -22,10 +22,34 @@ TRAITS = {
         "row_seconds": 25e-6,
         "value_seconds": [[5e-7, None]],
     },
-    "portfolio": [  # learned from twelve public tables
-        {"width": 192, "depth": 3, "frequency": 0.25, "dropout": 0.1, "learning_rate": 0.017, "weight_decay": 0.29},
-        {"width": 128, "depth": 2, "frequency": 0.097, "dropout": 0.2, "learning_rate": 0.013, "weight_decay": 0.034},
-        {"width": 128, "depth": 2, "frequency": 0.74, "dropout": 0.05, "learning_rate": 0.0067, "weight_decay": 0.029},
+    "portfolio": [
+        {
+            "width": 192,
+            "depth": 3,
+            "frequency": 0.25,
+            "dropout": 0.1,
+            "sparsity": 2.0,
+            "learning_rate": 0.017,
+            "weight_decay": 0.29,
+        },
+        {
+            "width": 128,
+            "depth": 2,
+            "frequency": 0.097,
+            "dropout": 0.3,
+            "sparsity": 0.1,
+            "learning_rate": 0.013,
+            "weight_decay": 0.034,
+        },
+        {
+            "width": 128,
+            "depth": 2,
+            "frequency": 0.74,
+            "dropout": 0.05,
+            "sparsity": 1.0,
+            "learning_rate": 0.0067,
+            "weight_decay": 0.029,
+        },
     ],
 }
 MOST_EMBEDDED = 200  # more numbers than these would make the first layer too slow
@@ -33,10 +57,11 @@ SCALE_SPEED = 6  # the scales learn this many times as fast as other weights
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
-    width = trial.suggest_int("width", 128, 256, step=64)
-    depth = trial.suggest_int("depth", 2, 3)
+    width = trial.suggest_int("width", 128, 384, step=64)
+    depth = trial.suggest_int("depth", 2, 4)
     frequency = trial.suggest_float("frequency", 0.05, 1.5, log=True)
-    dropout = trial.suggest_float("dropout", 0.0, 0.2, step=0.05)
+    dropout = trial.suggest_float("dropout", 0.0, 0.4, step=0.05)
+    sparsity = trial.suggest_float("sparsity", 0.1, 20, log=True)
     rate = trial.suggest_float("learning_rate", 4e-3, 2e-2, log=True)
     decay = trial.suggest_float("weight_decay", 0.02, 0.5, log=True)
 
@@ -52,7 +77,8 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         parts += [clipped, periodic(clipped, frequency)] if len(numbers) <= MOST_EMBEDDED else [clipped]
     x = ops.concatenate(parts, axis=1)
     start = keras.initializers.Constant(1 / SCALE_SPEED)
-    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start)(x) * SCALE_SPEED
+    lasso = keras.regularizers.L1(sparsity / spec.rows)  # turns off the inputs that do not matter
+    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start, kernel_regularizer=lasso)(x) * SCALE_SPEED
     for place in range(depth):
         x = layers.Dense(width, "silu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
         x = layers.Dropout(dropout)(x)
@@ -87,12 +113,10 @@ def periodic(x: keras.KerasTensor, frequency: float) -> keras.KerasTensor:
 
 
 def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
-    """Use Muon for the hidden layers and AdamW for the rest, at a rate that rises and then decays."""
+    """Use Muon for the hidden layers and AdamW for the rest, at a rate that stays level and then cools down."""
     steps = spec.epochs * -(-spec.rows // batch_size(spec))
-    rising = steps // 8
-    schedule = keras.optimizers.schedules.CosineDecay(
-        rate / 10, steps - rising, warmup_target=rate, warmup_steps=rising
-    )
+    level = steps // 2  # a longer run then begins as a shorter one does, so a trial can be continued
+    schedule = keras.optimizers.schedules.CosineDecay(rate, steps - level, warmup_target=rate, warmup_steps=level)
     # Its step costs as much as a layer has inputs, so it leaves out the first layer of a wide table.
     others = ["einsum", "head", *["hidden_0"] * (spec.input_shape[-1] > MOST_EMBEDDED)]
     muon = keras.optimizers.Muon(

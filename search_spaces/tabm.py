@@ -22,13 +22,26 @@ TRAITS = {
         "row_seconds": 25e-6,
         "value_seconds": [[5e-7, None]],
     },
-    "portfolio": [  # learned from twelve public tables
+    "portfolio": [
         {
             "members": 5,
             "width": 96,
             "depth": 3,
             "bins": 20,
             "dropout": 0.0,
+            "input_dropout": 0.0,
+            "sparsity": 0.1,
+            "learning_rate": 0.011,
+            "weight_decay": 0.35,
+        },
+        {
+            "members": 4,
+            "width": 96,
+            "depth": 3,
+            "bins": 20,
+            "dropout": 0.25,
+            "input_dropout": 0.0,
+            "sparsity": 4.0,
             "learning_rate": 0.011,
             "weight_decay": 0.35,
         },
@@ -38,8 +51,32 @@ TRAITS = {
             "depth": 2,
             "bins": 18,
             "dropout": 0.05,
+            "input_dropout": 0.0,
+            "sparsity": 1.0,
             "learning_rate": 0.018,
             "weight_decay": 0.061,
+        },
+        {
+            "members": 5,
+            "width": 96,
+            "depth": 3,
+            "bins": 32,
+            "dropout": 0.1,
+            "input_dropout": 0.15,
+            "sparsity": 0.1,
+            "learning_rate": 0.011,
+            "weight_decay": 0.35,
+        },
+        {
+            "members": 4,
+            "width": 128,
+            "depth": 3,
+            "bins": 32,
+            "dropout": 0.0,
+            "input_dropout": 0.0,
+            "sparsity": 10.0,
+            "learning_rate": 0.011,
+            "weight_decay": 0.2,
         },
         {
             "members": 3,
@@ -47,6 +84,8 @@ TRAITS = {
             "depth": 2,
             "bins": 11,
             "dropout": 0.05,
+            "input_dropout": 0.0,
+            "sparsity": 0.1,
             "learning_rate": 0.016,
             "weight_decay": 0.028,
         },
@@ -57,11 +96,13 @@ SCALE_SPEED = 3  # the scales learn this many times as fast as other weights
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
-    members = trial.suggest_int("members", 3, 5)
-    width = trial.suggest_int("width", 96, 160, step=32)
-    depth = trial.suggest_int("depth", 2, 3)
-    bins = trial.suggest_int("bins", 8, 48, log=True)
-    dropout = trial.suggest_float("dropout", 0.0, 0.2, step=0.05)
+    members = trial.suggest_int("members", 3, 8)
+    width = trial.suggest_int("width", 64, 256, step=32)
+    depth = trial.suggest_int("depth", 2, 4)
+    bins = trial.suggest_int("bins", 8, 64, log=True)
+    dropout = trial.suggest_float("dropout", 0.0, 0.4, step=0.05)
+    input_dropout = trial.suggest_float("input_dropout", 0.0, 0.2, step=0.05)
+    sparsity = trial.suggest_float("sparsity", 0.1, 20, log=True)
     rate = trial.suggest_float("learning_rate", 4e-3, 2e-2, log=True)
     decay = trial.suggest_float("weight_decay", 0.02, 0.5, log=True)
 
@@ -75,9 +116,11 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         sample = spec.sample(10_000)[0].reshape(-1, len(levels))[:, numbers]
         plain = ops.take(flat, numbers, axis=1)
         parts += [3 * ops.tanh(plain / 3), piecewise_linear(plain, sample, bins)]
-    x = ops.concatenate(parts, axis=1)
+    x = layers.Dropout(input_dropout)(ops.concatenate(parts, axis=1))
     start = keras.initializers.RandomNormal(stddev=1 / SCALE_SPEED)
-    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start)(x) * SCALE_SPEED
+    lasso = keras.regularizers.L1(sparsity / (members * spec.rows))  # turns off the inputs that do not matter
+    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start, kernel_regularizer=lasso)(x)
+    x *= SCALE_SPEED
     for place in range(depth):
         x = layers.Dense(width, "relu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
         x = layers.Dropout(dropout)(x)
@@ -90,7 +133,7 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
 def piecewise_linear(x: keras.KerasTensor, sample: np.ndarray, bins: int) -> keras.KerasTensor:
     """Say how far each number is through each of its quantile bins, and embed that in a few values."""
     count = x.shape[1]
-    edges = np.quantile(sample, np.linspace(0, 1, bins + 1), axis=0).T
+    edges = np.array([edges_of(column, bins) for column in sample.T])
     middles, widths = (edges[:, 1:] + edges[:, :-1]) / 2, np.diff(edges)
     # In weights, not constants, so that one trace serves all the folds. An empty bin gives 0.
     scaling = layers.BatchNormalization(epsilon=1e-12, center=False, scale=False, trainable=False)
@@ -101,6 +144,13 @@ def piecewise_linear(x: keras.KerasTensor, sample: np.ndarray, bins: int) -> ker
     start = keras.initializers.RandomNormal(2 / bins, 1 / bins)
     embed = layers.EinsumDense("bfq,fqe->bfe", (count, size), kernel_initializer=start)
     return layers.Flatten()(embed(layers.Reshape((count, bins))(shares)))
+
+
+def edges_of(column: np.ndarray, bins: int) -> np.ndarray:
+    """Give quantiles in which no value counts for more than a few rows, or a common one would take most of the bins."""
+    values, counts = np.unique(column, return_counts=True)
+    most = max(1, len(column) // (8 * bins))
+    return np.quantile(np.repeat(values, np.minimum(counts, most)), np.linspace(0, 1, bins + 1))
 
 
 def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
@@ -118,12 +168,10 @@ def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
 
 
 def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
-    """Use Muon for the hidden layers and AdamW for the rest, at a rate that rises and then decays."""
+    """Use Muon for the hidden layers and AdamW for the rest, at a rate that stays level and then cools down."""
     steps = spec.epochs * -(-spec.rows // batch_size(spec))
-    rising = steps // 8
-    schedule = keras.optimizers.schedules.CosineDecay(
-        rate / 10, steps - rising, warmup_target=rate, warmup_steps=rising
-    )
+    level = steps // 2  # a longer run then begins as a shorter one does, so a trial can be continued
+    schedule = keras.optimizers.schedules.CosineDecay(rate, steps - level, warmup_target=rate, warmup_steps=level)
     # Its step costs as much as a layer has inputs, so it leaves out the first layer of a wide table.
     others = ["einsum", *["hidden_0"] * (spec.input_shape[-1] > MOST_EMBEDDED)]
     muon = keras.optimizers.Muon(

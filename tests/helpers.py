@@ -19,7 +19,7 @@ TESTS = Path(__file__).parent
 SHARED = TESTS.parents[1] / "shared" / "data"
 STORAGE = "sqlite:///studies/studies.db"
 MODES = ["fork", "spawn", "clear-session"]
-STORED_ENDINGS = set(Ending) - {Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
+STORED_ENDINGS = set(Ending) - {Ending.UNFINISHED, Ending.NODE_LOST, Ending.BAD_INPUT, Ending.DISK_FULL}
 
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside the checkout")
 

@@ -20,7 +20,8 @@ from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 
 MOST_CANDIDATES = 20
-_MOST_MODELS = 30  # each takes time to export and to load
+_MOST_MODELS = 30  # after a search of a minute, since each takes time to export and to load
+_ROWS_FOR_SIFTING = 3000
 _log = logging.getLogger("nas_runner")
 
 
@@ -33,6 +34,16 @@ def blend(study: StoredStudy, files: dict[int, MemberFiles]) -> Answer | None:
     rows = {row.trial: row for row in study.rows(TrialRow, ["architecture"], trial=set(candidates))}
     sizes = {number: {"models": 1.0, **(row.measures or {})} for number, row in rows.items()}
     return of_ensemble(study, _Choice(study, candidates, folds, sizes).ensemble([*files]), files)
+
+
+def most_useful(study: StoredStudy, order: list[int], leaders: int) -> list[int]:
+    """Reorder ranked trials: after the leaders come those that add to an ensemble, however poor they are alone."""
+    kept = study.kept_members()
+    files = {n: study.folder.member(n) for n in order if study.folder.member(n).held_out in kept[n]}
+    found = read_predictions(study, files)
+    rows = np.random.default_rng(0).permutation(max((len(own.truth) for own in found.values()), default=0))
+    sample = {number: own.take(rows[:_ROWS_FOR_SIFTING]) for number, own in found.items()}
+    return list(dict.fromkeys([*order[:leaders], *greedy_weights(sample, HeldOut.loss, lambda _: True), *found]))
 
 
 def of_ensemble(study: StoredStudy, ensemble: Ensemble, files: dict[int, MemberFiles]) -> Answer:
@@ -165,7 +176,7 @@ class _Choice:
 
     @cached_property
     def _limits(self) -> dict[str, float]:
-        return self.study.settings.limits | {"models": _MOST_MODELS}
+        return self.study.settings.limits | {"models": _MOST_MODELS * self.study.settings.growth}
 
     def _room(self, trials: Collection[int]) -> int:
         """Count how many models of each of these trials fit the limits together."""

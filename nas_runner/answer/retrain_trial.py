@@ -37,7 +37,9 @@ class TrialRetraining:
     def run(self, last: Answer, folder: Path) -> Answer:
         """Give the answer that follows `last`, with its models in `folder`."""
         stored, options = self._stored, self._options
-        candidates = stored.ranked()[: options.top] if options.trial is None else [options.trial]
+        continued = set(stored.continued())  # whose parameters are those of a later trial
+        order = [number for number in stored.ranked() if number not in continued] or stored.ranked()
+        candidates = order[: options.top] if options.trial is None else [options.trial]
         searched = {number: self._trainings.as_searched(number) for number in candidates}
         reruns = self._contest(list(searched.values()))
         bests = {number: [run.best for run in runs if run.best] for number, runs in reruns.items()}

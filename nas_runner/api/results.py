@@ -197,6 +197,8 @@ class ScoredTrial(BestValue):
     parameters: int | None
     measures: Metrics | None
     epochs: int | None
+    max_epochs: int | None
+    parent_trial: int | None
     best_epoch: int | None
     epoch_seconds: float | None
     metrics: Metrics | None

@@ -97,6 +97,7 @@ def resume(
     *,
     storage: str = STORAGE,
     trials: int | None = None,
+    epochs: int | None = None,
     enqueue: Several[str | Params] | None = None,
     test_data: DataLike = None,
     pretrained: PathLike | None = None,

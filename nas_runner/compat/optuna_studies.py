@@ -46,7 +46,10 @@ def pruners_view(study: optuna.Study, direction: StudyDirection) -> optuna.Study
 
 
 def with_trials(study: optuna.Study, trials: list[FrozenTrial]) -> optuna.Study:
-    return cast(optuna.Study, _Overlay(study, get_trials=lambda *_, **__: trials))
+    def get_trials(deepcopy: bool = True, states: Container[TrialState] | None = None) -> list[FrozenTrial]:
+        return [trial for trial in trials if states is None or trial.state in states]
+
+    return cast(optuna.Study, _Overlay(study, get_trials=get_trials))
 
 
 def storage_of(study: optuna.Study) -> optuna.storages.BaseStorage | None:

@@ -8,6 +8,7 @@ from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.jobs.ensure_data import pipeline_cache
 from nas_runner.jobs.isolation.base import Job, Slot
 from nas_runner.jobs.protocol import TrialTask
+from nas_runner.options import defaults
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.tuning.spaces.file import SpaceFile
@@ -28,19 +29,20 @@ class Plan:
     deadline: float | None = None  # by `time.time`
     probe_seconds: float | None = None
 
-    def task(self, number: int) -> TrialTask:
-        settings, folder = self.settings, self.folder
+    def task(self, number: int, ancestor: int | None = None) -> TrialTask:
+        """A continuation of `ancestor` takes that trial's seed, so that its rows come in the order that was due."""
+        settings, folder, is_new = self.settings, self.folder, ancestor is None
         return TrialTask(
             space=self.space.source,
             data=folder.data,
             cache=self._cache,
             number=number,
-            seed=derive_seed(settings.seed, "trial", number),
+            seed=derive_seed(settings.seed, "trial", number if ancestor is None else ancestor),
             objective=settings.objective,
             epochs=settings.planned_epochs,
             epochs_are_default=settings.epochs is None,
             patience=settings.patience,
-            warmup_epochs=settings.warmup_epochs,
+            warmup_epochs=settings.warmup_epochs if is_new else None,
             warmup_steps=settings.warmup_steps,
             deadline=self.deadline,
             overtime=min(_MOST_OVERTIME_SECONDS, _OVERTIME_SHARE * (settings.timeout or 0)),
@@ -54,6 +56,9 @@ class Plan:
             balances_classes=bool(settings.class_weight),
             space_digest=self._digest,
             pretrained=settings.pretrained,
+            prunes_folds=is_new and settings.pruner == defaults.PRUNER,
+            may_be_continued=self.space.kind.is_native,
+            is_continuation=not is_new,
         )
 
     def job(self, task: TrialTask, slot: Slot) -> Job:
@@ -62,7 +67,8 @@ class Plan:
 
     def rerun(self, number: int) -> TrialTask:
         """Write a task that trains a trial's model once more: on one split, with no pruner and no cap on its size."""
-        return replace(self.task(number), partitions=(0,), limits={}, warmup_epochs=None, overtime=0.0, members=None)
+        task = replace(self.task(number), warmup_epochs=None, prunes_folds=False, may_be_continued=False)
+        return replace(task, partitions=(0,), limits={}, overtime=0.0, members=None)
 
     @cached_property
     def _digest(self) -> str:

@@ -22,7 +22,10 @@ PHASES = ("start", "import", "data", "build", "trace", "training", "validation",
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
 SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another has had
+PARENT = "parent_trial"  # the attribute of a trial that trains another on
+MAX_EPOCHS = "max_epochs"  # the attribute that says how long a trial was allowed to train on one fold
 FAMILY = "family"  # the parameter that chooses among a list of spaces
+FIRST_RUNG = 1 / 54  # the earliest share of its training at which a trial may be judged
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
 
 
@@ -41,7 +44,8 @@ class Ending(StrEnum):
     TIMED_OUT = "timed-out"
     KILLED_RUNNER = "killed-runner"
     ENDED_ELSEWHERE = "ended-elsewhere"
-    # These are never stored: the first puts the trial back, and the others end the search.
+    # These are never stored: the first two put the trial back, and the others end the search.
+    UNFINISHED = "unfinished"  # the time was up before it had a score
     NODE_LOST = "node-lost"
     BAD_INPUT = "bad-input"
     DISK_FULL = "disk-full"
@@ -63,11 +67,17 @@ class TrainerKind(StrEnum):
     LOOP = "loop"
     FIT = "fit"
     RIDGE = "ridge"
+    LEARNER = "learner"
 
     @classmethod
     def needs_one_epoch(cls, name: str | None) -> bool:
         """Such a trainer solves its model outright. With folds it fits all rows, and scores each as if left out."""
         return name == cls.RIDGE
+
+    @classmethod
+    def takes_steps(cls, name: str | None) -> bool:
+        """Such a trainer runs batches through the backend, so a few of them can be timed again."""
+        return name not in (cls.RIDGE, cls.LEARNER)
 
 
 class SpaceKind(StrEnum):
@@ -180,6 +190,9 @@ class TrialTask:
     balances_classes: bool = False
     space_digest: str = ""  # which each saved model notes
     pretrained: str | None = None  # the folder of pretrained weights, unless they come from the hub
+    prunes_folds: bool = False  # report after each fold, and ask whether to go on
+    may_be_continued: bool = False  # so its last state is kept
+    is_continuation: bool = False
     all_data: bool = False  # train on the validation rows too
     stop_after: int | None = None  # so many epochs, though a schedule of learning rates is made for all `epochs`
     flush_each_epoch: bool = False  # the runner has died under this trial: store each epoch, and checkpoint early
@@ -402,6 +415,7 @@ class Training:
     reason: str | None  # why not compiled
     first_epoch: int
     resumed: bool = False  # from a checkpoint
+    max_epochs: int | None = None  # of this fold, if the runner sets them
 
 
 @dataclass(frozen=True)

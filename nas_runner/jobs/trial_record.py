@@ -5,8 +5,10 @@ import time
 from dataclasses import asdict, dataclass, field, replace
 
 import optuna
+from optuna.trial import TrialState
 
 from nas_runner.jobs.protocol import (
+    MAX_EPOCHS,
     PHASES,
     Built,
     Epoch,
@@ -47,6 +49,9 @@ class TrialRecord:
     slow_host: bool = False
     reports: dict[int, float] = field(default_factory=dict)
     unsaved_reports: dict[int, float] = field(default_factory=dict)
+    step: int = 0  # of its latest report. After an interruption, later ones may be stored already
+    max_epochs: int | None = None
+    ancestor: int | None = None  # the first trial of the line that it continues
 
     def __post_init__(self) -> None:
         self._earlier_seconds = self.row.phase_seconds or {}
@@ -104,8 +109,10 @@ class TrialRecord:
                 row.pipeline = [asdict(entry) for entry in advice]
             case Report(epoch, value):
                 self.unsaved_reports[epoch] = self.reports.setdefault(epoch, value)
+                self.step = max(self.step, epoch)
             case Training():
                 row.trainer, row.trainer_reason, row.epochs = event.trainer, event.reason, event.first_epoch
+                self.max_epochs = self.max_epochs or event.max_epochs
             case Epoch():
                 self.epochs.append(EpochRow(trial=self.number, **vars(event)))
                 row.epochs, row.steps = event.epoch + 1, event.steps
@@ -120,11 +127,21 @@ class TrialRecord:
         if size:
             self.row.peak_memory_mb = max(self.row.peak_memory_mb or 0, round(size / 1e6, 1))
 
+    def so_far(self) -> optuna.trial.FrozenTrial:
+        """Show the trial as a pruner needs it, without reading the database."""
+        reports = {step: value for step, value in self.reports.items() if step <= self.step}
+        attributes = {MAX_EPOCHS: self.max_epochs or 0}
+        trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=reports, user_attrs=attributes)
+        trial.number, trial.params = self.number, self.row.params or {}
+        return trial
+
     def user_attributes(self) -> dict[str, object]:
         """Give what the dashboard shows of the trial: scalars, since it can sort those."""
         names = _SHOWN if self.row.log_tail is None else _SHOWN + _SHOWN_OF_A_FAILURE
         known = {name: getattr(self.row, name) for name in names if getattr(self.row, name) not in (None, "")}
         known |= self.row.measures or {}
+        if self.max_epochs:
+            known[MAX_EPOCHS] = self.max_epochs
         if self.slow_host:
             known["slow_host"] = True
         return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}

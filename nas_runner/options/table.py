@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nas_runner.options import kinds
 from nas_runner.options.backends import BACKENDS, TENSORFLOW
-from nas_runner.options.defaults import FORMAT, STORAGE, TRIALS
+from nas_runner.options.defaults import FORMAT, PRUNER, STORAGE, TRIALS
 from nas_runner.options.formats import FORMATS
 from nas_runner.options.kinds import COLUMN, NAME, PATH, SECONDS, SWITCH, one_of, path, several, text, whole
 from nas_runner.options.option import Option, option, options_of
@@ -159,7 +159,11 @@ class SearchOptions(DataOptions):
     trials: int | None = option(
         whole(1), "How many trials the study runs in all, failed and pruned ones included.", value=TRIALS
     )
-    epochs: int | None = option(whole(1), "The most epochs that a trial may train for.", default="from the data's size")
+    epochs: int | None = option(
+        whole(1),
+        "The most epochs that a trial may train for. Raise it to train the best trials on.",
+        default="from the data's size and the time",
+    )
     metric: tuple[str, ...] = option(
         several(NAME, distinct=True),
         "What to optimise, such as val_accuracy, val_auc, val_f1, val_mae or latency_ms.",
@@ -178,10 +182,16 @@ class SearchOptions(DataOptions):
         one_of(*SAMPLERS), "How to choose each trial's parameters.", SEARCH, value="tpe", default="the space's, or tpe"
     )
     pruner: str = option(
-        one_of("median", "successive-halving", "hyperband", "none"), "How to end poor trials.", SEARCH, value="median"
+        one_of(PRUNER, "median", "successive-halving", "hyperband", "none"),
+        "How to end poor trials.",
+        SEARCH,
+        value=PRUNER,
     )
     pruner_warmup: int | None = option(
-        whole(0), "How many epochs a trial trains before it can be pruned.", SEARCH, default="a quarter of them"
+        whole(0),
+        "How many epochs a trial trains before it can be pruned.",
+        SEARCH,
+        default="what the curves show to be safe; a quarter of them for the other pruners",
     )
     patience: int | None = option(whole(1), "End a trial after this many epochs with no gain.", SEARCH)
     pretrained: str | None = option(
@@ -238,7 +248,8 @@ class RetrainOptions:
 
 
 _SPACES = (
-    "cell, conv1d, conv2d, forecaster, inception, linear, mlp, ngrams, realmlp, rnn, rocket, tabm, textcnn or transfer"
+    "boosted, cell, conv1d, conv2d, forecaster, inception, linear, mlp, ngrams, realmlp, rnn, rocket, tabm, textcnn "
+    "or transfer"
 )
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's name")
 _ROWS = Option(kinds.DATA, "Data in the same form as the study's training data.")

@@ -56,7 +56,3 @@ class StudyFolder:
     def checkpoints(self, trial: int) -> list[Path]:
         """List a trial's checkpoints: one for each fold, or call of `fit`."""
         return sorted(self.checkpoint(trial).parent.glob(f"{trial}.*"))
-
-    def clear_scratch(self, trial: int) -> None:
-        for path in (*self.checkpoints(trial), self.stack(trial)):
-            remove(path)

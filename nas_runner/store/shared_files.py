@@ -53,6 +53,13 @@ class SharedFiles:
                     output.writelines(connection.scalars(parts.order_by(files.c.part)))
         return found
 
+    def move(self, path: Path, target: Path) -> None:
+        if self._server is not None:
+            with self._server.begin() as connection:
+                connection.execute(files.update().where(self._under(path)).values(name=self._name(target)))
+        if path.exists():
+            path.replace(target)
+
     def remove(self, path: Path) -> None:
         remove(path)
         if self._server is not None:

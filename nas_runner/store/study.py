@@ -29,6 +29,7 @@ from nas_runner.store.shared_files import SharedFiles
 from nas_runner.utils.stored import Document, from_stored, to_stored
 
 KEY_ATTRIBUTE = "nas_runner_id"
+CONTINUED = "continued"  # the result that lists the trials which others train on
 R = TypeVar("R")
 
 
@@ -100,12 +101,10 @@ class StoredStudy:
 
     def kept_members(self) -> dict[int, list[Path]]:
         """List the files that each trial keeps for an ensemble."""
-        files = defaultdict(list)
-        for path in self.files.listed(self.folder.members) if self.key else []:
-            number = path.name.partition(".")[0]
-            if number.isdigit():
-                files[int(number)].append(path)
-        return dict(files)
+        return self._by_trial(self.folder.members) if self.key else {}
+
+    def kept_checkpoints(self) -> dict[int, list[Path]]:
+        return self._by_trial(self.folder.checkpoint(0).parent)
 
     def member_files(self, files: MemberFiles) -> list[Path]:
         return [path for path in self.files.listed(files.folder) if path.name.startswith(f"{files.trial}.")]
@@ -176,6 +175,18 @@ class StoredStudy:
         """List the complete trials, best first."""
         return ranked(self.optuna.values(), self.directions)
 
+    def continued(self) -> list[int]:
+        """List the trials that a later one trains on."""
+        return list((self.result(CONTINUED) or {}).get("parents", []))
+
+    def total_trials(self, settings: Settings | None = None) -> int | None:
+        """Give the number of trials at which the search ends. Continuations come on top of --trials."""
+        trials = (settings or self.settings).trials
+        return trials and trials + len(self.continued())
+
+    def epochs_by_run(self) -> dict[int | None, int]:
+        return {row.run: from_stored(Settings, row.settings).planned_epochs for row in self.rows(RunRow)}
+
     def count(self, kind: type, **equal: object) -> int:
         if self.key is None:
             return 0
@@ -206,6 +217,9 @@ class StoredStudy:
     def params(self, number: int) -> Params:
         return self.storage.get_trial_params(self._trial_id(number))
 
+    def attributes(self, number: int) -> Document:
+        return self.storage.get_trial_user_attrs(self._trial_id(number))
+
     def set_waiting(self, number: int) -> None:
         """Queue an unfinished trial, so that Optuna's next `ask` hands it out under its own number."""
         self.storage.set_trial_state_values(self._trial_id(number), TrialState.WAITING)
@@ -213,6 +227,14 @@ class StoredStudy:
     def fill_deleted_trials(self) -> None:
         last = sa.select(sa.func.max(tables.trials.c.trial)).where(tables.trials.c.study == self.key)
         self.optuna.fill_gaps(last.scalar_subquery())
+
+    def _by_trial(self, folder: Path) -> dict[int, list[Path]]:
+        files = defaultdict(list)
+        for path in self.files.listed(folder):
+            number = path.name.partition(".")[0]
+            if number.isdigit():
+                files[int(number)].append(path)
+        return dict(files)
 
     def _trial_id(self, number: int) -> int:
         return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)

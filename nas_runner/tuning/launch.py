@@ -106,7 +106,7 @@ class Launch(ExitStack):
         stored = database.get(self._name)
         if stored.key is None:
             raise _Conflict(_NOT_OURS.format(stored.name))
-        if "timeout" in self._overrides and stored.optuna.finished_count() >= (stored.settings.trials or 0):
+        if "timeout" in self._overrides and stored.optuna.finished_count() >= (stored.total_trials() or 0):
             self._overrides.setdefault("trials", None)
         self._overrides = inputs.checked_files(self.enter_context(as_files(self._overrides, stored.settings)))
         settings, space, origin = inputs.stored_inputs(stored)

@@ -1,15 +1,16 @@
-"""Know which trials lead, and keep their models and running trials' checkpoints where every runner finds them."""
+"""Know which trials lead, and keep their models and checkpoints where every runner finds them."""
 
 import time
 from pathlib import Path
 
 from nas_runner.answer.current import stored_answer
-from nas_runner.answer.ensemble import MOST_CANDIDATES
-from nas_runner.jobs.protocol import Best
+from nas_runner.answer.ensemble import MOST_CANDIDATES, most_useful
+from nas_runner.jobs.protocol import Best, SpaceKind
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
 from nas_runner.store.ranking import ranked, worth_keeping
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.continuations import may_go_on
 from nas_runner.utils.files import changed_files, remove
 
 _TOP = 3
@@ -18,15 +19,13 @@ _NEWCOMER = 2**62
 
 
 class ModelRetention:
-    def __init__(self, stored: StoredStudy, settings: Settings) -> None:
+    def __init__(self, stored: StoredStudy, settings: Settings, kind: SpaceKind) -> None:
         self.top: list[tuple[int, float]] = []
-        self._stored, self._settings = stored, settings
+        self._stored, self._settings, self._may_continue = stored, settings, kind.is_native
         self._values: dict[int, list[float]] = {}
         self._shared: dict[int, tuple[float, dict[Path, int]]] = {}  # when last, and each file's time then
         self.refresh()
-        for number in {path.name.split(".")[0] for path in stored.folder.checkpoint(0).parent.glob("[0-9]*")}:
-            if int(number) in self._values:  # a kill came between telling and clearing up
-                stored.folder.clear_scratch(int(number))
+        self._drop_spare_files()  # since a kill may have come between telling and clearing up
 
     @property
     def count(self) -> int:
@@ -64,29 +63,42 @@ class ModelRetention:
         (self._stored.files.share if keep_model else remove)(self._stored.folder.model(trial))
         for path in self._stored.folder.member(trial).on_disk() if self._settings.ensemble else []:
             (self._stored.files.share if keep_model else remove)(path)
+        if keep_model and self._may_continue:
+            self.share_checkpoints(trial, at_once=True)
 
     def clear_up(self, trial: int) -> None:
         stored = self._stored
-        for path in stored.folder.checkpoints(trial):
+        for path in stored.folder.checkpoints(trial) if trial not in self._values else []:
             stored.files.remove(path)
-        stored.folder.clear_scratch(trial)
+        remove(stored.folder.stack(trial))
         self._shared.pop(trial, None)
         kept = stored.kept_models()
         if trial in kept:
             saved = {number: values for number, values in self._values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
                 withdraw_model(stored, number)
-        if self._settings.ensemble:
-            self._drop_spare_members()
+        self._drop_spare_files()
 
-    def _drop_spare_members(self) -> None:
-        """Keep the files of the best trials and of the last ensemble's members, so that the disk's use is bounded."""
-        stored, settings = self._stored, self._settings
-        best = ranked(self._values, settings.direction)[: max(MOST_CANDIDATES, settings.keep)]
-        spare = {n: paths for n, paths in stored.kept_members().items() if n in self._values and n not in best}
-        answer = stored_answer(stored) if spare else None
-        for number in spare.keys() - set(answer.trials if answer else []):
-            for path in reversed(spare[number]):  # the predictions first, so that no half of a trial is chosen
+    def _drop_spare_files(self) -> None:
+        """Bound the disk's use."""
+        stored, order = self._stored, ranked(self._values, self._settings.direction)
+        checkpoints = {n: paths for n, paths in stored.kept_checkpoints().items() if n in self._values}
+        for number in checkpoints.keys() - (may_go_on(stored, order) if checkpoints and self._may_continue else set()):
+            for path in checkpoints[number]:
+                stored.files.remove(path)
+        if self._settings.ensemble:
+            self._drop_spare_members(order)
+
+    def _drop_spare_members(self, order: list[int]) -> None:
+        """Keep the files of the trials that an ensemble has most use for, and of the last ensemble's members."""
+        stored, files = self._stored, self._stored.kept_members()
+        most, candidates = max(MOST_CANDIDATES, self._settings.keep), [number for number in order if number in files]
+        if len(candidates) <= most:
+            return
+        answer = stored_answer(stored)
+        needed = {*most_useful(stored, candidates, self._settings.keep)[:most], *(answer.trials if answer else [])}
+        for number in set(candidates) - needed:
+            for path in reversed(files[number]):  # the predictions first, so that no half of a trial is chosen
                 stored.files.remove(path)
 
     def _to_keep(self, values: dict[int, list[float]]) -> set[int]:

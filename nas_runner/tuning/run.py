@@ -22,8 +22,7 @@ from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.protocol import Ending
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.slots import slots_for
-from nas_runner.options.settings.auto import AUTO_SECONDS
-from nas_runner.options.settings.epochs import default_epochs, family_epochs
+from nas_runner.options.settings.budget import Budget
 from nas_runner.options.settings.origin import Origin
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.database import STORAGE_ERRORS, Database
@@ -41,6 +40,7 @@ from nas_runner.tuning.time_budget import TimeBudget
 
 _MOST_CLOSING_SECONDS = 4.0
 _PROBE_SECONDS = 0.03
+_LEAST_GROWTH = 1.4  # of the epochs, since each change makes trials harder to compare
 _log = logging.getLogger("nas_runner")
 
 
@@ -89,16 +89,16 @@ def run_study(
             isolation = stack.enter_context(RayIsolation(program, settings, folder))
             isolation.wait_until_ready()
         slots = isolation.slots() or slots_for(settings, gpus, isolation)
-        settings = _store(database, stored, settings, origin, space, len(slots))
+        settings, budget = _store(database, stored, settings, origin, space, len(slots))
         settle_starts(
             stored, space.traits.portfolio if settings.sampler in ("tpe", "evolution") else (), request.warm_start
         )
-        deadline = budget = None
+        deadline = clock = None
         if settings.timeout:
             # Data that is slow to read also makes the last fold slow to save, so some of that time is kept back.
             for_reading = seconds["data"] - min(_MOST_CLOSING_SECONDS, seconds["data"] / 2)
             deadline = request.began + settings.timeout + (for_reading if settings.ensemble else 0)
-            budget = TimeBudget(deadline, settings.timeout, len(slots), settings.folds or 1)
+            clock = TimeBudget(deadline, budget)
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         in_force = replace(settings, isolation=mode, workers=len(slots))
         for listener in request.listeners:
@@ -110,8 +110,7 @@ def run_study(
                 run = stored.begin_run(in_force, seconds)
                 lease = stored.lease(run, settings.lease)
                 with lease or nullcontext():
-                    is_objective = space.kind.is_objective
-                    writer = StudyWriter(stored, settings, run, request.tools, budget, is_objective=is_objective)
+                    writer = StudyWriter(stored, settings, run, request.tools, space.kind, clock)
                     writer.enqueue(request.enqueue)
                     to_open, meter = slots_to_open(settings, slots, gpus), ReadingMeter(gpus)
                     Supervisor(plan, writer, isolation, to_open, meter, request.listeners, interrupts).run(lost_run)
@@ -126,8 +125,8 @@ def run_study(
 
 def _store(
     database: Database, stored: StoredStudy, settings: Settings, origin: Origin, space: SpaceFile, workers: int
-) -> Settings:
-    """Settle what follows from the data. If another runner has stored those values first, use them."""
+) -> tuple[Settings, Budget]:
+    """Settle what follows from the data and the time. If another runner has stored those values first, use them."""
     manifest = Manifest.read(stored.folder.data)
     with stored.turn():
         latest = database.get(stored.name)
@@ -136,23 +135,28 @@ def _store(
         if manifest and manifest.folds:
             settings = replace(settings, folds=manifest.folds)
         origin.probe_seconds = latest.origin.probe_seconds or run_probe(_PROBE_SECONDS, None).round_seconds
-        epochs = latest.settings.default_epochs or _epochs_for(settings, manifest, space, workers, origin.probe_seconds)
-        settings = replace(settings, default_epochs=epochs)
+        spent = sum(sum((row.phase_seconds or {}).values()) for row in stored.rows(TrialRow, ["architecture"]))
+        budget = Budget(settings.timeout, spent / workers, workers, settings.folds or 1, origin.probe_seconds)
+        epochs = max(budget.epochs(manifest, space.traits.cost), space.traits.fewest_epochs)
+        settings = _grown(settings, latest, epochs, budget.growth)
         stored.update(settings, origin)
     if manifest:
         stored.set_result("data", manifest.as_dict())
-    return settings
+    return settings, budget
 
 
-def _epochs_for(settings: Settings, manifest: Manifest | None, space: SpaceFile, workers: int, probe: float) -> int:
-    shares = workers / (settings.folds or 1)
-    epochs = None
-    if manifest and "train" in manifest.rows:
-        # With no time limit the machine's speed must not count, or a seeded search would not be repeatable.
-        seconds = (settings.timeout or AUTO_SECONDS) * shares
-        epochs = family_epochs(space.traits.cost, manifest, seconds, settings.timeout and probe)
-    epochs = epochs or default_epochs(manifest, settings.timeout and settings.timeout * shares)
-    return max(epochs, space.traits.fewest_epochs)
+def _grown(settings: Settings, latest: StoredStudy, epochs: int, growth: float) -> Settings:
+    """Give a study the epochs that its time now allows, if they are clearly more than it has."""
+    earlier = latest.settings
+    # A search for a number of trials that was only interrupted must end as it would have.
+    is_as_before = (settings.trials and settings.timeout == earlier.timeout) or latest.live_runs()
+    if earlier.default_epochs and is_as_before:
+        return replace(settings, default_epochs=earlier.default_epochs, growth=earlier.growth)
+    if earlier.default_epochs and epochs < _LEAST_GROWTH * earlier.default_epochs:
+        epochs = earlier.default_epochs
+    elif earlier.default_epochs and not settings.epochs:
+        _log.info(f"With more time, trials now get {epochs} epochs (they had {earlier.default_epochs}).")
+    return replace(settings, default_epochs=epochs, growth=max(growth, earlier.growth))
 
 
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:

@@ -16,7 +16,7 @@ from nas_runner.compat import optuna_studies as insides
 from nas_runner.compat.optuna_cache import throttled
 from nas_runner.compat.optuna_trials import broken_constraints
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.protocol import SAME_AS, Call, Ending, Finished, Reply
+from nas_runner.jobs.protocol import SAME_AS, Call, Ending, Finished, Reply, SpaceKind
 from nas_runner.jobs.script_settings import CustomTools
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.trial_record import TrialRecord
@@ -25,6 +25,7 @@ from nas_runner.store.artifacts import offer_artifacts
 from nas_runner.store.logs import cap_log, log_tail
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning import continuations
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.tuning.retention import ModelRetention
 from nas_runner.tuning.samplers.cheap_first import CheapFirst
@@ -50,11 +51,12 @@ class StudyWriter:
         settings: Settings,
         run: int,
         tools: CustomTools,
+        kind: SpaceKind,
         budget: TimeBudget | None = None,
-        *,
-        is_objective: bool,
     ) -> None:
-        self.stored, self.retention = stored, ModelRetention(stored, settings)
+        if kind.is_native:  # first, since checkpoints that no trial will go on from are then cleared away
+            continuations.enqueue(stored, settings)
+        self.stored, self.retention = stored, ModelRetention(stored, settings, kind)
         self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
         self.stopped = False  # by the sampler or an objective
         self._settings, self.run, self._custom_sampler = settings, run, tools.sampler
@@ -73,20 +75,21 @@ class StudyWriter:
         starts = stored_starts(stored)
         if starts.params:
             sampler = Starts(sampler, starts.params, starts.first)
-        pruner = tools.pruner or make_pruner(settings)
+        pruner = tools.pruner or make_pruner(settings, is_objective=kind.is_objective)
         storage, self._expire_cache = throttled(stored.storage)
         self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)
         self._pruners_view = insides.pruners_view(self._study, direction)
-        self._complete: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
+        self._finished: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
+        self._running: dict[int, TrialRecord] = {}
         self._told = 0
         self._drawn_names: set[str] = set()  # in this run
         # Plain Optuna can run an objective too, and its trials are its own to finish.
-        self._is_objective = is_objective
+        self._is_objective = kind.is_objective
         running = stored.optuna.running_numbers()
         others = running - self._ours_among(running)
         if others:
             _log.info(f"Trials that run outside nas-runner are left alone: {', '.join(map(str, sorted(others)))}.")
-        self._total = settings.trials and settings.trials + len(others)
+        self.total, self._outside = stored.total_trials(settings), len(others)
 
     def recover(self, blameless: int | None = None) -> dict[int, int]:
         """Queue the trials that dead runners left, and return how often each may have been the cause.
@@ -126,15 +129,18 @@ class StudyWriter:
             if counts[TrialState.WAITING] or self.sampler_kind.needs_fresh_trials:
                 self._expire_cache()
             begun = sum(counts.values()) - counts[TrialState.WAITING]
-            if self.stopped or (self._total is not None and begun >= self._total) or self.is_exhausted():
+            if self.stopped or (self.total is not None and begun >= self.total + self._outside) or self.is_exhausted():
                 return None
             trial = self._study.ask()
             earlier = self.stored.trial_row(trial.number)
             row = replace(earlier, run=self.run, phase="start", ending=None, reason=None, traceback=None, log_tail=None)
             record = TrialRecord(trial, row)
             self.flush([record])
-        if earlier.run is not None:
+        record.ancestor = None if self._is_objective else continuations.ancestor_of(self.stored, trial.user_attrs)
+        if earlier.run is not None or record.ancestor is not None:
             self.retention.fetch_checkpoints(record.number)
+            record.reports = dict(self.stored.stored_trial(record.number).intermediate_values)
+        self._running[record.number] = record
         return record
 
     def is_exhausted(self) -> bool:
@@ -194,6 +200,7 @@ class StudyWriter:
         self._save_reports(records)
 
     def requeue(self, record: TrialRecord) -> None:
+        self._running.pop(record.number, None)
         self.flush([record])
         self.retention.share_checkpoints(record.number, at_once=True)
         with suppress(TrialGone), self._own_trial():
@@ -210,6 +217,7 @@ class StudyWriter:
     def finish(self, record: TrialRecord, result: Finished) -> Finished:
         """Store how a trial ended and tell Optuna. Return the result as it was stored."""
         folder, number = self.stored.folder, record.number
+        self._running.pop(number, None)
         with self._own_trial():
             constraints = record.trial.constraints if result.ending.has_result else {}
         values = result.best.values(self._settings.metric) if result.ending.has_result and result.best else None
@@ -266,14 +274,14 @@ class StudyWriter:
         pruner = self._study.pruner
         if self._pruners_view is None:
             return False
-        if type(pruner) not in NEED_ONLY_REPORTS or record.has_earlier_epochs:
+        if type(pruner) not in NEED_ONLY_REPORTS:
             self._save_reports([record])
             return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
         version = self.retention.count + self._told
-        if self._complete is None or self._complete[0] != version:
-            self._complete = (version, self._study.get_trials(False, [TrialState.COMPLETE]))
-        trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=record.reports)
-        return pruner.prune(insides.with_trials(self._pruners_view, self._complete[1]), trial)
+        if self._finished is None or self._finished[0] != version:
+            self._finished = (version, self._study.get_trials(False, [TrialState.COMPLETE, TrialState.PRUNED]))
+        running = [own.so_far() for own in self._running.values() if own is not record and own.ancestor is None]
+        return pruner.prune(insides.with_trials(self._pruners_view, self._finished[1] + running), record.so_far())
 
     def _save_reports(self, records: list[TrialRecord]) -> None:
         if self._pruners_view is not None:  # or TPE would fail on them, not knowing which way they go

@@ -152,7 +152,7 @@ class Supervisor:
 
     def _start(self, record: TrialRecord, slot: Slot) -> None:
         row = record.row
-        task = replace(self._plan.task(record.number), flush_each_epoch=bool(row.runner_deaths))
+        task = replace(self._plan.task(record.number, record.ancestor), flush_each_epoch=bool(row.runner_deaths))
         running = self._pool.start(f"Trial {record.number}", self._plan.job(task, slot))
         self._trials[running] = record
         on_its_gpu = [
@@ -179,12 +179,15 @@ class Supervisor:
                 channel.send(Reply(writer.retention.is_worth_keeping(best)))
             case IsLeading(epoch, value):
                 channel.send(Reply(writer.is_leading(epoch, value)))
-            case Training(first_epoch=first_epoch, resumed=True):
+            case Training(first_epoch=first_epoch, resumed=True) if record.max_epochs is None:
                 _log.info(f"Trial {record.number} goes on from its checkpoint, after {counted(first_epoch, 'epoch')}.")
                 record.note(message)
             case CrowdedOut(reason):
                 fewer = self._concurrency_caps[record.number] = max(1, len(self._trials) - 1)
                 _log.warning(f"Trial {record.number} is paused: {reason}. It goes on with {counted(fewer, 'worker')}.")
+                self._put_back(running)
+            case Finished(Ending.UNFINISHED):
+                _log.info(f"Trial {record.number} will go on at the next resume, since {message.reason}.")
                 self._put_back(running)
             case Finished(Ending.NODE_LOST):
                 _log.warning(f"Trial {record.number} will go on elsewhere, since {message.reason}.")
@@ -204,7 +207,7 @@ class Supervisor:
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self._flushed_at = time.monotonic()
             self._keep_in_step()
-        if self._finished + len(self._trials) != self._settings.trials:  # or there is nothing to hold back
+        if self._finished + len(self._trials) != self._writer.total:  # or there is nothing to hold back
             self._slow_host.react(self._newest, idle=not self._trials)
         if self._writer.budget and self._writer.budget.seconds_left < -_GRACE_SECONDS:
             self._put_back_unfinished()
@@ -257,7 +260,7 @@ class Supervisor:
             self._isolation.end(ended.worker)
             self._monitor.record_replacement(record.number, finding)
         else:
-            is_last = self._is_over() or self._finished + len(self._trials) == self._settings.trials
+            is_last = self._is_over() or self._finished + len(self._trials) == self._writer.total
             self._reruns.after_trial(record, ended.job.slot, is_aged=is_aged, is_last=is_last)
 
     def _finish(self, record: TrialRecord, result: Finished) -> None:
@@ -290,7 +293,7 @@ class Supervisor:
             self._writer.requeue_strays()
 
     def _has_its_total(self) -> bool:
-        return self._settings.trials is not None and self._finished >= self._settings.trials
+        return self._writer.total is not None and self._finished >= self._writer.total
 
     def _is_over(self) -> bool:
         if self._writer.budget and not self._writer.budget.has_time_for_a_trial():
@@ -303,6 +306,6 @@ class Supervisor:
             for running, record in self._trials.items()
             if not record.row.ending
         ]
-        total, top = self._settings.trials, self._writer.retention.top
+        total, top = self._writer.total, self._writer.retention.top
         left = self._pace.seconds_left(None if total is None else total - self._finished, self._plan.deadline)
         return Status(self._finished, total, self._settings.metric[0], top, left, working, self._monitor.findings)

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from nas_runner.jobs.protocol import TrainerKind
+from nas_runner.options.settings.budget import Budget
 from nas_runner.store.rows import TrialRow
 
 _TRIALS_WANTED = 20  # a trial may always take this share of all the workers' time
@@ -21,8 +22,8 @@ class _Cost:
 
 
 class TimeBudget:
-    def __init__(self, deadline: float, seconds: float, workers: int, folds: int) -> None:
-        self._deadline, self._worker_seconds, self._folds = deadline, seconds * workers, folds
+    def __init__(self, deadline: float, budget: Budget) -> None:
+        self._deadline, self._worker_seconds, self._folds = deadline, budget.seconds * budget.workers, budget.folds
         self._costs: dict[int, _Cost] = {}
         self._shortest_try: float | None = None
         self._full_epochs = 0

@@ -56,7 +56,7 @@ def print_study(console: Console, study: Study) -> None:
     _print_best(console, study)
     if study["top"]:
         console.print()
-        names = ["trial", "value", "best_epoch", "epochs", "parameters", "epoch_seconds", "trainer"]
+        names = ["trial", "value", "best_epoch", "epochs", "parent_trial", "parameters", "epoch_seconds", "trainer"]
         names = [name for name in names if any(trial.get(name) is not None for trial in study["top"])]
         headings = [objective_names(study)[0] if name == "value" else name for name in names]
         print_table(console, headings, [[trial.get(name) for name in names] for trial in study["top"]])

@@ -24,6 +24,7 @@ def trained_how(trainer: str | None, reason: str | None) -> str:
         "compiled": "through compiled epochs",
         "loop": "in a plain loop over its own steps",
         "ridge": "by solving the last layer as a ridge regression",
+        "learner": "by the space's own learner",
     }
     return ways.get(str(trainer), f"through Model.fit, since {reason}")
 

@@ -18,7 +18,7 @@ from nas_runner.api.results import (
     StudyHeading,
     TestScores,
 )
-from nas_runner.jobs.protocol import PHASES, Ending
+from nas_runner.jobs.protocol import MAX_EPOCHS, PARENT, PHASES, Ending, TrainerKind
 from nas_runner.options.defaults import FROM_SCRIPT
 from nas_runner.options.settings.settings import WITHOUT_FLAGS
 from nas_runner.store.ranking import pareto_front, ranked
@@ -51,7 +51,13 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     answer = answer_of(study)
     ensemble, retrained = (answer.ensemble, answer.retrained) if answer else (None, None)
     test = answer and answer.test and {"trial": answer.trial, "retrained": bool(retrained), **answer.test}
-    warnings = _warnings(study, heading["trials"]["finished"], [values[number] for number in order])
+    continued = set(study.continued())  # each ties with its continuation, if that has gained nothing
+    warnings = _warnings(
+        study,
+        heading["trials"]["finished"],
+        [values[n] for n in order if n not in continued] or [values[n] for n in order],
+    )
+    warnings += _unlike_budgets(study, [rows[number] for number in order if number in rows])
     if (
         ensemble
         and not retrained
@@ -101,7 +107,7 @@ def _heading(study: StoredStudy) -> StudyHeading:
         "direction": study.directions[0],
         "objectives": [{"metric": name, "direction": way} for name, way in zip(names, study.directions, strict=True)],
         "trials": {
-            "total": finished if _is_used_up(study, finished) else settings.trials if settings else None,
+            "total": finished if _is_used_up(study, finished) else study.total_trials() if settings else None,
             "finished": finished,
             "complete": feasible[TrialState.COMPLETE],
             "pruned": feasible[TrialState.PRUNED],
@@ -119,7 +125,28 @@ def _is_used_up(study: StoredStudy, finished: int) -> bool:
 
 def _scored(study: StoredStudy, row: TrialRow, values: list[float], model_kept: bool) -> ScoredTrial:
     own = {"params": params_of(study, row), "value": values[0], "values": values, "model_kept": model_kept}
+    attributes = study.attributes(row.trial) if row.trainer else {}
+    own |= {name: value if isinstance(value := attributes.get(name), int) else None for name in (MAX_EPOCHS, PARENT)}
     return cast(ScoredTrial, _picked(vars(row) | own, ScoredTrial))
+
+
+def _unlike_budgets(study: StoredStudy, ranking: list[TrialRow]) -> list[str]:
+    """Say which of the ranked trials did not have the same chance."""
+    given, best_of = study.epochs_by_run(), dict[int, int]()
+    for row in ranking:
+        if row.run in given and row.trainer and not TrainerKind.needs_one_epoch(row.trainer):
+            best_of.setdefault(given[row.run], row.trial)
+    # By the trials' own epochs, which a space may set for itself whatever the study gives.
+    own = {study.attributes(trial).get(MAX_EPOCHS, epochs): trial for epochs, trial in best_of.items()}
+    warnings = []
+    if len(own) > 1:
+        each = ", ".join(f"trial {trial} with {epochs}" for epochs, trial in sorted(own.items()))
+        warnings.append(f"The trials did not all get the same number of epochs. The best of each kind: {each}.")
+    continued = set(study.continued())
+    late = [str(row.trial) for row in ranking[:_TOP] if row.ending == Ending.TIME_UP and row.trial not in continued]
+    if late and len(ranking) > 1:
+        warnings.append(f"Among the best trials, these ran out of time and so trained less: {', '.join(late)}.")
+    return warnings
 
 
 def _failed(study: StoredStudy, row: TrialRow) -> FailedTrial:

@@ -34,6 +34,7 @@ from nas_runner.worker.fit.checkpoint import Checkpoint
 from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
 from nas_runner.worker.fit.fingerprints import digest
 from nas_runner.worker.fit.front import Fronts
+from nas_runner.worker.fit.learner import LearnerTrainer
 from nas_runner.worker.fit.metrics import metrics_in
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed
@@ -119,8 +120,12 @@ class Session:
         )
         self._fit_runs, self._last_model = self._fit_runs + 1, weakref.ref(model)
         checkpoint = Checkpoint.read(path, model)
+        checkpoint = checkpoint and checkpoint.for_epochs(options.epochs)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
-        supervisor.send(Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None))
+        max_epochs = None if task.space.kind.is_objective else options.epochs
+        supervisor.send(
+            Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None, max_epochs)
+        )
         if trainer.reason:
             self.fronts.decline(model, trainer.reason)
         if trainer.is_traced:
@@ -165,7 +170,7 @@ class Session:
     def _require_new(self, model: keras.Model) -> None:
         """End a trial whose wiring differs from another's only in ways that change nothing."""
         # An objective may go on to other models and parameters.
-        is_wired = self.trial.wiring and not self.task.space.kind.is_objective
+        is_wired = self.trial.wiring and not (self.task.space.kind.is_objective or self.task.is_continuation)
         if is_wired and (function := function_digest(model)):
             others = sorted((name, value) for name, value in self.trial.params.items() if name not in self.trial.wiring)
             code = [own.text for own in self.task.space.families or [self.task.space]]
@@ -203,7 +208,7 @@ class Session:
 
 
 def validation_predictions(model: keras.Model, trainer: Trainer, feeds: Feeds, options: FitOptions) -> Predict:
-    if isinstance(trainer, RidgeTrainer):  # whose model may have been trained on those rows
+    if isinstance(trainer, RidgeTrainer | LearnerTrainer):  # which need no further trace for it
         return trainer.predicted
     return partial(predict_feed, model, feeds.validation, options.validation_steps)
 

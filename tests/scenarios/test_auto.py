@@ -15,7 +15,7 @@ from nas_runner.data.prepare import prepare
 from nas_runner.data.readers.registry import read_file
 from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.settings.auto import with_auto_defaults
-from nas_runner.options.settings.epochs import family_epochs
+from nas_runner.options.settings.budget import Budget
 from nas_runner.options.table import DataOptions
 from nas_runner.tuning.spaces.file import SpaceFile
 
@@ -176,12 +176,12 @@ def test_a_slower_machine_gets_fewer_epochs_for_a_table():
     write_table("t.csv", rows=1500)
     manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [])
     cost = SpaceFile.read("tabm").traits.cost
-    quick, slow = (family_epochs(cost, manifest, 20, probe) for probe in (0.2e-3, 0.4e-3))
-    assert quick == family_epochs(cost, manifest, 20, None) > 20
+    quick, slow = (Budget(20, probe_seconds=probe).epochs(manifest, cost) for probe in (0.2e-3, 0.4e-3))
+    assert quick == Budget(20).epochs(manifest, cost) > 20
     assert slow == pytest.approx(quick / 2, abs=1)
 
 
-@pytest.mark.parametrize("family", ["realmlp", "tabm"])
+@pytest.mark.parametrize("family", ["boosted", "realmlp", "tabm"])
 def test_a_portfolio_sets_each_parameter_of_its_family_within_its_range(family):
     write_table("t.csv")
     manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [], embeds=True)

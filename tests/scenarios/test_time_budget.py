@@ -9,6 +9,7 @@ import pytest
 from helpers import DENSE, endings_of, write_space
 
 import nas_runner
+from nas_runner.options.settings.budget import Budget
 from nas_runner.store.rows import TrialRow
 from nas_runner.tuning import time_budget
 from nas_runner.tuning.samplers.cheap_first import CheapFirst
@@ -29,7 +30,7 @@ def row(number, seconds, epochs=10):
 
 def simulate(clock, seed, loss_of):
     """Give the seconds of each trial in a search of 1,000 s, in which the costliest model takes all of that."""
-    clock.now, budget, costs = 0.0, TimeBudget(1000, 1000, 1, 1), []
+    clock.now, budget, costs = 0.0, TimeBudget(1000, Budget(1000)), []
     study = optuna.create_study(sampler=CheapFirst(sampler_kind("tpe").make(seed, lambda study: study), seed, budget))
     while budget.has_time_for_a_trial() and len(costs) < 25:
         trial = study.ask()
@@ -52,7 +53,7 @@ def test_costly_models_are_tried_only_as_they_prove_better(clock):
 
 @pytest.mark.parametrize(("folds", "least"), [(1, 25), (5, 85)])
 def test_no_trial_starts_that_could_say_nothing(clock, folds, least):
-    budget = TimeBudget(1000, 1000, 1, folds)
+    budget = TimeBudget(1000, Budget(1000, folds=folds))
     budget.note(row(0, 400), in_this_run=False)
     clock.now = 999
     assert budget.has_time_for_a_trial()

@@ -18,7 +18,7 @@ from nas_runner.data.readers.base import dataset_of_arrays
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.sources import from_load_data
 from nas_runner.data.targets import infer_target
-from nas_runner.options.settings.epochs import default_epochs
+from nas_runner.options.settings.budget import Budget
 from nas_runner.options.table import DataOptions
 
 TS_HEADER = "# comment\n@problemName t\n@classLabel true b a\n@data\n"
@@ -94,9 +94,9 @@ def test_scaling_is_fitted_on_the_training_rows_alone():
 
 def test_default_epochs_follow_the_data_and_the_time():
     def epochs(rows, seconds=None):
-        return default_epochs(Manifest((28, 28), None, rows={"train": rows}), seconds)
+        return Budget(seconds).epochs(Manifest((28, 28), None, rows={"train": rows}))
 
-    assert epochs(50) >= 200 > epochs(2000) > epochs(50_000) > epochs(50_000, 600) >= 3
+    assert epochs(50) >= 200 > epochs(2000) > epochs(50_000) > epochs(50_000, 60) >= 3
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,6 @@ class Reruns:
 
 def _as_early(record: TrialRecord) -> EarlyTrial | None:
     row = record.row
-    if (row.process_age or 0) >= _EARLY_TRIALS or row.traceback or TrainerKind.needs_one_epoch(row.trainer):
+    if (row.process_age or 0) >= _EARLY_TRIALS or row.traceback or not TrainerKind.takes_steps(row.trainer):
         return None
     return EarlyTrial.of(row, record.epochs, record.readings)

@@ -84,7 +84,7 @@ class Node:
             trial = self._trials[running]
             if isinstance(message, Finished | CrowdedOut):
                 cap_log(folder.log(trial.number))
-                news += self._changed(trial, self._results(trial.number))
+                news += self._changed(trial, [*folder.checkpoints(trial.number), *self._results(trial.number)])
                 self._stop(running)
             if not isinstance(message, Note):  # it has been logged as a warning already
                 news.append((trial.key, message))
@@ -122,7 +122,8 @@ class Node:
     def _stop(self, running: RunningJob) -> None:
         self._pool.stop(running)
         number = self._trials.pop(running).number
-        self._folder.clear_scratch(number)
+        for path in (*self._folder.checkpoints(number), self._folder.stack(number)):
+            remove(path)
         for path in self._results(number):
             remove(path)
 

@@ -13,7 +13,7 @@ from nas_runner.options.settings.direction import directions_for
 from nas_runner.options.table import FILES, SearchOptions
 from nas_runner.utils.stored import Document, from_stored
 
-WITHOUT_FLAGS = ("families", "default_epochs", "chooses_split", "pixel_budget", "data_format")
+WITHOUT_FLAGS = ("families", "default_epochs", "growth", "chooses_split", "pixel_budget", "data_format")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model.
@@ -26,7 +26,8 @@ _OPTIONS = options_of(SearchOptions)
 class Settings(SearchOptions):
     space: str
     families: tuple[str, ...] = ()  # no flag: the spaces that `space` stands for, if it is a list or `auto`
-    default_epochs: int | None = None  # no flag: it follows the data, once that is known
+    default_epochs: int | None = None  # no flag: it follows the data, once that is known, and the time
+    growth: float = 1.0  # no flag: see `Budget.growth`
 
     @staticmethod
     def upgrade(document: Document) -> Document:
@@ -88,7 +89,9 @@ class Settings(SearchOptions):
         """How long a trial is safe from the pruner; None if there is none."""
         if self.pruner == "none":
             return None
-        return max(2, math.ceil(self.planned_epochs / 4)) if self.pruner_warmup is None else self.pruner_warmup
+        if self.pruner_warmup is not None:
+            return self.pruner_warmup
+        return 0 if self.pruner == defaults.PRUNER else max(2, math.ceil(self.planned_epochs / 4))
 
     @property
     def warmup_steps(self) -> int:

@@ -10,7 +10,7 @@ import msgspec
 from nas_runner.api.results import Params
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import FAMILY
-from nas_runner.options.settings.epochs import Cost
+from nas_runner.options.settings.budget import Cost
 from nas_runner.tuning.spaces.code import bound_names, code_of
 
 # Pictures are images of 0 to 255, as a pretrained network knows them.

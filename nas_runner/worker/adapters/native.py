@@ -1,6 +1,7 @@
 """A space of nas-runner's own kind: the file builds a model, and the runner feeds it and trains it."""
 
 import inspect
+import statistics
 import time
 from dataclasses import replace
 
@@ -12,13 +13,14 @@ from nas_runner.data.container import Spec
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
-from nas_runner.jobs.protocol import Best, Ending, Finished
+from nas_runner.jobs.protocol import Best, Ending, Finished, Report
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.choose import choose_trainer
 from nas_runner.worker.fit.compiled import CompiledTrainer
 from nas_runner.worker.fit.feeds import Feeds, open_feeds
 from nas_runner.worker.fit.kept_trace import KeptTrace, State
+from nas_runner.worker.fit.learner import LearnerTrainer
 from nas_runner.worker.fit.metrics import mean_metrics, no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
@@ -34,7 +36,7 @@ class NativeSpace(SpaceAdapter):
     _kept: KeptTrace | None = None
 
     def run_trial(self, session: Session) -> Finished:
-        """Train on each fold. The first gives the model and decides on pruning, and their mean is the score."""
+        """Train on each fold. The first gives the model, and their mean is the score."""
         try:
             result = self._run_folds(session)
         finally:
@@ -52,13 +54,20 @@ class NativeSpace(SpaceAdapter):
         bests, first_state = [recorder.required_best()], State(model) if others else None
         fold, ending = recorder, recorder.ending
         for done, partition in enumerate(others if ending.has_result else [], start=1):
+            if ending is not Ending.TIME_UP and _is_pruned_after(bests, recorder, session):
+                ending = Ending.PRUNED
+                break
             if keeper or fold.ending is not Ending.TIME_UP:
                 _, fold, _ = self._train(session, partition, keeper, len(others) - done)
             if fold.ending is Ending.TIME_UP:
                 if not keeper:
-                    return session.finish(None, Ending.PRUNED, bests[0], "the time was up before its last fold")
+                    return session.finish(None, Ending.UNFINISHED, bests[0], "the time was up before its last fold")
                 ending = Ending.TIME_UP
+            elif fold.ending is Ending.COMPLETED and ending is Ending.EARLY_STOPPED:
+                ending = Ending.COMPLETED  # so it could be continued
             bests.append(fold.required_best())
+        if others and task.prunes_folds and ending in (Ending.COMPLETED, Ending.EARLY_STOPPED):
+            _report_folds(bests, recorder, session)
         if keeper and ending.has_result:
             keeper.finish()
         if first_state:
@@ -141,6 +150,8 @@ class NativeSpace(SpaceAdapter):
             if options.ridge:
                 fold_order = np.load(folder / order_file) if order_file else None
                 trainer = RidgeTrainer(model, feeds, spec, options.class_weight, fold_order)
+            elif options.learner:
+                trainer = LearnerTrainer(model, feeds, options)
             else:
                 model, trainer = self._trainer_for(model, feeds, options, session)
         now = time.time()
@@ -171,6 +182,18 @@ class NativeSpace(SpaceAdapter):
             fresh.trainer = trainer
         self._kept = fresh
         return model, trainer
+
+
+def _report_folds(bests: list[Best], first: Recorder, session: Session) -> None:
+    """Report the mean of the folds so far, at the step that they would have reached with all their epochs."""
+    session.supervisor.send(Report(len(bests) * first.max_epochs - 1, statistics.fmean(best.value for best in bests)))
+
+
+def _is_pruned_after(bests: list[Best], first: Recorder, session: Session) -> bool:
+    if not session.task.prunes_folds:
+        return False
+    _report_folds(bests, first, session)
+    return first.is_pruned(len(bests) * first.max_epochs)
 
 
 def _check_forecast(model: keras.Model, spec: Spec) -> None:

@@ -52,7 +52,7 @@ class OptunaScript(SpaceAdapter):
     def describe_search(self) -> Script:
         calls, study = self._calls, self._calls.study
         if study is None:
-            return Script({}, {"pruner": pickle.dumps(optuna.pruners.MedianPruner())}, [], has_data=True)
+            return Script({}, {}, [], has_data=True)
         warn_of_other_searches(self.source, calls.stack)
         if calls.optimize.get("callbacks"):
             _log.warning(

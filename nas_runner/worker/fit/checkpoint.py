@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import keras
@@ -10,7 +10,7 @@ import numpy as np
 
 from nas_runner.compat.keras_hooks import PRIVATE_CALLBACK_STATE, layers_within
 from nas_runner.data.nested import Array
-from nas_runner.jobs.protocol import Best
+from nas_runner.jobs.protocol import Best, Ending
 from nas_runner.utils.files import atomic_write
 from nas_runner.utils.stored import Document, from_stored
 from nas_runner.worker.backends import backend
@@ -30,6 +30,8 @@ class Checkpoint:
     callbacks: list[tuple[str, Document]]
     ending: str | None = None  # set if this training is over, though its trial is not
     random_state: list[Array] = field(default_factory=list)  # the backend's own
+    epochs: int = 0  # that the training was made for, if that is known
+    extended_at: int = 0  # the epoch from which it went on when those were raised
 
     @classmethod
     def capture(
@@ -44,6 +46,12 @@ class Checkpoint:
         variables = [variable.numpy() for variable in state_variables(model)]
         states = [(type(callback).__name__, _plain_attributes(callback)) for callback in callbacks]
         return cls(next_epoch, steps, best, best_weights, variables, states, random_state=backend().random_state())
+
+    def for_epochs(self, epochs: int) -> "Checkpoint":
+        """Reopen a training that may now go on for longer. Its callbacks begin afresh, being made for a new length."""
+        if not 0 < self.epochs < epochs or self.ending == Ending.EARLY_STOPPED:
+            return self
+        return replace(self, ending=None, callbacks=[], extended_at=self.next_epoch)
 
     def write(self, path: Path) -> None:
         arrays: Document = {}

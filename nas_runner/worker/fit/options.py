@@ -1,6 +1,7 @@
 """Check what `fit_options` returned, and settle what this trial will train on."""
 
 import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import keras
@@ -30,6 +31,7 @@ class FitOptions:
     validation_batch_size: int | None = None
     validation_freq: int | list[int] = 1
     ridge: bool = False  # solve the last layer in closed form
+    learner: Callable[..., Iterable[object]] | None = None  # trains the model in place of its optimizer
 
     def validates_after(self, epoch: int) -> bool:
         every = self.validation_freq

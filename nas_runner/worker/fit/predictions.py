@@ -11,6 +11,7 @@ from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.data.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
 from nas_runner.errors import UsageError
 from nas_runner.worker.arrays import as_array
+from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
 
@@ -50,6 +51,14 @@ def predict_feed(model: keras.Model, feed: Feed, steps: int | None, purpose: str
         parts.append((as_array(y), outputs, np.ones(len(outputs)) if weights is None else as_array(weights)))
     truth, outputs, weights = map(np.concatenate, zip(*parts, strict=True))
     return truth, outputs, weights.reshape(len(weights), -1).mean(axis=1)
+
+
+def scores_of(model: keras.Model, truth: Array, outputs: Array, weights: Array) -> Logs:
+    """Work out the loss and the metrics that the model was compiled with, from outputs that are known."""
+    tensors = [backend().tensor(each) for each in (truth, outputs, weights.astype(np.float32))]
+    model.reset_metrics()
+    logs = {**model.compute_metrics(None, *tensors), "loss": model.compute_loss(None, *tensors)}
+    return {name: as_array(value) for name, value in logs.items()}
 
 
 def activation_for(model: keras.Model, outputs: int) -> Callable[[Array], Array]:

@@ -1,5 +1,6 @@
 """Follow a trial's epochs: time them, keep the best, write checkpoints, and decide when to stop."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -9,8 +10,10 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.data.nested import Array
 from nas_runner.jobs.protocol import (
+    FIRST_RUNG,
     SUMMED_OBJECTIVE,
     Best,
     Call,
@@ -21,6 +24,7 @@ from nas_runner.jobs.protocol import (
     Report,
     TrialTask,
 )
+from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import PROGRESS_SECONDS, SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded
@@ -40,6 +44,7 @@ _SHORT_EPOCH_SECONDS = 0.25  # too short to wake the supervisor for each validat
 _LONG_EPOCH_SECONDS = 2.0
 _PROFILED_SECONDS = 4.0
 _LEAST_SECONDS_KEPT = 1.0  # a script may call `fit` hundreds of times, for an epoch each
+_log = logging.getLogger("nas_runner")
 
 
 @dataclass(frozen=True)
@@ -73,12 +78,14 @@ class Recorder(keras.callbacks.Callback):
         super().__init__()
         self.ending = Ending(checkpoint.ending) if checkpoint and checkpoint.ending else Ending.COMPLETED
         self.best = checkpoint.best if checkpoint else None
+        self.max_epochs = options.epochs
         self.best_weights = checkpoint.best_weights if checkpoint else []
         self._task, self._options, self._supervisor, self._checkpoint = task, options, supervisor, checkpoint
         self.epoch = checkpoint.next_epoch - 1 if checkpoint else 0
         self._fit_run, self._sensors, self._meter = fit_run, sensors, meter
         self._checkpoint_interval = 0.0 if task.flush_each_epoch else CHECKPOINT_SECONDS
         self._total_steps = checkpoint.steps if checkpoint else 0
+        self._extended_at = checkpoint.extended_at if checkpoint else 0
         self._steady_since: float | None = None
         self._epochs_are_long = True
         self._with_state = [*options.callbacks, keras.callbacks.History()]
@@ -176,18 +183,31 @@ class Recorder(keras.callbacks.Callback):
         self._supervisor.send(timed)
         self._require_finite(metrics, "val_loss")
         self._consider(epoch, metrics)
+        if 0 < self._extended_at == epoch < self._options.epochs - 1:
+            self._check_learning_rate()
         if ending := self._reason_to_stop(epoch, timed.seconds):
             self.ending = ending
             self.model.stop_training = True
-            if ending in (Ending.COMPLETED, Ending.EARLY_STOPPED) and self._is_worth_keeping_finished():
-                self._write_checkpoint(epoch, ending)
+            if ending.has_result and self._is_worth_keeping(ending):
+                self._write_checkpoint(epoch, None if ending is Ending.TIME_UP else ending)
         elif time.perf_counter() - self._saved_at + 1.5 * timed.seconds > self._checkpoint_interval:
             self._write_checkpoint(epoch)
         if self._task.flush_each_epoch:
             self._supervisor.ask(Flush())
 
-    def _is_worth_keeping_finished(self) -> bool:
-        """Say whether more training may follow in this trial, a kill during which must not undo this one."""
+    def _check_learning_rate(self) -> None:
+        if self._options.learner is None and float(as_array(self.model.optimizer.learning_rate)) == 0:
+            _log.warning(
+                "A continued trial learns nothing, since its schedule of learning rates has ended at 0. "
+                "Make the schedule's length from spec.epochs."
+            )
+
+    def _is_worth_keeping(self, ending: Ending) -> bool:
+        """Say whether this training may be continued, or more may follow it, a kill during which must not undo it."""
+        if self._task.may_be_continued and ending is not Ending.EARLY_STOPPED and not self._options.ridge:
+            return True
+        if ending is Ending.TIME_UP:
+            return False
         if self._task.space.kind.is_native:
             return len(self._task.partitions) > 1
         return time.perf_counter() - self._began_at > _LEAST_SECONDS_KEPT
@@ -208,25 +228,33 @@ class Recorder(keras.callbacks.Callback):
             ending = Ending.TIME_UP
         elif done in (epochs, task.stop_after):
             ending = Ending.COMPLETED
-        elif self.model.stop_training or (self.best and task.patience and epoch - self.best.epoch >= task.patience):
+        elif self.model.stop_training or self._has_lost_patience(epoch):
             ending = Ending.EARLY_STOPPED
         elif self.best and task.deadline and time.time() >= task.deadline:
             can_finish = time.time() + (epochs - done) * epoch_seconds < task.deadline + task.overtime
             if not (can_finish and self._fit_run.is_first and self._supervisor.ask(IsLeading(epoch, self.best.value))):
                 ending = Ending.TIME_UP
-        is_report_due = ending or done % math.ceil(task.epochs / _MOST_REPORTS) == 0
+        is_report_due = (
+            ending or done % math.ceil(epochs / _MOST_REPORTS) == 0 or done == math.ceil(epochs * FIRST_RUNG)
+        )
         if self.best and self._fit_run.is_first and is_report_due:
             self._supervisor.send(Report(epoch, self.best.value))
-            if not ending and self._is_pruned(done):
+            if not ending and self.is_pruned(done):
                 return Ending.PRUNED
         return ending
+
+    def _has_lost_patience(self, epoch: int) -> bool:
+        patience = self._task.patience
+        return bool(self.best and patience and epoch - max(self.best.epoch, self._extended_at) >= patience)
 
     def _is_past_its_stop(self) -> bool:
         return self._fit_run.stop_at is not None and time.time() >= self._fit_run.stop_at
 
-    def _is_pruned(self, epochs_done: int) -> bool:
+    def is_pruned(self, epochs_done: int) -> bool:
         task = self._task
-        if task.warmup_epochs is None or epochs_done <= task.warmup_epochs or self._total_steps < task.warmup_steps:
+        if task.warmup_epochs is None or epochs_done <= task.warmup_epochs:
+            return False
+        if self._total_steps < task.warmup_steps and _has_moving_statistics(self.model):
             return False
         with self._supervisor.aside("sampler"):
             return bool(self._supervisor.ask(Call("should_prune", {})))
@@ -243,7 +271,7 @@ class Recorder(keras.callbacks.Callback):
             self.best,
             list(map(np.asarray, self.best_weights)),
         )
-        checkpoint.ending = ending
+        checkpoint.ending, checkpoint.epochs, checkpoint.extended_at = ending, self._options.epochs, self._extended_at
         checkpoint.write(self._fit_run.checkpoint)
         self._saved_at = time.perf_counter()
         if self._task.flush_each_epoch:  # as often as is cheap, so that even frequent kills let it get ahead
@@ -256,3 +284,7 @@ class Recorder(keras.callbacks.Callback):
                 Ending.DIVERGED,
                 f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
             )
+
+
+def _has_moving_statistics(model: keras.Model) -> bool:
+    return any(isinstance(layer, keras.layers.BatchNormalization) and layer.trainable for layer in layers_within(model))

@@ -14,7 +14,7 @@ from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs, StepObserver
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds, first_inputs
-from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of
+from nas_runner.worker.fit.predictions import Predicted, activation_for, batches_of, scores_of
 from nas_runner.worker.fit.ridge_solver import solve_ridge
 
 _OPTION = "'ridge' in fit_options()"
@@ -85,7 +85,7 @@ class RidgeTrainer:
         if has_classes and head.units == 1:  # a sigmoid takes the difference of the two logits
             kernel, bias, left_out = (np.diff(each) for each in (kernel, bias, left_out))
         head.set_weights([kernel, bias])
-        logs = self._scores(y, as_array(head(features)), weights)
+        logs = scores_of(self._model, y, as_array(head(features)), weights)
         if not validation:
             return logs
         if self._fold_order is None:
@@ -94,7 +94,7 @@ class RidgeTrainer:
             rows = self._fold_order
             outputs = as_array(head.activation(left_out[rows].astype(np.float32)))
             self._validated = y[rows], outputs, weights[rows]
-        return logs | {f"val_{name}": value for name, value in self._scores(*self._validated).items()}
+        return logs | {f"val_{name}": value for name, value in scores_of(self._model, *self._validated).items()}
 
     def _behind_front(self, feed: ArrayFeed, observer: StepObserver) -> Predicted:
         """Give a feed's targets, features and weights, in the order in which they are stored."""
@@ -107,12 +107,6 @@ class RidgeTrainer:
             observer.on_steps(np.array([time.perf_counter() - began]), {})
         y, features, weights = map(np.concatenate, zip(*parts, strict=True))
         return y, features, weights
-
-    def _scores(self, y: Array, outputs: Array, weights: Array) -> Logs:
-        model, tensors = self._model, [backend().tensor(each) for each in (y, outputs, weights.astype(np.float32))]
-        model.reset_metrics()
-        logs = {**model.compute_metrics(None, *tensors), "loss": model.compute_loss(None, *tensors)}
-        return {name: as_array(value) for name, value in logs.items()}
 
 
 def _head_of(model: keras.Model) -> keras.layers.Dense:

@@ -1,0 +1,91 @@
+"""Train finished trials on: those that ran out of time, and the best ones when the study's epochs have grown.
+
+Optuna cannot reopen a trial, so each goes on as a new one that names its parent and takes over its checkpoints.
+"""
+
+import logging
+from collections.abc import Mapping
+
+import optuna
+
+from nas_runner.jobs.protocol import MAX_EPOCHS, PARENT, Ending, TrainerKind
+from nas_runner.options.settings.settings import Settings
+from nas_runner.store.rows import TrialRow
+from nas_runner.store.study import CONTINUED, StoredStudy
+from nas_runner.utils.words import counted
+
+_MOST, _AMONG_THE_BEST = 3, 5
+_log = logging.getLogger("nas_runner")
+
+
+def enqueue(stored: StoredStudy, settings: Settings) -> None:
+    """The parents are stored first and the rest can be done again, so that a kill at any point changes nothing."""
+    with stored.turn():
+        parents = _choose(stored, settings)
+        if not parents:
+            return
+        study = optuna.load_study(study_name=stored.name, storage=stored.storage)
+        for parent in sorted(set(parents) - _children(study).keys(), key=parents.index):
+            study.enqueue_trial(stored.params(parent), user_attrs={PARENT: parent})
+        children, with_checkpoints = _children(study), stored.kept_checkpoints()
+        for parent in with_checkpoints.keys() & children.keys():
+            for path in with_checkpoints[parent]:
+                stored.files.move(path, path.with_name(f"{children[parent]}.{path.name.partition('.')[2]}"))
+
+
+def may_go_on(stored: StoredStudy, order: list[int]) -> set[int]:
+    """Pick the complete trials, which `order` ranks, whose checkpoints a later run may need."""
+    parents = set(stored.continued())
+    return {*_out_of_time(stored, parents), *_best_unspent(stored, order, parents)}
+
+
+def ancestor_of(stored: StoredStudy, attributes: Mapping[str, object]) -> int | None:
+    """Give the trial with which the training began, if these are a continuation's attributes."""
+    ancestor = None
+    while isinstance(parent := attributes.get(PARENT), int) and parent in stored.continued():
+        ancestor, attributes = parent, stored.attributes(parent)
+    return ancestor
+
+
+def _choose(stored: StoredStudy, settings: Settings) -> list[int]:
+    """Add to the stored list of the trials that are continued, and return it."""
+    parents, epochs = stored.continued(), settings.planned_epochs
+    order, with_checkpoints = stored.ranked(), stored.kept_checkpoints()
+    late = [number for number in _out_of_time(stored, set(parents)) if number in with_checkpoints and number in order]
+    for number in late:
+        _log.info(f"Trial {number} ran out of time, and now goes on as a new trial.")
+    best = []
+    # Only once for these epochs, or each interruption would have three more trials continued.
+    if (stored.result(CONTINUED) or {}).get("epochs") != epochs:
+        best = [n for n in _best_unspent(stored, order, set(parents)) if _gets_more(stored, settings, n)]
+    for number in best:
+        how = "goes on" if number in with_checkpoints else "has no checkpoint, so it starts again"
+        _log.info(f"Trial {number} {how} as a new trial, up to {counted(epochs, 'epoch')}.")
+    parents = [*parents, *late, *best]
+    if parents:
+        stored.set_result(CONTINUED, {"epochs": epochs, "parents": parents})
+    return parents
+
+
+def _out_of_time(stored: StoredStudy, parents: set[int]) -> list[int]:
+    rows = stored.rows(TrialRow, ["architecture"], ending=Ending.TIME_UP.value)
+    return [row.trial for row in rows if row.trial not in parents]
+
+
+def _best_unspent(stored: StoredStudy, order: list[int], parents: set[int]) -> list[int]:
+    """List the best trials that trained to their last epoch. One that stopped early has no use for more."""
+    best = [number for number in order if number not in parents][:_AMONG_THE_BEST]
+    rows = stored.rows(TrialRow, ["architecture"], trial=best, ending=Ending.COMPLETED.value)
+    unspent = {row.trial for row in rows if not TrainerKind.needs_one_epoch(row.trainer)}
+    return [number for number in best if number in unspent][:_MOST]
+
+
+def _gets_more(stored: StoredStudy, settings: Settings, number: int) -> bool:
+    given = stored.epochs_by_run()[stored.trial_row(number).run]
+    own = stored.attributes(number).get(MAX_EPOCHS, given)
+    # A space that sets its own epochs keeps them, unless --epochs says otherwise.
+    return isinstance(own, int) and own < settings.planned_epochs and (own == given or settings.epochs is not None)
+
+
+def _children(study: optuna.Study) -> dict[int, int]:
+    return {trial.user_attrs[PARENT]: trial.number for trial in study.get_trials(False) if PARENT in trial.user_attrs}
