@@ -57,10 +57,9 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     zero = ops.zeros_like(x[:1, 0])
     columns, thresholds = (table(name, 1, depth * trees)(zero)[0] for name in ("columns", "thresholds"))
     asked = ops.take(ops.transpose(x), ops.cast(columns, "int32"), axis=0)
-    answers = ops.cast(ops.transpose(asked) > thresholds, "float32")
-    answers = layers.Reshape((depth, trees))(answers)
-    leaves = sum(answers[:, level] * 2.0**level for level in range(depth))
-    leaves = layers.Rescaling(1.0, [tree << depth for tree in range(trees)])(leaves)
+    answers = ops.cast(asked > ops.expand_dims(thresholds, 1), "float32")  # with the batch last, which is quicker
+    leaves = sum(answers[level * trees : (level + 1) * trees, :] * 2.0**level for level in range(depth))
+    leaves = layers.Rescaling(1.0, [tree << depth for tree in range(trees)])(ops.transpose(leaves))
     total = ops.sum(table("leaves", trees << depth, spec.outputs)(leaves), axis=1)
     model = keras.Model(inputs, layers.Activation(spec.activation)(total))
     model.compile("sgd", spec.loss, metrics=spec.metrics)

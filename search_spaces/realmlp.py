@@ -77,14 +77,23 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         parts += [clipped, periodic(clipped, frequency)] if len(numbers) <= MOST_EMBEDDED else [clipped]
     x = ops.concatenate(parts, axis=1)
     start = keras.initializers.Constant(1 / SCALE_SPEED)
-    lasso = keras.regularizers.L1(sparsity / spec.rows)  # turns off the inputs that do not matter
-    x = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start, kernel_regularizer=lasso)(x) * SCALE_SPEED
+    scale = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start)
+    # A penalty on the scales turns off the inputs that do not matter.
+    lasso = ops.sum(ops.abs(scale(ops.ones_like(x[:1, :]))), axis=1, keepdims=True) * (sparsity / spec.rows)
+    x = scale(x) * SCALE_SPEED
     for place in range(depth):
         x = layers.Dense(width, "silu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
         x = layers.Dropout(dropout)(x)
-    model = keras.Model(inputs, layers.Dense(spec.outputs, spec.activation, name="head")(x))
+    scores = layers.Dense(spec.outputs, name="head")(x) + penalty(lasso)
+    model = keras.Model(inputs, layers.Activation(spec.activation)(scores))
     model.compile(optimizer(rate, decay, spec), spec.loss, metrics=spec.metrics)
     return model
+
+
+def penalty(amount: keras.KerasTensor) -> keras.KerasTensor:
+    """Give 0, and add an amount to the training loss alone, so that validation losses can be compared."""
+    in_training = layers.Dropout(0.5)(amount) - amount  # plus or minus the amount in training, and otherwise 0
+    return 0 * layers.ActivityRegularization(l1=1.0)(in_training)
 
 
 def scaled_and_clipped(x: keras.KerasTensor, sample: np.ndarray) -> keras.KerasTensor:

@@ -118,14 +118,15 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         parts += [3 * ops.tanh(plain / 3), piecewise_linear(plain, sample, bins)]
     x = layers.Dropout(input_dropout)(ops.concatenate(parts, axis=1))
     start = keras.initializers.RandomNormal(stddev=1 / SCALE_SPEED)
-    lasso = keras.regularizers.L1(sparsity / (members * spec.rows))  # turns off the inputs that do not matter
-    x = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start, kernel_regularizer=lasso)(x)
-    x *= SCALE_SPEED
+    scale = layers.EinsumDense("bf,fm->bmf", (members, x.shape[1]), kernel_initializer=start)
+    # A penalty on the scales turns off the inputs that do not matter.
+    lasso = ops.sum(ops.abs(scale(ops.ones_like(x[:1, :]))), axis=(1, 2))[:, None] * (sparsity / (members * spec.rows))
+    x = scale(x) * SCALE_SPEED
     for place in range(depth):
         x = layers.Dense(width, "relu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
         x = layers.Dropout(dropout)(x)
     each = layers.EinsumDense("bmw,mwo->bmo", (members, spec.outputs), bias_axes="mo")(x)
-    model = keras.Model(inputs, layers.Activation(spec.activation)(mean_of_members(each, spec.task)))
+    model = keras.Model(inputs, layers.Activation(spec.activation)(mean_of_members(each, spec.task) + penalty(lasso)))
     model.compile(optimizer(rate, decay, spec), spec.loss, metrics=spec.metrics)
     return model
 
@@ -162,9 +163,13 @@ def mean_of_members(each: keras.KerasTensor, task: str) -> keras.KerasTensor:
     curve = {"regression": ops.square, "binary": ops.softplus}.get(task, lambda z: ops.logsumexp(z, -1, keepdims=True))
     mean = ops.mean(each, axis=1)
     disagreement = ops.mean(ops.mean(curve(each), axis=1) - curve(mean), axis=1, keepdims=True)
-    # Dropout(0.5)(d) - d is +d or -d in training and 0 otherwise, so the L1 penalty applies only in training.
-    in_training = layers.Dropout(0.5)(disagreement) - disagreement
-    return mean + 0 * layers.ActivityRegularization(l1=1.0)(in_training)
+    return mean + penalty(disagreement)
+
+
+def penalty(amount: keras.KerasTensor) -> keras.KerasTensor:
+    """Give 0, and add an amount to the training loss alone, so that validation losses can be compared."""
+    in_training = layers.Dropout(0.5)(amount) - amount  # plus or minus the amount in training, and otherwise 0
+    return 0 * layers.ActivityRegularization(l1=1.0)(in_training)
 
 
 def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
