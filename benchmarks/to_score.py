@@ -24,12 +24,13 @@ from nas_runner.options.settings.budget import Budget
 from nas_runner.options.table import DataOptions
 
 PEER = ROOT / "benchmarks" / "tools" / "to_score.py"
+SPACE = PEER.with_name("wide_space.py")
 SECONDS = 120
 OUR_LIMIT = 60  # after which the ratio is known to be under 2
 SETS = {
-    "mlp": Path("benchmark-tables/letter.csv"),
-    "conv1d": Path("timeseries/Strawberry/Strawberry_TRAIN.tsv"),
-    "conv2d": FASHION_MNIST,
+    "table": Path("benchmark-tables/letter.csv"),
+    "series": Path("timeseries/Strawberry/Strawberry_TRAIN.tsv"),
+    "images": FASHION_MNIST,
 }
 
 
@@ -40,7 +41,7 @@ def start(command, folder, stack):
     return process
 
 
-def peers_score(space, data, seed):
+def peers_score(data, seed):
     """Give the peer the same space, split and epochs, with its data ready, and return its lowest validation loss."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         options = DataOptions(seed=seed, scale="all")
@@ -48,17 +49,17 @@ def peers_score(space, data, seed):
         epochs = Budget(SECONDS, workers=usable_cores()).epochs(Manifest.read(Path(folder, "data")))
         optuna.create_study(study_name="peer", storage=f"sqlite:///{folder}/optuna.db")
         cores = range(usable_cores())
-        processes = [start([sys.executable, PEER, space, epochs, 100 * seed + core], folder, stack) for core in cores]
+        processes = [start([sys.executable, PEER, epochs, 100 * seed + core], folder, stack) for core in cores]
         time.sleep(SECONDS)
         if any(process.poll() is not None for process in processes):
             raise RuntimeError("The peer ended by itself.")
         return min(map(float, Path(folder, "losses").read_text().split()))
 
 
-def our_seconds(space, data, seed, target):
+def our_seconds(data, seed, target):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         began = time.time()
-        start([*NAS_RUNNER, "search", space, "--data", data, "--timeout", SECONDS, "--seed", seed], folder, stack)
+        start([*NAS_RUNNER, "search", SPACE, "--data", data, "--timeout", SECONDS, "--seed", seed], folder, stack)
         while time.time() - began < OUR_LIMIT:
             time.sleep(1)
             url = f"file:{folder}/studies/studies.db?mode=ro"
@@ -79,12 +80,12 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     for seed in range(arguments.seeds):
-        for space, file in SETS.items():
-            run, data = results.setdefault(f"{space} {seed}", {}), (arguments.data / file).absolute()
+        for kind, file in SETS.items():
+            run, data = results.setdefault(f"{kind} {seed}", {}), (arguments.data / file).absolute()
             if "loss" not in run:
-                run["loss"] = peers_score(space, data, seed)
+                run["loss"] = peers_score(data, seed)
             if "seconds" not in run and not arguments.peer_only:
-                run["seconds"] = our_seconds(space, data, seed, run["loss"])
+                run["seconds"] = our_seconds(data, seed, run["loss"])
             if arguments.results:
                 arguments.results.write_text(json.dumps(results, indent=1))
     if not arguments.peer_only:
@@ -93,14 +94,14 @@ def main():
 
 def report(results):
     rows = []
-    for space in (*SETS, ""):
-        runs = [run for name, run in results.items() if name.startswith(space)]
+    for kind in (*SETS, ""):
+        runs = [run for name, run in results.items() if name.startswith(kind)]
         seconds = [run["seconds"] for run in runs]
-        losses = spread([run["loss"] for run in runs], 3) if space else ""
+        losses = spread([run["loss"] for run in runs], 3) if kind else ""
         reached = f"{sum(map(math.isfinite, seconds))} of {len(runs)}"
-        rows.append([space or "all", losses, spread(seconds), reached, f"{SECONDS / statistics.median(seconds):.1f}"])
+        rows.append([kind or "all", losses, spread(seconds), reached, f"{SECONDS / statistics.median(seconds):.1f}"])
     print_machine()
-    print_table(["space", "the peer's loss", "our seconds to it", f"within {OUR_LIMIT} s", "times sooner"], rows)
+    print_table(["data", "the peer's loss", "our seconds to it", f"within {OUR_LIMIT} s", "times sooner"], rows)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ TRAITS = {
         "value_seconds": [[5e-7, None]],
     },
     "portfolio": [
-        {"depth": 6, "learning_rate": 0.07, "penalty": 1.0, "noise": 3.0, "column_percent": 50},
-        {"depth": 4, "learning_rate": 0.07, "penalty": 3.0, "noise": 1.0, "column_percent": 80},
-        {"depth": 8, "learning_rate": 0.05, "penalty": 2.0, "noise": 5.0, "column_percent": 40},
+        {"depth": 5, "learning_rate": 0.09, "penalty": 2.0, "noise": 2.0, "column_percent": 60},
+        {"depth": 3, "learning_rate": 0.1, "penalty": 3.0, "noise": 1.0, "column_percent": 80},
+        {"depth": 7, "learning_rate": 0.05, "penalty": 2.0, "noise": 5.0, "column_percent": 40},
     ],
 }
 TREES_AN_EPOCH, MOST_TREES, MOST_LEAF_VALUES = 50, 1200, 400_000

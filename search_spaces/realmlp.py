@@ -76,10 +76,11 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         clipped = scaled_and_clipped(ops.take(flat, numbers, axis=1), sample)
         parts += [clipped, periodic(clipped, frequency)] if len(numbers) <= MOST_EMBEDDED else [clipped]
     x = ops.concatenate(parts, axis=1)
+    rows = steps_an_epoch(spec) * batch_size(spec)  # which is the same in all folds, so that they share a trace
     start = keras.initializers.Constant(1 / SCALE_SPEED)
     scale = layers.EinsumDense("bf,f->bf", x.shape[1], kernel_initializer=start)
     # A penalty on the scales turns off the inputs that do not matter.
-    lasso = ops.sum(ops.abs(scale(ops.ones_like(x[:1, :]))), axis=1, keepdims=True) * (sparsity / spec.rows)
+    lasso = ops.sum(ops.abs(scale(ops.ones_like(x[:1, :]))), axis=1, keepdims=True) * (sparsity / rows)
     x = scale(x) * SCALE_SPEED
     for place in range(depth):
         x = layers.Dense(width, "silu", kernel_initializer="lecun_normal", name=f"hidden_{place}")(x)
@@ -123,7 +124,7 @@ def periodic(x: keras.KerasTensor, frequency: float) -> keras.KerasTensor:
 
 def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimizer:
     """Use Muon for the hidden layers and AdamW for the rest, at a rate that stays level and then cools down."""
-    steps = spec.epochs * -(-spec.rows // batch_size(spec))
+    steps = spec.epochs * steps_an_epoch(spec)
     level = steps // 2  # a longer run then begins as a shorter one does, so a trial can be continued
     schedule = keras.optimizers.schedules.CosineDecay(rate, steps - level, warmup_target=rate, warmup_steps=level)
     # Its step costs as much as a layer has inputs, so it leaves out the first layer of a wide table.
@@ -139,6 +140,10 @@ def optimizer(rate: float, decay: float, spec: nas_runner.Spec) -> keras.Optimiz
     )
     muon.exclude_from_weight_decay(var_names=["bias"])
     return muon
+
+
+def steps_an_epoch(spec: nas_runner.Spec) -> int:
+    return -(-spec.rows // batch_size(spec))
 
 
 def batch_size(spec: nas_runner.Spec) -> int:

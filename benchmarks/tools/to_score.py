@@ -1,6 +1,5 @@
-"""Search a bundled space in tuned Optuna, with TPE and the median pruner, and note each epoch's validation loss."""
+"""Search the wide space in tuned Optuna, with TPE and the median pruner, and note each epoch's validation loss."""
 
-import importlib
 import sys
 from pathlib import Path
 
@@ -8,10 +7,11 @@ import keras
 import numpy as np
 import optuna
 import tensorflow as tf
+import wide_space as space
 
 from nas_runner.data.manifest import Manifest
 
-space, epochs, seed = importlib.import_module(f"search_spaces.{sys.argv[1]}"), int(sys.argv[2]), int(sys.argv[3])
+epochs, seed = map(int, sys.argv[1:])
 manifest = Manifest.read(Path("data"))
 train, validation = ([np.load(f"data/{split}.{part}.npy") for part in "xy"] for split in ("train", "validation"))
 spec = manifest.spec(Path("data"), manifest.rows["train"], epochs)

@@ -20,6 +20,7 @@ from nas_runner.utils.seeds import derive_seed
 
 _CHEAP_SHARE = 0.4  # of a size's range, from which the first trials draw
 _STEP = 0.25  # of a parameter's range
+_GOOD = 2  # trials, near which a parameter is drawn
 _SHARES_OF_THE_WAY = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
 _TRUST_IN_GUESS = 0.3  # as much as this many trials
 
@@ -32,6 +33,14 @@ class CheapFirst(Wrapper):
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> object:
+        if (
+            self._budget.costs()
+            and self._budget.is_tight()
+            and (good := _good_with(study, param_name, param_distribution))
+        ):
+            # Each branch, such as a family, has too few trials for the sampler to learn from.
+            near = good[int(self._random(trial.number, "near").random() * len(good))]
+            return _drawn(param_distribution, self._random(trial.number, param_name), near.params, param_name)
         if not _is_size(param_distribution) or self._budget.costs() or _has_results(study):
             return super().sample_independent(study, trial, param_name, param_distribution)
         share = _CHEAP_SHARE * self._random(trial.number, param_name).random()
@@ -86,6 +95,13 @@ class _CostModel:
             elif isinstance(distribution, CategoricalDistribution):
                 terms += [(float(value == choice), 0.0) for choice in distribution.choices]
         return terms
+
+
+def _good_with(study: optuna.Study, name: str, distribution: BaseDistribution) -> list[FrozenTrial]:
+    """List the best trials that have this parameter."""
+    sign = -1 if study.directions[0] is StudyDirection.MAXIMIZE else 1
+    complete = study.get_trials(False, [optuna.trial.TrialState.COMPLETE])
+    return sorted((t for t in complete if _lies_in(t, {name: distribution})), key=lambda t: sign * t.values[0])[:_GOOD]
 
 
 def _has_results(study: optuna.Study) -> bool:
