@@ -16,6 +16,7 @@ nav:
   - Guides:
       - auto.md
       - spaces.md
+      - time.md
       - graphs.md
       - forecasting.md
       - pictures-and-text.md

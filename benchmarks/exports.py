@@ -18,7 +18,7 @@ import nas_runner
 from benchmarks.measure import print_table
 
 FAMILIES = {
-    "table": ["mlp", "realmlp", "tabm", "auto"],
+    "table": ["mlp", "boosted", "realmlp", "tabm", "auto"],
     "series": ["conv1d", "rnn", "rocket", "inception"],
     "images": ["conv2d", "cell", "transfer"],
     "text": ["ngrams", "textcnn"],

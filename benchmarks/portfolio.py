@@ -31,9 +31,8 @@ INGREDIENTS = {
         "ops.take(flat, numbers, axis=1)",
     ),
     "piecewise-linear embeddings": ("tabm", ", piecewise_linear(plain, sample, bins)]", "]"),
-    "shared members": ("tabm", 'trial.suggest_int("members", 3, 5)', "1"),
+    "shared members": ("tabm", 'trial.suggest_int("members", 3, 8)', "1"),
     "Muon": ("tabm", "exclude_layers=others", 'exclude_layers=[""]'),
-    "warm-up": ("tabm", "rising = steps // 8", "rising = 1"),
 }
 
 

@@ -1,5 +1,7 @@
 """Choose an answer from a search's trials: an ensemble, or the best trial's model. This reads files, and runs none."""
 
+from collections.abc import Container
+
 from nas_runner.answer.ensemble import blend, saw_validation
 from nas_runner.answer.record import Answer, Member
 from nas_runner.data.scoring.metrics import TUNED
@@ -12,9 +14,9 @@ def candidates_of(study: StoredStudy) -> list[int]:
     return _with_predictions(study) or study.ranked()[:1]
 
 
-def choose(study: StoredStudy) -> Answer | None:
-    ensemble = blend(study, {number: study.folder.member(number) for number in _with_predictions(study)})
-    order = study.ranked()
+def choose(study: StoredStudy, leave_out: Container[int] = ()) -> Answer | None:
+    ensemble = blend(study, {n: study.folder.member(n) for n in _with_predictions(study) if n not in leave_out})
+    order = [number for number in study.ranked() if number not in leave_out]
     return ensemble or (of_trial(study, order[0]) if order else None)
 
 

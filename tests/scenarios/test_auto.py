@@ -82,7 +82,7 @@ def test_auto_picks_its_families_by_the_data():
     for name, shape in (("flat", (5,)), ("series", (30, 2)), ("images", (9, 9))):
         np.savez(name, x=np.ones((20, *shape)), y=np.arange(20) % 2)
     cases = {
-        ("realmlp", "tabm"): [{"data": "t.csv"}, {"data": "flat.npz"}],
+        ("boosted", "realmlp", "tabm"): [{"data": "t.csv"}, {"data": "flat.npz"}],
         ("inception", "rocket"): [{"data": "a_TRAIN.tsv"}, {"data": "series.npz"}],
         ("conv1d", "rnn"): [{"data": "t.csv", "window": 4}],
         ("forecaster", "linear"): [{"data": "t.csv", "forecast": 4}],
@@ -105,9 +105,9 @@ def test_auto_takes_a_minute_and_an_ensemble_unless_it_is_told_otherwise():
 def test_auto_learns_a_category_of_many_levels_and_stock_keras_predicts_as_the_trials_did():
     write_table("train.csv", rows=1500)
     new = write_table("new.csv", 1)
-    study = nas_runner.search(data="train.csv", test_data="new.csv", trials=2, epochs=25, folds=2, seed=0)
-    assert [trial.params["family"] for trial in trials_of("auto")] == ["realmlp", "tabm"]
-    assert [entry["trainer"] for entry in study["trainers"]] == ["compiled"]
+    study = nas_runner.search(data="train.csv", test_data="new.csv", trials=3, epochs=25, folds=2, seed=0)
+    assert [trial.params["family"] for trial in trials_of("auto")] == ["boosted", "realmlp", "tabm"]
+    assert [entry["trainer"] for entry in study["trainers"]] == ["compiled", "learner"]
     assert all(trial["value"] < 0.45 for trial in study["top"])  # of the target's variance
     nas_runner.export("auto", "m.keras")
     inputs = {"shop": new.shop.to_numpy(object), "income": new.income.to_numpy(), "side": new.side.to_numpy(object)}

@@ -288,8 +288,11 @@ LOADER = """
     def train():
         return torch.utils.data.DataLoader(Slow(), batch_size=16, shuffle=True)
 
+    def validation():
+        return torch.utils.data.DataLoader(torch.utils.data.Subset(Slow(), range(4)), batch_size=4)
+
     def load_data():
-        return nas_runner.Data(train, train)
+        return nas_runner.Data(train, validation)
 
     def build(trial, spec):
         assert (spec.input_shape, spec.task) == ((3,), "binary")

@@ -56,3 +56,16 @@ def test_a_learner_sees_all_rows_in_retraining_and_ends_its_trial_when_it_is_don
     assert (result["best"]["ending"], result["best"]["best_epoch"]) == ("early-stopped", 0)
     nas_runner.retrain("s", all_data=True, seeds=0)
     assert Path("rows").read_text().split() == ["64", "64", "64.0", "80", "80", "80.0"]
+
+
+def test_trees_are_exported_whole_and_left_out_of_a_quantized_model():
+    write_table("t.csv", 300, 0)
+    options = {"data": "t.csv", "target": "kind", "drop": ["amount"], "validation_split": 0.3}
+    study = nas_runner.search(["boosted", "tabm"], study="s", trials=2, epochs=5, ensemble=True, seed=0, **options)
+    assert study["ensemble"]["members"][0]["trial"] == 0
+    assert nas_runner.export("s", "m.tflite")["check"]["largest_difference"] < 1e-4
+    quantized = nas_runner.export("s", "q.tflite", quantize=True)
+    assert quantized["trials"] == [1]
+    assert quantized["check"]["largest_difference"] < 0.3
+    with pytest.raises(nas_runner.UsageError, match="cannot be quantized"):
+        nas_runner.export("s", "q.tflite", quantize=True, trial=0)

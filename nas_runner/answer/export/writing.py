@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nas_runner.answer.choosing import choose
 from nas_runner.answer.current import require_answer
 from nas_runner.answer.export.card import CARD_NAME, Card, card_text
 from nas_runner.answer.export.code_files import require_not_the_users, signed
@@ -25,9 +26,10 @@ from nas_runner.data.scoring.scores import score_each
 from nas_runner.data.splits import Split
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Slot
-from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Predictor, Ran
+from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Predictor, Ran, TrainerKind
 from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
 from nas_runner.options.formats import CODE, KERAS, PICTURE, Format, format_for
+from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
 from nas_runner.utils.model_notes import NO_CONFIG, add_notes, code_file_of, foreign_parts, read_config, read_note
@@ -55,6 +57,8 @@ def export_model(
         )
     backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
     answer = require_answer(study, trial)
+    if quantize:
+        answer = _without_trees(study, answer, may_choose=trial is None)
     if kind is CODE:
         require_not_the_users(output)
     predictor = predictor_for(study, answer if kind is PICTURE else with_intervals(study, answer))
@@ -93,6 +97,18 @@ def export_model(
             model.write_text(signed(model.read_text("utf-8")), "utf-8")
         _hand_over(model, output, beside)
     return export | {"files": [*map(str, beside)]}
+
+
+def _without_trees(study: StoredStudy, answer: Answer, *, may_choose: bool) -> Answer:
+    """A tree holds the numbers of its columns and leaves as weights, which rounding to 8 bits would garble."""
+    trees = {row.trial for row in study.rows(TrialRow, ["architecture"], trainer=TrainerKind.LEARNER.value)}
+    if trees.isdisjoint(answer.trials):
+        return answer
+    networks = choose(study, leave_out=trees) if may_choose else None
+    if networks is None:
+        raise UsageError("Boosted trees, and other models with a learner, cannot be quantized. Leave out --quantize.")
+    _log.warning("Boosted trees cannot be quantized, so this model is chosen from the study's networks alone.")
+    return networks
 
 
 @contextmanager

@@ -41,7 +41,9 @@ def input_bound(evidence: Evidence) -> Iterator[Finding]:
 
 def _taken_by_others(evidence: Evidence, trial: int) -> float:
     """Give the share of a trial's time in which it waited for a core that another program had."""
-    known = counters(evidence.readings[evidence.readings.trial == trial])
+    readings = evidence.readings[evidence.readings.trial == trial]
+    steady = readings[readings.epoch > 0].iloc[1:]  # the first reaches back to the start, which computes far more
+    known = counters(readings if steady.empty else steady)
     taken = min(known["queued_threads"], known["run_queue_share"], known["others_cores"])
     return taken if taken > 0 else 0.0  # false for NaN, if a counter is missing
 
