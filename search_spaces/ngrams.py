@@ -95,6 +95,8 @@ def batch_size(spec: nas_runner.Spec) -> int:
 
 def epochs(spec: nas_runner.Spec) -> int:
     """A bag is learned by heart in a few hundred steps."""
+    if spec.epochs_are_fixed:
+        return spec.epochs
     return min(spec.epochs, MOST_EPOCHS, max(3, round(STEPS_WANTED * batch_size(spec) / spec.rows)))
 
 

@@ -71,6 +71,8 @@ def batch_size(spec: nas_runner.Spec) -> int:
 def epochs(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> int:
     """Embeddings that start from nothing are learned by heart in a few hundred steps."""
     steps = trial.suggest_int("steps", 500, 900, step=200)
+    if spec.epochs_are_fixed:
+        return spec.epochs
     return min(spec.epochs, MOST_EPOCHS, max(3, round(steps * batch_size(spec) / spec.rows)))
 
 

@@ -68,7 +68,9 @@ def _run_trial(task, supervisor):
         if best is None or task.objective.improves(loss, best.value):
             best = Best(epoch, loss, metrics)
         supervisor.send(Report(epoch, best.value))
-        if task.warmup_epochs is not None and epoch >= task.warmup_epochs and supervisor.ask(Call("should_prune", {})):
+        # A real trial is safe for its first steps, which take some epochs.
+        safe = task.warmup_epochs or (8 if task.warmup_steps else 0)
+        if task.warmup_epochs is not None and epoch >= safe and supervisor.ask(Call("should_prune", {})):
             return Finished(Ending.PRUNED, best=best)
     if supervisor.ask(WorthKeeping(best)):
         task.model.parent.mkdir(exist_ok=True)

@@ -48,4 +48,6 @@ def other_models(study: StoredStudy, but: int | None = None) -> str:
 
 def _with_predictions(study: StoredStudy) -> list[int]:
     kept = study.kept_members() if study.settings.ensemble else {}
-    return [number for number in study.ranked() if study.folder.member(number).held_out in kept.get(number, [])]
+    whole = {number for number, paths in kept.items() if study.folder.member(number).held_out in paths}
+    whole -= study.superseded() if whole else set()
+    return [number for number in study.ranked() if number in whole]

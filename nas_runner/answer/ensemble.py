@@ -39,7 +39,7 @@ def blend(study: StoredStudy, files: dict[int, MemberFiles]) -> Answer | None:
 def most_useful(study: StoredStudy, order: list[int], leaders: int) -> list[int]:
     """Reorder ranked trials: after the leaders come those that add to an ensemble, however poor they are alone."""
     kept = study.kept_members()
-    files = {n: study.folder.member(n) for n in order if study.folder.member(n).held_out in kept[n]}
+    files = {n: study.folder.member(n) for n in order if study.folder.member(n).held_out in kept.get(n, [])}
     found = read_predictions(study, files)
     rows = np.random.default_rng(0).permutation(max((len(own.truth) for own in found.values()), default=0))
     sample = {number: own.take(rows[:_ROWS_FOR_SIFTING]) for number, own in found.items()}

@@ -76,7 +76,8 @@ class EnsembleRetraining:
             elif member.epochs:
                 task = replace(task, epochs=member.epochs[0], epochs_are_default=False, stop_after=member.epochs[1])
             elif best:
-                task = replace(task, stop_after=best.epoch + 1)
+                searched = self._stored.epochs_by_run().get(self._stored.trial_row(member.trial).run, task.epochs)
+                task = replace(task, epochs=searched, stop_after=best.epoch + 1)
             tasks[f"Trial {member.trial}, model {place},"] = replace(task, members=MemberFiles(folder, member.trial))
         _log.info(f"Training {counted(len(tasks), 'model')} again, on all the data.")
         work = max(task.epochs for task in tasks.values()) / self._plan.settings.planned_epochs

@@ -37,8 +37,8 @@ class TrialRetraining:
     def run(self, last: Answer, folder: Path) -> Answer:
         """Give the answer that follows `last`, with its models in `folder`."""
         stored, options = self._stored, self._options
-        continued = set(stored.continued())  # whose parameters are those of a later trial
-        order = [number for number in stored.ranked() if number not in continued] or stored.ranked()
+        superseded = stored.superseded()
+        order = [number for number in stored.ranked() if number not in superseded]
         candidates = order[: options.top] if options.trial is None else [options.trial]
         searched = {number: self._trainings.as_searched(number) for number in candidates}
         reruns = self._contest(list(searched.values()))

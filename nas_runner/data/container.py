@@ -64,6 +64,7 @@ class Spec:
         image_size: Under the trait `pretrained`, the longer side that `--image-size` asks for or the time allows.
             Smaller images are given as they are, unless `--image-size` is set.
         pretrained: A function that gives the weights of a model that the trait `pretrained` names, as a dict of arrays.
+        epochs_are_fixed: Whether `epochs` holds whatever `fit_options` returns, as it does under `--epochs`.
     """
 
     input_shape: LikeTheData
@@ -81,3 +82,4 @@ class Spec:
     tokens: tuple[tuple[str, slice, int], ...] = ()
     image_size: int | None = None
     pretrained: Callable[[str], dict[str, Any]] | None = None
+    epochs_are_fixed: bool = False

@@ -56,7 +56,7 @@ class Plan:
             balances_classes=bool(settings.class_weight),
             space_digest=self._digest,
             pretrained=settings.pretrained,
-            prunes_folds=is_new and settings.pruner == defaults.PRUNER,
+            prunes_folds=is_new and settings.pruner == defaults.PRUNER and settings.warmup_epochs is not None,
             may_be_continued=self.space.kind.is_native,
             is_continuation=not is_new,
         )

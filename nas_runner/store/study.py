@@ -179,10 +179,18 @@ class StoredStudy:
         """List the trials that a later one trains on."""
         return list((self.result(CONTINUED) or {}).get("parents", []))
 
+    def superseded(self) -> set[int]:
+        """Pick those of them whose continuation is complete, and so has all that they have."""
+        document = self.result(CONTINUED) or {}
+        complete = self.optuna.values() if document else {}
+        pairs = zip(document.get("parents", []), document.get("children", []), strict=False)
+        return {parent for parent, child in pairs if child in complete}
+
     def total_trials(self, settings: Settings | None = None) -> int | None:
         """Give the number of trials at which the search ends. Continuations come on top of --trials."""
         trials = (settings or self.settings).trials
-        return trials and trials + len(self.continued())
+        children = (self.result(CONTINUED) or {}).get("children", [])
+        return trials and max(trials + len(children), max(children, default=0) + 1)
 
     def epochs_by_run(self) -> dict[int | None, int]:
         return {row.run: from_stored(Settings, row.settings).planned_epochs for row in self.rows(RunRow)}

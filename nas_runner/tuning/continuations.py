@@ -28,6 +28,7 @@ def enqueue(stored: StoredStudy, settings: Settings) -> None:
         for parent in sorted(set(parents) - _children(study).keys(), key=parents.index):
             study.enqueue_trial(stored.params(parent), user_attrs={PARENT: parent})
         children, with_checkpoints = _children(study), stored.kept_checkpoints()
+        _store(stored, children=[children[parent] for parent in parents])
         for parent in with_checkpoints.keys() & children.keys():
             for path in with_checkpoints[parent]:
                 stored.files.move(path, path.with_name(f"{children[parent]}.{path.name.partition('.')[2]}"))
@@ -54,17 +55,22 @@ def _choose(stored: StoredStudy, settings: Settings) -> list[int]:
     late = [number for number in _out_of_time(stored, set(parents)) if number in with_checkpoints and number in order]
     for number in late:
         _log.info(f"Trial {number} ran out of time, and now goes on as a new trial.")
-    best = []
+    best, given = [], stored.epochs_by_run()
     # Only once for these epochs, or each interruption would have three more trials continued.
-    if (stored.result(CONTINUED) or {}).get("epochs") != epochs:
+    is_due = (stored.result(CONTINUED) or {}).get("epochs") != epochs
+    # A runner that is still at work with fewer epochs could take a continuation, and train nothing.
+    if is_due and all(given[run] == epochs for run in stored.live_runs()):
         best = [n for n in _best_unspent(stored, order, set(parents)) if _gets_more(stored, settings, n)]
     for number in best:
         how = "goes on" if number in with_checkpoints else "has no checkpoint, so it starts again"
         _log.info(f"Trial {number} {how} as a new trial, up to {counted(epochs, 'epoch')}.")
-    parents = [*parents, *late, *best]
-    if parents:
-        stored.set_result(CONTINUED, {"epochs": epochs, "parents": parents})
-    return parents
+    if late or best:
+        _store(stored, parents=[*parents, *late, *best], **({"epochs": epochs} if best else {}))
+    return [*parents, *late, *best]
+
+
+def _store(stored: StoredStudy, **changes: object) -> None:
+    stored.set_result(CONTINUED, (stored.result(CONTINUED) or {}) | changes)
 
 
 def _out_of_time(stored: StoredStudy, parents: set[int]) -> list[int]:

@@ -28,10 +28,13 @@ class Curve:
 
     def at_rung(self, share: float) -> float | None:
         """Give the first loss from this share on; None if the trial did not get there."""
-        place = bisect_left(self.shares, share - _ROUNDING)
+        place = self.reports_before(share)
         if place < len(self.losses):
             return self.losses[place]
         return self.losses[-1] if self.is_whole else None
+
+    def reports_before(self, share: float) -> int:
+        return bisect_left(self.shares, share - _ROUNDING)
 
     def by(self, share: float) -> float:
         """Give the last loss up to this share."""
@@ -59,7 +62,9 @@ class Halving:
 
     def _foretells(self, rung: float, peers: Sequence[Curve]) -> bool:
         following = next((later for later in self.rungs if later > rung), 1.0)
-        went_on = [(peer.at_rung(rung), later) for peer in peers if (later := peer.at_rung(following)) is not None]
+        # A short curve may have one report for both rungs, which shows nothing.
+        telling = [peer for peer in peers if peer.reports_before(rung) < peer.reports_before(following)]
+        went_on = [(peer.at_rung(rung), later) for peer in telling if (later := peer.at_rung(following)) is not None]
         early, late = (np.sign(each[:, None] - each) for each in np.array(went_on, float).reshape(-1, 2).T)
         kept, swapped = (np.count_nonzero(early * late == sign) // 2 for sign in (1, -1))
         kept += _TRUST if rung >= _TRUSTED_FROM else 0

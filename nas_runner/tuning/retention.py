@@ -92,12 +92,13 @@ class ModelRetention:
     def _drop_spare_members(self, order: list[int]) -> None:
         """Keep the files of the trials that an ensemble has most use for, and of the last ensemble's members."""
         stored, files = self._stored, self._stored.kept_members()
-        most, candidates = max(MOST_CANDIDATES, self._settings.keep), [number for number in order if number in files]
-        if len(candidates) <= most:
-            return
-        answer = stored_answer(stored)
-        needed = {*most_useful(stored, candidates, self._settings.keep)[:most], *(answer.trials if answer else [])}
-        for number in set(candidates) - needed:
+        most, superseded = max(MOST_CANDIDATES, self._settings.keep), stored.superseded()
+        needed = [number for number in order if number in files and number not in superseded]
+        if len(needed) > most:
+            needed = most_useful(stored, needed, self._settings.keep)[:most]
+        spare = (files.keys() & set(order)) - set(needed)
+        answer = stored_answer(stored) if spare else None
+        for number in spare - set(answer.trials if answer else []):
             for path in reversed(files[number]):  # the predictions first, so that no half of a trial is chosen
                 stored.files.remove(path)
 

@@ -51,11 +51,11 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     answer = answer_of(study)
     ensemble, retrained = (answer.ensemble, answer.retrained) if answer else (None, None)
     test = answer and answer.test and {"trial": answer.trial, "retrained": bool(retrained), **answer.test}
-    continued = set(study.continued())  # each ties with its continuation, if that has gained nothing
+    superseded = study.superseded()  # each ties with its continuation, if that has gained nothing
     warnings = _warnings(
         study,
         heading["trials"]["finished"],
-        [values[n] for n in order if n not in continued] or [values[n] for n in order],
+        [values[n] for n in order if n not in superseded],
     )
     warnings += _unlike_budgets(study, [rows[number] for number in order if number in rows])
     if (
@@ -142,7 +142,7 @@ def _unlike_budgets(study: StoredStudy, ranking: list[TrialRow]) -> list[str]:
     if len(own) > 1:
         each = ", ".join(f"trial {trial} with {epochs}" for epochs, trial in sorted(own.items()))
         warnings.append(f"The trials did not all get the same number of epochs. The best of each kind: {each}.")
-    continued = set(study.continued())
+    continued = study.superseded()
     late = [str(row.trial) for row in ranking[:_TOP] if row.ending == Ending.TIME_UP and row.trial not in continued]
     if late and len(ranking) > 1:
         warnings.append(f"Among the best trials, these ran out of time and so trained less: {', '.join(late)}.")

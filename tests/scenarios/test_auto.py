@@ -186,7 +186,8 @@ def test_a_portfolio_sets_each_parameter_of_its_family_within_its_range(family):
     write_table("t.csv")
     manifest = prepare(read_file(Path("t.csv"), DataOptions(), []), Path("data"), DataOptions(), [], embeds=True)
     module, trial = importlib.import_module(f"search_spaces.{family}"), optuna.create_study().ask()
-    module.build(trial, manifest.spec(Path("data"), manifest.rows["train"], 1))
+    module.build(trial, spec := manifest.spec(Path("data"), manifest.rows["train"], 1))
+    module.fit_options(trial, spec)
     for params in module.TRAITS["portfolio"]:
         optuna.trial.create_trial(params=params, distributions=trial.distributions, value=0)  # which checks them
         assert params.keys() == trial.params.keys()

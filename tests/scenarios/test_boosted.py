@@ -67,5 +67,5 @@ def test_trees_are_exported_whole_and_left_out_of_a_quantized_model():
     quantized = nas_runner.export("s", "q.tflite", quantize=True)
     assert quantized["trials"] == [1]
     assert quantized["check"]["largest_difference"] < 0.3
-    with pytest.raises(nas_runner.UsageError, match="cannot be quantized"):
-        nas_runner.export("s", "q.tflite", quantize=True, trial=0)
+    trees = nas_runner.export("s", "q.tflite", quantize=True, trial=0)["check"]
+    assert (trees["quantized"], trees["largest_difference"]) == (None, pytest.approx(0, abs=1e-4))

@@ -10,6 +10,7 @@ from helpers import DENSE, cli, endings_of, trials_of, write_space
 import nas_runner
 from nas_runner.data.manifest import Manifest
 from nas_runner.options.settings.budget import Budget, Cost
+from nas_runner.options.settings.settings import Settings
 from nas_runner.store.study import StoredStudy
 
 ADAM = """
@@ -150,7 +151,9 @@ def test_a_trial_that_falls_behind_in_later_folds_is_cut_there(tiny_npz):
         loss = LOSSES[trial.number][folds.count(trial.number) - 1]
         return {"callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(val_loss=loss))]}
     """
-    nas_runner.search(write_space(DENSE, by_fold), study="s", data=tiny_npz, trials=3, epochs=2, folds=5, workers=1)
+    nas_runner.search(
+        write_space(DENSE, by_fold), study="s", data=tiny_npz, trials=3, epochs=2, folds=5, workers=1, pruner_warmup=0
+    )
     assert endings_of() == ["completed", "pruned", "completed"]
     assert list(trials_of()[1].intermediate_values.items())[-1] == (5, pytest.approx(np.mean([0.9, 2, 2])))
 
@@ -166,5 +169,22 @@ def test_an_objective_with_no_study_of_its_own_is_pruned_from_its_second_trial()
                 raise optuna.TrialPruned
         return trial.number
     """
-    nas_runner.search(f"{write_space(objective)}:objective", study="s", trials=2, direction="minimize", workers=1)
-    assert [len(trial.intermediate_values) for trial in trials_of()] == [12, 2]
+    entry, options = f"{write_space(objective)}:objective", {"direction": "minimize", "workers": 1}
+    nas_runner.search(entry, study="s", trials=6, **options)
+    assert [len(trial.intermediate_values) for trial in trials_of()] == [12, 2, 2, 2, 2, 2]
+    assert nas_runner.search(entry, study="few", trials=2, **options)["trials"]["complete"] == 2
+
+
+def test_only_a_complete_continuation_takes_its_parents_place(tiny_npz):
+    fails = "def fit_options(trial):\n    assert trial.number != 2\n    return {}"
+    write_space(DENSE, ADAM.replace("RATE", "0.01"), fails)
+    options = {"data": tiny_npz, "trials": 2, "epochs": 2, "seed": 0, "workers": 1, "ensemble": True, "folds": 2}
+    best = nas_runner.search("space.py", study="s", **options)["best"]["trial"]
+    result = nas_runner.resume("s", epochs=3, trials=1)
+    assert endings_of()[2:] == ["error", "completed"]
+    assert set(result["ensemble"]["candidates"]) == {best, 3}
+
+
+def test_several_objectives_keep_the_gentler_pruner():
+    assert Settings.new({"space": "mlp", "metric": ["val_loss", "parameters"]}).pruner == "median"
+    assert Settings.new({"space": "mlp"}).pruner == "adaptive-halving"

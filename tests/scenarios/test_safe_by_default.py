@@ -115,7 +115,7 @@ def test_a_space_in_a_package_keeps_its_layers_and_an_export_needs_none_of_it():
     write_space("def gain(): return 1.0", name="src/proj/sizes.py")
     write_space(GAIN.format("sizes.gain()") + "    from . import sizes", name="src/proj/parts.py")
     write_space(WITH_GAIN.replace("import keras, parts", "import keras; from . import parts"), name="src/proj/space.py")
-    nas_runner.search("proj.space", data=(X, X[:, 0]), trials=1, epochs=8)
+    nas_runner.search("proj.space", data=(X, X[:, 0]), trials=1, epochs=16, seed=0)
     write_space("def gain(): return -30.0", name="src/proj/sizes.py")
     exported = nas_runner.export("space", "best.keras")
     shutil.rmtree("src")

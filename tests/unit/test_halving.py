@@ -66,3 +66,8 @@ def test_an_ensemble_keeps_the_better_half():
     stops = [FOR_AN_ENSEMBLE.should_stop(Curve([0.2], [loss]), peers) for loss in (1.5, 2.5)]
     assert stops == [False, True]
     assert not FOR_AN_ENSEMBLE.should_stop(Curve([0.2], [9]), peers[:1])
+
+
+def test_curves_with_one_report_for_two_rungs_do_not_open_the_first():
+    peers = [Curve([0.2, 0.6, 1], [5 + n, 2, 1 - n / 9], is_whole=True) for n in range(4)]
+    assert not Halving().should_stop(Curve([1 / 54], [99]), peers)

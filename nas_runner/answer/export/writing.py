@@ -58,7 +58,8 @@ def export_model(
     backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
     answer = require_answer(study, trial)
     if quantize:
-        answer = _without_trees(study, answer, may_choose=trial is None)
+        networks = _without_trees(study, answer, may_choose=trial is None)
+        answer, quantize = networks or answer, networks is not None
     if kind is CODE:
         require_not_the_users(output)
     predictor = predictor_for(study, answer if kind is PICTURE else with_intervals(study, answer))
@@ -99,15 +100,14 @@ def export_model(
     return export | {"files": [*map(str, beside)]}
 
 
-def _without_trees(study: StoredStudy, answer: Answer, *, may_choose: bool) -> Answer:
+def _without_trees(study: StoredStudy, answer: Answer, *, may_choose: bool) -> Answer | None:
     """A tree holds the numbers of its columns and leaves as weights, which rounding to 8 bits would garble."""
     trees = {row.trial for row in study.rows(TrialRow, ["architecture"], trainer=TrainerKind.LEARNER.value)}
     if trees.isdisjoint(answer.trials):
         return answer
     networks = choose(study, leave_out=trees) if may_choose else None
-    if networks is None:
-        raise UsageError("Boosted trees, and other models with a learner, cannot be quantized. Leave out --quantize.")
-    _log.warning("Boosted trees cannot be quantized, so this model is chosen from the study's networks alone.")
+    outcome = "chosen from the study's networks alone" if networks else "written with floats"
+    _log.warning(f"Boosted trees and other learners cannot be quantized, so this model is {outcome}.")
     return networks
 
 

@@ -16,8 +16,9 @@ from nas_runner.utils.stored import Document, from_stored
 WITHOUT_FLAGS = ("families", "default_epochs", "growth", "chooses_split", "pixel_budget", "data_format")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
-# dozen steps, so until then validation scores say little about a model.
+# dozen steps, so until then validation scores say little about a model. And so few steps mostly cost less than a start.
 _DEFAULT_WARMUP_STEPS = 150
+_FEW_TRIALS = 5
 _NOT_FOR_A_FORECAST = ("horizon", "task", "weight", "class_weight")
 _OPTIONS = options_of(SearchOptions)
 
@@ -38,6 +39,9 @@ class Settings(SearchOptions):
         """Make a new study's settings, with a random seed unless one is given."""
         settings = from_stored(cls, {"seed": secrets.randbelow(2**31), "data_format": defaults.FORMAT} | overrides)
         settings.check_combination()
+        if len(settings.metric) > 1 and "pruner" not in overrides:
+            # Halving keeps only the best by one metric, and would cut the small or fast end of the Pareto front.
+            settings = replace(settings, pruner="median")
         return replace(settings, direction=directions_for(settings.metric, settings.direction))
 
     def with_values(self, overrides: Overrides) -> "Settings":
@@ -91,7 +95,10 @@ class Settings(SearchOptions):
             return None
         if self.pruner_warmup is not None:
             return self.pruner_warmup
-        return 0 if self.pruner == defaults.PRUNER else max(2, math.ceil(self.planned_epochs / 4))
+        if self.pruner != defaults.PRUNER:
+            return max(2, math.ceil(self.planned_epochs / 4))
+        # Whoever asks for a handful of trials wants to see each, and pruning one would buy no other.
+        return None if self.trials and self.trials <= _FEW_TRIALS and not self.timeout else 0
 
     @property
     def warmup_steps(self) -> int:

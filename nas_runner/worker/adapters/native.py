@@ -117,6 +117,7 @@ class NativeSpace(SpaceAdapter):
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
         spec = manifest.spec(folder, rows, task.epochs, task.pretrained)
+        spec = replace(spec, epochs_are_fixed=not task.epochs_are_default)
         if session.epochs_done:
             number_metrics_afresh()
         if self._kept:

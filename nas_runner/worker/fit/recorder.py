@@ -10,7 +10,6 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.data.nested import Array
 from nas_runner.jobs.protocol import (
     FIRST_RUNG,
@@ -254,7 +253,7 @@ class Recorder(keras.callbacks.Callback):
         task = self._task
         if task.warmup_epochs is None or epochs_done <= task.warmup_epochs:
             return False
-        if self._total_steps < task.warmup_steps and _has_moving_statistics(self.model):
+        if self._total_steps < task.warmup_steps and not self._options.learner:  # which takes no steps
             return False
         with self._supervisor.aside("sampler"):
             return bool(self._supervisor.ask(Call("should_prune", {})))
@@ -284,7 +283,3 @@ class Recorder(keras.callbacks.Callback):
                 Ending.DIVERGED,
                 f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
             )
-
-
-def _has_moving_statistics(model: keras.Model) -> bool:
-    return any(isinstance(layer, keras.layers.BatchNormalization) and layer.trainable for layer in layers_within(model))
