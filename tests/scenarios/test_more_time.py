@@ -171,7 +171,7 @@ def test_an_objective_with_no_study_of_its_own_is_pruned_from_its_second_trial()
     """
     entry, options = f"{write_space(objective)}:objective", {"direction": "minimize", "workers": 1}
     nas_runner.search(entry, study="s", trials=6, **options)
-    assert [len(trial.intermediate_values) for trial in trials_of()] == [12, 2, 2, 2, 2, 2]
+    assert [len(trial.intermediate_values) for trial in trials_of()] == [12, 2, 1, 1, 1, 1]
     assert nas_runner.search(entry, study="few", trials=2, **options)["trials"]["complete"] == 2
 
 

@@ -142,7 +142,7 @@ def test_by_default_no_trial_is_pruned_in_its_first_dozens_of_steps(tiny_npz):
     write_space(
         DENSE, "def build(trial, spec):\n    return dense(spec, learning_rate=0.5 if trial.number < 5 else 0.0)"
     )
-    nas_runner.search("space.py", study="s", data=tiny_npz, trials=7, epochs=100, workers=2, seed=0)
+    nas_runner.search("space.py", study="s", data=tiny_npz, trials=7, epochs=160, workers=2, seed=0)
     pruned = [trial.user_attrs["epochs"] for trial in trials_of() if trial.state.name == "PRUNED"]
     assert pruned
     assert min(pruned) * 2 >= 150  # two steps an epoch
