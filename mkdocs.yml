@@ -16,6 +16,7 @@ nav:
   - Guides:
       - auto.md
       - spaces.md
+      - own-model.md
       - time.md
       - graphs.md
       - forecasting.md

@@ -9,23 +9,25 @@ from nas_runner.errors import SearchError, UsageError
 if TYPE_CHECKING:
     import tensorflow as tf
 
+    from nas_runner.api.debugging import debug
     from nas_runner.api.diagnosing import diagnose, profile
     from nas_runner.api.estimators import NASClassifier, NASRegressor
     from nas_runner.api.models import best_model, evaluate, export, predict, retrain
     from nas_runner.api.monitor import Monitor
     from nas_runner.api.searching import new, optimize, resume, search
-    from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings
+    from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings, trials
     from nas_runner.data.container import Data, Spec
     from nas_runner.tuning.samplers.evolution import EvolutionSampler
     from nas_runner.worker.blocks import cell, input_choice, layer_choice, repeat
 
 # Imported on first use, so that the command line is ready for Ctrl-C before anything slow is imported.
 _MODULES = {
+    "api.debugging": ("debug",),
     "api.diagnosing": ("diagnose", "profile"),
     "api.estimators": ("NASClassifier", "NASRegressor"),
     "api.models": ("best_model", "evaluate", "export", "predict", "retrain"),
     "api.searching": ("new", "optimize", "resume", "search"),
-    "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings"),
+    "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings", "trials"),
     "data.container": ("Data", "Spec"),
     "api.monitor": ("Monitor",),
     "tuning.samplers.evolution": ("EvolutionSampler",),
@@ -75,6 +77,7 @@ __all__ = [
     "cached",
     "cell",
     "dashboard",
+    "debug",
     "delete",
     "diagnose",
     "evaluate",
@@ -93,4 +96,5 @@ __all__ = [
     "search",
     "show",
     "timings",
+    "trials",
 ]

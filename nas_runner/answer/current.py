@@ -18,12 +18,19 @@ def answer_of(study: StoredStudy) -> Answer | None:
     if study.key is None:
         return None
     stored, candidates = stored_answer(study), candidates_of(study)
-    if stored and stored.chosen_from == candidates:
+    # The trials know only the study's own data, so none of them replaces a model of later data.
+    if stored and (stored.chosen_from == candidates or stored.later_data):
         return stored
     chosen = choose(study)
     if stored and chosen and stored.choice == chosen.choice:  # the new trials have changed nothing
         return replace(stored, chosen_from=candidates, ensemble=(stored if stored.retrained else chosen).ensemble)
     return replace(stored, chosen_from=candidates) if stored and chosen and _stays_better(stored, chosen) else chosen
+
+
+def newer_choice(study: StoredStudy, answer: Answer) -> Answer | None:
+    """Give what the search would choose now, if its later trials have changed that."""
+    chosen = None if answer.chosen_from == candidates_of(study) else choose(study)
+    return chosen if chosen and chosen.choice != answer.choice else None
 
 
 def _stays_better(stored: Answer, chosen: Answer) -> bool:

@@ -9,11 +9,19 @@ from nas_runner.answer.ensemble import files_of
 from nas_runner.answer.logits import with_logits_marked
 from nas_runner.answer.record import Answer, Member
 from nas_runner.answer.trained_code import trained_code
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.model_notes import predicts_with_own_code
+
+
+def data_of(study: StoredStudy, answer: Answer) -> tuple[Manifest | None, Path]:
+    """Describe the data that an answer was fitted to, and give its folder."""
+    if later := answer.later_data:
+        return Manifest.from_dict(later.manifest), study.folder.path / later.folder
+    return study.manifest, study.folder.data
 
 
 def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Predictor:
@@ -25,14 +33,15 @@ def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True
         if not _is_whole(path):
             raise UsageError(_why_unusable(study, answer, member, path))
         models.append(WeightedModel(path, member.weight))
-    data = with_logits_marked(study.manifest, models[0].model) if study.manifest else None
+    manifest, folder = data_of(study, answer)
+    data = with_logits_marked(manifest, models[0].model) if manifest else None
     if data and isinstance(data.targets, Target):
         data = replace(data, targets=replace(data.targets, threshold=answer.threshold))
     paths = [each.model for each in models]
     if not trust_code and any(map(predicts_with_own_code, paths)):
         raise UsageError("The model has code of its own, which could do anything. To run it, pass --trust-code.")
     space = trained_code(study, paths).source if trust_code else None
-    return Predictor(models, space, data, answer.temperature, answer.intervals, data_folder=study.folder.data)
+    return Predictor(models, space, data, answer.temperature, answer.intervals, data_folder=folder)
 
 
 def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path) -> str:

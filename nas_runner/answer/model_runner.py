@@ -8,6 +8,7 @@ from nas_runner.answer.current import require_answer
 from nas_runner.answer.export.card import Card, read_card
 from nas_runner.answer.files import predictor_for
 from nas_runner.answer.jobs import outputs_of
+from nas_runner.answer.record import Answer
 from nas_runner.answer.scoring import Run, with_intervals
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
@@ -56,7 +57,11 @@ def of_file(model: Path, *, trust_code: bool) -> ModelRunner:
 
 
 def of_study(study: StoredStudy) -> ModelRunner:
-    predictor = predictor_for(study, with_intervals(study, require_answer(study)))
+    return of_answer(study, with_intervals(study, require_answer(study)))
+
+
+def of_answer(study: StoredStudy, answer: Answer) -> ModelRunner:
+    predictor = predictor_for(study, answer)
     data, backend = predictor.data, installed_backend(study.settings.backend)
     takes_encoded = bool(data and data.takes_text and not holds_text(backend))
     return _runner(study.name, replace(predictor, takes_encoded=takes_encoded), backend)

@@ -17,7 +17,7 @@ from nas_runner.api.results import Scores
 from nas_runner.data import in_memory
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array, leaves
+from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.problems import problem_of
 from nas_runner.data.problems.row_frame import with_all_rows
 from nas_runner.data.readers.named_arrays import by_name, has_named_parts, part_in, part_like
@@ -62,7 +62,14 @@ def evaluate(model: ModelRunner, data: object) -> Scores:
     with _as_file(data, manifest, labelled=True) as (path, _):
         samples, target = _read(model, path, labelled=True), manifest.targets
         labels = samples.y if isinstance(target, Target) else part_like(arrays_in(path), "y", manifest.targets, path)
-    ys, ends, history = leaves(labels), samples.usable, samples.history
+    assert labels is not None
+    return score_samples(model, samples, labels)
+
+
+def score_samples(model: ModelRunner, samples: Samples, labels: Nested[Array]) -> Scores:
+    manifest = model.manifest
+    assert manifest is not None
+    target, ys, ends, history = manifest.targets, leaves(labels), samples.usable, samples.history
     if ends is not None:
         ends = manifest.problem.thinned(ends, "test")
         ys = [y[manifest.problem.target_rows(ends)] for y in ys]

@@ -18,6 +18,14 @@ class Member:
 
 
 @dataclass(frozen=True)
+class LaterData:
+    """What an answer was fitted to by `retrain --data`, in place of the study's own data."""
+
+    folder: str  # a path within the study's folder
+    manifest: Document
+
+
+@dataclass(frozen=True)
 class Answer:
     """One model, or the weighted mean of several. Other members make a new answer, which starts with no scores."""
 
@@ -34,13 +42,15 @@ class Answer:
     test: Scores | None = None
     ensemble: Ensemble | None = None  # how its members were chosen
     retrained: Retrained | None = None
+    later_data: LaterData | None = None
 
     @classmethod
     def from_stored(cls, document: Document) -> Self:
         """Its scores are not checked against their types, since the database keeps NaN as null."""
         members = [from_stored(Member, member) for member in document["members"]]
         intervals = document["intervals"] and Intervals(**document["intervals"])
-        return replace(cls(**document), members=members, intervals=intervals)
+        later = document.get("later_data") and LaterData(**document["later_data"])
+        return replace(cls(**document), members=members, intervals=intervals, later_data=later)
 
     @property
     def trial(self) -> int:
@@ -53,6 +63,15 @@ class Answer:
     @property
     def saw_validation(self) -> bool:
         return any(member.saw_validation for member in self.members)
+
+    def unscored(self, members: list[Member]) -> "Answer":
+        """Give the same choice and calibration with other models, which have held out no rows."""
+        ensemble = self.ensemble and self.ensemble.copy()
+        if ensemble:
+            ensemble["members"] = [entry | {"value": None} for entry in ensemble["members"]]
+            ensemble["value"] = ensemble["best_trial_value"] = ensemble["halfway_value"] = None
+        answer = Answer(members, self.chosen_from, self.choice, self.metric, ensemble=ensemble)
+        return replace(answer, temperature=self.temperature, threshold=self.threshold)
 
     def without_validation(self) -> Self | None:
         """Give the members that can be scored on the validation rows; None if there are none."""

@@ -6,11 +6,12 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from nas_runner.answer.choosing import choose
-from nas_runner.answer.current import answer_of, store_answer
+from nas_runner.answer.choosing import choose, of_trial
+from nas_runner.answer.current import answer_of, newer_choice, store_answer
 from nas_runner.answer.ensemble import held_out_of
-from nas_runner.answer.files import predictor_for
+from nas_runner.answer.files import data_of, predictor_for
 from nas_runner.answer.record import Answer
+from nas_runner.answer.refit import Refit
 from nas_runner.answer.retrain_ensemble import EnsembleRetraining
 from nas_runner.answer.retrain_trial import TrialRetraining
 from nas_runner.answer.trainings import Trainings
@@ -41,14 +42,23 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
         raise UsageError(
             f"Trial {options.trial} is not a complete trial of '{stored.name}'. See {stored.command('show')}."
         )
-    if last.retrained and not _is_a_whole_ensemble(stored, last):  # only that can be built on
-        last = choose(stored) or last
-    kind = EnsembleRetraining if last.ensemble and options.trial is None else TrialRetraining
-    for name in overrides.keys() & {"top", "seeds", "ensemble"} if kind is EnsembleRetraining else ():
-        _log.warning(
-            f"{flag(name)} has no effect, since the whole ensemble is retrained. --trial N retrains one trial."
-        )
     settings, space, origin = inputs.stored_inputs(stored)
+    if options.data and options.data == settings.data and not origin.changed_sources():
+        options = replace(options, data=None)  # it is the study's own
+    elif last.later_data and not options.data:
+        raise UsageError(
+            f"The answer of '{stored.name}' was fitted to later data than the study's own. Say with --data FILE which "
+            "to train on."
+        )
+    in_use, last = last, _to_build_on(stored, last, options)
+    kind = EnsembleRetraining if last.ensemble and options.trial is None else TrialRetraining
+    for name in overrides.keys() & {"top", "seeds", "ensemble"}:
+        if options.data:
+            _log.warning(f"{flag(name)} has no effect beside --data, which trains the models that the answer has.")
+        elif kind is EnsembleRetraining:
+            _log.warning(
+                f"{flag(name)} has no effect, since the whole ensemble is retrained. --trial N retrains one trial."
+            )
     settings, folder = replace(settings, workers=options.workers, trials=None), stored.folder
     folder.create()
     folder.clear_drafts()
@@ -57,17 +67,19 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
         own_isolation(space.program(settings.backend, Path(origin.directory), folder.log("template"))) as isolation,
         Gpus() as gpus,
     ):
-        ensure_data(settings, space, origin, folder, isolation)
+        if not options.data:
+            ensure_data(settings, space, origin, folder, isolation)
         manifest = Manifest.read(folder.data)
         rows = manifest.rows if manifest else {}
         can_join = space.kind.is_native and {"train", "validation"} <= rows.keys()
-        if options.all_data and not can_join:
+        if options.all_data and not (can_join or options.data):
             raise UsageError("--all-data needs a space with arrays that nas-runner holds, not a script or a pipeline.")
         isolation.wait_until_ready()
         slots, deadline = slots_for(settings, gpus, isolation), options.timeout and began + options.timeout
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         is_small = can_join and rows["train"] <= SMALL_ROWS
-        retraining = kind(stored, plan, options, Trainings(stored, plan, isolation), is_small=is_small)
+        parts = stored, plan, options, Trainings(stored, plan, isolation)
+        retraining = Refit(*parts, in_use) if options.data else kind(*parts, is_small=is_small)
         # A folder of its own, so that the last answer stays whole until the new one is stored.
         models = folder.retrained / uuid.uuid4().hex[:8]
         models.mkdir(parents=True)
@@ -76,6 +88,14 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
     store_answer(stored, answer)
     stored.set_result("retrained", None)  # as format 2 named the models that are removed now
     _remove_unused(stored, answer)
+
+
+def _to_build_on(stored: StoredStudy, last: Answer, options: RetrainOptions) -> Answer:
+    if options.data and options.trial is not None:
+        return replace(of_trial(stored, options.trial), chosen_from=last.chosen_from, choice=last.choice)
+    if options.data:
+        return newer_choice(stored, last) or last
+    return (choose(stored) or last) if last.retrained and not _is_a_whole_ensemble(stored, last) else last
 
 
 def _is_a_whole_ensemble(stored: StoredStudy, answer: Answer) -> bool:
@@ -88,7 +108,7 @@ def _is_a_whole_ensemble(stored: StoredStudy, answer: Answer) -> bool:
 
 def _remove_unused(stored: StoredStudy, answer: Answer) -> None:
     retrained = stored.folder.retrained
-    used = {(stored.folder.path / member.model).parent for member in answer.members}
+    used = {(stored.folder.path / member.model).parent for member in answer.members} | {data_of(stored, answer)[1]}
     paths = {*retrained.iterdir(), *stored.files.listed(retrained)}
     for folder in {retrained / path.relative_to(retrained).parts[0] for path in paths} - used:
         stored.files.remove(folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nas_runner.answer.ensemble import blend, files_of, read_predictions, value_of
 from nas_runner.answer.record import Answer
-from nas_runner.answer.trainings import LONGER, Outcome, Trainings, on_all_data
+from nas_runner.answer.trainings import LONGER, Outcome, Trainings
 from nas_runner.api.results import Candidate, Ensemble, Retrained
 from nas_runner.data.scoring.metrics import error_in
 from nas_runner.jobs.plan import Plan
@@ -69,15 +69,7 @@ class EnsembleRetraining:
         """Each model follows its own schedule up to its best epoch. The weights and the calibration stay."""
         tasks = {}
         for place, member in enumerate(last.members):
-            task = on_all_data(self._trainings.task(member.trial, f"final {place}"))
-            best = self._trainings.as_searched(member.trial).best
-            if self._options.epochs:
-                task = replace(task, epochs=self._options.epochs, epochs_are_default=False)
-            elif member.epochs:
-                task = replace(task, epochs=member.epochs[0], epochs_are_default=False, stop_after=member.epochs[1])
-            elif best:
-                searched = self._stored.epochs_by_run().get(self._stored.trial_row(member.trial).run, task.epochs)
-                task = replace(task, epochs=searched, stop_after=best.epoch + 1)
+            task = self._trainings.up_to_its_best(member, f"final {place}", self._options.epochs)
             tasks[f"Trial {member.trial}, model {place},"] = replace(task, members=MemberFiles(folder, member.trial))
         _log.info(f"Training {counted(len(tasks), 'model')} again, on all the data.")
         work = max(task.epochs for task in tasks.values()) / self._plan.settings.planned_epochs
@@ -93,13 +85,8 @@ class EnsembleRetraining:
             if (path := self._trainings.folder_for(task)) in finals:
                 model = shutil.copyfile(MemberFiles(path, task.number).model(0), folder / f"{place}.keras")
                 members[place] = replace(members[place], model=self._stored.folder.name_of(model), saw_validation=True)
-        assert last.ensemble
-        ensemble = last.ensemble.copy()
-        ensemble["members"] = [entry | {"value": None} for entry in ensemble["members"]]
-        ensemble["value"] = ensemble["best_trial_value"] = ensemble["halfway_value"] = None
-        answer = Answer(members, last.chosen_from, last.choice, last.metric, ensemble=ensemble)
-        retrained = self._summary(answer, max(run.epochs for run in finals.values()), [])
-        return replace(answer, temperature=last.temperature, threshold=last.threshold, retrained=retrained)
+        answer = last.unscored(members)
+        return replace(answer, retrained=self._summary(answer, max(run.epochs for run in finals.values()), []))
 
     def _longer_epochs(self, trials: list[int], folds: int) -> dict[int, int]:
         """Give each trial twice its epochs, or as many as the time allows."""

@@ -15,6 +15,8 @@ from nas_runner.api.results import Candidate, Retrained
 from nas_runner.data.manifest import Manifest
 from nas_runner.errors import SearchError
 from nas_runner.jobs.plan import SCRATCH_MODEL, Plan
+from nas_runner.jobs.protocol import MAX_EPOCHS, TrialTask
+from nas_runner.jobs.slots import make_slots
 from nas_runner.options.table import RetrainOptions
 from nas_runner.store.ranking import ranked
 from nas_runner.store.study import StoredStudy
@@ -48,14 +50,16 @@ class TrialRetraining:
         scores = {n: [means[n], sum(best.metrics.get("val_loss", 0) for best in own)] for n, own in bests.items()}
         winner = next(iter(ranked(scores, [stored.directions[0], "minimize"])), candidates[0])
 
-        finals = self._train_winner(winner, *self._size([*reruns.get(winner, []), searched[winner]]))
+        epochs, count = self._size([*reruns.get(winner, []), searched[winner]])
+        finals = self._train_winner(winner, epochs, count)
         finals = {work: run for work, run in finals.items() if (work / SCRATCH_MODEL).exists()}
         if not finals:
             raise SearchError(f"Trial {winner} gave no model that could be saved, so the study's answer is as it was.")
         members = []
-        for number, work in enumerate(finals):
+        for number, (work, run) in enumerate(finals.items()):
             model = shutil.copyfile(work / SCRATCH_MODEL, folder / f"{number}.keras")
-            members.append(Member(winner, stored.folder.name_of(model), saw_validation=self._all_data))
+            trained = epochs, run.best.epoch + 1 if run.best else run.epochs
+            members.append(Member(winner, stored.folder.name_of(model), 1.0, self._all_data, trained))
         scored = [] if self._all_data else [run.best for run in finals.values() if run.best]
         values, metric = stored.optuna.values(), self._plan.settings.metric[0]
         table = [
@@ -135,10 +139,28 @@ class TrialRetraining:
             task = replace(
                 self._trainings.task(winner, f"final {index}"), epochs=epochs, epochs_are_default=keeps_own_epochs
             )
+            if index == 0 and self._options.trial is not None:
+                task = self._as_in_the_search(task)
             tasks[f"Trial {winner}, final {index},"] = on_all_data(task) if self._all_data else task
-        finals = self._trainings.run(
-            tasks, work=self._growth * epochs / max(1, self._trainings.as_searched(winner).epochs)
-        )
+        work = max(len(task.partitions) for task in tasks.values()) * self._growth * epochs
+        # The number of threads decides the order of sums, so a trial that is to be repeated gets as many as it had.
+        is_repeat = self._is_repeat(winner, epochs) and count == 1 and not self._plan.slots[0].gpu
+        slots = make_slots(self._stored.settings_of(winner).workers or 1)[:1] if is_repeat else []
+        slots = [replace(slot, gpu=self._plan.slots[0].gpu) for slot in slots]
+        work /= max(1, self._trainings.as_searched(winner).epochs)
+        finals = self._trainings.run(tasks, work=work, slots=slots)
         if not finals:
             raise self._trainings.failure("The winner")
         return finals
+
+    def _as_in_the_search(self, task: TrialTask) -> TrialTask:
+        """Give a named trial its own seed. With its own epochs and rows too, it then gets its own score again."""
+        stored = self._stored
+        then = stored.settings_of(task.number)
+        task = replace(task, seed=then.seed_of(stored.lineage(task.number)[0]), patience=then.patience)
+        is_repeat = self._is_repeat(task.number, task.epochs)
+        return replace(task, partitions=tuple(range(then.folds or 1))) if is_repeat else task
+
+    def _is_repeat(self, number: int, epochs: int) -> bool:
+        own = self._stored.attributes(number).get(MAX_EPOCHS)
+        return self._options.trial is not None and not self._all_data and epochs == own

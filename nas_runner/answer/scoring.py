@@ -12,7 +12,7 @@ import numpy as np
 
 from nas_runner.answer.current import answer_of, before_retraining, store_answer, stored_answer
 from nas_runner.answer.ensemble import held_out_of
-from nas_runner.answer.files import predictor_for
+from nas_runner.answer.files import data_of, predictor_for
 from nas_runner.answer.jobs import outputs_of
 from nas_runner.answer.record import Answer
 from nas_runner.api.results import Scores
@@ -61,7 +61,7 @@ def settle_answer(study: StoredStudy) -> None:
     if earlier and earlier.retrained and not answer.retrained:
         _log.warning(f"The search has a new answer in place of the retrained one. See {study.command('retrain')}.")
     store_answer(study, answer := replace(answer, test=None))  # since the test data may be new
-    manifest = study.manifest
+    manifest, _ = data_of(study, answer)
     try:
         answer = with_intervals(study, answer)
         if manifest and "test" in manifest.splits:

@@ -6,9 +6,11 @@ import logging
 import math
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nas_runner.answer.record import Member
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Isolation, Slot
 from nas_runner.jobs.plan import Plan, job_in
@@ -51,7 +53,7 @@ class Trainings:
     def seconds_to_plan(self) -> float:
         return _SAFETY * self.seconds_left()
 
-    def run(self, tasks: dict[str, TrialTask], *, work: float = 1.0) -> dict[Path, Outcome]:
+    def run(self, tasks: dict[str, TrialTask], *, work: float = 1.0, slots: Sequence[Slot] = ()) -> dict[Path, Outcome]:
         """Run tasks by their labels, and give each that has a result, by its folder.
 
         `work` is how many times as long as a trial of the search each may take.
@@ -61,7 +63,9 @@ class Trainings:
         if done:
             _log.info(f"{len(done)} of {len(tasks)} models are taken from an earlier retraining that was interrupted.")
         jobs = [self._job(label, tasks[label], folders[label], work) for label in tasks if label not in done]
-        for job in run_all(jobs, self._slots_for(len(jobs)), self._isolation, None, lambda: self.seconds_left() > 0):
+        for job in run_all(
+            jobs, slots or self._slots_for(len(jobs)), self._isolation, None, lambda: self.seconds_left() > 0
+        ):
             if job.result.ending is Ending.BAD_INPUT:
                 raise UsageError(job.result.reason)
             if not job.result.ending.has_result:
@@ -85,6 +89,17 @@ class Trainings:
 
     def task(self, number: int, name: str) -> TrialTask:
         return replace(self._plan.rerun(number), seed=derive_seed(self._plan.settings.seed, "retrain", name))
+
+    def up_to_its_best(self, member: Member, name: str, epochs: int | None) -> TrialTask:
+        """Train on all the rows, along a model's own schedule up to its best epoch, or else for so many `epochs`."""
+        task, best = on_all_data(self.task(member.trial, name)), self.as_searched(member.trial).best
+        if epochs:
+            return replace(task, epochs=epochs, epochs_are_default=False)
+        if member.epochs:
+            return replace(task, epochs=member.epochs[0], epochs_are_default=False, stop_after=member.epochs[1])
+        searched = self._stored.settings_of(member.trial)
+        task = replace(task, epochs=searched.planned_epochs, epochs_are_default=searched.epochs is None)
+        return replace(task, stop_after=best.epoch + 1) if best else task
 
     def failure(self, subject: str) -> SearchError:
         return SearchError(

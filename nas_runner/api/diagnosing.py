@@ -43,10 +43,13 @@ def diagnose(
         return shown(diagnose_log(read_log(Path(log).expanduser(), column)), print_diagnosis)
     from nas_runner.diagnosis.health import health_of
     from nas_runner.diagnosis.reruns.replay import replay as replay_trials
+    from nas_runner.store.rows import TrialRow
+    from nas_runner.views.summary import phase_seconds
 
     with opened(storage) as database:
         stored = database.get(str(study))
         health = health_of(stored)
+        health["phase_seconds"] = phase_seconds(stored.rows(TrialRow, ["architecture"]))
         if replay:
             health["replay"] = replay_trials(stored, health["findings"])
         return shown(health, print_diagnosis)

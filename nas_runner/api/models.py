@@ -26,6 +26,7 @@ def retrain(
     study: StudyLike,
     *,
     storage: str = STORAGE,
+    data: DataLike = None,
     top: int | None = None,
     seeds: int | None = None,
     trial: int | None = None,
@@ -36,7 +37,7 @@ def retrain(
     workers: int | None = None,
     quiet: bool = False,
 ) -> Study:
-    """Train the study's ensemble again, or rerun its best trials and train the winner longer.
+    """Train the study's answer again: for longer, or on later data.
 
     Returns what `show` does.
     """
@@ -44,14 +45,16 @@ def retrain(
     from nas_runner.answer.retrain import retrain as retrain_study
     from nas_runner.answer.scoring import settle_answer
     from nas_runner.diagnosis.health import known_health
+    from nas_runner.jobs.given import as_files
+    from nas_runner.jobs.inputs import checked_files
     from nas_runner.views.live import live_view
     from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
 
     with opened(storage, write=True) as database, live_view(quiet=quiet):
         stored = database.get(str(study))
-        with database.exclusive(stored.name):
-            retrain_study(stored, overrides)
+        with database.exclusive(stored.name), as_files(overrides, stored.settings) as overrides:
+            retrain_study(stored, checked_files(overrides))
             settle_answer(stored)
         return shown(summarise(stored, known_health(stored)), print_study)
 

@@ -71,6 +71,7 @@ class Diagnosis(TypedDict):
     warnings: list[LiveWarning]
     reruns: list[Rerun]
     smallest_slowdown: float | None
+    phase_seconds: NotRequired[dict[str, float]]
     replay: NotRequired[Replay]
     entries: NotRequired[int]
 
@@ -145,6 +146,12 @@ class Candidate(TypedDict):
     mean: float | None
 
 
+class Comparison(TypedDict):
+    rows: int
+    old: Metrics
+    new: Metrics
+
+
 class Retrained(TypedDict):
     trial: int
     metric: str
@@ -153,6 +160,8 @@ class Retrained(TypedDict):
     ensemble: int
     all_data: bool
     ensemble_values: list[float]
+    data: NotRequired[str]
+    comparison: NotRequired[Comparison]
 
 
 class EnsembleMember(TypedDict):
@@ -215,6 +224,49 @@ class FailedTrial(TypedDict):
     log_tail: str | None
 
 
+class Trial(TypedDict):
+    study: str
+    trial: int
+    ending: str
+    reason: str | None
+    metric: str | None
+    value: float | None
+    params: Params
+    seed: int | None
+    parent_trial: int | None
+    parameters: int | None
+    measures: Metrics | None
+    metrics: Metrics | None
+    best_epoch: int | None
+    curve: list[Metrics]  # each epoch's number, seconds and metrics
+    trainer: str | None
+    trainer_reason: str | None
+    phase_seconds: dict[str, float] | None
+    peak_memory_mb: float | None
+    traceback: str | None
+    log: str | None
+    log_tail: str | None
+    debug: str | None  # the command that runs it again
+
+
+class Debugged(TypedDict):
+    trial: int
+    ending: str
+    reason: str | None
+    metric: str
+    value: float | None
+    searched_value: float | None
+    params: Params
+    seed: int
+
+
+class Advice(TypedDict):
+    kind: str
+    names: list[str]  # of the parameters that it is about
+    text: str
+    next_step: str
+
+
 class TrainerUse(TypedDict):
     trainer: str
     trainer_reason: str | None
@@ -273,6 +325,7 @@ class Study(StudyHeading):
     baseline: Baseline | None
     retrained: Retrained | None
     test: TestScores | None
+    advice: list[Advice]
     warnings: list[str]
     failures: list[FailedTrial]
     trainers: list[TrainerUse]

@@ -1,10 +1,10 @@
 """Look at stored studies, and clear them away."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
-from nas_runner.api.common import PathLike, StudyLike, opened
-from nas_runner.api.results import CacheEntry, ListedStudy, Study
+from nas_runner.api.common import PathLike, Several, StudyLike, opened
+from nas_runner.api.results import CacheEntry, ListedStudy, Study, Trial
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import public
 from nas_runner.options.defaults import STORAGE
@@ -28,16 +28,35 @@ def list_studies(*, storage: str = STORAGE) -> list[ListedStudy]:
         return shown([overview(database.get(name)) for name in database.names()], print_list)
 
 
+@overload
+def show(study: StudyLike, *, storage: str = STORAGE) -> Study: ...
+@overload
+def show(study: StudyLike, *, trial: int, storage: str = STORAGE) -> Trial: ...
 @public
-def show(study: StudyLike, *, storage: str = STORAGE) -> Study:
-    """Show a study's best trials, failures, health and use of time."""
+def show(study: StudyLike, *, trial: int | None = None, storage: str = STORAGE) -> Study | Trial:
+    """Show a study's best trials, what it has learned and its failures, or all about one trial."""
     from nas_runner.diagnosis.health import known_health
     from nas_runner.views.study import print_study
     from nas_runner.views.summary import summarise
+    from nas_runner.views.trial import print_trial
+    from nas_runner.views.trial_details import details_of
 
     with opened(storage) as database:
         stored = database.get(str(study))
+        if trial is not None:
+            return shown(details_of(stored, trial), print_trial)
         return shown(summarise(stored, known_health(stored)), print_study)
+
+
+@public
+def trials(study: Several[StudyLike], *, storage: str = STORAGE) -> "pd.DataFrame":
+    """Give each trial's parameters beside its scores, for one study or for several."""
+    from nas_runner.views.trial_table import trial_table
+
+    if not study:
+        raise UsageError("Name at least one study.")
+    with opened(storage) as database:
+        return trial_table([database.get(str(name)) for name in study])
 
 
 @public

@@ -5,12 +5,13 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import optuna
 import sqlalchemy as sa
 from optuna.trial import TrialState
 
-from nas_runner.compat.optuna_trials import OptunaTrials
+from nas_runner.compat.optuna_trials import Draw, OptunaTrials
 from nas_runner.compat.patch import Patch
 
 Row = Mapping[str, object]
@@ -23,6 +24,9 @@ _trials = sa.table(
     sa.column("datetime_complete", sa.DateTime),
 )
 _values = sa.table("trial_values", *map(sa.column, ("trial_id", "objective", "value")))
+_params = sa.table(
+    "trial_params", *map(sa.column, ("param_id", "trial_id", "param_name", "param_value", "distribution_json"))
+)
 _reports = sa.table(
     "trial_intermediate_values",
     *map(sa.column, ("trial_id", "step", "intermediate_value")),
@@ -37,7 +41,7 @@ _system_attributes = sa.table("trial_system_attributes", *map(sa.column, ("trial
 def _probe() -> bool:
     from optuna.storages._rdb.models import BaseModel
 
-    ours = (_trials, _values, _reports, _attributes, _system_attributes)
+    ours = (_trials, _values, _params, _reports, _attributes, _system_attributes)
     return all(set(table.c.keys()) <= set(BaseModel.metadata.tables[table.name].c.keys()) for table in ours)
 
 
@@ -92,6 +96,21 @@ class OptunaRows(OptunaTrials):
                 if any(each is not None and each > 0 for each in (excess if isinstance(excess, list) else [excess])):
                     found.pop(number, None)
         return {number: own for number, own in found.items() if None not in own}
+
+    def draws(self) -> dict[int, dict[str, Draw]]:
+        query = (
+            sa.select(_trials.c.number, _params.c.param_name, _params.c.param_value, _params.c.distribution_json)
+            .select_from(_trials.join(_params, _params.c.trial_id == _trials.c.trial_id))
+            .where(self._own)
+            .order_by(_trials.c.number, _params.c.param_id)
+        )
+        read = cache(optuna.distributions.json_to_distribution)
+        found: dict[int, dict[str, Draw]] = {}
+        with self._engine.connect() as connection:
+            for number, name, value, text in connection.execute(query):
+                distribution = read(text)
+                found.setdefault(number, {})[name] = Draw(distribution.to_external_repr(value), distribution)
+        return found
 
     def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
         rows = {number: [_report_row(step, value) for step, value in own.items()] for number, own in reports.items()}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import cast
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
@@ -15,13 +16,15 @@ from nas_runner.compat.patch import Patch
 def _probe() -> bool:
     study, grid = optuna.create_study(), optuna.samplers.GridSampler({"x": [0]})
     has_names = {"_storage", "_stop_flag"} <= vars(study).keys() and not study._thread_local.in_optimize_loop
+    has_names &= hasattr(optuna.storages.RDBStorage, "_set_trial_param")
     return has_names and study._get_trials(deepcopy=False, use_cache=True) == [] and len(grid._all_grids) == 1
 
 
 STUDY_INSIDES = Patch(
     "study-insides",
     _probe,
-    "TPE ignores failed trials, a study of several objectives is not pruned, and `optimize` works on a copy.",
+    "TPE ignores failed trials, a study of several objectives is not pruned, a parameter's choices cannot change, and "
+    "`optimize` works on a copy.",
 )
 
 
@@ -50,6 +53,36 @@ def with_trials(study: optuna.Study, trials: list[FrozenTrial]) -> optuna.Study:
         return [trial for trial in trials if states is None or trial.state in states]
 
     return cast(optuna.Study, _Overlay(study, get_trials=get_trials))
+
+
+def showing(study: optuna.Study, shown: Callable[[list[FrozenTrial]], list[FrozenTrial]]) -> optuna.Study:
+    """Show a sampler a study whose trials have passed through a function."""
+    if not STUDY_INSIDES.is_on():
+        return study
+    view = _Overlay(
+        study,
+        get_trials=lambda *positional, **keywords: shown(study.get_trials(*positional, **keywords)),
+        _get_trials=lambda *positional, **keywords: shown(study._get_trials(*positional, **keywords)),
+    )
+    return cast(optuna.Study, view)
+
+
+def without_draws_ahead(trial: FrozenTrial) -> FrozenTrial:
+    """Copy a running trial without the values that TPE has drawn for it, but that it has not asked for yet."""
+    shown = copy.copy(trial)
+    shown.system_attrs = {key: own for key, own in trial.system_attrs.items() if "relative_params" not in key}
+    return shown
+
+
+def allow_changed_distributions(study: optuna.Study) -> None:
+    """Have a study store each parameter without comparing it with the first of its name."""
+    backend = storage_of(study)
+    if isinstance(backend, optuna.storages.RDBStorage):
+
+        def store(trial_id: int, name: str, value: float, distribution: BaseDistribution) -> None:
+            backend._set_trial_param(trial_id, name, value, distribution, distribution)
+
+        vars(study._storage)["set_trial_param"] = store
 
 
 def storage_of(study: optuna.Study) -> optuna.storages.BaseStorage | None:
@@ -90,6 +123,10 @@ def asks_to_stop(study: optuna.Study, action: Callable[[], object]) -> bool:
 
 def enqueued_params(study: optuna.Study) -> list[Params]:
     return [trial.system_attrs["fixed_params"] for trial in study.trials if "fixed_params" in trial.system_attrs]
+
+
+def params_enqueued_for(trial: FrozenTrial) -> Params:
+    return dict(trial.system_attrs.get("fixed_params", {}))
 
 
 def is_told_already(error: Exception) -> bool:

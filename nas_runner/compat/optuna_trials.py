@@ -5,11 +5,18 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 import optuna
 import sqlalchemy as sa
+from optuna.distributions import BaseDistribution
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
+
+
+class Draw(NamedTuple):
+    value: Any  # a number, or a choice
+    distribution: BaseDistribution
 
 
 class OptunaTrials:
@@ -32,6 +39,14 @@ class OptunaTrials:
         """Give the values of each complete trial that has only finite ones, and breaks no constraint."""
         complete = [trial for trial in self._trials(TrialState.COMPLETE) if not broken_constraints(trial.constraints)]
         return {trial.number: trial.values for trial in complete if all(map(math.isfinite, trial.values))}
+
+    def draws(self) -> dict[int, dict[str, Draw]]:
+        """Give the parameters of each trial that has any."""
+        return {
+            trial.number: {name: Draw(value, trial.distributions[name]) for name, value in trial.params.items()}
+            for trial in self._trials()
+            if trial.params
+        }
 
     def add_reports(self, reports: dict[int, dict[int, float]]) -> None:
         """Store values by step, for each running trial. Here and below, what a trial has already stays."""

@@ -45,15 +45,15 @@ def _seen_in_training(split: Split[Array], train: Split[Array]) -> Array | None:
     """Mark those rows, unless they are no more than chance would give."""
     if any(large_file_behind(array) for array in (*train.leaves, *split.leaves)):
         return None
-    known = Counter(_row_hashes(train))
-    is_seen = np.array([row in known for row in _row_hashes(split)])
+    known = Counter(row_hashes(train))
+    is_seen = np.array([row in known for row in row_hashes(split)])
     # Data of few distinct values repeats by itself, as often within the training rows as across the splits.
     usual = sum(count for count in known.values() if count > 1) / train.rows
     chance = 3 * math.sqrt(usual * (1 - usual) / split.rows)
     return is_seen if is_seen.mean() > usual + chance + 0.02 else None
 
 
-def _row_hashes(split: Split[Array]) -> list[int]:
+def row_hashes(split: Split[Array]) -> list[int]:
     hashes = [0] * split.rows
     # The same inputs with another quantity are a new measurement.
     for array in (*leaves(split.x), *(y for y in leaves(split.y) if y.dtype.kind == "f")):

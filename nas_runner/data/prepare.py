@@ -42,8 +42,12 @@ def prepare(
     embeds: bool = False,
     tokens: bool = False,
     float_type: str = "float32",
+    holds_out: bool = True,
 ) -> Manifest:
-    """Write a dataset to `folder`. `scale`, `embeds` and `tokens` are the space's traits."""
+    """Write a dataset to `folder`. `scale`, `embeds` and `tokens` are the space's traits.
+
+    Unless it `holds_out` some rows for validation, all are for training.
+    """
     train = dataset.splits["train"]
     for name, split in dataset.splits.items():
         if isinstance(train, Split) and isinstance(split, Split):
@@ -59,7 +63,7 @@ def prepare(
         if options.folds and options.needs_each_class and (fewest := _rows_of_rarest_class(dataset, targets)):
             options = replace(options, folds=min(options.folds, max(2, fewest)))
     twins = first_copies(dataset, of_any_row=options.data_format > 2 and options.how_to_split == "stratified")
-    parts = _partitions(dataset, targets, options, twins, notes)
+    parts: list[Partition | None] = _partitions(dataset, targets, options, twins, notes) if holds_out else [None]
     if options.needs_each_class:
         _require_two_classes(dataset, targets, parts[: options.folds or 1])
     # An ensemble's models share their inputs, so its folds share one list of columns and words.

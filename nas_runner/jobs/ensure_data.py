@@ -17,7 +17,7 @@ from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.isolation.base import Isolation, Job
 from nas_runner.jobs.protocol import DataTask, Ending
-from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.jobs.runner import PendingJob, RunJob, runner_in
 from nas_runner.jobs.running_job import RunningJob
 from nas_runner.jobs.scaling import scale_for_models
 from nas_runner.jobs.slots import side_slot
@@ -45,7 +45,8 @@ class DataChanged(UsageError):
     def __init__(self, cause: str) -> None:
         super().__init__(
             f"The data is not what the study began with: {cause}. New trials could not be compared with "
-            "the old ones. Restore it, or start another study with --study NAME."
+            "the old ones. Restore it, or start another study with --study NAME. To fit the study's answer to the new "
+            "data with no search, use `nas-runner retrain STUDY --data FILE`."
         )
 
 
@@ -78,7 +79,7 @@ def ensure_data(
 
     # Load into a draft, so that the study's copy survives if the new data is refused.
     fresh = folder.data.with_name(".draft-new-data")
-    manifest, seconds = load(settings, space, origin, fresh, folder, isolation)
+    manifest, seconds = load(settings, space, origin, fresh, folder, runner_in(isolation))
     if manifest is None:
         return 0.0
     if origin.data_digest not in (None, manifest.digest):
@@ -129,7 +130,7 @@ def load(
     origin: Origin,
     target: Path,
     folder: StudyFolder,
-    isolation: Isolation,
+    run: RunJob,
     waterfall: Stages | None = None,
 ) -> tuple[Manifest | None, float]:
     """Read the files here, or run `load_data` in a worker. Write the arrays to `target`, and time that.
@@ -152,9 +153,7 @@ def load(
         write = partial(prepare, dataset, target, settings, embeds=space.traits.embeds, tokens=space.traits.tokens)
         manifest = write([*notes], scale=scale or "all")
         seconds, decisions = time.perf_counter() - began, list[str]()
-        origin.scale = scale or scale_for_models(
-            space, manifest, target, folder, isolation, settings.pretrained, decisions
-        )
+        origin.scale = scale or scale_for_models(space, manifest, target, folder, run, settings.pretrained, decisions)
         if scale is None and origin.scale != "all":
             manifest = write(notes, scale=origin.scale)
         manifest.notes += decisions
@@ -163,7 +162,7 @@ def load(
     task = DataTask(space.source, target, settings, pipeline_cache(settings, space, folder), bool(waterfall))
     job = Job(task, folder.log("data"), folder.stack("data"), side_slot(settings))
     loading = PendingJob("load_data()", job, seed=settings.seed)
-    result = run_alone(loading, isolation, waterfall.observe if waterfall else None).result
+    result = run(loading, waterfall.observe if waterfall else None).result
     if result.ending is Ending.ERROR:  # the user's own code is the input at fault
         raise UsageError(f"load_data() failed:\n{result.traceback}")
     loading.require_result()

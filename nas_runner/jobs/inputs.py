@@ -37,11 +37,7 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
     """Read the space, and bring the options' paths into the form that is stored."""
     overrides = checked_files(overrides)
     space = _read_space(overrides)
-    for name in _NOT_FOR_AN_OBJECTIVE:
-        if space.kind.is_objective and name in overrides:
-            raise UsageError(
-                f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
-            )
+    refuse_idle_flags(space, overrides)
     _fetch_weights(space, cast(str | None, overrides.get("pretrained")))
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
@@ -50,6 +46,14 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
     elif "script_args" in overrides:
         raise UsageError(f"Arguments after -- are for a script, such as train.py:objective, which {space.name} is not.")
     return space, overrides | {"space": space.name, "families": [family.name for family in space.families]}
+
+
+def refuse_idle_flags(space: SpaceFile, overrides: Overrides) -> None:
+    for name in _NOT_FOR_AN_OBJECTIVE:
+        if space.kind.is_objective and name in overrides:
+            raise UsageError(
+                f"{flag(name)} has no effect on an objective, which loads and fits by itself. Leave it out."
+            )
 
 
 def _read_space(overrides: Overrides) -> SpaceFile:
@@ -109,6 +113,20 @@ def require_data(settings: Settings, space: SpaceFile, *, script_has_data: bool)
         return
     if not script_has_data or settings.folds or settings.split:
         raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
+
+
+def without_a_study(overrides: Overrides) -> tuple[Settings, SpaceFile]:
+    """Give what one trial of a space needs, if nothing is to be stored."""
+    space, overrides = checked_inputs(overrides)
+    settings = Settings.new({"seed": 0, "backend": overrides.get("backend") or space.default_backend()} | overrides)
+    require_data(settings, space, script_has_data=not space.kind.is_native)
+    return settings, space
+
+
+def require_own_trial(stored: StoredStudy, number: int) -> None:
+    stored.state_of(number)
+    if stored.key is None:
+        raise UsageError(f"The study '{stored.name}' was not made by nas-runner, so its trials cannot be run here.")
 
 
 def stored_inputs(stored: StoredStudy) -> tuple[Settings, SpaceFile, Origin]:

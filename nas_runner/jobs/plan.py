@@ -12,7 +12,6 @@ from nas_runner.options import defaults
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.folder import StudyFolder
 from nas_runner.tuning.spaces.file import SpaceFile
-from nas_runner.utils.seeds import derive_seed
 
 SCRATCH_MODEL = "model.keras"
 _OVERTIME_SHARE, _MOST_OVERTIME_SECONDS = 0.1, 10.0  # of a --timeout, for a leading trial to finish
@@ -37,7 +36,7 @@ class Plan:
             data=folder.data,
             cache=self._cache,
             number=number,
-            seed=derive_seed(settings.seed, "trial", number if ancestor is None else ancestor),
+            seed=settings.seed_of(number if ancestor is None else ancestor),
             objective=settings.objective,
             epochs=settings.planned_epochs,
             epochs_are_default=settings.epochs is None,

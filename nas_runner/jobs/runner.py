@@ -16,6 +16,7 @@ from nas_runner.jobs.isolation.base import Isolation, Job, Program, Slot
 from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
 from nas_runner.jobs.protocol import Call, Claim, CrowdedOut, Ending, Finished, Flush, Redraw, Reply, WorthKeeping
 from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.suggestions import Suggestions
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.worker_pool import WorkerPool
 from nas_runner.store.logs import log_tail
@@ -32,6 +33,7 @@ class PendingJob:
     job: Job
     params: Params = field(default_factory=dict)
     seed: int = 0
+    fixed: dict[str, str] = field(default_factory=dict)  # by --fix
     messages: list[object] = field(default_factory=list)
     result: Finished = field(init=False)
 
@@ -45,7 +47,8 @@ class PendingJob:
 
     def answer(self, message: object) -> Reply | None:
         if isinstance(message, Call):
-            return Reply() if message.name == "study.stop" else answer_call(self.trial, message)
+            is_stop = message.name == "study.stop"
+            return Reply() if is_stop else answer_call(self.trial, message, Suggestions(self.params, self.fixed))
         if isinstance(message, Claim):  # outside a search, a repeat is what was asked for
             return Reply()
         if isinstance(message, Redraw):
@@ -72,6 +75,13 @@ def own_isolation(program: Program) -> Iterator[Isolation]:
     """Start this machine's usual isolation, to be ended by any signal that would stop a search."""
     with Interrupts(), MODES[DEFAULT_MODE](program) as isolation:
         yield isolation
+
+
+RunJob = Callable[[PendingJob, Observer | None], PendingJob]
+
+
+def runner_in(isolation: Isolation) -> RunJob:
+    return lambda pending, observe: run_alone(pending, isolation, observe)
 
 
 def run_alone(pending: PendingJob, isolation: Isolation, observe: Observer | None = None) -> PendingJob:

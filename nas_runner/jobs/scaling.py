@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from nas_runner.data.manifest import Manifest
-from nas_runner.jobs.isolation.base import Isolation, Job, Slot
+from nas_runner.jobs.isolation.base import Job, Slot
 from nas_runner.jobs.protocol import OwnScaling, ScalingTask
-from nas_runner.jobs.runner import PendingJob, run_alone
+from nas_runner.jobs.runner import PendingJob, RunJob
 from nas_runner.store.folder import StudyFolder
 from nas_runner.tuning.spaces.file import SpaceFile
 
@@ -15,7 +15,7 @@ def scale_for_models(
     manifest: Manifest,
     data: Path,
     folder: StudyFolder,
-    isolation: Isolation,
+    run: RunJob,
     pretrained: str | None,
     notes: list[str],
 ) -> str:
@@ -23,7 +23,7 @@ def scale_for_models(
     if manifest.scale == "none":
         return "all"
     job = Job(ScalingTask(space.source, data, pretrained), folder.log("data"), folder.stack("data"), Slot(gpu=""))
-    messages = run_alone(PendingJob("Building a sample model", job), isolation).messages
+    messages = run(PendingJob("Building a sample model", job), None).messages
     models = [message for message in messages if isinstance(message, OwnScaling)]
     if not models:
         notes.append("No model could be built beforehand to see whether it scales its data itself. --scale can say so.")

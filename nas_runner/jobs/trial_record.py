@@ -21,7 +21,9 @@ from nas_runner.jobs.protocol import (
     Sensed,
     Training,
 )
+from nas_runner.jobs.suggestions import Suggestions
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
+from nas_runner.utils.words import counted
 
 # The runner died this often at the very same epoch, or this often without the trial getting further.
 _DEATHS_AT_ONE_EPOCH = 4
@@ -52,6 +54,7 @@ class TrialRecord:
     step: int = 0  # of its latest report. After an interruption, later ones may be stored already
     max_epochs: int | None = None
     ancestor: int | None = None  # the first trial of the line that it continues
+    suggestions: Suggestions = field(default_factory=Suggestions)
 
     def __post_init__(self) -> None:
         self._earlier_seconds = self.row.phase_seconds or {}
@@ -134,6 +137,22 @@ class TrialRecord:
         trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=reports, user_attrs=attributes)
         trial.number, trial.params = self.number, self.row.params or {}
         return trial
+
+    def account(self) -> str:
+        """Say what a finished trial trained and how it ended, for its log."""
+        row = self.row
+        params = ", ".join(f"{name}={value}" for name, value in (row.params or {}).items())
+        lines = [
+            f"Trial {row.trial} had the parameters {params}." if params else f"Trial {row.trial} drew no parameter."
+        ]
+        if row.parameters is not None:
+            lines.append(
+                f"Its model had {row.parameters:,} weights, and trained for {counted(row.epochs or 0, 'epoch')}."
+            )
+        if row.metrics:
+            scores = ", ".join(f"{name}={value:.4g}" for name, value in row.metrics.items())
+            lines.append(f"Its best scores were {scores}.")
+        return "\n".join([*lines, f"It ended as {row.ending}" + (f": {row.reason}" if row.reason else ".")])
 
     def user_attributes(self) -> dict[str, object]:
         """Give what the dashboard shows of the trial: scalars, since it can sort those."""

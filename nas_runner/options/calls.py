@@ -50,11 +50,15 @@ def call_checked(function: Callable[..., T], *positional: object, **keywords: ob
 def _name_results(arguments: dict[str, object], signature: inspect.Signature) -> None:
     """Let what `search` or `export` returned stand for its study or its file."""
     for name in arguments.keys() & {"study", "model", "warm_start"}:
-        result = arguments[name]
-        if isinstance(result, dict) and "study" in result:
-            arguments[name] = result.get("path", result["study"]) if name == "model" else result["study"]
-            if "storage" in result and "storage" in signature.parameters:
-                arguments.setdefault("storage", result["storage"])
+        given = arguments[name]
+        names = []
+        for result in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(result, dict) and "study" in result:
+                if "storage" in result and "storage" in signature.parameters:
+                    arguments.setdefault("storage", result["storage"])
+                result = result.get("path", result["study"]) if name == "model" else result["study"]
+            names.append(result)
+        arguments[name] = names if isinstance(given, list | tuple) else names[0]
 
 
 def overrides_among(arguments: Mapping[str, object]) -> Overrides:

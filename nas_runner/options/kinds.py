@@ -166,6 +166,20 @@ def _column_types(value: object) -> list[str] | None:
     return [f"{name}={kind}" for name, kind in types.items()] or None
 
 
+def _fixed_params(value: object) -> list[str]:
+    """Give NAME=VALUE for each, and nothing for `none`. Only the space can tell what type a value has."""
+    if isinstance(value, Mapping):
+        return [f"{name}={own}" for name, own in value.items()]
+    found = {}
+    for entry in (part for given in _as_list(value) for part in re.split(r",(?=[^,=]+=)", str(given))):
+        name, _, own = map(str.strip, entry.partition("="))
+        if name and own:
+            found[name] = own
+        elif entry.strip().lower() != "none":
+            raise ValueError(f"must be NAME=VALUE, such as optimizer=adam, or none, but is {entry!r}.")
+    return _fixed_params(found)
+
+
 def _columns(value: object) -> object:
     """Keep one column as plain text, which is how a study's settings show it."""
     names = [COLUMN.check(entry) for entry in _as_list(value)]
@@ -200,6 +214,7 @@ SECONDS = positive("SECONDS")
 SWITCH = replace(instance("", "True or False", _is_switch, bool), typed_as=bool)
 SIZE = Kind(_bytes, "SIZE")
 TYPES = Kind(_column_types, "COLUMN=KIND", list[str])
+FIXED = Kind(_fixed_params, "NAME=VALUE", list[str])
 PARAMS = Kind(_configurations, "PARAMS", list[str])
 LIST = Kind(lambda value: ",".join(str(NAME.check(entry)) for entry in _as_list(value)) or None, "LIST")
 ADDRESS = Kind(_address, "ADDRESS")

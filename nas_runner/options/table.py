@@ -4,7 +4,7 @@ To add a flag, declare it here and name it in the signature of its function in `
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nas_runner.options import kinds
 from nas_runner.options.backends import BACKENDS, TENSORFLOW
@@ -171,6 +171,9 @@ class SearchOptions(DataOptions):
         fixed=True,
     )
     timeout: float | None = option(SECONDS, "Stop after this long. With no number of trials, search until then.")
+    fix: tuple[str, ...] = option(
+        kinds.FIXED, "Hold a parameter at this value in all new trials, or with none let all vary.", SEARCH, value=()
+    )
     direction: tuple[str, ...] = option(
         several(one_of("minimize", "maximize")),
         "Which way the metric should go, if its name does not show that.",
@@ -235,6 +238,9 @@ class SearchOptions(DataOptions):
 class RetrainOptions:
     """The options of `retrain`."""
 
+    data: str | None = option(
+        kinds.DATA, "Train on this later data, which has the same columns.", default="the study's own"
+    )
     timeout: float | None = option(SECONDS, "Finish the retraining within this time.")
     epochs: int | None = option(whole(1), "How long to train the winner.", default="up to twice the search's epochs")
     ensemble: int | None = option(whole(1, "K"), "Train this many models, and average them.")
@@ -279,8 +285,22 @@ OPTIONS: dict[str, Option] = {
     "quiet": Option(SWITCH, "Show no progress, only warnings.", OUTPUT),
     "json": Option(SWITCH, "Print one JSON document, and nothing else, on standard output.", OUTPUT),
     "search.study": _STUDY_NAME,
+    "resume.data": Option(kinds.DATA, "Where the study's data is now. It must hold the same rows.", DATA),
     "new.space": Option(text("SPACE"), f"{_SPACES}.", positional=True),
     "new.output": Option(path("FILE.py"), "Where to write the copy.", positional=True),
+    "show.trial": Option(whole(0), "Show all about this trial."),
+    "trials.study": Option(several(text("STUDY"), distinct=True), "The studies' names.", positional=True),
+    "trials.format": Option(one_of("text", "csv", "json"), "The table's format.", default="text"),
+    "debug.study": Option(
+        replace(kinds.SPACE, metavar="STUDY|SPACE"),
+        "A study's name, or a space that has no study yet.",
+        positional=True,
+    ),
+    "debug.trial": Option(whole(0), "Run this trial of the study.", default="a new one"),
+    "debug.params": Option(kinds.PARAMS, "Give the trial these parameters, as in units=64,depth=2 or as JSON."),
+    "debug.epochs": Option(whole(1), "Train for this many epochs.", default="the trial's own, or 2 for a space"),
+    "debug.pdb": Option(SWITCH, "Open pdb where an exception is raised."),
+    "debug.seed": Option(whole(0), "Seeds the split, the parameters and the weights of a space's trial.", default="0"),
     "timings.by": Option(
         one_of("epoch", "trial", "step", "reading"), "What each row of the table stands for.", default="epoch"
     ),

@@ -1,5 +1,6 @@
 """Keep a job's log short, and read its end."""
 
+from contextlib import suppress
 from pathlib import Path
 
 MOST_LOG_BYTES = 256 * 1024
@@ -20,6 +21,11 @@ def cap_log(path: Path) -> None:
             log.truncate()
     except FileNotFoundError:
         return
+
+
+def add_to_log(path: Path, text: str) -> None:
+    with suppress(OSError), path.open("a", encoding="utf-8", errors="replace") as log:  # the database has it too
+        log.write(f"{text}\n")
 
 
 def _read_end(path: Path, size: int) -> str:

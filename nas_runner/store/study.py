@@ -17,7 +17,8 @@ from nas_runner.compat.optuna_rows import trials_in
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.problems.rows import Rows
 from nas_runner.diagnosis.telemetry.machine import describe_machine, library_versions
-from nas_runner.jobs.protocol import MemberFiles
+from nas_runner.errors import UsageError
+from nas_runner.jobs.protocol import PARENT, MemberFiles
 from nas_runner.options.settings.origin import Origin
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store import postgres, tables
@@ -170,6 +171,24 @@ class StoredStudy:
     def trial_row(self, number: int) -> TrialRow:
         """Read a trial's row, which is empty if it has not begun or plain Optuna ran it."""
         return next(iter(self.rows(TrialRow, trial=number)), TrialRow(number))
+
+    def state_of(self, number: int) -> TrialState:
+        """Give the state of a trial that a user has named."""
+        states = self.optuna.states()
+        if number not in states:
+            cure = f"{self.command('trials')} lists them." if states else "It has none yet."
+            raise UsageError(f"The study '{self.name}' has no trial {number}. {cure}")
+        return states[number]
+
+    def lineage(self, number: int) -> list[int]:
+        """List the trials that this one continues, the earliest first, and then itself."""
+        parent = self.attributes(number).get(PARENT)
+        return [*self.lineage(parent), number] if isinstance(parent, int) and parent in self.continued() else [number]
+
+    def settings_of(self, number: int) -> Settings:
+        """Give the settings that were in force when a trial ran."""
+        run = next(iter(self.rows(RunRow, run=self.trial_row(number).run)), None)
+        return from_stored(Settings, run.settings) if run else self.settings
 
     def ranked(self) -> list[int]:
         """List the complete trials, best first."""

@@ -4,7 +4,6 @@ Optuna cannot reopen a trial, so each goes on as a new one that names its parent
 """
 
 import logging
-from collections.abc import Mapping
 
 import optuna
 
@@ -38,14 +37,6 @@ def may_go_on(stored: StoredStudy, order: list[int]) -> set[int]:
     """Pick the complete trials, which `order` ranks, whose checkpoints a later run may need."""
     parents = set(stored.continued())
     return {*_out_of_time(stored, parents), *_best_unspent(stored, order, parents)}
-
-
-def ancestor_of(stored: StoredStudy, attributes: Mapping[str, object]) -> int | None:
-    """Give the trial with which the training began, if these are a continuation's attributes."""
-    ancestor = None
-    while isinstance(parent := attributes.get(PARENT), int) and parent in stored.continued():
-        ancestor, attributes = parent, stored.attributes(parent)
-    return ancestor
 
 
 def _choose(stored: StoredStudy, settings: Settings) -> list[int]:

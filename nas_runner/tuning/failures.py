@@ -18,6 +18,7 @@ _BEFORE_ANY_PARAMETER = 3
 _SAME_TYPO = 5
 _ANY_FAILURES = 10
 _AFTER_A_SUCCESS = 40
+_ALL_OF_A_RESUME = 3  # fewer may all have failed by chance
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class FailureStreak:
             return count >= _BEFORE_ANY_PARAMETER
         reasons = {failure.result.reason or "" for failure in self.failures}
         return count >= (_SAME_TYPO if len(reasons) == 1 and reasons.pop().startswith(_TYPOS) else _ANY_FAILURES)
+
+    def has_failed(self, *, has_earlier_results: bool) -> bool:
+        """Say whether a run that has ended gave nothing but failures."""
+        return not self.any_success and len(self.failures) >= (_ALL_OF_A_RESUME if has_earlier_results else 1)
 
     def describe(self) -> str:
         last = self.failures[-1]

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import optuna
 
 from nas_runner.api.results import Params
 from nas_runner.data.prepare import NoEnsemble
-from nas_runner.errors import SearchError, UsageError
+from nas_runner.errors import SearchError, UsageError, list_choices
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
 from nas_runner.jobs.given import as_files
@@ -82,8 +82,6 @@ class Launch(ExitStack):
                 "The script's own storage is left alone. To go on with a study in it, pass --storage and --study."
             )
         database = self._open(create=True)
-        if self._warm_start:
-            self._request.warm_start = best_params_of(database.get(str(self._warm_start)))
         with database.turn(self._name):
             stored, is_new = self._find_or_make(database, space)
         if space.name == stored.settings.space == AUTO and not _is_disposable(stored):
@@ -110,6 +108,7 @@ class Launch(ExitStack):
             self._overrides.setdefault("trials", None)
         self._overrides = inputs.checked_files(self.enter_context(as_files(self._overrides, stored.settings)))
         settings, space, origin = inputs.stored_inputs(stored)
+        inputs.refuse_idle_flags(space, self._overrides)
         self._backend = settings.backend
         self._read_script(space, Path(origin.directory), settings.merged(self._overrides).isolation)
         self._go_on(database, stored, space, is_new=False)
@@ -131,6 +130,8 @@ class Launch(ExitStack):
         database = self.enter_context(Database(self._location, create=create, write=True))
         if not self._location.is_shared:
             self.enter_context(database.exclusive(self._name))
+        if self._warm_start:
+            self._request.warm_start = best_params_of(database.get(str(self._warm_start)))
         return database
 
     def _read_script(self, space: SpaceFile, directory: Path, mode: str | None) -> None:
@@ -194,6 +195,9 @@ class Launch(ExitStack):
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
             )
             origin.edited = True
+        if settings.fix != stored.settings.fix:
+            _require_known(settings.fixed_params, stored, space)
+            origin.edited = True
         origin.move_to(stored.location.home)
         if self._script:
             self._request.tools = tools = script_tools(self._script, settings)
@@ -241,6 +245,16 @@ _NOT_OURS = "The study '{}' was not made by nas-runner, so only its script can g
 class _Conflict(UsageError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. To search this way, start another study with --study NAME.")
+
+
+def _require_known(fixed: Iterable[str], stored: StoredStudy, space: SpaceFile) -> None:
+    """Refuse a name that no trial has drawn, and that the space's code does not hold either."""
+    drawn = sorted({name for params in stored.optuna.draws().values() for name in params})
+    code = [space.source.text, *(text.decode(errors="replace") for text in space.neighbours.values())]
+    for name in fixed:
+        is_written = any(quote + name.rpartition(".")[2] + quote in text for text in code for quote in "'\"")
+        if drawn and name not in drawn and not is_written:
+            raise UsageError(f"--fix '{name}' is no parameter of this study. {list_choices(name, drawn, 'Parameters')}")
 
 
 def _is_disposable(stored: StoredStudy) -> bool:

@@ -160,16 +160,16 @@ def _grown(settings: Settings, latest: StoredStudy, epochs: int, growth: float) 
 
 
 def _check_outcome(stored: StoredStudy, settings: Settings, enqueued: list[Params]) -> None:
-    if not (enqueued or settings.limits):
+    if not (enqueued or settings.fix or settings.limits):
         return
     rows = stored.rows(TrialRow)
     used = {name for row in rows for name in row.params or {}}
-    unused = {name for params in enqueued for name in params} - used
-    if used and unused:
-        _log.warning(
-            f"No trial has a parameter {', '.join(sorted(unused))}, so --enqueue could not set it. "
-            f"There are: {', '.join(sorted(used))}."
-        )
+    for flag, names in (("--enqueue", set[str]().union(*enqueued)), ("--fix", set(settings.fixed_params))):
+        if used and (unused := names - used):
+            _log.warning(
+                f"No trial has a parameter {', '.join(sorted(unused))}, so {flag} could not set it. "
+                f"There are: {', '.join(sorted(used))}."
+            )
 
     def excess(row: TrialRow) -> float:
         return max((row.measures or {}).get(name, 0) / most for name, most in settings.limits.items())

@@ -16,18 +16,20 @@ from nas_runner.compat import optuna_studies as insides
 from nas_runner.compat.optuna_cache import throttled
 from nas_runner.compat.optuna_trials import broken_constraints
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.protocol import SAME_AS, Call, Ending, Finished, Reply, SpaceKind
+from nas_runner.jobs.protocol import PARENT, SAME_AS, Call, Ending, Finished, Reply, SpaceKind
 from nas_runner.jobs.script_settings import CustomTools
+from nas_runner.jobs.suggestions import Suggestions
 from nas_runner.jobs.trial_calls import answer_call
 from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import offer_artifacts
-from nas_runner.store.logs import cap_log, log_tail
+from nas_runner.store.logs import add_to_log, cap_log, log_tail
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning import continuations
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.tuning.retention import ModelRetention
+from nas_runner.tuning.samplers.changed_space import ChangedSpace
 from nas_runner.tuning.samplers.cheap_first import CheapFirst
 from nas_runner.tuning.samplers.custom import custom_kind
 from nas_runner.tuning.samplers.kind import sampler_kind
@@ -78,6 +80,9 @@ class StudyWriter:
         pruner = tools.pruner or make_pruner(settings, is_objective=kind.is_objective)
         storage, self._expire_cache = throttled(stored.storage)
         self._study = optuna.load_study(study_name=stored.name, storage=storage, sampler=sampler, pruner=pruner)
+        self._study.sampler = self._space = ChangedSpace(sampler, self._study.get_trials(False))
+        if kind is not SpaceKind.PICKLED_OBJECTIVE:  # a caller's own study would refuse the copies of such trials
+            insides.allow_changed_distributions(self._study)
         self._pruners_view = insides.pruners_view(self._study, direction)
         self._finished: tuple[int, list[optuna.trial.FrozenTrial]] | None = None
         self._running: dict[int, TrialRecord] = {}
@@ -136,7 +141,10 @@ class StudyWriter:
             row = replace(earlier, run=self.run, phase="start", ending=None, reason=None, traceback=None, log_tail=None)
             record = TrialRecord(trial, row)
             self.flush([record])
-        record.ancestor = None if self._is_objective else continuations.ancestor_of(self.stored, trial.user_attrs)
+        own = insides.params_enqueued_for(self.stored.stored_trial(trial.number)) if counts[TrialState.WAITING] else {}
+        record.suggestions = Suggestions(own | trial.params, self._settings.fixed_params)
+        if PARENT in trial.user_attrs and (first := self.stored.lineage(record.number)[0]) != record.number:
+            record.ancestor = first
         if earlier.run is not None or record.ancestor is not None:
             self.retention.fetch_checkpoints(record.number)
             record.reports = dict(self.stored.stored_trial(record.number).intermediate_values)
@@ -146,9 +154,9 @@ class StudyWriter:
     def is_exhausted(self) -> bool:
         if self.sampler_kind.is_exhausted is None:
             return False
-        trials = self._study.get_trials(deepcopy=False)
+        trials = self._space.fitting(self._study.get_trials(deepcopy=False))
         # An edit may have added choices to a parameter, which only a new trial can show.
-        may_have_grown = self.sampler_kind.is_steered and self.stored.origin.edited
+        may_have_grown = not self._custom_sampler and self.stored.origin.edited
         if may_have_grown and any(trial.params.keys() - self._drawn_names for trial in trials):
             return False
         return all(trial.state != TrialState.WAITING for trial in trials) and self.sampler_kind.is_exhausted(trials)
@@ -176,11 +184,11 @@ class StudyWriter:
         with self._own_trial():
             if call.name == "should_prune":
                 return Reply(self._should_prune(record))
-            reply = answer_call(record.trial, call)
+            reply = answer_call(record.trial, call, record.suggestions)
         if insides.is_changed_distribution(reply.error) and self.stored.origin.edited:
             problem = UsageError(
                 f"The edited space changes the choices, kind or log scale of '{(call.arguments or {}).get('name')}', "
-                "which Optuna cannot do within a study. Undo that, give the parameter a new name, or start another "
+                "which Optuna cannot do within this study. Undo that, give the parameter a new name, or start another "
                 "--study."
             )
             return Reply(error=problem)
@@ -230,6 +238,7 @@ class StudyWriter:
         cap_log(folder.log(number))
         if result.ending.is_failure:
             record.row.log_tail = log_tail(folder.log(number))
+        add_to_log(folder.log(number), record.account())
         self.retention.settle_files(number, keep_model=result.ending.has_result)
         self.flush([record])
         if record.has_earlier_epochs:

@@ -85,7 +85,7 @@ class Supervisor:
             self._monitor.check([])
         finally:
             self._put_back_unfinished()
-        if self._streak.failures and not self._streak.any_success and not self._writer.retention.top:
+        if self._streak.has_failed(has_earlier_results=bool(self._writer.retention.top)):
             raise SearchError(self._streak.describe())
         if self._writer.is_exhausted():
             _log.info("Every combination in the space has been tried.")

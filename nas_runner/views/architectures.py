@@ -2,20 +2,17 @@
 
 import base64
 import math
-import warnings
 from contextlib import suppress
-
-import optuna
-from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from nas_runner.store.ranking import Values, pareto_front
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.advice.effects import effects_in
+from nas_runner.tuning.advice.study import tried_in
 from nas_runner.utils.model_notes import PICTURE, read_note
 from nas_runner.views.figures import Figure, importance_figure, pareto_figure
 
 _MOST_PICTURES = 12
-_FEWEST_FOR_IMPORTANCE = 5  # different scores
 _PICTURE_SIZE = 0.3  # of the figure's height
 
 
@@ -79,19 +76,6 @@ def front_figure(stored: StoredStudy, trials: list[TrialRow], values: Values, na
     return figure
 
 
-def choices_figure(stored: StoredStudy, values: Values) -> Figure | None:
-    is_telling = len({own[0] for own in values.values()}) >= _FEWEST_FOR_IMPORTANCE
-    return importance_figure(_importances(stored) if is_telling else {})
-
-
-def _importances(stored: StoredStudy) -> dict[str, float]:
-    study = optuna.load_study(study_name=stored.name, storage=stored.storage)
-    sign = -1 if stored.directions[0] == "maximize" else 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return get_param_importances(
-                study, evaluator=PedAnovaImportanceEvaluator(), target=lambda trial: sign * trial.values[0]
-            )
-        except (ValueError, RuntimeError, AssertionError, ZeroDivisionError):  # as for a space that was edited
-            return {}
+def choices_figure(stored: StoredStudy) -> Figure | None:
+    shares = {name: effect.share for name, effect in effects_in(tried_in(stored)).items()}
+    return importance_figure(shares)

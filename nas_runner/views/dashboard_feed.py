@@ -88,7 +88,7 @@ def _publish_architectures(stored: StoredStudy) -> None:
             "Trade-offs, with the models on the front",
             front_figure(stored, trials, values, [*stored.settings.metric]),
         ),
-        ("choices", "Which choices mattered", choices_figure(stored, values)),
+        ("choices", "Which choices mattered", choices_figure(stored)),
     ):
         if figure:
             figure["layout"]["title"] = {"text": title}

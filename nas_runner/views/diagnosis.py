@@ -6,12 +6,17 @@ from rich.console import Console
 
 from nas_runner.api.results import Diagnosis, FindingReport, Remedy, Replay
 from nas_runner.diagnosis.detectors.finding import details
-from nas_runner.views.words import duration, printable
+from nas_runner.views.words import duration, printable, time_shares
 
 VERDICTS = {
     "healthy": ("Healthy: nothing has slowed down enough to act on.", "green"),
     "degraded": ("Degraded.", "bold red"),
     "insufficient-evidence": ("There is too little evidence for a verdict.", "yellow"),
+}
+_HEALTH = {
+    "healthy": "training has not slowed down.",
+    "degraded": "degraded",
+    "insufficient-evidence": "it is too early to tell whether training slows down.",
 }
 _REMEDIES = {
     "replaced-worker": "the worker was replaced",
@@ -28,6 +33,8 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis, noun: str = "trial")
         print_finding(console, finding, noun)
         paragraph(console, f"What to do: {finding['advice']}")
     closing = [*_remedies(diagnosis["remedies"]), *_replay(diagnosis.get("replay")), *closing_notes(diagnosis)]
+    if sum((seconds := diagnosis.get("phase_seconds", {})).values()):
+        closing.append(f"Time in all trials together: {time_shares(seconds)}.")
     if missing := diagnosis["not_measurable"]:
         closing.append(f"Not measurable here: {', '.join(missing)}.")
     if closing:
@@ -43,7 +50,7 @@ def print_finding(console: Console, finding: FindingReport, noun: str = "trial")
 
 
 def print_health(console: Console, diagnosis: Diagnosis) -> None:
-    console.print(f"Health: {diagnosis['verdict'].replace('-', ' ')}")
+    console.print(f"Health: {_HEALTH[diagnosis['verdict']]}")
     for finding in diagnosis["findings"]:
         paragraph(console, f"{finding['summary']} ({heading(finding)})")
     for line in _follow_ups(diagnosis):

@@ -155,7 +155,7 @@ def importance_figure(importances: dict[str, float]) -> Figure | None:
     names = list(importances)[:15][::-1]
     bars = {"type": "bar", "orientation": "h", "y": [escaped(name[:30]) for name in names], "marker": {"color": BLUE}}
     layout = {
-        "xaxis": {"title": {"text": "share of the effect"}, "tickformat": ".0%"},
+        "xaxis": {"title": {"text": "share of the differences between trials"}, "tickformat": ".0%"},
         "yaxis": {"type": "category"},
     }
     return figure_of([bars | {"x": [importances[name] for name in names]}], layout) if names else None

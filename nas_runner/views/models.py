@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from nas_runner.api.results import Export, ExportCheck, Scores, Study
+from nas_runner.api.results import Export, ExportCheck, Retrained, Scores, Study
 from nas_runner.utils.words import counted
 from nas_runner.views.score_tables import member_table, score_tables
 from nas_runner.views.study_words import ensemble_sentences
@@ -89,7 +89,9 @@ def print_winner(console: Console, study: Study) -> None:
         print_table(console, members.headings, members.rows)
     if baseline := study["baseline"]:
         console.print(f"On the validation rows: {baseline['verdict']}")
-    if (retrained := study["retrained"]) and ensemble:
+    if (retrained := study["retrained"]) and "data" in retrained:
+        _print_refit(console, retrained)
+    elif retrained and ensemble:
         how = "on all the data" if retrained["all_data"] else "and each trial has kept its better models"
         console.print(f"Retrained: the ensemble, for up to {counted(retrained['epochs'], 'epoch')}, {how}.")
     elif retrained:
@@ -100,3 +102,13 @@ def print_winner(console: Console, study: Study) -> None:
     if study["test"]:
         console.print("The winner, on the test data:")
         print_scores(console, study["test"])
+
+
+def _print_refit(console: Console, retrained: Retrained) -> None:
+    models = f"{counted(retrained['ensemble'], 'model')} of up to {counted(retrained['epochs'], 'epoch')}"
+    console.print(printable(f"Retrained on {retrained['data']}: {models}."))
+    if comparison := retrained.get("comparison"):
+        rows = [[name, comparison["old"].get(name), value] for name, value in comparison["new"].items()]
+        print_table(console, [f"on {counted(comparison['rows'], 'row')} that neither had seen", "old", "new"], rows)
+        if retrained["all_data"]:
+            console.print("After that, the new model was trained once more, with those rows too.")

@@ -87,10 +87,10 @@ def _scores_to_show(stored: StoredStudy, trust_code: bool) -> tuple[Scores | Non
     if answer.test:
         return answer.test, "The study's answer, on the test data."
     subject, caveat = "The study's answer", "It was picked for doing well on them, so these scores are optimistic."
-    if answer.retrained and answer.retrained["all_data"]:
+    if answer.later_data or (answer.retrained and answer.retrained["all_data"]):
         answer, subject = (
             before_retraining(stored, answer),
-            "The search's model before it was retrained on all the data",
+            "The search's model before it was retrained",
         )
     try:
         scores = validation_scores(stored, answer, trust_code=trust_code)
@@ -122,7 +122,7 @@ def _figures(
             epochs, next((n for n in (*names, "val_loss") if n in logged), "loss"), leaders
         ),
         "history": figures.history_figure(values, names[0], stored.directions[0], params),
-        "importance": choices_figure(stored, values),
+        "importance": choices_figure(stored),
         "pareto": front_figure(stored, trials, values, names),
     }
 

@@ -17,7 +17,7 @@ from nas_runner.views.study_words import (
     progress_text,
     trained_how,
 )
-from nas_runner.views.words import command, duration, number, parameters, print_table, printable
+from nas_runner.views.words import command, number, parameters, print_table, printable
 
 _FAILURE_KINDS_SHOWN = 10
 
@@ -45,7 +45,8 @@ def print_closing(console: Console, study: Study) -> None:
     _print_best(console, study)
     _print_front(console, study)
     print_winner(console, study)
-    _print_time(console, study)
+    _print_advice(console, study)
+    _print_commonest_failure(console, study["failures"])
     print_health(console, study["health"])
     _print_warnings(console, study)
     _print_next_commands(console, study)
@@ -56,17 +57,18 @@ def print_study(console: Console, study: Study) -> None:
     _print_best(console, study)
     if study["top"]:
         console.print()
-        names = ["trial", "value", "best_epoch", "epochs", "parent_trial", "parameters", "epoch_seconds", "trainer"]
+        names = ["trial", "value", "best_epoch", "epochs", "parent_trial", "parameters"]
         names = [name for name in names if any(trial.get(name) is not None for trial in study["top"])]
         headings = [objective_names(study)[0] if name == "value" else name for name in names]
-        print_table(console, headings, [[trial.get(name) for name in names] for trial in study["top"]])
+        rows = [[*(trial.get(name) for name in names), parameters(trial["params"])] for trial in study["top"]]
+        print_table(console, [*headings, "params"], rows)
     _print_front(console, study)
     print_winner(console, study)
     console.print()
-    for entry in study["trainers"]:
+    _print_advice(console, study)
+    for entry in (entry for entry in study["trainers"] if entry["trainer_reason"]):  # which is the slower way
         how = trained_how(entry["trainer"], entry["trainer_reason"])
         console.print(printable(f"{counted(entry['trials'], 'trial')} trained {how}."))
-    _print_time(console, study)
     print_health(console, study["health"])
     _print_warnings(console, study)
     _print_failures(console, study["failures"])
@@ -112,12 +114,18 @@ def _print_best(console: Console, study: Study) -> None:
         console.print(printable(f"  Note: {best['reason']}"))
 
 
-def _print_time(console: Console, study: Study) -> None:
-    total = sum(study["phase_seconds"].values())
-    if total:
-        phases = sorted(study["phase_seconds"].items(), key=lambda entry: -entry[1])
-        shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases if seconds / total >= 0.01)
-        console.print(f"Time in all trials together: {duration(total)} ({shares})")
+def _print_advice(console: Console, study: Study) -> None:
+    if study["advice"]:
+        console.print("What the search has learned:")
+    for advice in study["advice"]:
+        paragraph(console, f"{advice['text']} {advice['next_step']}")
+
+
+def _print_commonest_failure(console: Console, failures: list[FailedTrial]) -> None:
+    if failures:
+        last = failure_groups(failures)[0][-1]
+        example = f"Trial {last['trial']}: {last['reason'] or 'no reason is on record'}"
+        console.print(printable(f"{counted(len(failures), 'trial')} failed. {example}"), style="red")
 
 
 def _print_failures(console: Console, failures: list[FailedTrial]) -> None:

@@ -34,7 +34,7 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
 
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")
-    metric, value, halfway = ensemble["metric"], ensemble["value"], ensemble["halfway_value"]
+    metric, value = ensemble["metric"], ensemble["value"]
     if value is None and ensemble["best_trial_value"] is None:
         return [f"Ensemble: {models} from {trials}. It has no score, since no rows are left that it did not train on."]
     sentences = [
@@ -49,11 +49,6 @@ def ensemble_sentences(ensemble: Ensemble) -> list[str]:
     ):
         sentences.append(
             "The best trial is partly lucky on these rows, so the ensemble is the safer choice for new ones."
-        )
-    elif value and halfway and error_in(metric, value) <= error_in(metric, halfway):
-        sentences.append(
-            f"An ensemble from the first half of the trials has {number(halfway)}, so the second half improved "
-            f"the score by {abs(value / halfway - 1):.1%}. That is a rough guide to what twice the time would add."
         )
     return sentences
 
@@ -77,6 +72,7 @@ def next_commands(study: Study) -> dict[str, str]:
     offers = (
         ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
         ("see the evidence", study["health"]["findings"], ["diagnose"]),
+        ("compare the trials", trials["finished"] > 1 and not study["ensemble"], ["trials"]),
         ("see the failures", trials["failed"], ["show"]),
         ("confirm the winner and train it longer", can_retrain, ["retrain"]),
         ("get the model", has_model, ["export", "-o", "best.keras"]),

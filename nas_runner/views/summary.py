@@ -1,12 +1,14 @@
 """Sum a study up, as the documents that `list` and `show` return."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import cast
 
 from optuna.trial import TrialState
 
 from nas_runner.answer.baselines import baseline_of
-from nas_runner.answer.current import answer_of
+from nas_runner.answer.current import answer_of, newer_choice
+from nas_runner.answer.files import data_of
 from nas_runner.api.results import (
     Diagnosis,
     FailedTrial,
@@ -24,7 +26,10 @@ from nas_runner.options.settings.settings import WITHOUT_FLAGS
 from nas_runner.store.ranking import pareto_front, ranked
 from nas_runner.store.rows import RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
+from nas_runner.tuning.advice.study import advice_for
 from nas_runner.tuning.samplers.kind import sampler_kind
+from nas_runner.tuning.samplers.wrapper import is_enqueued
+from nas_runner.tuning.starts import stored_starts
 from nas_runner.utils.stored import Document, to_stored
 
 _TOP = 5
@@ -43,12 +48,13 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     def scored(number: int) -> ScoredTrial:
         return _scored(study, rows.get(number, TrialRow(number)), values[number], number in kept)
 
-    order, manifest = ranked(values, study.directions), study.manifest
+    order = ranked(values, study.directions)
     best = order[0] if order else None
     front = pareto_front(values, study.directions) if len(study.directions) > 1 else []
     failed = [number for number, state in study.optuna.states().items() if state == TrialState.FAIL]
     trainers = Counter((row.trainer, row.trainer_reason) for row in rows.values() if row.trainer)
     answer = answer_of(study)
+    manifest = data_of(study, answer)[0] if answer else study.manifest
     ensemble, retrained = (answer.ensemble, answer.retrained) if answer else (None, None)
     test = answer and answer.test and {"trial": answer.trial, "retrained": bool(retrained), **answer.test}
     superseded = study.superseded()  # each ties with its continuation, if that has gained nothing
@@ -64,6 +70,11 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         and all(rows[member["trial"]].ending == Ending.TIME_UP for member in ensemble["members"])
     ):
         warnings.append("The time was up before any member had finished training. Resume with a longer --timeout.")
+    if answer and answer.later_data and newer_choice(study, answer):
+        warnings.append(
+            "The search has found a better answer since the one in use was fitted to later data. "
+            f"{study.command('retrain', '--data', 'FILE')} fits that one."
+        )
     return {
         **heading,
         "best": None if best is None else scored(best),
@@ -77,15 +88,20 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "baseline": baseline_of(study, answer) if answer else None,
         "retrained": retrained,
         "test": cast(TestScores | None, test),
+        "advice": advice_for(study, retrained),
         "warnings": warnings,
         "failures": [_failed(study, rows.get(number, TrialRow(number))) for number in failed],
         "trainers": [
             {"trainer": name, "trainer_reason": why, "trials": count} for (name, why), count in trainers.most_common()
         ],
-        "phase_seconds": {p: sum((row.phase_seconds or {}).get(p, 0.0) for row in rows.values()) for p in PHASES},
+        "phase_seconds": phase_seconds(rows.values()),
         "runs": [_run(row) for row in study.rows(RunRow)],
         "health": health,
     }
+
+
+def phase_seconds(rows: Collection[TrialRow]) -> dict[str, float]:
+    return {phase: sum((row.phase_seconds or {}).get(phase, 0.0) for row in rows) for phase in PHASES}
 
 
 def params_of(study: StoredStudy, row: TrialRow) -> Params:
@@ -178,12 +194,17 @@ def _warnings(study: StoredStudy, finished: int, values: list[list[float]]) -> l
         )
     sampler = study.settings.sampler if study.key else FROM_SCRIPT
     random_trials = 0 if sampler == FROM_SCRIPT else sampler_kind(sampler).random_trials
-    if 0 < finished <= random_trials and not _is_used_up(study, finished):
+    if 0 < finished <= random_trials and not _is_used_up(study, finished) and not _began_with_choices(study):
         warnings.append(
             f"The sampler ({sampler}) draws its first {random_trials} trials at random, so it has not yet learned from "
             "any result. Give it more --trials."
         )
     return warnings
+
+
+def _began_with_choices(study: StoredStudy) -> bool:
+    """Say whether some trials were not drawn at all, since they came from another study, a portfolio or --enqueue."""
+    return bool(stored_starts(study).params) or any(is_enqueued(study.stored_trial(n)) for n in study.optuna.states())
 
 
 def _tie_cure(study: StoredStudy) -> str:

@@ -1,12 +1,10 @@
 """Make numbers, tables, commands and users' text fit for a terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 from rich.table import Table
-
-from nas_runner.api.results import Metrics, Params
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -33,7 +31,13 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def parameters(params: Params | Metrics) -> str:
+def time_shares(phase_seconds: dict[str, float]) -> str:
+    total, phases = sum(phase_seconds.values()), sorted(phase_seconds.items(), key=lambda entry: -entry[1])
+    shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases if seconds / total >= 0.01)
+    return f"{duration(total)} ({shares})"
+
+
+def parameters(params: Mapping[str, object]) -> str:
     return ", ".join(
         f"{printable(name)}={number(value) if value is not None else None}" for name, value in params.items()
     )

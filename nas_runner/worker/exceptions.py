@@ -1,5 +1,6 @@
 """Put an exception into words, with the user's frames and none of ours."""
 
+import bdb
 import re
 import sys
 import traceback
@@ -16,6 +17,7 @@ _OUT_OF_MEMORY = re.compile(
     r"^(ResourceExhausted|OutOfMemory)Error|RESOURCE_EXHAUSTED|Out of memory allocating|can't allocate memory"
     r"|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
 )
+NO_TERMINAL = "A search gives its trials no terminal. `nas-runner debug` runs one in yours."
 _LONGEST_REASON = 400
 _LONGEST_TRACEBACK = 20_000
 
@@ -36,6 +38,8 @@ def describe_exception(error: BaseException, phase: str, space: Path) -> Finishe
     if any(kind.__name__ == "TrialPruned" for kind in type(error).__mro__):
         return Finished(Ending.PRUNED, str(error) or "the space raised TrialPruned")
     text = users_traceback(error, space)
+    if isinstance(error, bdb.BdbQuit):
+        return Finished(Ending.ERROR, f"it started pdb. {NO_TERMINAL}", text)
     with suppress(OSError):
         print(text, file=sys.stderr)
     return Finished(_classify(error, phase), one_line(error), text)

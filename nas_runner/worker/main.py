@@ -1,6 +1,7 @@
 """The functions that `isolation` calls. Keras is imported inside them, so that it can be timed."""
 
 import gc
+import logging
 import sys
 import threading
 import time
@@ -20,7 +21,7 @@ from nas_runner.jobs.protocol import (
 from nas_runner.options.backends import take_gpu_memory_as_needed
 from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.exceptions import describe_exception
+from nas_runner.worker.exceptions import NO_TERMINAL, describe_exception
 from nas_runner.worker.gpu_choice import gpus_left_alone, no_gpus
 
 take_gpu_memory_as_needed()
@@ -29,6 +30,7 @@ take_gpu_memory_as_needed()
 def warm_up(source: SpaceSource | None) -> bool:
     """Do the imports that all jobs share, and say whether this process may still be forked."""
     _import_keras()
+    sys.breakpointhook = _skip_breakpoint
     from nas_runner.worker import tasks  # noqa: F401
     from nas_runner.worker.adapters.registry import load_space
 
@@ -57,6 +59,7 @@ def run(job: Job, channel: Channel) -> Finished:
         from nas_runner.worker import tasks
 
         supervisor.send(Started())
+        sys.breakpointhook = _skip_breakpoint
         with supervisor.passing_on_warnings():
             try:
                 result = tasks.do(job, supervisor)
@@ -67,6 +70,10 @@ def run(job: Job, channel: Channel) -> Finished:
         result = describe_exception(error, supervisor.phase, space.path if space else Path())
     supervisor.mark("process start")
     return replace(result, seconds=supervisor.seconds())
+
+
+def _skip_breakpoint(*_: object, **__: object) -> None:
+    logging.getLogger("nas_runner").warning(f"breakpoint() is skipped. {NO_TERMINAL}")
 
 
 def _import_keras() -> None:

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,8 @@ def run_line(words, monkeypatch):
                 budget = [*budget, "--folds=2"]  # in place of five
             if verb == "search":
                 budget = [*budget, *(flag for study in arguments for flag in LARGER_BUDGETS.get(study, []))]
+            if "reader" in arguments:  # the page that follows one study through a week gets a tenth of its trials
+                budget = [f"--trials={int(count) // 10}" for flag, count in pairwise(arguments) if flag == "--trials"]
             monkeypatch.setattr(sys, "argv", [*words, *budget])
             with pytest.raises(SystemExit) as leaving:
                 main()
@@ -96,7 +99,7 @@ def test_a_page_can_be_followed(page, monkeypatch, request, capfd):
         if language == "sh":
             for line in code.splitlines():
                 run_line(shlex.split(line.removeprefix("exec "), comments=True), monkeypatch)
-        elif name := re.match(r"# (\w+\.\w+)\n", code):
+        elif name := re.match(r"# ([\w/]+\.\w+)\n", code):
             Path(name[1]).write_text(code)
         elif language == "python":
             exec(code, {})

@@ -66,7 +66,7 @@ def test_a_left_out_row_is_not_learned_by_heart():
     assert study["best"]["value"] < 0.65
     assert (study["best"]["trainer"], study["best"]["epochs"]) == ("ridge", 1)
     assert study["ensemble"]["members"][0]["folds"] == [0]
-    assert "1 trial trained by solving the last layer as a ridge regression." in cli("show", "space").stdout
+    assert "by solving the last layer as a ridge regression" in cli("show", "space", "--trial", 0).stdout
     with Database(Location.parse(STORAGE)) as database:  # as the report scores it
         stored = database.get("space")
         assert validation_scores(stored, answer_of(stored))["scores"]["auc"] == pytest.approx(

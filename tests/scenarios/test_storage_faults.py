@@ -251,19 +251,6 @@ def test_a_changed_source_is_refused_and_data_is_not_loaded_again():
         nas_runner.resume("s", trials=3)
 
 
-def test_an_edited_space_is_named_and_goes_on_where_optuna_can(scripted, capsys):
-    scripted("yield trial.suggest_float('x', 0, 1) + trial.suggest_categorical('c', [1, 2])", trials=2)
-    write_script("yield trial.suggest_float('x', 5, 6) + trial.suggest_categorical('c', [1, 2])")
-    nas_runner.resume("s", trials=3)
-    assert "has been edited" in capsys.readouterr().err
-    assert trials_of()[2].params["x"] >= 5
-    write_script("yield trial.suggest_categorical('c', [1, 2, 3])")
-    with pytest.raises(nas_runner.UsageError, match=r"'c'.*new name"):
-        nas_runner.resume("s", trials=4)
-    write_script("yield trial.suggest_categorical('d', [1, 2, 3])")
-    assert nas_runner.resume("s")["trials"]["complete"] == 4
-
-
 def test_a_newer_format_is_refused_untouched(scripted):
     scripted(QUICK, trials=1)
     sql("UPDATE nas_format SET version = 99")

@@ -127,7 +127,7 @@ def json_surface():
     Path("times.txt").write_text("10\n10\n10\n60\n60\n60\n")
     study = search_and_retrain("latency_ms")
     assert all(trial.keys() == study["best"].keys() for name in LIKE_THE_BEST for trial in study[name])
-    assert study["health"].keys() == nas_runner.diagnose("s").keys()
+    assert study["health"].keys() == nas_runner.diagnose("s").keys() - {"phase_seconds"}
     nas_runner.search(
         "space.py", study="e", data="train.csv", metric="val_f1", ensemble=True, folds=2, trials=1, epochs=1
     )
@@ -142,6 +142,8 @@ def json_surface():
         "predict-backtest": dict.fromkeys(nas_runner.predict("forecast.keras", "log.csv", backtest=True)),
         "settings": study["settings"],
         "list": nas_runner.list_studies(),
+        "show-trial": nas_runner.show("s", trial=0) | {"curve": []},
+        "trials": dict.fromkeys(nas_runner.trials(["s", "e"]).drop(columns=[*study["best"]["params"]])),
         "diagnose": nas_runner.diagnose(log="times.txt") | {"replay": nas_runner.diagnose("s", replay=True)["replay"]},
         "export": nas_runner.export("s", "new.keras"),
         "nas_runner.json": json.loads(zipfile.ZipFile("new.keras").read("nas_runner.json")),
@@ -198,7 +200,7 @@ def test_each_flag_is_an_argument_of_the_same_name_and_each_setting_a_flag():
         function = getattr(nas_runner, "list_studies" if name == "list" else name)
         shown = (p for p in command.params if not getattr(p, "hidden", False))
         flags = {max(p.opts, key=len).lstrip("-").replace("-", "_") for p in shown} - {"json", "config"}
-        only_typed = {"predict": {"output"}, "timings": {"format"}}.get(name, set())
+        only_typed = {"predict": {"output"}, "timings": {"format"}, "trials": {"format"}}.get(name, set())
         assert flags - only_typed == inspect.signature(function).parameters.keys() - {"callbacks"}
     stored = {field.name for field in dataclasses.fields(Settings)} - {*WITHOUT_FLAGS}
     assert stored <= inspect.signature(nas_runner.search).parameters.keys()

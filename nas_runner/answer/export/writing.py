@@ -15,7 +15,7 @@ from nas_runner.answer.current import require_answer
 from nas_runner.answer.export.card import CARD_NAME, Card, card_text
 from nas_runner.answer.export.code_files import require_not_the_users, signed
 from nas_runner.answer.export.steps import description_of, steps_outside
-from nas_runner.answer.files import predictor_for
+from nas_runner.answer.files import data_of, predictor_for
 from nas_runner.answer.jobs import Jobs, model_jobs
 from nas_runner.answer.record import Answer
 from nas_runner.answer.scoring import with_intervals
@@ -58,7 +58,7 @@ def export_model(
     backend = TENSORFLOW if kind.needs_tensorflow else backend or installed_backend(study.settings.backend)
     answer = require_answer(study, trial)
     if quantize:
-        networks = _without_trees(study, answer, may_choose=trial is None)
+        networks = _without_trees(study, answer, may_choose=trial is None and not answer.later_data)
         answer, quantize = networks or answer, networks is not None
     if kind is CODE:
         require_not_the_users(output)
@@ -85,7 +85,7 @@ def export_model(
         model = jobs.scratch / f"{output.stem}{kind.suffix}"
         has_test = manifest and isinstance(manifest.splits.get("test"), Split)
         unseen = "validation" if not answer.saw_validation else "test" if has_test else None
-        task = ExportTask(predictor, model, kind, trained if trained.exists() else None, study.folder.data, unseen)
+        task = ExportTask(predictor, model, kind, trained if trained.exists() else None, predictor.data_folder, unseen)
         write = partial(_write_and_check, jobs, card=card_text(origin, Card(manifest, backend, takes_encoded)))
         exported, export["check"] = _quantized(write, task) if quantize else write(task)
         beside = (
@@ -137,6 +137,7 @@ def _explaining_own_code(study: StoredStudy, predictor: Predictor, kind: Format,
 
 
 def _origin_of(study: StoredStudy, answer: Answer) -> ModelOrigin:
+    manifest, _ = data_of(study, answer)
     return {
         "study": study.name,
         "trial": answer.trial,
@@ -147,7 +148,7 @@ def _origin_of(study: StoredStudy, answer: Answer) -> ModelOrigin:
         "metric": answer.metric,
         "value": answer.value,
         "metrics": answer.metrics,
-        "classes": study.manifest and study.manifest.classes,
+        "classes": manifest and manifest.classes,
     }
 
 

@@ -15,14 +15,14 @@ import nas_runner
 from nas_runner.api.cli.config import config_text
 from nas_runner.api.cli.invocation import Invocation
 from nas_runner.api.cli.parser import Command, Group, signature_for
-from nas_runner.api.results import Study
+from nas_runner.api.results import Debugged, Study, Trial
 from nas_runner.jobs.isolation.head_start import head_start
 from nas_runner.options import defaults
 from nas_runner.options.backends import VARIABLE, is_installed, usual_backend
 from nas_runner.options.script_backend import backend_set_in
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
-from nas_runner.views import diagnosis, models, profile, study, tables
+from nas_runner.views import diagnosis, models, profile, study, tables, trial
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,14 +93,37 @@ def _head_start(invocation: Invocation[Study]) -> AbstractContextManager[None]:
     return head_start(defaults.PROGRAM, {VARIABLE: guess}) if is_installed(guess) else nullcontext()
 
 
-def _show(invocation: Invocation[Study]) -> None:
-    if invocation.flags["config"] and not invocation.json:
-        print(config_text(invocation.call()), end="")
+def _show(invocation: Invocation[Study | Trial]) -> None:
+    if invocation.flags["trial"] is not None:
+        if invocation.flags["config"]:
+            raise nas_runner.UsageError("--config prints the whole study's settings. Leave out --trial.")
+        invocation.print(cast(Trial, invocation.call()), trial.print_trial)
+    elif invocation.flags["config"] and not invocation.json:
+        print(config_text(cast(Study, invocation.call())), end="")
     else:
-        invocation.print(invocation.call(), study.print_study)
+        invocation.print(cast(Study, invocation.call()), study.print_study)
 
 
-def _timings(invocation: "Invocation[pd.DataFrame]") -> None:
+def _trials(invocation: "Invocation[pd.DataFrame]") -> None:
+    from nas_runner.views.trial_table import as_text  # which imports pandas
+
+    if invocation.value_of("format") == "text" and not invocation.json:
+        print(as_text(invocation.call()))
+    else:
+        _table(invocation)
+
+
+def _debug(invocation: Invocation[Debugged]) -> None:
+    from nas_runner.jobs.protocol import Ending  # which imports NumPy, and --help should not wait for that
+
+    with redirect_stdout(sys.stderr) if invocation.json else nullcontext():
+        result = invocation.call()
+    invocation.print(result, trial.print_debugged)
+    if Ending(result["ending"]).is_failure:
+        raise typer.Exit(1)
+
+
+def _table(invocation: "Invocation[pd.DataFrame]") -> None:
     as_json = invocation.value_of("format") == "json" or invocation.json
     tables.print_frame(invocation.call(), as_json=as_json)
 
@@ -140,10 +163,12 @@ def _print_deleted(console: Console, document: dict[str, str]) -> None:
 
 _add("Search", nas_runner.search, _search)
 _add("Search", nas_runner.resume, _search)
+_add("Search", nas_runner.debug, _debug)
 _add("Search", nas_runner.new, _printing(_print_path))
 _add("Look at studies", nas_runner.list_studies, _printing(study.print_list))
 _add("Look at studies", nas_runner.show, _show, config=False)
-_add("Look at studies", nas_runner.timings, _timings, format="csv")
+_add("Look at studies", nas_runner.trials, _trials, format="text")
+_add("Look at studies", nas_runner.timings, _table, format="csv")
 _add("Look at studies", nas_runner.report, _printing(_print_path), output="report.html")
 _add("Look at studies", nas_runner.dashboard, _dashboard)
 _add("Why is it slow?", nas_runner.diagnose, _printing(diagnosis.print_diagnosis))

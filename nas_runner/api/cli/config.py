@@ -38,7 +38,7 @@ def read_config(path: Path, command: str, parameters: Sequence[Any]) -> dict[str
 
 
 def _as_words(name: str, value: object) -> list[str]:
-    if name == "type" and isinstance(value, dict):
+    if name in ("type", "fix") and isinstance(value, dict):
         return [f"{column}={kind}" for column, kind in value.items()]
     entries = value if isinstance(value, list) else [value]
     words = [json.dumps(entry, default=str) if isinstance(entry, dict) else str(entry) for entry in entries]

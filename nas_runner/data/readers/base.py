@@ -37,6 +37,10 @@ class Reader(ABC):
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
         """Read validation data, test data or rows to predict."""
 
+    def read_more(self, path: Path, layout: Layout, notes: list[str]) -> Samples:
+        """Read later rows to train on. Of a file with several splits, that is the training split."""
+        return self.read_like(path, layout, notes, labelled=True)
+
 
 def dataset_of_arrays(
     kind: str, splits: dict[str, Samples], task: str | None = None, sources: Sequence[Path] = ()

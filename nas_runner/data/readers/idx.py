@@ -39,6 +39,9 @@ class Idx(Reader):
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
         return _samples(path, _TEST, notes, labelled=labelled)
 
+    def read_more(self, path: Path, layout: Layout, notes: list[str]) -> Samples:
+        return _samples(path, _TRAIN, notes, labelled=True)
+
 
 def _files(path: Path, split: str) -> tuple[Path, Path | None] | None:
     """Find the images and labels that go with a file of either, or the one set in a folder whose name has `split`."""

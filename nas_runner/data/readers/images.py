@@ -46,6 +46,9 @@ class Images(Reader):
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
         return _samples(path, _found(path), layout, notes, labelled=labelled)
 
+    def read_more(self, path: Path, layout: Layout, notes: list[str]) -> Samples:
+        return self.read_like((_split_folders(path, notes) or {"train": path})["train"], layout, notes, labelled=True)
+
 
 def layout_for(files: list[Path], options: DataOptions, source: Path, notes: list[str]) -> Layout:
     height, width, channels = shape = shape_for(files, options)

@@ -39,6 +39,10 @@ class Npz(Reader):
                 raise UsageError(f"{path} holds {', '.join(archive.files) or 'no arrays'}. Name the one to predict x.")
             return Samples(_array(archive, name or archive.files[0], path), None)
 
+    def read_more(self, path: Path, layout: Layout, notes: list[str]) -> Samples:
+        require_train(splits := _splits(path, notes), path)
+        return splits["train"]
+
 
 def arrays_in(path: Path) -> dict[str, Array]:
     with _archive(path) as archive:

@@ -95,8 +95,8 @@ def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, "pd.Se
         return reader.cells(path, layout.table or layout, names)
 
 
-def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
-    """Read validation data, test data or rows to predict, as the training file was read."""
+def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool, to_train: bool = False) -> Samples:
+    """Read validation data, test data, rows to predict or later rows to train on, as the training file was read."""
     with _os_errors(path):
         reader = _reader_for(path, layout.table or layout)
         is_table = isinstance(reader, TableReader)
@@ -108,7 +108,10 @@ def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool) -
             )
         if layout.kind != "table" and is_table:
             raise UsageError(f"The model was trained on {layout.kind}, but {path} is a table. Give {layout.kind}.")
-        samples = reader.read_like(path, layout, notes, labelled=labelled)
+        if to_train:
+            samples = reader.read_more(path, layout, notes)
+        else:
+            samples = reader.read_like(path, layout, notes, labelled=labelled)
     return samples if is_table or layout.kind == "unknown" else _shaped(samples, layout, path, notes)
 
 

@@ -18,7 +18,7 @@ from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import load, needs_loading
 from nas_runner.jobs.plan import Plan, job_in
 from nas_runner.jobs.protocol import Front, InputPace, Objective, TrialTask
-from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone
+from nas_runner.jobs.runner import PendingJob, own_isolation, run_alone, runner_in
 from nas_runner.jobs.slots import slots_for
 from nas_runner.jobs.trial_record import TrialRecord
 from nas_runner.options.calls import Overrides
@@ -32,17 +32,12 @@ from nas_runner.tuning.spaces.file import SpaceFile
 
 
 def profile_space(overrides: Overrides, began: float) -> Profile:
-    space, overrides = inputs.checked_inputs(overrides)
-    settings = Settings.new({"seed": 0, "backend": overrides.get("backend") or space.default_backend()} | overrides)
-    inputs.require_data(settings, space, script_has_data=not space.kind.is_native)
+    settings, space = inputs.without_a_study(overrides)
     return _profile(settings, space, Origin("", str(Path.cwd())), 0, {}, began)
 
 
 def profile_trial(stored: StoredStudy, number: int, overrides: Overrides, began: float) -> Profile:
-    if number not in stored.optuna.states() or stored.key is None:
-        raise UsageError(
-            f"The study '{stored.name}' has no trial {number} that nas-runner ran. See {stored.command('show')}."
-        )
+    inputs.require_own_trial(stored, number)
     settings, space, origin = inputs.stored_inputs(stored)
     settings = replace(settings, workers=stored.rows(RunRow)[-1].workers)
     settings = settings.merged({name: value for name, value in overrides.items() if name != "space"})
@@ -65,7 +60,7 @@ def _profile(
         with own_isolation(program) as isolation:
             isolation.wait_until_ready()
             if needs_loading(settings, space):
-                load(settings, space, origin, folder.data, folder, isolation, waterfall)
+                load(settings, space, origin, folder.data, folder, runner_in(isolation), waterfall)
             waterfall.mark("process start")
             slots = slots_for(replace(settings, trials=None), gpus, isolation)
             task = _shortened(Plan(settings, space, folder, slots).rerun(number))

@@ -11,6 +11,7 @@ from nas_runner.options.calls import Overrides
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.settings.direction import directions_for
 from nas_runner.options.table import FILES, SearchOptions
+from nas_runner.utils.seeds import derive_seed
 from nas_runner.utils.stored import Document, from_stored
 
 WITHOUT_FLAGS = ("families", "default_epochs", "growth", "chooses_split", "pixel_budget", "data_format")
@@ -85,6 +86,10 @@ class Settings(SearchOptions):
         return {name: getattr(self, name) for name in FILES if getattr(self, name)}
 
     @property
+    def fixed_params(self) -> dict[str, str]:
+        return dict(entry.split("=", 1) for entry in self.fix)
+
+    @property
     def planned_epochs(self) -> int:
         return self.epochs or self.default_epochs or defaults.EPOCHS
 
@@ -103,6 +108,9 @@ class Settings(SearchOptions):
     @property
     def warmup_steps(self) -> int:
         return _DEFAULT_WARMUP_STEPS if self.pruner_warmup is None else 0
+
+    def seed_of(self, trial: int) -> int:
+        return derive_seed(self.seed, "trial", trial)
 
     def differences_from(self, earlier: "Settings") -> list[tuple[str, object, object]]:
         values = ((name, getattr(earlier, name), getattr(self, name)) for name in _OPTIONS)
@@ -131,4 +139,4 @@ class Settings(SearchOptions):
 def _shown(value: object) -> str:
     if value is None or isinstance(value, bool):
         return {None: "unset", False: "off", True: "on"}[value]
-    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return (", ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

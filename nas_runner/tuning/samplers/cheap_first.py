@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from nas_runner.tuning.samplers.ranges import share_of, value_at
+from nas_runner.tuning.samplers.ranges import are_alike, share_of, value_at
 from nas_runner.tuning.samplers.wrapper import Params, Space, Wrapper
 from nas_runner.tuning.time_budget import TimeBudget
 from nas_runner.utils.seeds import derive_seed
@@ -101,7 +101,8 @@ def _good_with(study: optuna.Study, name: str, distribution: BaseDistribution) -
     """List the best trials that have this parameter."""
     sign = -1 if study.directions[0] is StudyDirection.MAXIMIZE else 1
     complete = study.get_trials(False, [optuna.trial.TrialState.COMPLETE])
-    return sorted((t for t in complete if _lies_in(t, {name: distribution})), key=lambda t: sign * t.values[0])[:_GOOD]
+    alike = (t for t in complete if name in t.params and are_alike(t.distributions[name], distribution))
+    return sorted(alike, key=lambda t: sign * t.values[0])[:_GOOD]
 
 
 def _has_results(study: optuna.Study) -> bool:

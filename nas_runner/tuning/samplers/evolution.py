@@ -20,7 +20,7 @@ from nas_runner.jobs.protocol import SAME_AS
 from nas_runner.tuning.samplers.branches import Branches
 from nas_runner.tuning.samplers.kind import SamplerKind
 from nas_runner.tuning.samplers.no_repeats import is_used_up
-from nas_runner.tuning.samplers.ranges import nearest_allowed, share_of, value_at
+from nas_runner.tuning.samplers.ranges import nearest_allowed, ranks, share_of, value_at
 from nas_runner.tuning.samplers.surrogate import acquisition
 from nas_runner.tuning.samplers.wrapper import Params, Space
 from nas_runner.utils.seeds import derive_seed
@@ -108,9 +108,9 @@ def _merits(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection],
     trials = [by_number.get(trial.user_attrs.get(SAME_AS, -1), trial) for trial in trials]
     complete = [trial for trial in trials if trial.state is TrialState.COMPLETE]
     losses = np.reshape([trial.values for trial in complete], (-1, len(signs))) * signs
-    ranks = np.column_stack([_ranks(column.tolist()) for column in losses.T])
+    places = np.column_stack([ranks(column.tolist()) for column in losses.T])
     # The worst weighted rank can lead to any part of the front, where a sum finds only its bulges.
-    weighted = ranks * [draw.expovariate(1) for _ in signs]
+    weighted = places * [draw.expovariate(1) for _ in signs]
     joint = dict(
         zip((trial.number for trial in complete), weighted.max(axis=1) + 0.05 * weighted.sum(axis=1), strict=True)
     )
@@ -126,16 +126,8 @@ def _merits(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection],
 
     is_over = np.array([trial.state.is_finished() for trial in trials])
     shares = np.full(len(trials), 0.5)  # a running trial counts as average, so that other workers try other regions
-    shares[is_over] = _ranks([standing(trial) for trial in trials if trial.state.is_finished()])
+    shares[is_over] = ranks([standing(trial) for trial in trials if trial.state.is_finished()])
     return np.asarray(-np.sqrt(shares))  # which tells the best apart more finely than the worst
-
-
-def _ranks(keys: Sequence[float | tuple[float, ...]]) -> Array:
-    """Give each key the share of them that lie below it, with half of its equals."""
-    places = {key: place for place, key in enumerate(sorted(set(keys)))}
-    own = np.array([places[key] for key in keys], int)
-    counts = np.bincount(own)
-    return np.asarray((counts.cumsum() - counts / 2)[own] / max(1, len(keys)))
 
 
 def _mutated(parent: Params, space: Space, draw: random.Random) -> Params:

@@ -1,8 +1,26 @@
 """Go between a parameter's value and its place in its range, from 0 to 1."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from nas_runner.data.nested import Array
+
+
+def are_alike(first: BaseDistribution, second: BaseDistribution) -> bool:
+    """Say whether two distributions differ in no more than their range, which is all that Optuna allows."""
+    if isinstance(first, IntDistribution | FloatDistribution) and isinstance(second, type(first)):
+        return first.log == second.log
+    return first == second
+
+
+def lies_in(distribution: BaseDistribution, value: object) -> bool:
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.choices
+    assert isinstance(distribution, IntDistribution | FloatDistribution)
+    return isinstance(value, int | float) and math.isclose(nearest_allowed(value, distribution), value)
 
 
 def nearest_allowed(value: float, distribution: IntDistribution | FloatDistribution) -> float:
@@ -31,6 +49,14 @@ def share_of(distribution: BaseDistribution, value: object) -> float:
     low, high = _ends(distribution)
     value = min(distribution.high, max(distribution.low, value))  # one that was enqueued may lie outside
     return ((math.log(value) if distribution.log else value) - low) / ((high - low) or 1)
+
+
+def ranks(keys: Sequence[float | tuple[float, ...]]) -> Array:
+    """Give each key the share of them that lie below it, with half of its equals."""
+    places = {key: place for place, key in enumerate(sorted(set(keys)))}
+    own = np.array([places[key] for key in keys], int)
+    counts = np.bincount(own)
+    return np.asarray((counts.cumsum() - counts / 2)[own] / max(1, len(keys)))
 
 
 def _ends(distribution: IntDistribution | FloatDistribution) -> tuple[float, float]:

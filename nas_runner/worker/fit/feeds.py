@@ -131,7 +131,7 @@ def open_feeds(
     train, pipeline = open_feed("train", options.batch_size, seed if options.shuffle else None, options.steps_per_epoch)
     validation_batch_size = options.validation_batch_size or options.batch_size
     validation, _ = open_feed("validation", validation_batch_size, None, options.validation_steps)
-    return Feeds(train.joined(validation), None) if all_data else Feeds(train, validation, pipeline)
+    return Feeds(train.joined(validation), None) if all_data and validation else Feeds(train, validation, pipeline)
 
 
 def _open_pipeline(space: ModuleType, function_name: str, trial: object, split: str, steps: int | None) -> Source:
