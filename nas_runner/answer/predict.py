@@ -33,6 +33,10 @@ from nas_runner.utils.words import counted, log_notes
 _log = logging.getLogger("nas_runner")
 
 
+class UnknownLabels(UsageError):
+    """No row has one of the model's classes."""
+
+
 def predict(model: ModelRunner, data: object, keep: list[str], *, backtest: bool = False) -> pd.DataFrame:
     """Give a row for each of the data's, in its order. One that is empty, or ends no whole window, stays empty."""
     manifest, layout = model.manifest, _layout(model.manifest)
@@ -147,7 +151,7 @@ def _numbered(target: Target, y: Array) -> Array:
         return y
     truth, labels = target.numbers_of(y), plain_labels(y).ravel()
     if (truth < 0).all():
-        raise UsageError(
+        raise UnknownLabels(
             f"The file's labels, such as '{labels[0]}', are not the model's: {target.classes}. Write them alike."
         )
     if unknown := int((truth < 0).sum()):

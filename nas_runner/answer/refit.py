@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nas_runner.answer.files import data_of
 from nas_runner.answer.model_runner import of_answer
-from nas_runner.answer.predict import score_samples
+from nas_runner.answer.predict import UnknownLabels, score_samples
 from nas_runner.answer.record import Answer, LaterData, Member
 from nas_runner.answer.scoring import with_intervals
 from nas_runner.answer.trainings import Trainings
@@ -57,13 +57,12 @@ class Refit:
             rows.require_alike(self._earlier)
             parts = rows.set_aside(self._earlier, self._plan.settings)
         if parts is None:
-            _log.warning(
-                f"The old and the new model are not compared, since too few rows of {self._file.name} are known to be "
-                "new. `evaluate` can score a model on another file."
-            )
-            return self._fit(last, rows.dataset, folder)
+            return self._uncompared(last, folder, f"too few rows of {self._file.name} are known to be new")
         kept, held = parts
-        before = self._scores(self._in_use, held)
+        try:
+            before = self._scores(self._in_use, held)
+        except UnknownLabels:
+            return self._uncompared(last, folder, "the new rows have only classes that the old model does not know")
         _log.info(f"To compare the old model with the new, {len(held):,} of the new rows are set aside at first.")
         is_final = self._options.all_data is False
         answer = self._fit(last, rows.only(kept), folder if is_final else folder.with_name(f"{folder.name}-part"))
@@ -71,6 +70,12 @@ class Refit:
         answer = answer if is_final else self._fit(last, rows.dataset, folder)
         assert answer.retrained
         return replace(answer, retrained=answer.retrained | {"comparison": comparison, "all_data": not is_final})
+
+    def _uncompared(self, last: Answer, folder: Path, why: str) -> Answer:
+        _log.warning(
+            f"The old and the new model are not compared, since {why}. `evaluate` can score a model on another file."
+        )
+        return self._fit(last, self._rows.dataset, folder)
 
     def _fit(self, last: Answer, dataset: Dataset, folder: Path) -> Answer:
         stored, plan, trainings = self._stored, self._plan, self._trainings
@@ -121,6 +126,5 @@ class Refit:
         recipe = model.manifest.recipe if model.manifest else None
         x = recipe.as_inputs(split.x, []) if recipe else split.x
         scores = score_samples(model, Samples(x, None, usable, history=dataset.histories.get("train")), split.y)
-        return {
-            name: value for name, value in scores["scores"].items() if name != "scaled_mse"
-        }  # each by its own scale
+        # Each model has that one in a scale of its own.
+        return {name: value for name, value in scores["scores"].items() if name != "scaled_mse"}

@@ -50,7 +50,8 @@ def _held_at(text: str, method: str, arguments: Document) -> Document:
             own for own in choices if own == number or _loosely(str(own)) == _loosely(text)
         ]
         if not found:
-            raise UsageError(f"{flag} is not one of its choices. {list_choices(text, map(str, choices), 'Choices')}")
+            listing = list_choices(text, map(str, choices), "Choices")
+            raise UsageError(f"{flag} is not one of its choices. {listing} --fix none frees the parameter.")
         return {"choices": found[:1]}
     is_whole = method == "suggest_int"
     if not math.isfinite(number) or (is_whole and not number.is_integer()):

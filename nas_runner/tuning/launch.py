@@ -195,7 +195,8 @@ class Launch(ExitStack):
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."
             )
             origin.edited = True
-        if settings.fix != stored.settings.fix:
+        earlier_fix = stored.settings.fix
+        if settings.fix != earlier_fix:
             _require_known(settings.fixed_params, stored, space)
             origin.edited = True
         origin.move_to(stored.location.home)
@@ -205,10 +206,13 @@ class Launch(ExitStack):
                 tools.sampler.reseed_rng()  # or a seeded one would draw its first trials again
         try:
             run_study(database, stored, settings, origin, space, self._request)
-        except (UsageError, SearchError, OSError):
+        except (UsageError, SearchError, OSError) as error:
             with suppress(*STORAGE_ERRORS):
                 if is_new and stored.still_exists() and _is_disposable(stored):
                     database.delete(self._name)
+                elif isinstance(error, UsageError) and stored.settings.fix != earlier_fix:
+                    # Only a trial can tell that a value does not fit, and the next resume must not meet it again.
+                    stored.update(replace(stored.settings, fix=earlier_fix), stored.origin)
             raise
 
     def _settle(self, stored: StoredStudy, space: SpaceFile) -> Settings:

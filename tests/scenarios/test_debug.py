@@ -102,5 +102,5 @@ def test_a_python_callers_next_debug_sees_an_edit_to_any_module(tiny_npz):
 def test_a_scripts_objective_is_debugged_too():
     script = write_space("def objective(trial): return trial.suggest_float('x', 0, 1) ** 2", name="train.py")
     assert cli_json("debug", f"{script}:objective", "--params", "x=0.5")["value"] == 0.25
-    best = nas_runner.search(f"{script}:objective", trials=2)["best"]
+    best = nas_runner.search(f"{script}:objective", trials=2, direction="minimize")["best"]
     assert cli_json("debug", "train", "--trial", best["trial"])["value"] == best["value"]

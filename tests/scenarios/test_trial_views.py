@@ -88,7 +88,7 @@ def test_the_summary_and_the_report_say_what_was_learned(scripted):
         assert kind != '<'
         yield -math.log(rate)
     """
-    study = scripted(body, trials=60, sampler="random", workers=2)
+    study = scripted(body, trials=100, sampler="random", workers=2)
     assert {own["kind"]: set(own["names"]) for own in study["advice"]} == {
         "matters": {"rate", "kind"},
         "no-effect": {"idle"},

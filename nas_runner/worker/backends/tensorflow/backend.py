@@ -1,5 +1,6 @@
 """The interface of `backends/base.py`, on TensorFlow."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -20,6 +21,7 @@ from nas_runner.worker.backends.tensorflow.data.source import DatasetSource
 from nas_runner.worker.backends.tensorflow.graphs import graph_digest, stateful_operations
 from nas_runner.worker.backends.tensorflow.tensors import values_of
 from nas_runner.worker.fit.passes import Pass, PassRequest
+from nas_runner.worker.gpu_choice import VISIBLE
 from nas_runner.worker.pipelines.base import Source
 from nas_runner.worker.pipelines.iterables import IterableSource
 
@@ -46,6 +48,17 @@ class _FitSteps(FitSteps):
         return logs
 
 
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Drop what native code writes to the standard error."""
+    with os.fdopen(os.dup(2), "wb") as log, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(log.fileno(), 2)
+
+
 class TensorFlowBackend(Backend):
     def begin_job(self, job: Job, threads: int | None) -> None:
         close_iterators_promptly()
@@ -55,6 +68,9 @@ class TensorFlowBackend(Backend):
                 tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
 
     def start(self) -> None:
+        if not os.environ.get(VISIBLE):  # the job has no GPU, and TensorFlow would log a CUDA error on finding none
+            with _unlogged():
+                tf.config.list_physical_devices()
         tf.zeros([])
 
     def end_job(self) -> None:
