@@ -265,11 +265,13 @@ OPTIONS: dict[str, Option] = {
     **options_of(SearchOptions),
     **{f"retrain.{name}": declared for name, declared in options_of(RetrainOptions).items()},
     "space": Option(
-        kinds.SPACE, f"{_SPACES}, a file with build(trial, spec), or a script as FILE.py:objective.", positional=True
+        kinds.SPACE,
+        f"{_SPACES}, a file or module with build(trial, spec), or a script as FILE.py:objective.",
+        positional=True,
     ),
     "search.space": Option(
         several(kinds.SPACE, distinct=True),
-        f"auto, {_SPACES}; a file with build(trial, spec); or a script as FILE.py:objective.",
+        f"auto, {_SPACES}; a file or module with build(trial, spec); or a script as FILE.py:objective.",
         default="auto",
         positional=True,
     ),

@@ -8,6 +8,7 @@ from nas_runner.data.manifest import Manifest
 from nas_runner.jobs.protocol import OwnScaling, Redraw, ScalingTask
 from nas_runner.worker.adapters.base import SpaceAdapter
 from nas_runner.worker.arrays import as_array
+from nas_runner.worker.backends import backend
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.proxy import ProxyTrial
@@ -25,6 +26,7 @@ _NEED_REAL_VALUES = (
 def look_at_models(task: ScalingTask, space: SpaceAdapter, supervisor: SupervisorConnection) -> None:
     manifest, layers = Manifest.read(task.folder), 0
     assert manifest is not None
+    backend().start()
     for _ in range(_MOST_MODELS):
         try:
             model = space.sample_model(

@@ -100,6 +100,7 @@ def test_the_summary_and_the_report_say_what_was_learned(scripted):
     assert "Time in all" not in text
     assert "Time in all" in cli("diagnose", "s").stdout
     assert "trials with kind=&lt; failed" in Path(nas_runner.report("s", "report.html")["path"]).read_text()
+    assert "no-effect" not in [own["kind"] for own in nas_runner.resume("s", trials=102, fix="idle=1.5")["advice"]]
 
 
 def test_advice_on_epochs_and_on_a_lead_comes_from_real_curves(tiny_npz):

@@ -9,6 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from nas_runner.api.results import Advice
 from nas_runner.tuning.advice.effects import Effect, Tried, effects_in, space_of
 from nas_runner.tuning.samplers.ranges import share_of
+from nas_runner.tuning.samplers.wrapper import Space
 from nas_runner.utils.words import first_few
 
 _FEWEST_TRIALS, _BEST = 15, 5
@@ -22,7 +23,7 @@ def advice_on_parameters(trials: Sequence[Tried]) -> list[Advice]:
     ranked, space = sorted(trials, key=lambda trial: trial.standing), space_of(trials)
     effects = effects_in(trials) if len(trials) >= _FEWEST_TRIALS else {}
     real = [name for name, effect in effects.items() if effect.p_value < _CHANCE]
-    found = [*_what_matters(real, effects, ranked)]
+    found = [*_what_matters(real, effects, ranked, space)]
     for name, distribution in space.items():
         own = [trial for trial in ranked if name in trial.draws]
         if name in real:
@@ -32,13 +33,14 @@ def advice_on_parameters(trials: Sequence[Tried]) -> list[Advice]:
     return found
 
 
-def _what_matters(real: list[str], effects: dict[str, Effect], ranked: list[Tried]) -> Iterator[Advice]:
+def _what_matters(real: list[str], effects: dict[str, Effect], ranked: list[Tried], space: Space) -> Iterator[Advice]:
     if real:
         text = f"What matters, the most first: {first_few(real, _MOST_NAMED)}."
         yield Advice(kind="matters", names=real, text=text, next_step="Keep searching these.")
     idle = [name for name, effect in effects.items() if name not in real and effect.most_share < _SMALL_SHARE]
     # One that only a branch has could matter much there, and still explain little of the whole.
     idle = [name for name in idle if all(name in trial.draws for trial in ranked)]
+    idle = [name for name in idle if not space[name].single()]  # or it is held at one value already
     if idle:
         value = ranked[0].draws[idle[0]].value
         yield Advice(
