@@ -7,7 +7,8 @@ from nas_runner.answer.record import Answer
 from nas_runner.api.results import Baseline
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.nested import Array
-from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.scoring.forecasts import losses_in_words, losses_of
+from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
 from nas_runner.data.scoring.metrics import error_in
 from nas_runner.data.scoring.scores import beats, verdict
 from nas_runner.data.targets import Target
@@ -19,8 +20,12 @@ def baseline_of(study: StoredStudy, answer: Answer) -> Baseline | None:
     manifest = study.manifest
     if not manifest or "validation" not in manifest.histories or not isinstance(manifest.targets, Target):
         return None
-    metric = "accuracy" if manifest.targets.classes else "mae"
-    ours, held_out = (answer.metrics or {}).get(f"val_{metric}"), held_out_of(study, answer)
+    known = answer.metrics or {}
+    names = ("accuracy",) if manifest.targets.classes else ("mase", "mae")
+    metric = next(
+        (name for name in names if f"val_{name}" in known), "scaled_mae" if manifest.mixes_units else names[-1]
+    )
+    ours, held_out = known.get(f"val_{metric}"), held_out_of(study, answer)
     if held_out:
         metric = metric if manifest.targets.classes else answer.metric
         ours = value_of(study, held_out, metric)
@@ -28,18 +33,24 @@ def baseline_of(study: StoredStudy, answer: Answer) -> Baseline | None:
     if ours is None or not all(folds):
         return None
     guesses = {name: HeldOut.joined([fold[name] for fold in folds]) for name in folds[0]}
-    values = {
-        name: value_of(study, manifest.problem.for_ensemble(own) if held_out else own, metric)
-        for name, own in guesses.items()
-    }
+    guesses = {name: manifest.problem.for_ensemble(own) if held_out else own for name, own in guesses.items()}
+    values = {name: value_of(study, own, metric) for name, own in guesses.items()}
     name = min(values, key=lambda name: error_in(metric, values[name]))
     return {
         "name": name,
         "metric": metric,
         "value": values[name],
         "is_beaten": beats(metric, ours, values[name]),
-        "verdict": verdict(metric, ours, values[name], name),
+        "verdict": verdict(metric, ours, values[name], name) + _losses(study, manifest, held_out, guesses[name]),
     }
+
+
+def _losses(study: StoredStudy, manifest: Manifest, ours: HeldOut | None, theirs: HeldOut) -> str:
+    history, forecast = manifest.history_of(study.folder.data, "validation"), manifest.problem.layout.forecast
+    if not (isinstance(ours, HeldOutForecast) and isinstance(theirs, HeldOutForecast) and history and forecast):
+        return ""
+    errors, guessed = (np.subtract(*own.in_own_units()) for own in (ours, theirs))
+    return losses_in_words(losses_of(errors, guessed, ours.series, history.names, forecast.targets))
 
 
 def _naive_in(study: StoredStudy, fold: int, units: Target) -> dict[str, HeldOut]:
@@ -50,7 +61,8 @@ def _naive_in(study: StoredStudy, fold: int, units: Target) -> dict[str, HeldOut
         return {}
     target, ends = manifest.targets, manifest.rows_of(folder, "validation")
     assert ends is not None
-    truth, history = manifest.truths_of(folder, "validation")[0], np.load(folder / manifest.histories["validation"])
+    truth, history = manifest.truths_of(folder, "validation")[0], manifest.history_of(folder, "validation")
+    assert history
 
     def in_units(values: Array) -> Array:
         return units.encode(values.reshape(truth.shape)).reshape(len(truth), -1)
@@ -58,6 +70,7 @@ def _naive_in(study: StoredStudy, fold: int, units: Target) -> dict[str, HeldOut
     def held_out(outputs: Array) -> HeldOut:
         if target.classes:
             return HeldOut(truth, outputs, np.ones(len(truth)))
-        return HeldOut(in_units(target.decode(truth)), in_units(outputs), np.ones(len(truth)))
+        own = HeldOut(in_units(target.decode(truth)), in_units(outputs), np.ones(len(truth)))
+        return manifest.judged(folder, own, units)
 
     return {name: held_out(own) for name, own in manifest.problem.baselines(target, history, ends).items()}

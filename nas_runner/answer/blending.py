@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
 from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
 
 ENOUGH_ROWS = 500  # to trust the greedy choice alone
@@ -71,6 +71,8 @@ def spread_out(
 
 def _squared_error(own: HeldOut) -> float:
     """Add one row's worth of error, so that no candidate counts as perfect."""
+    if isinstance(own, HeldOutForecast) and own.by_series:
+        return own.loss() ** 2 + 1e-12
     truth = np.eye(own.outputs.shape[1])[own.truth] if own.has_classes else own.truth
     one_row = 2 * float(truth.var(axis=0).sum()) / len(truth)
     return float(np.average(((own.outputs - truth) ** 2).sum(axis=1), weights=own.weights)) + one_row + 1e-12

@@ -14,7 +14,8 @@ from nas_runner.answer.blending import blended, greedy_weights, spread_out
 from nas_runner.answer.record import Answer, Member
 from nas_runner.api.results import Ensemble
 from nas_runner.data.scoring import metrics
-from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.scoring.forecasts import OF_FORECASTS
+from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
 from nas_runner.jobs.protocol import MemberFiles, TrainerKind
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
@@ -92,7 +93,7 @@ def held_out_of(study: StoredStudy, answer: Answer) -> HeldOut | None:
 
 def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
     """Score held-out predictions by a metric as an ensemble shows it, with errors in the target's own units."""
-    is_loss = metric == "log_loss" or (metric == "rmse" and study.settings.metric[0] != "val_rmse")
+    is_loss = metric in ("log_loss", "scaled_rmse") or (metric == "rmse" and study.settings.metric[0] != "val_rmse")
     unit = study.manifest.target_scale if study.manifest and metric in ("mae", "rmse") else None
     return outputs.score("loss" if is_loss else metric) * (unit or 1.0)
 
@@ -153,13 +154,18 @@ class _Choice:
     def _metric(self) -> str:
         """The study's metric, or the loss if it is none that can be worked out from predictions."""
         name = self.study.settings.metric[0].removeprefix("val_")
-        has_classes = next(iter(self.candidates.values())).has_classes
-        return name if name in (metrics.OF_CHOICES + metrics.OF_RANKS if has_classes else metrics.OF_VALUES) else "loss"
+        first = next(iter(self.candidates.values()))
+        known = metrics.OF_CHOICES + metrics.OF_RANKS if first.has_classes else metrics.OF_VALUES
+        return name if name in known or (name in OF_FORECASTS and isinstance(first, HeldOutForecast)) else "loss"
 
     @property
     def _shown_metric(self) -> str:
-        loss = "log_loss" if next(iter(self.candidates.values())).has_classes else "rmse"
-        return loss if self._metric == "loss" else self._metric
+        first, manifest = next(iter(self.candidates.values())), self.study.manifest
+        if self._metric != "loss":
+            return self._metric
+        if isinstance(first, HeldOutForecast) and first.by_series:
+            return "mase"
+        return "log_loss" if first.has_classes else "scaled_rmse" if manifest and manifest.mixes_units else "rmse"
 
     def _value(self, outputs: HeldOut) -> float | None:
         value = value_of(self.study, outputs, self._shown_metric)

@@ -14,6 +14,7 @@ from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.store.study import StoredStudy
+from nas_runner.utils.files import remove
 from nas_runner.utils.model_notes import predicts_with_own_code
 
 
@@ -28,7 +29,7 @@ def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True
     """Without `trust_code`, the models load in Keras's safe mode, and none of the study's code runs."""
     models = []
     for member in answer.members:
-        path = study.folder.path / member.model
+        path = study.folder.path / (member.latest or member.model)
         study.files.fetch(path)
         if not _is_whole(path):
             raise UsageError(_why_unusable(study, answer, member, path))
@@ -44,9 +45,20 @@ def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True
     return Predictor(models, space, data, answer.temperature, answer.intervals, data_folder=folder)
 
 
+def remove_unused(study: StoredStudy, answer: Answer) -> None:
+    """Remove the retrained models that the answer no longer has, and the work that led to them."""
+    retrained = study.folder.retrained
+    names = [name for member in answer.members for name in (member.model, member.latest) if name]
+    used = {(study.folder.path / name).parent for name in names} | {data_of(study, answer)[1]}
+    paths = {*retrained.iterdir(), *study.files.listed(retrained)}
+    for folder in {retrained / path.relative_to(retrained).parts[0] for path in paths} - used:
+        study.files.remove(folder)
+    remove(study.folder.retraining)
+
+
 def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path) -> str:
     trial = member.trial
-    if answer.retrained:
+    if answer.retrained or member.latest:
         return (
             f"The retrained model {path} is gone or damaged. "
             f"{study.command('retrain')} makes it again.{other_models(study)}"

@@ -16,6 +16,7 @@ from nas_runner.answer.scoring import LabelledRows, score_rows
 from nas_runner.api.results import Scores
 from nas_runner.data import in_memory
 from nas_runner.data.dataset import Layout, Samples
+from nas_runner.data.history import History
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.problems import problem_of
@@ -78,7 +79,7 @@ def score_samples(model: ModelRunner, samples: Samples, labels: Nested[Array]) -
         ends = manifest.problem.thinned(ends, "test")
         ys = [y[manifest.problem.target_rows(ends)] for y in ys]
     if history is not None and isinstance(target, Target) and target.classes:
-        history = target.numbers_of(history)
+        history = History(target.numbers_of(history.values))
     truths = [_numbered(own, y) for own, y in zip(leaves(target), ys, strict=True)]
     return score_rows(manifest, model.run, LabelledRows(samples.x, truths, ends, history))
 

@@ -15,6 +15,7 @@ class Member:
     weight: float = 1.0
     saw_validation: bool = False  # it has trained on the study's validation rows, which are the first fold's
     epochs: tuple[int, int] | None = None  # its schedule's and its best, if it was retrained for longer than its trial
+    latest: str | None = None  # a model that is used in its place, and has learned from the latest rows too
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Answer:
             ensemble["value"] = ensemble["best_trial_value"] = ensemble["halfway_value"] = None
         answer = Answer(members, self.chosen_from, self.choice, self.metric, ensemble=ensemble)
         return replace(answer, temperature=self.temperature, threshold=self.threshold)
+
+    def as_validated(self) -> Self:
+        """Give the models that the scores are of, and not those that have since learned from the latest rows."""
+        return replace(self, members=[replace(member, latest=None) for member in self.members])
 
     def without_validation(self) -> Self | None:
         """Give the members that can be scored on the validation rows; None if there are none."""

@@ -21,7 +21,7 @@ from nas_runner.data.pixels import decoding_into
 from nas_runner.data.prepare import prepare
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
-from nas_runner.jobs.plan import SCRATCH_MODEL, Plan
+from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.protocol import MemberFiles
 from nas_runner.options.table import RetrainOptions
 from nas_runner.store.study import StoredStudy
@@ -94,8 +94,7 @@ class Refit:
         folder.mkdir(exist_ok=True)
         for place, (member, task) in enumerate(zip(last.members, tasks.values(), strict=True)):
             work = trainings.folder_for(task)
-            model = MemberFiles(work, task.number).model(0) if last.ensemble else work / SCRATCH_MODEL
-            if work not in finals or finals[work].ran_out_of_time or not model.exists():
+            if (model := trainings.finished_model(task, finals)) is None:
                 raise trainings.failure(f"Trial {member.trial}")
             name = stored.folder.name_of(shutil.copyfile(model, folder / f"{place}.keras"))
             members.append(Member(member.trial, name, member.weight, True, (task.epochs, finals[work].epochs)))

@@ -9,7 +9,8 @@ from pathlib import Path
 from nas_runner.answer.choosing import choose, of_trial
 from nas_runner.answer.current import answer_of, newer_choice, store_answer
 from nas_runner.answer.ensemble import held_out_of
-from nas_runner.answer.files import data_of, predictor_for
+from nas_runner.answer.files import predictor_for, remove_unused
+from nas_runner.answer.latest import with_latest_rows
 from nas_runner.answer.record import Answer
 from nas_runner.answer.refit import Refit
 from nas_runner.answer.retrain_ensemble import EnsembleRetraining
@@ -28,7 +29,6 @@ from nas_runner.options.calls import Overrides
 from nas_runner.options.option import flag
 from nas_runner.options.table import RetrainOptions
 from nas_runner.store.study import StoredStudy
-from nas_runner.utils.files import remove
 from nas_runner.utils.stored import from_stored
 
 _log = logging.getLogger("nas_runner")
@@ -83,11 +83,13 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
         # A folder of its own, so that the last answer stays whole until the new one is stored.
         models = folder.retrained / uuid.uuid4().hex[:8]
         models.mkdir(parents=True)
-        answer = retraining.run(last, models)
+        answer = retraining.run(last.as_validated(), models)
+        if settings.learns_from_latest_rows and can_join and options.all_data is None:
+            answer = with_latest_rows(stored, answer, parts[-1], models)
     stored.files.share(models)
     store_answer(stored, answer)
     stored.set_result("retrained", None)  # as format 2 named the models that are removed now
-    _remove_unused(stored, answer)
+    remove_unused(stored, answer)
 
 
 def _to_build_on(stored: StoredStudy, last: Answer, options: RetrainOptions) -> Answer:
@@ -104,12 +106,3 @@ def _is_a_whole_ensemble(stored: StoredStudy, answer: Answer) -> bool:
     except UsageError:
         return False
     return held_out_of(stored, answer) is not None
-
-
-def _remove_unused(stored: StoredStudy, answer: Answer) -> None:
-    retrained = stored.folder.retrained
-    used = {(stored.folder.path / member.model).parent for member in answer.members} | {data_of(stored, answer)[1]}
-    paths = {*retrained.iterdir(), *stored.files.listed(retrained)}
-    for folder in {retrained / path.relative_to(retrained).parts[0] for path in paths} - used:
-        stored.files.remove(folder)
-    remove(stored.folder.retraining)

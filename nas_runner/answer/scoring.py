@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from nas_runner.answer.files import data_of, predictor_for
 from nas_runner.answer.jobs import outputs_of
 from nas_runner.answer.record import Answer
 from nas_runner.api.results import Scores
+from nas_runner.data.history import History
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested, leaves
-from nas_runner.data.problems.forecast.intervals import Errors, Intervals, spreads_of
+from nas_runner.data.problems.forecast.intervals import Errors, Intervals
+from nas_runner.data.problems.forecast.problem import Forecasting
 from nas_runner.data.scoring.importance import Shuffles
 from nas_runner.data.scoring.scores import class_numbers, score_each
 from nas_runner.data.splits import Split
@@ -37,7 +39,7 @@ class LabelledRows:
     x: Nested[Array] | Nested[Path]
     truths: list[Array]  # for each output, a row a sample: encoded classes, or values in the target's own units
     ends: Array | None = None  # the rows of `x` that are samples, if not all
-    history: Array | None = None  # see `Samples`
+    history: History | None = None
 
 
 def score_rows(manifest: Manifest, run: Run, rows: LabelledRows) -> Scores:
@@ -73,7 +75,7 @@ def settle_answer(study: StoredStudy) -> None:
 
 def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Scores:
     """Score the answer on the rows that it held out, or raise an error that says why that cannot be done."""
-    manifest, scorable, of_first_fold = study.manifest, answer.without_validation(), None
+    manifest, scorable, of_first_fold = study.manifest, answer.as_validated().without_validation(), None
     held_out = held_out_of(study, answer) if answer.saw_validation else None
     with suppress(UsageError, SearchError) if held_out else nullcontext():
         if scorable:
@@ -86,6 +88,8 @@ def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = 
             "The study has no arrays of rows that the model did not train on. `evaluate` can score a file."
         )
     target, problem = replace(manifest.targets, threshold=answer.threshold), manifest.problem
+    if of_first_fold and problem.output_shape:  # which are beside the guesses, and these cannot be
+        return of_first_fold
     truth, outputs = (target.decode(problem.shaped(own)) for own in (held_out.truth, held_out.outputs))
     scores = problem.score(target, truth, outputs[..., -target.outputs :], None, None)
     if of_first_fold and "importance" in of_first_fold:  # which takes models that can be run on held-out rows
@@ -101,19 +105,20 @@ def with_intervals(study: StoredStudy, answer: Answer, *, trust_code: bool = Tru
     manifest = Manifest.read(folder)
     if manifest is None:
         raise UsageError(f"The quantiles need the study's copy of its data in {folder}. Resume to load it again.")
-    judged = before_retraining(study, answer) if answer.retrained and answer.saw_validation else answer
+    judged = before_retraining(study, answer) if answer.retrained and answer.saw_validation else answer.as_validated()
     _, run = _runner(study, judged.without_validation() or judged, trust_code)
-    target, problem = manifest.targets, manifest.problem
+    target, problem = manifest.targets, cast(Forecasting, manifest.problem)
 
     def errors_in(split: str) -> Errors:
         files, ends = manifest.splits[split], manifest.rows_of(folder, split)
         assert isinstance(target, Target) and isinstance(files, Split) and ends is not None
         ends = np.unique(ends[np.linspace(0, len(ends) - 1, manifest.rows["validation"]).astype(int)])
         x, truth = folder / str(files.x), np.load(folder / str(files.y))[problem.target_rows(ends)]
-        windows = np.load(x)[:, : truth.shape[-1]]
-        return Errors(truth - target.encode(run(x, ends)[0]), spreads_of(windows, ends, problem))
+        values = np.load(x, mmap_mode="r")[:, : truth.shape[-1]]
+        return problem.errors_in(values, ends, truth - target.encode(run(x, ends)[0]))
 
-    intervals = Intervals.fit(errors_in("validation"), errors_in("train"), study.settings.quantiles)
+    training = None if problem.forecast.by_series else errors_in("train")
+    intervals = Intervals.fit(errors_in("validation"), training, study.settings.quantiles)
     return replace(answer, intervals=intervals)
 
 
@@ -125,7 +130,7 @@ def _score_split(study: StoredStudy, answer: Answer, split: str, *, trust_code: 
         return None
     pairs = zip(leaves(manifest.targets), manifest.truths_of(folder, split), strict=True)
     truths = [target.decode(stored) for target, stored in pairs]
-    history = np.load(folder / manifest.histories[split]) if split in manifest.histories else None
+    history = manifest.history_of(folder, split)
     rows = LabelledRows(files.map(lambda name: folder / name).x, truths, manifest.rows_of(folder, split), history)
     return score_rows(*_runner(study, answer, trust_code), rows)
 

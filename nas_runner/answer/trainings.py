@@ -13,8 +13,8 @@ from pathlib import Path
 from nas_runner.answer.record import Member
 from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.base import Isolation, Slot
-from nas_runner.jobs.plan import Plan, job_in
-from nas_runner.jobs.protocol import Best, Ending, Epoch, Objective, TrainerKind, TrialTask
+from nas_runner.jobs.plan import SCRATCH_MODEL, Plan, job_in
+from nas_runner.jobs.protocol import Best, Ending, Epoch, MemberFiles, Objective, TrainerKind, TrialTask
 from nas_runner.jobs.runner import PendingJob, run_all
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import atomic_write
@@ -100,6 +100,11 @@ class Trainings:
         searched = self._stored.settings_of(member.trial)
         task = replace(task, epochs=searched.planned_epochs, epochs_are_default=searched.epochs is None)
         return replace(task, stop_after=best.epoch + 1) if best else task
+
+    def finished_model(self, task: TrialTask, outcomes: dict[Path, Outcome]) -> Path | None:
+        work = self.folder_for(task)
+        model = MemberFiles(work, task.number).model(0) if task.members else work / SCRATCH_MODEL
+        return model if work in outcomes and not outcomes[work].ran_out_of_time and model.exists() else None
 
     def failure(self, subject: str) -> SearchError:
         return SearchError(

@@ -100,6 +100,13 @@ class TargetScores(TypedDict):
     baseline: Metrics
 
 
+class Losses(TypedDict):
+    of: str
+    count: int
+    lost: int
+    worst: list[str]
+
+
 class QuantileScores(TypedDict):
     quantile: float
     share_below: float
@@ -128,6 +135,7 @@ class Scores(TypedDict):
     verdict: NotRequired[str]
     by_step: NotRequired[list[StepScores]]
     by_target: NotRequired[list[TargetScores]]
+    losses: NotRequired[list[Losses]]
     quantiles: NotRequired[list[QuantileScores]]
     coverage: NotRequired[float]
     examples: NotRequired[list[Example]]

@@ -65,6 +65,9 @@ class Spec:
             Smaller images are given as they are, unless `--image-size` is set.
         pretrained: A function that gives the weights of a model that the trait `pretrained` names, as a dict of arrays.
         epochs_are_fixed: Whether `epochs` holds whatever `fit_options` returns, as it does under `--epochs`.
+        season: For a forecast, after how many rows the series repeat themselves, if a window holds as many.
+        known: How many of the input's last channels come from `--known`. In a window's last `steps` rows, they hold
+            the values of the forecast's own steps.
     """
 
     input_shape: LikeTheData
@@ -83,3 +86,5 @@ class Spec:
     image_size: int | None = None
     pretrained: Callable[[str], dict[str, Any]] | None = None
     epochs_are_fixed: bool = False
+    season: int | None = None
+    known: int = 0

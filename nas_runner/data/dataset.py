@@ -1,12 +1,13 @@
 """A study's data as it was read, before any scaling, and what was understood of its file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from nas_runner.data.extent import Extent
+from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.spacing import Spacing
 from nas_runner.data.splits import Split, checked_split
@@ -24,6 +25,8 @@ class Column:
     extent: Extent | None = None
     declared: bool = False  # by --type, so it is not guessed or warned of
     gaps: tuple[float, ...] = ()  # numbers such as -999 that mark a missing value in this column alone
+    ahead_of: str | None = None  # the known column whose values this one holds, from a forecast's length later
+    is_often_blank: bool = False  # in a known column, so that a blank is a value there and not a gap
 
     @property
     def holds_words(self) -> bool:
@@ -39,6 +42,7 @@ class Forecast:
     targets: tuple[str, ...]  # which are the first inputs too
     quantiles: tuple[float, ...] = ()
     spacing: Spacing | None = None  # None if the rows have no times
+    by_series: bool = False  # see `DataOptions.forecasts_by_series`
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Layout:
     target: Column | None = None  # of a forecast, the first
     names: tuple[str, ...] = ()  # all the file's columns, by which one with no header is read
     clock: tuple[Column, ...] = ()  # whose sum orders the rows
-    group: str | None = None
+    group: str | tuple[str, ...] | None = None
     weight: Column | None = None
     na_values: tuple[str, ...] = ()
     window: int | None = None
@@ -63,6 +67,15 @@ class Layout:
     whites: tuple[float | None, float | None] = (None, None)  # in images of deep integers, and in those of floats
     table: "Layout | None" = None  # if one names those files
     data_format: int = 2  # of the study that read it, or an earlier one: see `DataOptions`
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return (self.group,) if isinstance(self.group, str) else self.group or ()
+
+    @property
+    def ahead(self) -> tuple[Column, ...]:
+        """The inputs that are made from known columns, and are not in a file. They are the last."""
+        return tuple(column for column in self.columns if column.ahead_of)
 
     @property
     def is_log(self) -> bool:
@@ -85,7 +98,11 @@ class Samples:
     order: Array | None = None  # the file's row behind each of these, if they were sorted or thinned; -1 in a gap
     weights: Array | None = None
     times: Array | None = None  # of a log's rows, in days
-    history: Array | None = None  # if later rows are predicted, the target's last known value at each row
+    history: History | None = None  # if later rows are predicted
+    names: Array | None = None  # of the groups, by their numbers
+    named_by: tuple[str, ...] = ()  # the columns of --group that the file has
+    ages: Array | None = None  # in a forecast, how many rows a series has had since its first target value
+    is_given_ahead: Array | None = None  # whether the file has the known values that this row's inputs hold
     files: dict[int, Path] | None = None  # of images, by their row. One that is broken is missing from `order`
     is_backtest: bool = False  # a forecast is wanted from every window
 
@@ -94,6 +111,13 @@ class Samples:
         """The number of each row's series, in a log."""
         assert self.order is not None
         return np.zeros(len(self.order), int) if self.groups is None else self.groups
+
+    def take(self, rows: Array) -> "Samples":
+        """Give some of a table's rows, before any windows are made of them."""
+        assert isinstance(self.x, dict)
+        by_row = {name: getattr(self, name) for name in ("y", "groups", "order", "times", "is_given_ahead")}
+        others = {name: own[rows] for name, own in by_row.items() if own is not None}
+        return replace(self, x={name: own[rows] for name, own in self.x.items()}, **others)
 
 
 @dataclass(frozen=True)
@@ -114,7 +138,7 @@ class Dataset:
     sources: Sequence[Path] = ()  # whose change a resumed study should notice
     splits: dict[str, Split[Array] | Stream] = field(default_factory=dict)  # train, and perhaps validation and test
     usable: dict[str, Array] = field(default_factory=dict)  # by split: see `Samples`
-    histories: dict[str, Array] = field(default_factory=dict)  # likewise
+    histories: dict[str, History] = field(default_factory=dict)  # likewise
     groups: Array | None = None  # of the train split
     times: Array | None = None  # likewise
     label_type: str | None = None  # of a table's target, if its file has types: see `Target`

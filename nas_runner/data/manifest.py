@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from operator import getitem
@@ -15,11 +15,13 @@ import numpy as np
 from nas_runner.data.container import Spec
 from nas_runner.data.dataset import Shape
 from nas_runner.data.fingerprint import content_digest
+from nas_runner.data.history import History
 from nas_runner.data.mapped import large_file_behind, map_npy, write_npy_header
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.data.pretrained import read_weights
 from nas_runner.data.problems import problem_of
 from nas_runner.data.problems.rows import Rows, StoredImages
+from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
@@ -27,6 +29,7 @@ from nas_runner.utils.stored import Document, from_stored, to_stored
 
 T = TypeVar("T")
 _MANIFEST, _PARTITION = "manifest.json", "partition-"
+ALL_WINDOWS = "all"  # among the subsets
 _CHUNK_BYTES = 32 * 2**20
 
 
@@ -43,7 +46,7 @@ class Manifest:
     recipe: Recipe | None = None  # if the data came from a file
     partitions: int = 1  # each but the first has a folder of its own: see `partition_folder`
     folds: int | None = None  # if the partitions are folds
-    histories: dict[str, str] = field(default_factory=dict)  # files of the target's last known value at each row
+    histories: dict[str, str] = field(default_factory=dict)  # the files of each split's `History`
     fold_order: str | None = None  # a file: where the rows that each fold holds out are, in train and then validation
     image_size: int | None = None  # see `Spec`
 
@@ -68,6 +71,14 @@ class Manifest:
         return None if isinstance(scale, list) else scale
 
     @property
+    def mixes_units(self) -> bool:
+        """Whether a trial's model gives a forecast in units that no one number turns into the targets' own."""
+        layout = self.problem.layout
+        if not (layout.forecast and isinstance(self.targets, Target)) or layout.data_format < 3:
+            return False
+        return layout.forecast.by_series or isinstance(self.targets.scale, list)
+
+    @property
     def scale(self) -> str:
         """What was standardised, in the words of the trait `scale`."""
         has_scaled_target = isinstance(self.targets, Target) and self.targets.scale
@@ -90,6 +101,7 @@ class Manifest:
         fields: Document = {name: self._of_each_target(name) for name in names}
         sample = partial(self.sample, folder) if isinstance(self.splits.get("train"), Split) else None
         fields["forecast"] = self.problem.output_shape
+        fields |= {"season": self.problem.layout.season, "known": self._channels_ahead()}
         fields["tokens"] = self.recipe.tokens if self.recipe else ()
         fields |= {"image_size": self.image_size, "pretrained": partial(read_weights, pretrained)}
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
@@ -182,9 +194,29 @@ class Manifest:
         np.save(folder / f"{name}.rows.npy", rows)
         self.rows[name], self.subsets[name] = len(rows), f"{name}.rows.npy"
 
-    def add_history(self, folder: Path, name: str, history: Array) -> None:
-        self.histories[name] = f"{name}.history.npy"
-        np.save(folder / self.histories[name], history)
+    def history_of(self, folder: Path, split: str) -> History | None:
+        return History.read(folder, split, self.histories) if split in self.histories else None
+
+    def with_all_windows(self, folder: Path) -> "Manifest":
+        """Train on every window of a forecast: the validation windows, and those that cross the border too."""
+        if ALL_WINDOWS not in self.subsets:
+            return self
+        splits, rows = {"train": self.splits["train"]}, {"train": self.rows[ALL_WINDOWS]}
+        return replace(self, splits=splits, rows=rows, subsets={"train": self.subsets[ALL_WINDOWS]})
+
+    def judged(self, folder: Path, held_out: HeldOut, units: Target | None = None) -> HeldOut:
+        """Complete predictions for the validation rows. They are in the stored units, or else in those of `units`."""
+        history, ends = self.history_of(folder, "validation"), self.rows_of(folder, "validation")
+        if history is None or ends is None or not isinstance(self.targets, Target):
+            return held_out
+        return self.problem.to_judge(held_out, units or self.targets, history, ends[: len(held_out.truth)])
+
+    def as_stored(self, folder: Path, held_out: HeldOut) -> HeldOut:
+        """Bring what a trial's model gives for the validation rows into the stored units."""
+        history, ends = self.history_of(folder, "validation"), self.rows_of(folder, "validation")
+        if history is None or ends is None:
+            return held_out
+        return self.problem.as_stored(held_out, history, ends[: len(held_out.truth)])
 
     def rows_of(self, folder: Path, split: str) -> Array | None:
         """Give the rows of its arrays that belong to a split; None if all do."""
@@ -196,13 +228,19 @@ class Manifest:
         rows = slice(None) if ends is None else self.problem.target_rows(ends)
         return [np.load(folder / name)[rows] for name in leaves(cast(Split[str], self.splits[split]).y)]
 
-    def sample(self, folder: Path, most: int, name: str = "train") -> tuple[Nested[Array], Nested[Array]]:
+    def sample(
+        self, folder: Path, most: int, name: str = "train", *, as_stored: bool = False
+    ) -> tuple[Nested[Array], Nested[Array]]:
         split, count = map_arrays(folder, cast(Split[str], self.splits[name])), self.rows[name]
         rows = np.sort(np.random.default_rng(0).choice(count, min(most, count), replace=False))
         if name in self.subsets:
             rows = np.load(folder / self.subsets[name])[rows]
-        x, y, _ = self.problem.batch(split, rows, getitem)
+        x, y, _ = (self.problem.gathered if as_stored else self.problem.batch)(split, rows, getitem)
         return x, y
+
+    def _channels_ahead(self) -> int:
+        count = len(self.problem.layout.ahead)
+        return sum(len(each.levels) for each in self.recipe.features[-count:]) if self.recipe and count else 0
 
     def _of_each_target(self, name: str) -> object:
         return map_leaves(lambda target: getattr(target, name), self.targets)

@@ -14,6 +14,7 @@ SMALL_ROWS = 2000  # up to here, further splits are kept for `retrain`
 _SPARE_SPLITS, _FEWEST_OF_A_CLASS = 3, 10
 _FOLDS, _FEWEST_ROWS_FOLDED, _MOST_ROWS_FOLDED = 5, 20, 7000
 _SHARE_OF_LARGE_DATA, _MOST_ROWS_HELD_OUT = 0.1, 20_000
+_WINDOWS, _LEAST_SHARE = 2000, 0.05  # held out of many series, whose latest rows are dear
 Spans = tuple[Array, Array]  # for each sample, the times of the first and the last row that no other side may have
 
 
@@ -24,6 +25,8 @@ class Partition(NamedTuple):
 
 def with_chosen_split(options: DataOptions, rows: int, groups: Array | None) -> DataOptions:
     """Give small data folds, so that an ensemble is chosen on all its rows. Large data can spare fewer rows."""
+    if options.forecasts_by_series and options.how_to_split == "time":
+        return replace(options, validation_split=min(options.validation_split, max(_LEAST_SHARE, _WINDOWS / rows)))
     enough_groups = groups is None or len(np.unique(groups)) >= _FOLDS
     if _FEWEST_ROWS_FOLDED <= rows <= _MOST_ROWS_FOLDED and enough_groups and options.how_to_split != "time":
         return replace(options, folds=_FOLDS)
@@ -96,7 +99,9 @@ def _positions(count: int, strata: Array | None, seed: int, *, keep_one: bool) -
 def _group_positions(groups: Array, options: DataOptions) -> Array:
     names, index = np.unique(groups, return_inverse=True)
     if len(names) < (options.folds or 2):
-        raise UsageError(f"--group {options.group} has {len(names)} groups, but {options.folds or 2} are needed.")
+        raise UsageError(
+            f"--group {', '.join(options.groups)} has {len(names)} groups, but {options.folds or 2} are needed."
+        )
     return np.asarray((np.random.default_rng(options.seed).permutation(len(names))[index] + 0.001) / len(names))
 
 

@@ -11,7 +11,8 @@ from nas_runner.data.checks import warnings_about
 from nas_runner.data.copies import first_copies
 from nas_runner.data.dataset import Dataset, Shape, Stream
 from nas_runner.data.fold_units import with_statistics_of
-from nas_runner.data.manifest import Manifest, partition_folder
+from nas_runner.data.history import History
+from nas_runner.data.manifest import ALL_WINDOWS, Manifest, partition_folder
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves, map_pairs
 from nas_runner.data.overlap import without_training_rows
 from nas_runner.data.partitions import Partition, lacks_a_class, latest_of_each_class, partitions, with_chosen_split
@@ -244,10 +245,13 @@ def _write(
     split = Split(x, map_pairs(Target.encode, target, y), split.weights)
     if name == "train" and part:
         manifest.add_held_out(folder, split, part.train, problem.thinned(part.validation, "validation"), float_type)
+        if problem.output_shape and problem.layout.data_format > 2:
+            manifest.add_subset(folder, ALL_WINDOWS, dataset.usable[name])
     else:
         manifest.add_arrays(folder, name, split, None, float_type)
         if (usable := dataset.usable.get(name)) is not None:
             manifest.add_subset(folder, name, usable if name == "train" else problem.thinned(usable, name))
     if history is not None and isinstance(target, Target) and (part or name != "train"):
         scored = "validation" if name == "train" else name
-        manifest.add_history(folder, scored, target.numbers_of(history) if target.classes else history)
+        history = History(target.numbers_of(history.values)) if target.classes else history
+        manifest.histories |= history.write(folder, scored)

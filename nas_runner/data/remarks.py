@@ -51,10 +51,13 @@ def remarks_on(manifest: Manifest, options: DataOptions, scale: str, *, is_held_
         if isinstance(each, Words):
             characters = f" and {each.most_characters} characters" if isinstance(each, Tokens) else ""
             remarks.append(f"Of each text in '{each.column}', the first {each.most_words} words{characters} are read.")
-    if manifest.target_scale:
+    if options.forecasts_by_series:
+        remarks.append("Each window is put on its own scale, so that small series count as much as large ones.")
+    elif manifest.target_scale:
         remarks.append("The target is standardised, so the loss is not in its units; mae and mse are.")
     elif isinstance(manifest.targets, Target) and manifest.targets.scale:
-        remarks.append("Each target is standardised, so that all count alike. The search's errors are in those units.")
+        errors = "The loss and the scaled_ errors" if manifest.mixes_units else "The search's errors"
+        remarks.append(f"Each target is standardised, so that all count alike. {errors} are in those units.")
     rows = manifest.rows.get("validation", 0) * (options.folds or 1)
     if 0 < rows < _TINY_VALIDATION_ROWS:
         cure = "Take the scores as rough." if options.ensemble else "`retrain` can compare the best trials again."

@@ -13,6 +13,23 @@ _MILLISECONDS_A_DAY = 86_400_000
 _UNITS = {"month": _MONTH, "week": 7, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86_400}
 _LEAST_CORRELATION = 0.3  # at which changes count as repeating themselves
 _MOST_ROWS_CORRELATED = 5000
+_FEWEST_CYCLES, _LONGEST_CYCLE, _CHANCE = 2, 7 * 1440, 0.01  # for opening hours
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The steps of a cycle, such as a week, at which there are rows. Steps are counted from `phase` days after 1970."""
+
+    phase: float
+    cycle: int
+    steps: tuple[int, ...]
+
+    def count_before(self, steps: Array) -> Array:
+        return np.asarray(steps // self.cycle * len(self.steps) + np.searchsorted(self.steps, steps % self.cycle))
+
+    def step_after(self, counts: Array) -> Array:
+        """Find the open step that has so many before it."""
+        return np.asarray(counts // len(self.steps) * self.cycle + np.array(self.steps)[counts % len(self.steps)])
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,7 @@ class Spacing:
     days: float
     skips_weekends: bool = False
     day_offset: float = 0.0  # added to a time to find its weekday, since midnight in the east is the day before in UTC
+    opening: Opening | None = None  # if some steps of each week or day never have a row
 
     @classmethod
     def of(cls, times: Array, series: Array) -> Self | None:
@@ -38,6 +56,26 @@ class Spacing:
                 return cls(days, skips_weekends=True, day_offset=offset)
         return cls(days)
 
+    def with_opening(self, times: Array) -> Self:
+        """Find the times of the week, or else of the day, that lack a row too steadily for that to be chance."""
+        phase = float(times[0] % self.days)
+        steps = np.unique(self._steps_from(phase, times))
+        for period in (7, 1):
+            cycle, rounds = round(period / self.days), np.ptp(times) // period
+            if not (1 < cycle <= _LONGEST_CYCLE and np.isclose(cycle * self.days, period) and rounds >= _FEWEST_CYCLES):
+                continue
+            opening = Opening(phase, cycle, tuple(np.unique(steps % cycle).tolist()))
+            missing = 1 - len(steps) / (np.ptp(opening.count_before(steps)) + 1)
+            is_closed_at_times = len(opening.steps) < (5 if self.skips_weekends else cycle)
+            if is_closed_at_times and missing**rounds * cycle < _CHANCE:
+                return type(self)(self.days, opening=opening)
+        return self
+
+    def is_closed(self, times: Array) -> Array:
+        if not self.opening:
+            return np.zeros(len(times), bool)
+        return ~np.isin(self._steps_from(self.opening.phase, times) % self.opening.cycle, self.opening.steps)
+
     @property
     def months(self) -> int | None:
         count = round(self.days / _MONTH)
@@ -48,25 +86,37 @@ class Spacing:
         """The rows of a day, a week or a year: whichever is the shortest that holds several."""
         if self.skips_weekends:
             return 5
+        if self.opening:
+            days = np.unique(np.array(self.opening.steps) // max(1, round(1 / self.days)), return_counts=True)[1]
+            return int(days[0]) if days[0] > 1 and (days == days[0]).all() else len(self.opening.steps)
         for period in (1, 7, 12 * _MONTH):
             rows = period / self.days
             if rows > 1.5 and abs(rows - round(rows)) < 0.2:
                 return round(rows)
         return None
 
-    def steps_between(self, start: float, times: Array) -> Array:
-        """Count the steps from `start` to each time, rounded, since clocks are not exact."""
+    def steps_between(self, starts: Array, times: Array) -> Array:
+        """Count the steps from each start to its time, rounded, since clocks are not exact."""
         if self.skips_weekends:
-            return np.busday_count(_dates(np.array(start + self.day_offset)), _dates(times + self.day_offset))
-        return np.asarray(np.round((times - start) / self.days), int)
+            return np.busday_count(_dates(starts + self.day_offset), _dates(times + self.day_offset))
+        if opening := self.opening:
+            first, last = (opening.count_before(self._steps_from(opening.phase, own)) for own in (starts, times))
+            return np.asarray(last - first)
+        return self._steps_from(starts, times)
 
     def after(self, times: Array, steps: Array) -> Array:
         if self.skips_weekends:
             dates = _dates(times + self.day_offset)
             return np.asarray(
-                times + (np.busday_offset(dates, steps, roll="backward") - dates).astype(int) * (steps > 0)
+                times + (np.busday_offset(dates, steps, roll="backward") - dates).astype(int) * (steps != 0)
             )
+        if opening := self.opening:
+            own = self._steps_from(opening.phase, times)
+            steps = opening.step_after(opening.count_before(own) + steps) - own
         return np.asarray(times + steps * self.days)
+
+    def _steps_from(self, start: Array | float, times: Array) -> Array:
+        return np.asarray(np.round((times - start) / self.days), int)
 
     def __str__(self) -> str:
         if self.skips_weekends:

@@ -70,6 +70,14 @@ class DataOptions:
         one_of("balanced"), "Weight the classes so that each counts equally in training.", DATA, fixed=True
     )
     forecast: int | None = option(whole(1, "ROWS"), "Forecast this many rows ahead.", DATA, fixed=True, needs="data")
+    known: tuple[str, ...] = option(
+        several(COLUMN),
+        "A column whose values are known ahead, such as a promotion.",
+        DATA,
+        value=(),
+        fixed=True,
+        needs="forecast",
+    )
     quantiles: tuple[float, ...] = option(
         kinds.SHARES,
         "Give a forecast these quantiles too, such as 0.1,0.9.",
@@ -108,8 +116,8 @@ class DataOptions:
     split: str | None = option(
         one_of("stratified", "time", "group"), "Which rows to hold out.", VALIDATION, default="stratified", fixed=True
     )
-    group: str | None = option(
-        COLUMN,
+    group: str | tuple[str, ...] | None = option(
+        kinds.COLUMNS,
         "A column of groups, such as patients, that no split may divide. In a forecast, each group is one series.",
         VALIDATION,
         fixed=True,
@@ -135,6 +143,20 @@ class DataOptions:
     @property
     def targets(self) -> tuple[str, ...]:
         return (self.target,) if isinstance(self.target, str) else self.target or ()
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return (self.group,) if isinstance(self.group, str) else self.group or ()
+
+    @property
+    def forecasts_by_series(self) -> bool:
+        """Whether each window of a forecast is on its own scale, and may be padded."""
+        return bool(self.forecast and (self.group or self.known)) and self.data_format > 2
+
+    @property
+    def learns_from_latest_rows(self) -> bool:
+        """Whether the final model is trained again, on the rows that the search held out too."""
+        return bool(self.forecast) and not self.validation_data and self.data_format > 2
 
     @property
     def needs_each_class(self) -> bool:
@@ -254,8 +276,8 @@ class RetrainOptions:
 
 
 _SPACES = (
-    "boosted, cell, conv1d, conv2d, forecaster, inception, linear, mlp, ngrams, realmlp, rnn, rocket, tabm, textcnn "
-    "or transfer"
+    "boosted, cell, conv1d, conv2d, forecaster, inception, linear, mlp, nbeats, ngrams, realmlp, rnn, rocket, tabm, "
+    "textcnn or transfer"
 )
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's name")
 _ROWS = Option(kinds.DATA, "Data in the same form as the study's training data.")

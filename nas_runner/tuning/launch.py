@@ -163,7 +163,8 @@ class Launch(ExitStack):
     def _new_settings(self, space: SpaceFile) -> Settings:
         overrides = with_script(self._overrides, self._script, space) if self._script else self._overrides
         settings = Settings.new(
-            {"sampler": space.traits.sampler, "backend": self._backend} | with_auto_defaults(overrides)
+            {"sampler": space.traits.sampler, "backend": self._backend}
+            | with_auto_defaults(overrides, is_script=space.kind.is_script)
         )
         has_data = space.kind.is_objective or bool(self._script and self._script.has_data)
         inputs.require_data(settings, space, script_has_data=has_data)

@@ -1,11 +1,13 @@
 """Run a study whose settings are settled: load its data, share out the machine, and supervise."""
 
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nas_runner.answer.latest import TIME_SHARE, learn_from_latest_rows
 from nas_runner.api.results import Params
 from nas_runner.data.manifest import Manifest
 from nas_runner.diagnosis.telemetry.gpu import Gpus
@@ -68,7 +70,7 @@ def run_study(
     cap_log(folder.log("template"))
     program = space.program(settings.backend, Path(origin.directory), folder.log("template"))
     with Interrupts() as interrupts, ExitStack() as stack, Gpus() as gpus:
-        isolation = request.isolation or stack.enter_context(MODES[mode](program))
+        local = isolation = request.isolation or stack.enter_context(MODES[mode](program))
         # Only now, so that pandas is imported while the template imports Keras.
         from nas_runner.tuning.supervisor import Supervisor
 
@@ -93,11 +95,13 @@ def run_study(
         settle_starts(
             stored, space.traits.portfolio if settings.sampler in ("tpe", "evolution") else (), request.warm_start
         )
-        deadline = clock = None
+        deadline = clock = end = None
+        has_last_step = settings.learns_from_latest_rows and space.kind.is_native
         if settings.timeout:
             # Data that is slow to read also makes the last fold slow to save, so some of that time is kept back.
             for_reading = seconds["data"] - min(_MOST_CLOSING_SECONDS, seconds["data"] / 2)
-            deadline = request.began + settings.timeout + (for_reading if settings.ensemble else 0)
+            end = request.began + settings.timeout + (for_reading if settings.ensemble else 0)
+            deadline = end - TIME_SHARE * max(0, end - time.time()) if has_last_step else end
             clock = TimeBudget(deadline, budget)
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         in_force = replace(settings, isolation=mode, workers=len(slots))
@@ -120,6 +124,9 @@ def run_study(
                     raise
                 await_database(stored, lease, error)
                 lost_run = run
+        if has_last_step and not stored.live_runs():  # of several runners, the last does it
+            slots = slots_for(settings, gpus, local) if settings.ray else slots
+            learn_from_latest_rows(database.get(stored.name), replace(plan, slots=slots, deadline=end), local)
     _check_outcome(stored, settings, request.enqueue)
 
 

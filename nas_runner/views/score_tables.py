@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nas_runner.api.results import Ensemble, Scores
+from nas_runner.data.problems.forecast.scores import main_metric
 from nas_runner.utils.words import counted
 from nas_runner.views.words import number
 
@@ -49,7 +50,7 @@ def score_tables(result: Scores) -> Iterator[ScoreTable]:
 
 
 def step_metric(result: Scores) -> str:
-    return "scaled_mse" if len(result["by_target"]) > 1 else "rmse"
+    return main_metric(result["scores"], len(result["by_target"]))
 
 
 def _forecast_tables(result: Scores) -> Iterator[ScoreTable]:

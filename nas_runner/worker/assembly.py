@@ -1,7 +1,7 @@
 """Assemble a predictor into one model of stock Keras layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Nested, map_leaves
 from nas_runner.data.problems.forecast.intervals import Intervals
+from nas_runner.data.problems.forecast.problem import Forecasting
+from nas_runner.data.problems.rows import Rows
 from nas_runner.data.readers.named_arrays import by_name
 from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.data.targets import Target
@@ -25,15 +27,19 @@ def assemble(
         inputs, x = data.recipe.layers(resizes=resizes)
     else:
         x = inputs = _inputs_for(models[0], data)
+    problem = data.problem if data else Rows()
+    x, units = problem.units_of(x)
     for number, model in enumerate(models):
         model.name = f"model_{number}"
     # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
     each = [as_targets(model(in_order(x, model), training=False), model, data) for model in models]
     output = _combined(predictor, each)
-    if shape := data and data.problem.output_shape:
+    if shape := problem.output_shape:
         output = keras.layers.Reshape(shape)(output)
     if predictor.intervals:
-        output = _around(output, x, predictor.intervals)
+        output = _around(output, x, predictor.intervals, cast(Forecasting, problem))
+    if units is not None:
+        output = output * (keras.ops.expand_dims(units, 1) if predictor.intervals else units)
     if data and isinstance(data.targets, Target) and data.targets.scale:
         output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
     if data and isinstance(data.targets, Target) and data.targets.is_never_negative:
@@ -78,9 +84,11 @@ def _inputs_for(model: keras.Model, data: Manifest | None) -> Nested[keras.Keras
     return map_leaves(lambda _: next(inputs), data.input_shape)
 
 
-def _around(forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals) -> keras.KerasTensor:
+def _around(
+    forecast: keras.KerasTensor, x: keras.KerasTensor, intervals: Intervals, problem: Forecasting
+) -> keras.KerasTensor:
     """Add each quantile's offset, in spreads of the window. The targets stay last, since they are rescaled there."""
-    spreads = keras.ops.std(x[:, :, : len(intervals.floor)], axis=1)
+    spreads = problem.spreads_of(x[:, :, : len(intervals.floor)])
     spreads = keras.layers.Rescaling(1.0, intervals.floor)(spreads)
     offsets = np.transpose(intervals.offsets, (2, 0, 1))
     widths = keras.layers.EinsumDense("bt,qst->bqst", offsets.shape, trainable=False, name="intervals")

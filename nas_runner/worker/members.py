@@ -1,6 +1,8 @@
 """Keep what an ensemble needs of a trial: each fold's model, and its predictions for the rows that it held out."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import cast
 
 import keras
 import numpy as np
@@ -10,6 +12,7 @@ from nas_runner.data.fold_units import Affine, input_change, output_change
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import map_leaves
 from nas_runner.data.scoring.held_out import HeldOut
+from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Ending, MemberFiles
 from nas_runner.utils.model_notes import NO_CONFIG, read_note
@@ -27,7 +30,7 @@ class FoldKeeper:
         self._files, self._session, self._folds = files, session, list[HeldOut]()
         self._first: Manifest | None = None
 
-    def add(self, model: keras.Model, spec: Spec, manifest: Manifest, predict: Predict | None) -> None:
+    def add(self, model: keras.Model, spec: Spec, manifest: Manifest, folder: Path, predict: Predict | None) -> None:
         """Keep a fold's model, which has the weights of its best epoch. One that held out no rows has no `predict`."""
         path, model = self._files.model(len(self._folds)), _for_prediction(model, spec)
         self._first = self._first or manifest
@@ -39,7 +42,9 @@ class FoldKeeper:
             own = as_held_out(*predict(_PURPOSE), _PURPOSE, has_classes=spec.task != "regression")
             if not np.isfinite(own.outputs).all():
                 raise TrialEnded(Ending.DIVERGED, "its predictions for the validation rows are not finite")
-            self._folds.append(replace(own, truth=after(own.truth), outputs=after(own.outputs)) if after else own)
+            own = manifest.as_stored(folder, own)
+            own = replace(own, truth=after(own.truth), outputs=after(own.outputs)) if after else own
+            self._folds.append(manifest.judged(folder, own, cast(Target, self._first.targets)))
         if before or after:
             inputs = keras.Input(spec.input_shape)
             model = keras.Model(inputs, _changed(model(_changed(inputs, before)), after))

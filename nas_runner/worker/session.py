@@ -35,7 +35,7 @@ from nas_runner.worker.fit.feeds import Feed, Feeds, first_inputs
 from nas_runner.worker.fit.fingerprints import digest
 from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.learner import LearnerTrainer
-from nas_runner.worker.fit.metrics import metrics_in
+from nas_runner.worker.fit.metrics import Units
 from nas_runner.worker.fit.options import FitOptions
 from nas_runner.worker.fit.predictions import Predict, WantedMetrics, predict_feed
 from nas_runner.worker.fit.recorder import FitRun, Recorder
@@ -98,7 +98,7 @@ class Session:
         objective: Objective | None,
         *,
         initial_epoch: int = 0,
-        target_scale: float | None = None,
+        units: Units | None = None,
         may_lack_objective: bool = False,
         stop_at: float | None = None,
     ) -> Recorder:
@@ -107,15 +107,16 @@ class Session:
         self._notes[BATCH_SIZE] = str(options.batch_size)
         path = task.checkpoint.with_suffix(f".{self._fit_runs}.npz") if self._fit_runs else task.checkpoint
         predict = None if feeds.validation is None else validation_predictions(model, trainer, feeds, options)
+        units, wanted = units or Units(), task.metrics if objective else ()
         fit_run = FitRun(
             objective,
             path,
             offset=self.epochs_done - initial_epoch,
             is_first=self._fit_runs == 0,
             is_another_model=self._fit_runs > 0 and self._last_model() is not model,
-            metrics_in=lambda logs: self.with_sum(metrics_in(logs, target_scale)),
+            metrics_in=lambda logs: self.with_sum(units.metrics_in(logs, wanted)),
             may_lack_objective=may_lack_objective,
-            wanted_metrics=WantedMetrics(task.metrics if objective else (), predict),
+            wanted_metrics=WantedMetrics(wanted, predict, units),
             stop_at=stop_at,
         )
         self._fit_runs, self._last_model = self._fit_runs + 1, weakref.ref(model)

@@ -19,7 +19,6 @@ from nas_runner.views.words import printable
 # Whoever repeats one of these wants both values. With any other flag, the second is meant to override the first.
 _NO_SECOND_VALUE = (
     *FILES,
-    "group",
     "weight",
     "window",
     "horizon",

@@ -8,6 +8,7 @@ import numpy as np
 
 from nas_runner.api.results import Scores
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested, map_leaves, map_pairs
 from nas_runner.data.partitions import Partition, partitions
 from nas_runner.data.readers.tables.table import Table
@@ -55,6 +56,10 @@ class Rows:
     def samples(self, rows: Samples, table: Table, notes: list[str], *, labelled: bool) -> Samples:
         return rows
 
+    def to_score(self, samples: Samples) -> Samples:
+        """Keep those of a later file's samples on which a model is scored."""
+        return samples
+
     # Splitting the samples, and preparing them for trials.
 
     def split(self, dataset: Dataset, ends: Array, strata: Array | None, options: DataOptions) -> list[Partition]:
@@ -74,7 +79,7 @@ class Rows:
     def in_its_own_range(self, target: Target, y: Array) -> Target:
         return target.in_its_own_range(y)
 
-    def targets_to_learn(self, y: Nested[Array], history: Array | None) -> Nested[Array]:
+    def targets_to_learn(self, y: Nested[Array], history: History | None) -> Nested[Array]:
         return y
 
     def thinned(self, ends: Array, purpose: str) -> Array:
@@ -101,6 +106,11 @@ class Rows:
         return map_leaves(lambda array: take(array, self.input_rows(ends)), x)
 
     def batch(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
+        """Give samples as a trial's model takes them."""
+        return self.gathered(split, ends, take)
+
+    def gathered(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
+        """Give samples in the units in which they are stored."""
         others = split._replace(x=[]).map(lambda array: take(array, ends))
         return others._replace(x=self.inputs(split.x, ends, take))
 
@@ -110,11 +120,25 @@ class Rows:
         """Bring targets or outputs from the shape of a trial's model into that of an exported one."""
         return values
 
-    def baselines(self, target: Target, history: Array, ends: Array) -> dict[str, Array]:
+    def units_of(self, x: Any) -> tuple[Any, Any]:
+        """Give stored inputs as a trial's model takes them, and what its outputs are to be multiplied by, or None."""
+        return x, None
+
+    def as_stored(self, held_out: HeldOut, history: History, ends: Array) -> HeldOut:
+        """Bring a trial's predictions for a log into the stored units."""
+        return held_out
+
+    def to_judge(self, held_out: HeldOut, target: Target, history: History, ends: Array) -> HeldOut:
+        """Add to a log's predictions, in the stored units, whatever its metrics need."""
+        return held_out
+
+    def baselines(self, target: Target, history: History, ends: Array) -> dict[str, Array]:
         """Give the guesses that need no model, beside the usual value, with a row for each sample."""
         return {}
 
-    def score(self, target: Target, truth: Array, outputs: Array, history: Array | None, ends: Array | None) -> Scores:
+    def score(
+        self, target: Target, truth: Array, outputs: Array, history: History | None, ends: Array | None
+    ) -> Scores:
         """`truth` holds class numbers, or values in the target's own units."""
         return score(target, truth, outputs)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nas_runner.api.results import Metrics, Scores
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.history import History
 from nas_runner.data.nested import Array
 from nas_runner.data.partitions import Partition, partitions
 from nas_runner.data.problems.rows import Rows
@@ -51,8 +52,11 @@ class Windows(Rows):
         """Find how far apart in time the rows are, and how many of them make a season."""
         assert rows.y is not None
         spacing = None if rows.times is None else Spacing.of(rows.times, rows.series)
+        is_yearly = False
+        if spacing and rows.times is not None and self.layout.forecast and self.layout.data_format > 2:
+            spacing, is_yearly = spacing.with_opening(rows.times), (spacing.months or 0) >= 12
         season = spacing.season if spacing else None
-        if season is None and rows.y.dtype.kind == "f":
+        if season is None and not is_yearly and rows.y.dtype.kind == "f":
             season = season_in(rows.y.reshape(len(rows.y), -1)[:, 0], self.layout.window or LONGEST_DEFAULT_WINDOW)
         return spacing, season
 
@@ -80,7 +84,9 @@ class Windows(Rows):
         y[usable] = rows.y[usable + ahead]
         weights = None if rows.weights is None else np.roll(rows.weights, -ahead)  # that of the target's row
         last_known = np.maximum.accumulate(np.where(is_missing(rows.y), 0, np.arange(count)))
-        return replace(rows, y=y, usable=usable, weights=weights, history=rows.y[last_known] if ahead else None)
+        return replace(
+            rows, y=y, usable=usable, weights=weights, history=History(rows.y[last_known]) if ahead else None
+        )
 
     def split(self, dataset: Dataset, ends: Array, strata: Array | None, options: DataOptions) -> list[Partition]:
         """In time, all the series are cut at one moment. Without dates, each is cut at the same share of its length."""
@@ -88,28 +94,31 @@ class Windows(Rows):
             return super().split(dataset, ends, strata, options)
         groups, times = dataset.groups, dataset.times
         if groups is None or times is None:
-            lengths = [dataset.rows] if groups is None else np.bincount(groups)
-            times = np.concatenate([np.arange(length) / length for length in lengths])
+            times = self._in_place_of_times([dataset.rows] if groups is None else np.bincount(groups).tolist())
         spans = times[ends + self.first_unshared], times[ends + self.offsets[-1]]
         return partitions(ends, strata, None if groups is None else groups[ends], options, spans)
+
+    def _in_place_of_times(self, lengths: list[int]) -> Array:
+        return np.concatenate([np.arange(length) / length for length in lengths])
 
     def input_rows(self, ends: Array) -> Array:
         return ends[:, None] + np.arange(1 - self.window, 1)
 
-    def baselines(self, target: Target, history: Array, ends: Array) -> dict[str, Array]:
-        """`history` holds the last known value at each row, or that class's number."""
+    def baselines(self, target: Target, history: History, ends: Array) -> dict[str, Array]:
         offsets, season, usual = self.offsets, self.layout.season, np.array(target.usual or np.nan)
         back = {"the last value": 0 * offsets}
         if season and (-offsets % season).any():
             back["the last season"] = -offsets % season
-        found = {name: history[ends[:, None] - rows] for name, rows in back.items()}
+        found = {name: history.values[ends[:, None] - rows] for name, rows in back.items()}
         if target.classes:
             return {name: (numbers == np.arange(len(target.classes))) * 1.0 for name, numbers in found.items()}
         found = {name: np.where(np.isnan(values), usual, values) for name, values in found.items()}
         found["always the training mean"] = np.broadcast_to(usual, found["the last value"].shape)
         return {name: values.reshape(len(ends), -1) for name, values in found.items()}
 
-    def score(self, target: Target, truth: Array, outputs: Array, history: Array | None, ends: Array | None) -> Scores:
+    def score(
+        self, target: Target, truth: Array, outputs: Array, history: History | None, ends: Array | None
+    ) -> Scores:
         scores = score(target, truth, outputs)
         if history is None or ends is None:
             return scores

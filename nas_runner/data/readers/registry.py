@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nas_runner.data.dataset import Dataset, Layout, Samples
+from nas_runner.data.problems import problem_of
 from nas_runner.data.readers import idx, images, npy, npz, ts, ucr
 from nas_runner.data.readers.base import Reader, extent_of
 from nas_runner.data.readers.image_tables import images_of, with_images
@@ -65,6 +66,8 @@ def read_file(path: Path, options: DataOptions, notes: list[str]) -> Dataset:
 
 def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
     """Say which families suit a file, in the words of the trait `family_for`. Only arrays are read whole."""
+    if options.forecasts_by_series:
+        return ["many-series"]
     if options.is_log:
         return ["forecast" if options.forecast else "windows"]
     with _os_errors(path):
@@ -112,6 +115,7 @@ def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool, t
             samples = reader.read_more(path, layout, notes)
         else:
             samples = reader.read_like(path, layout, notes, labelled=labelled)
+            samples = problem_of(layout).to_score(samples) if labelled else samples
     return samples if is_table or layout.kind == "unknown" else _shaped(samples, layout, path, notes)
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOST_CATEGORIES = 100
 MOST_WITHOUT_EMBEDDING = 16
-_MOST_NUMBERED, _FEWEST_ROWS_NUMBERED = 10_000, 3
+MOST_NUMBERED, _FEWEST_ROWS_NUMBERED = 10_000, 3
 
 
 class Categories(msgspec.Struct, frozen=True, tag="categories"):
@@ -127,7 +127,7 @@ class NumberedCategories(Categories, frozen=True, tag="numbered"):
     @classmethod
     def fit(cls, column: Column, values: Array, layout: Layout) -> Self:
         counts = Counter(values.tolist())
-        words = [word for word, count in counts.most_common(_MOST_NUMBERED) if count >= _FEWEST_ROWS_NUMBERED]
+        words = [word for word, count in counts.most_common(MOST_NUMBERED) if count >= _FEWEST_ROWS_NUMBERED]
         return cls(column.name, sorted(words), lacks_rare_words=len(words) < len(counts))
 
     @property

@@ -38,8 +38,9 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
         periods = [1.0] if column.kind == "time" else []
         if column.kind == "date":
             periods = [period for period in _PERIODS if np.ptp(known) >= 2 * period and np.ptp(known % period) > 0]
+        is_clock = (column.ahead_of or column.name) in (own.name for own in layout.clock)
         # Later rows lie beyond every date that was trained on, so only its cycles carry over.
-        has_trend = column.kind in ("number", "duration") or (column.kind == "date" and column not in layout.clock)
+        has_trend = column.kind in ("number", "duration") or (column.kind == "date" and not is_clock)
         mean, in_order = float(known.mean()), np.sort(known)
         return cls(
             column.name,

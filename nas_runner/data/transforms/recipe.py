@@ -142,7 +142,9 @@ def fit_recipe(
 ) -> Recipe:
     if isinstance(x, dict):
         features = [_fit_column(column, x[column.name][rows], layout, embeds, tokens) for column in layout.columns]
-        return Recipe(layout, tuple(features if scale else (feature.unscaled() for feature in features)))
+        # Each window will be scaled by itself.
+        raw = layout.forecast.targets if layout.forecast and layout.forecast.by_series else ()
+        return Recipe(layout, tuple(each if scale and each.column not in raw else each.unscaled() for each in features))
     is_series = layout.kind == "series"
     if not scale:
         return Recipe(layout, scaling=Scaling([0.0], [1.0]) if is_series else None)  # which makes padding 0

@@ -11,9 +11,11 @@ _PIXELS_A_SECOND = 150_000  # of a --timeout. A pretrained network then sees all
 _MOST_PIXELS = 400 * 10**6
 
 
-def with_auto_defaults(overrides: Overrides) -> Overrides:
+def with_auto_defaults(overrides: Overrides, *, is_script: bool = False) -> Overrides:
     """Fill in a new study's options."""
     filled = dict(overrides)
+    if from_stored(SearchOptions, overrides).forecasts_by_series and not is_script:
+        filled.setdefault("metric", ["val_mase"])
     if overrides["space"] == AUTO:
         first, *others = from_stored(SearchOptions, overrides).metric
         filled.setdefault("ensemble", not others and first not in MEASURES)

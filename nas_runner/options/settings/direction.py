@@ -9,7 +9,7 @@ from nas_runner.jobs.protocol import MEASURES
 
 _LOWER = {
     *("loss", "error", "err", "mae", "mse", "rmse", "mape", "msle", "crossentropy", "hinge", "divergence"),
-    *("poisson", "logcosh", "huber", "perplexity", "false"),
+    *("poisson", "logcosh", "huber", "perplexity", "false", "mase", "smape", "wql"),
 }
 _HIGHER = {
     *("accuracy", "acc", "auc", "precision", "recall", "f1", "fbeta", "r2", "iou", "dice", "sensitivity"),

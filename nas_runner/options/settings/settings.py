@@ -123,6 +123,8 @@ class Settings(SearchOptions):
         for name, declared in _OPTIONS.items():
             if declared.needs and getattr(self, name) and not getattr(self, declared.needs):
                 raise UsageError(f"{flag(name)} goes with {flag(declared.needs)}. Add that, or leave it out.")
+        if "val_wql" in self.metric and not self.quantiles:
+            raise UsageError("--metric val_wql scores a forecast's quantiles. Add --quantiles, such as 0.1,0.5,0.9.")
         if self.ensemble and (len(self.metric) > 1 or self.metric[0] in MEASURES):
             raise UsageError(
                 "--ensemble needs one --metric that scores predictions. To keep it small or fast, "

@@ -14,7 +14,7 @@ from nas_runner.options.settings.budget import Cost
 from nas_runner.tuning.spaces.code import bound_names, code_of
 
 # Pictures are images of 0 to 255, as a pretrained network knows them.
-DataKind = Literal["table", "text", "series", "windows", "forecast", "images", "pictures"]
+DataKind = Literal["table", "text", "series", "windows", "forecast", "many-series", "images", "pictures"]
 _IMAGE_LAYERS = re.compile(r"Conv[23]D|keras\.applications")
 
 

@@ -21,7 +21,7 @@ from nas_runner.worker.fit.compiled import CompiledTrainer
 from nas_runner.worker.fit.feeds import Feeds, open_feeds
 from nas_runner.worker.fit.kept_trace import KeptTrace, State
 from nas_runner.worker.fit.learner import LearnerTrainer
-from nas_runner.worker.fit.metrics import mean_metrics, no_validation_data
+from nas_runner.worker.fit.metrics import Units, mean_metrics, no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
 from nas_runner.worker.fit.ridge import RidgeTrainer
@@ -113,6 +113,7 @@ class NativeSpace(SpaceAdapter):
         if manifest is None:
             raise UsageError(f"The study's copy of its data in {folder} is gone or damaged. Resume to load it again.")
         supervisor.enter("build")
+        manifest = manifest.with_all_windows(folder) if task.all_data else manifest
         rows = manifest.rows.get("train")
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
@@ -161,13 +162,13 @@ class NativeSpace(SpaceAdapter):
             now + (task.deadline - now) / (folds_after + 1) if keeper and task.deadline and not options.ridge else None
         )
         recorder = session.train(
-            model, trainer, options, feeds, task.objective, target_scale=manifest.target_scale, stop_at=stop_at
+            model, trainer, options, feeds, task.objective, units=Units(manifest, folder), stop_at=stop_at
         )
         if keeper and recorder.ending.has_result and recorder.best:
             supervisor.enter("saving")
             recorder.restore_best(model)
             predict = None if task.all_data else validation_predictions(model, trainer, feeds, options)
-            keeper.add(model, spec, manifest, predict)
+            keeper.add(model, spec, manifest, folder, predict)
         return model, recorder, order_file is not None
 
     def _trainer_for(

@@ -25,6 +25,7 @@ from nas_runner.worker.fit.choose import obstacle, try_compiling
 from nas_runner.worker.fit.compiled import CompiledTrainer
 from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
 from nas_runner.worker.fit.keras_fit import StepTimer
+from nas_runner.worker.fit.metrics import Units
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
 from nas_runner.worker.fit.weights import weighted
@@ -105,7 +106,7 @@ class OwnFit:
             feeds or Feeds(x, validation if source_given_to_fit(validation) else None, pipeline),
             self._objective,
             initial_epoch=first,
-            target_scale=self._data.target_scale if self._data else None,
+            units=Units(self._data, session.task.data),
             may_lack_objective=self._may_lack_objective,
         )
         if self._objective:

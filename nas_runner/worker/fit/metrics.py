@@ -1,11 +1,15 @@
 """Turn an epoch's logs into metrics, and say what is wrong if a wanted one is not among them."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from nas_runner.api.results import Metrics
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.jobs.protocol import MEASURES, Best
 from nas_runner.worker.fit.base import Logs
@@ -21,15 +25,36 @@ _POWERS = {
 }
 
 
-def metrics_in(logs: Logs, target_scale: float | None) -> Metrics:
-    """Pick the logs that are single numbers, and give errors in the target's own units."""
-    metrics = {}
-    for name, value in logs.items():
-        array = np.asarray(value)
-        if array.size == 1 and array.dtype.kind in "biuf":
-            power = _POWERS.get(str(name).removeprefix("val_"), 0)
-            metrics[str(name)] = float(array.item()) * (target_scale or 1) ** power
-    return metrics
+@dataclass(frozen=True)
+class Units:
+    """Turns what a model logs and predicts into the target's own units, if the runner has scaled that."""
+
+    manifest: Manifest | None = None
+    folder: Path = Path()
+
+    @property
+    def is_a_forecast(self) -> bool:
+        return bool(self.manifest and self.manifest.problem.output_shape)
+
+    @property
+    def are_mixed(self) -> bool:
+        return bool(self.manifest and self.manifest.mixes_units)
+
+    def metrics_in(self, logs: Logs, wanted: Collection[str] = ()) -> Metrics:
+        """Pick the logs that are single numbers. An error that cannot be converted is named as scaled."""
+        metrics, scale = {}, self.manifest and self.manifest.target_scale
+        for name, value in logs.items():
+            array, plain = np.asarray(value), str(name).removeprefix("val_")
+            if array.size == 1 and array.dtype.kind in "biuf":
+                power = _POWERS.get(plain, 0)
+                is_scaled = power and self.are_mixed and name not in wanted
+                key = f"{str(name).removesuffix(plain)}scaled_{plain}" if is_scaled else str(name)
+                metrics[key] = float(array.item()) * (scale or 1) ** power
+        return metrics
+
+    def judged(self, held_out: HeldOut) -> HeldOut:
+        manifest = self.manifest
+        return manifest.judged(self.folder, manifest.as_stored(self.folder, held_out)) if manifest else held_out
 
 
 def require_logged(wanted: Iterable[str], metrics: Metrics) -> None:

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from nas_runner.data.nested import Array
+from nas_runner.data.scoring.forecasts import OF_FORECASTS
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.data.scoring.metrics import OF_CHOICES, OF_RANKS, OF_VALUES, class_probabilities
 from nas_runner.errors import UsageError
@@ -14,6 +15,7 @@ from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
+from nas_runner.worker.fit.metrics import Units
 
 Predicted = tuple[Array, Array, Array]  # targets, outputs and weights
 Predict = Callable[[str], Predicted]  # gives those of the validation rows, for a purpose that an error names
@@ -22,18 +24,20 @@ Predict = Callable[[str], Predicted]  # gives those of the validation rows, for 
 class WantedMetrics(keras.callbacks.Callback):
     """Adds the study's metrics to each epoch's logs, where the model does not log them and they are known here."""
 
-    def __init__(self, names: Sequence[str], predict: Predict | None) -> None:
+    def __init__(self, names: Sequence[str], predict: Predict | None, units: Units) -> None:
         super().__init__()
-        self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *OF_VALUES) if f"val_{name}" in names]
-        self._predict = predict
+        of_values = (*OF_VALUES, *(OF_FORECASTS if units.is_a_forecast else ()))
+        self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *of_values) if f"val_{name}" in names]
+        self._predict, self._units = predict, units
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        missing = [name for name in self._names if f"val_{name}" not in logs]
+        missing = [name for name in self._names if f"val_{name}" not in logs or self._units.are_mixed]
         if not missing or "val_loss" not in logs or self._predict is None:
             return
-        truth, outputs, weights = self._predict(f"--metric val_{missing[0]}")
+        predicted = self._predict(f"--metric val_{missing[0]}")
         for name in missing:
-            held_out = as_held_out(truth, outputs, weights, f"--metric val_{name}", has_classes=name not in OF_VALUES)
+            has_classes = name in (*OF_CHOICES, *OF_RANKS)
+            held_out = self._units.judged(as_held_out(*predicted, f"--metric val_{name}", has_classes=has_classes))
             logs[f"val_{name}"] = held_out.score(name)
             if (threshold := held_out.threshold(name)) is not None:
                 logs.setdefault("threshold", threshold)

@@ -59,7 +59,7 @@ def _stored_rows(
     if task.data is None or manifest is None or not isinstance(manifest.splits.get(split), Split):
         return None
     values = sum(np.prod([size or 1 for size in own.shape[1:]]) for own in network.inputs)
-    x, y = manifest.sample(task.data, max(1, min(most, _MOST_VALUES // values)), split)
+    x, y = manifest.sample(task.data, max(1, min(most, _MOST_VALUES // values)), split, as_stored=True)
 
     def as_input(rows: Array, tensor: keras.KerasTensor) -> Array:
         shaped = rows.reshape(len(rows), 1) if rows.ndim == 1 and len(tensor.shape) == 2 else rows

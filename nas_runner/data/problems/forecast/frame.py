@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,7 @@ def forecast_frame(layout: Layout, samples: Samples, outputs: Array, kept: Cells
     forecast = layout.forecast
     assert forecast and samples.usable is not None and samples.order is not None
     origins, steps = samples.order[samples.usable], forecast.steps
-    group = [layout.group] if layout.group and samples.groups is not None else []
-    cells = kept | read(group)
+    cells = kept | read([*samples.named_by])
     columns: list[tuple[str, Any]] = [(name, own.iloc[origins].repeat(steps).array) for name, own in cells.items()]
     if samples.is_backtest:
         columns.append(("origin", np.repeat(origins, steps)))
@@ -30,7 +30,8 @@ def forecast_frame(layout: Layout, samples: Samples, outputs: Array, kept: Cells
     else:
         given = [*read([column.name for column in layout.clock]).values()]
         ends = zip(samples.times[samples.usable], given[0].iloc[origins], strict=True)
-        times = pd.Series([time for end, cell in ends for time in _times_after(end, cell, forecast.spacing, steps)])
+        after = cache(_times_after)  # since many series end at the same time
+        times = pd.Series([time for end, cell in ends for time in after(end, cell, forecast.spacing, steps)])
         parts: list[pd.Series] = [times.dt.date, times.dt.time] if len(layout.clock) > 1 else [times]
         columns += [(own.name, _like(old, new).array) for own, old, new in zip(layout.clock, given, parts, strict=True)]
     suffixes = ["", *(f"_q{quantile:g}" for quantile in forecast.quantiles)]
@@ -57,7 +58,9 @@ def _times_after(end: float, cell: object, spacing: Spacing, steps: int) -> list
         last = last.tz_localize("UTC").tz_convert(cell.tz)
     elif zone := _ZONE.search(str(cell)):
         last = last.tz_localize("UTC").tz_convert(pd.Timestamp(f"2000-01-01T00:00{zone[1]}").tz)
-    ahead = range(1, steps + 1)
+    ahead = [*range(1, steps + 1)]
+    if spacing.opening:
+        ahead = np.round((spacing.after(np.array(end), np.array(ahead)) - end) / spacing.days).astype(int).tolist()
     if spacing.skips_weekends:
         return [last + pd.offsets.BusinessDay(step) for step in ahead]
     if spacing.months and last.is_month_end:

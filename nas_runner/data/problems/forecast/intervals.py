@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nas_runner.data.nested import Array
-from nas_runner.data.problems.rows import Rows
 
 _FLOOR_SHARE = 0.1  # of the usual spread, so that a flat window still gets an interval
 _FEWEST_ERRORS = 200  # behind a quantile
@@ -28,17 +27,15 @@ class Intervals:
     offsets: list[list[list[float]]]
 
     @classmethod
-    def fit(cls, validation: Errors, training: Errors, quantiles: tuple[float, ...]) -> Self:
-        """The training windows count too, since one validation period may be unusually calm or wild."""
+    def fit(cls, validation: Errors, training: Errors | None, quantiles: tuple[float, ...]) -> Self:
+        """Any `training` windows count too, since one series' validation period may be unusually calm or wild."""
         floor = _FLOOR_SHARE * validation.spreads.mean(axis=0) + 1e-6
-        relative, earlier = (own.values / (own.spreads + floor)[:, None] for own in (validation, training))
-        if np.median(np.abs(earlier)) >= _LEAST_TRAINING_ERROR * np.median(np.abs(relative)):
-            relative = np.concatenate([relative, earlier])
+        relative = validation.values / (validation.spreads + floor)[:, None]
+        if training:
+            earlier = training.values / (training.spreads + floor)[:, None]
+            if np.median(np.abs(earlier)) >= _LEAST_TRAINING_ERROR * np.median(np.abs(relative)):
+                relative = np.concatenate([relative, earlier])
         near = _FEWEST_ERRORS // len(relative) // 2  # with few windows, neighbouring steps are pooled
         pooled = [relative[:, max(0, step - near) : step + near + 1] for step in range(relative.shape[1])]
         offsets = np.array([np.quantile(own, quantiles, axis=(0, 1), method="weibull").T for own in pooled])
         return cls(floor.tolist(), np.pad(offsets, [(0, 0), (0, 0), (1, 0)]).tolist())
-
-
-def spreads_of(values: Array, ends: Array, problem: Rows) -> Array:
-    return np.array([values[rows].std(axis=0) for rows in problem.input_rows(ends)])

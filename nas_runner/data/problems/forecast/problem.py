@@ -8,11 +8,15 @@ import numpy as np
 
 from nas_runner.api.results import Scores
 from nas_runner.data.dataset import Forecast, Layout, Samples
+from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.problems.forecast.scores import errors_of, examples_of, score_forecast
+from nas_runner.data.problems.forecast.intervals import Errors
+from nas_runner.data.problems.forecast.scores import Judge, examples_of, main_metric
 from nas_runner.data.problems.rows import Cells, ReadCells, Take
 from nas_runner.data.problems.windows import LONGEST_DEFAULT_WINDOW, Windows, beside_baselines
 from nas_runner.data.readers.tables.table import Table
+from nas_runner.data.scoring.forecasts import losses_in_words
+from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
 from nas_runner.data.splits import Split
 from nas_runner.data.targets import FEWEST_FOR_A_FLOOR, Target
 from nas_runner.data.transforms.numbers import Numbers
@@ -47,6 +51,16 @@ class Forecasting(Windows):
         return np.arange(1, self.forecast.steps + 1)
 
     @property
+    def padding(self) -> int:
+        """How many rows are put before each series."""
+        return 0
+
+    @property
+    def fewest_rows(self) -> int:
+        """From which a model forecasts."""
+        return self.window
+
+    @property
     def first_unshared(self) -> int:
         """A validation window may reach back into the training rows, but no target crosses the border."""
         return 1
@@ -58,11 +72,12 @@ class Forecasting(Windows):
             raise UsageError(
                 f"'{name}' never changes within a series, so it cannot put the rows in order. Pass --drop '{name}'."
             )
-        window = layout.window or _default_window(self.forecast.steps, season, rows.series)
+        window = layout.window or self._default_window(season, rows.series)
         if not layout.window:
             notes.append(f"No --window was given, so a forecast is made from the last {counted(window, 'row')}.")
         if spacing:
-            notes.append(f"The rows are {spacing} apart.")
+            hours = " Times at which there is never a row are skipped." if spacing.opening else ""
+            notes.append(f"The rows are {spacing} apart.{hours}")
         season = season if season and season <= window else None
         return replace(layout, window=window, season=season, forecast=replace(self.forecast, spacing=spacing))
 
@@ -92,9 +107,9 @@ class Forecasting(Windows):
         is_amount = [own.min(initial=0) == 0 and (not (own % 1).any() or (own == 0).sum() > 1) for own in columns]
         return replace(target, is_never_negative=len(y) >= FEWEST_FOR_A_FLOOR and all(is_amount))
 
-    def targets_to_learn(self, y: Nested[Array], history: Array | None) -> Nested[Array]:
+    def targets_to_learn(self, y: Nested[Array], history: History | None) -> Nested[Array]:
         """In training, the value before a missing target stands in for it."""
-        return y if history is None else history
+        return y if history is None else history.values
 
     def thinned(self, ends: Array, purpose: str) -> Array:
         """Take a fixed random sample of many windows. Neighbours overlap, so little is lost."""
@@ -109,30 +124,53 @@ class Forecasting(Windows):
         rows: Array = ends[:, None] + self.offsets
         return rows
 
-    def batch(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
+    def gathered(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
         """Lay each sample's steps side by side, so that any model that ends in a `Dense` layer can forecast."""
-        y, shape = take(split.y, self.target_rows(ends)), (-1, math.prod(self.output_shape))
-        if isinstance(y, np.ndarray):
-            return Split(self.inputs(split.x, ends, take), y.reshape(shape))
-        from keras import ops
-
-        return Split(self.inputs(split.x, ends, take), ops.reshape(y, shape))
+        y = take(split.y, self.target_rows(ends))
+        y = operations_for(y).reshape(y, (-1, math.prod(self.output_shape)))
+        return Split(self.inputs(split.x, ends, take), y, None if split.weights is None else take(split.weights, ends))
 
     def shaped(self, values: Array) -> Array:
         return values.reshape(len(values), *self.output_shape)
 
-    def score(self, target: Target, truth: Array, outputs: Array, history: Array | None, ends: Array | None) -> Scores:
+    def to_judge(self, held_out: HeldOut, target: Target, history: History, ends: Array) -> HeldOut:
+        if history.scales is None or self.layout.data_format < 3:
+            return held_out
+        count = len(self.forecast.targets)
+        return HeldOutForecast(
+            held_out.truth,
+            held_out.outputs,
+            held_out.weights,
+            scales=history.scales[ends],
+            series=np.zeros(len(ends), int) if history.series is None else history.series[ends],
+            units=np.array([target.decode(np.full(count, value)) for value in (0.0, 1.0)]),
+            quantiles=np.array(self.forecast.quantiles),
+            by_series=np.array(self.forecast.by_series),
+        )
+
+    def score(
+        self, target: Target, truth: Array, outputs: Array, history: History | None, ends: Array | None
+    ) -> Scores:
         """With quantiles, `outputs` has a last axis of the forecast and then each quantile."""
-        usual = {"always the training mean": np.broadcast_to(np.array(target.usual), truth.shape)}
-        guesses = usual if history is None or ends is None else self.baselines(target, history, ends)
-        metric = "scaled_mse" if len(self.forecast.targets) > 1 else "rmse"
-        baselines = {name: errors_of(truth - self.shaped(guess), target) for name, guess in guesses.items()}
-        best = min(baselines, key=lambda name: baselines[name][metric])
-        scores = score_forecast(self.forecast, target, truth, outputs, self.shaped(guesses[best]))
         if history is None or ends is None:
-            return scores | {"baseline_is": best, "examples": []}
-        scores["examples"] = examples_of(self.layout, truth, outputs, history, ends)
-        return beside_baselines(scores, baselines, metric)
+            judge, usual = Judge(self.forecast, target, truth), np.broadcast_to(np.array(target.usual), truth.shape)
+            return judge.scores(outputs, usual) | {"baseline_is": "always the training mean", "examples": []}
+        judge = Judge(self.forecast, target, truth, history, ends)
+        guesses = {name: self.shaped(own) for name, own in self.baselines(target, history, ends).items()}
+        baselines = {name: judge.errors(guess) for name, guess in guesses.items()}
+        metric = main_metric(next(iter(baselines.values())), len(self.forecast.targets))
+        scores = judge.scores(outputs, guesses[min(baselines, key=lambda name: baselines[name][metric])])
+        scores["examples"] = examples_of(self.layout, truth, outputs, history.values, ends)
+        scores = beside_baselines(scores, baselines, metric)
+        return scores | {"verdict": scores["verdict"] + losses_in_words(scores.get("losses", []))}
+
+    def errors_in(self, values: Array, ends: Array, errors: Array) -> Errors:
+        """Give what intervals are fitted to. `values` are the stored targets, and `errors` are in their units."""
+        return Errors(errors, np.array([self.spreads_of(values[rows][None])[0] for rows in self.input_rows(ends)]))
+
+    def spreads_of(self, windows: Any) -> Any:
+        """Say by window and target how lively the targets are."""
+        return operations_for(windows).std(windows, axis=1)
 
     def to_predict(self, samples: Samples, *, backtest: bool) -> Samples:
         """Forecast from each series' last window, or from all of them."""
@@ -147,11 +185,22 @@ class Forecasting(Windows):
 
         return forecast_frame(self.layout, samples, outputs[0], kept, read)
 
+    def _default_window(self, season: int | None, series: Array) -> int:
+        room = int(np.median(np.bincount(series)[series])) - self.forecast.steps  # in the series of a usual row
+        wanted = self._wanted_window(season)
+        window = max(1, min(wanted, room // 3))  # since most of it must be left for windows to slide over
+        if season and season <= min(wanted, room // 2):
+            return max(season, window - window % season)
+        return window
 
-def _default_window(steps: int, season: int | None, series: Array) -> int:
-    wanted = min(LONGEST_DEFAULT_WINDOW, max(_SHORTEST_DEFAULT_WINDOW, 5 * steps, 14 * (season or 0)))
-    room = int(np.median(np.bincount(series)[series])) - steps  # in the series of a usual row
-    window = max(1, min(wanted, room // 3))  # since most of it must be left for windows to slide over
-    if season and season <= min(wanted, room // 2):
-        return max(season, window - window % season)
-    return window
+    def _wanted_window(self, season: int | None) -> int:
+        return min(LONGEST_DEFAULT_WINDOW, max(_SHORTEST_DEFAULT_WINDOW, 5 * self.forecast.steps, 14 * (season or 0)))
+
+
+def operations_for(values: object) -> Any:
+    """Give NumPy for an array, and Keras's functions of the same names for a tensor."""
+    if isinstance(values, np.ndarray):
+        return np
+    from keras import ops
+
+    return ops

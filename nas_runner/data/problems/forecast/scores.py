@@ -1,62 +1,80 @@
 """Score a forecast by step and by target, and pick some windows to draw."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nas_runner.api.results import Example, Metrics, Scores
 from nas_runner.data.dataset import Forecast, Layout
+from nas_runner.data.history import History
 from nas_runner.data.nested import Array
+from nas_runner.data.scoring.forecasts import losses_of, mase, mean_of_known, smape, wql
 from nas_runner.data.targets import Target
 
 _MOST_EXAMPLES = 4
+_ALL = slice(None)
 
 
-def score_forecast(forecast: Forecast, target: Target, truth: Array, outputs: Array, guess: Array) -> Scores:
-    """All values are in the targets' own units. `guess` is the best forecast that needs no model."""
-    quantiles = forecast.quantiles if outputs.ndim > truth.ndim else ()
-    errors = truth - (outputs[..., 0] if quantiles else outputs)
-    theirs = truth - guess
-    scores: Scores = {
-        "rows": len(truth),
-        "scores": errors_of(errors, target),
-        "baseline": errors_of(theirs, target),
-        "baseline_is": "",
-        "by_step": [
-            {
-                "step": step + 1,
-                "scores": errors_of(errors[:, step], target),
-                "baseline": errors_of(theirs[:, step], target),
-            }
-            for step in range(forecast.steps)
-        ],
-        "by_target": [
-            {"target": name, "scores": _plain(errors[..., place]), "baseline": _plain(theirs[..., place])}
-            for place, name in enumerate(forecast.targets)
-        ],
-    }
-    known = np.isfinite(truth)
-    if quantiles:
-        below = (truth[..., None] <= outputs[..., 1:])[known].mean(axis=0)
-        scores["quantiles"] = [
-            {"quantile": wanted, "share_below": float(share)} for wanted, share in zip(quantiles, below, strict=True)
-        ]
-    if len(quantiles) > 1:
-        scores["coverage"] = float(((outputs[..., 1] <= truth) & (truth <= outputs[..., -1]))[known].mean())
-    return scores
+def main_metric(scores: Metrics, targets: int) -> str:
+    """Name the error by which a forecast is set beside the guesses."""
+    return "mase" if "scaled_mse" not in scores else "scaled_mse" if targets > 1 else "rmse"
 
 
-def errors_of(errors: Array, target: Target) -> Metrics:
-    """Add the error in which each target counts by its own spread in training, as published figures have it."""
-    return _plain(errors) | {"scaled_mse": _mean((errors / np.array(target.scale or 1.0)) ** 2)}
+@dataclass(frozen=True)
+class Judge:
+    """Scores forecasts of some windows. All values are in the targets' own units."""
 
+    forecast: Forecast
+    target: Target
+    truth: Array
+    history: History | None = None
+    ends: Array | None = None
 
-def _plain(errors: Array) -> Metrics:
-    return {"mae": _mean(np.abs(errors)), "rmse": _mean(errors**2) ** 0.5}
+    def scores(self, outputs: Array, guess: Array) -> Scores:
+        """`guess` is the best forecast that needs no model."""
+        truth, history = self.truth, self.history
+        quantiles = self.forecast.quantiles if outputs.ndim > truth.ndim else ()
+        ours = outputs[..., 0] if quantiles else outputs
 
+        def both(steps: slice = _ALL, targets: slice = _ALL) -> tuple[Metrics, Metrics]:
+            return self.errors(ours, steps, targets), self.errors(guess, steps, targets)
 
-def _mean(values: Array) -> float:
-    """Leave out the values whose truth is missing."""
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if known.size else np.nan
+        by_step = [both(steps=slice(step, step + 1)) for step in range(self.forecast.steps)]
+        by_target = {name: both(targets=slice(at, at + 1)) for at, name in enumerate(self.forecast.targets)}
+        scores: Scores = {
+            "rows": len(truth),
+            "scores": self.errors(ours),
+            "baseline": self.errors(guess),
+            "baseline_is": "",
+            "by_step": [{"step": at, "scores": own[0], "baseline": own[1]} for at, own in enumerate(by_step, 1)],
+            "by_target": [{"target": name, "scores": own[0], "baseline": own[1]} for name, own in by_target.items()],
+        }
+        if history:
+            series = np.zeros(len(truth), int) if history.series is None else history.series[self.ends]
+            scores["losses"] = losses_of(truth - ours, truth - guess, series, history.names, self.forecast.targets)
+        known = np.isfinite(truth)
+        if quantiles:
+            scores["scores"]["wql"] = wql(truth, outputs[..., 1:], np.array(quantiles))
+            below = (truth[..., None] <= outputs[..., 1:])[known].mean(axis=0)
+            scores["quantiles"] = [
+                {"quantile": own, "share_below": float(share)} for own, share in zip(quantiles, below, strict=True)
+            ]
+        if len(quantiles) > 1:
+            scores["coverage"] = float(((outputs[..., 1] <= truth) & (truth <= outputs[..., -1]))[known].mean())
+        return scores
+
+    def errors(self, forecast: Array, steps: slice = _ALL, targets: slice = _ALL) -> Metrics:
+        truth, forecast = self.truth[:, steps, targets], forecast[:, steps, targets]
+        errors = truth - forecast
+        found = {"mae": mean_of_known(np.abs(errors)), "rmse": mean_of_known(errors**2) ** 0.5}
+        if (
+            not self.forecast.by_series
+        ):  # each target counts by its own spread in training, as published figures have it
+            spreads = np.broadcast_to(self.target.scale or 1.0, self.truth.shape[-1])[targets]
+            found["scaled_mse"] = mean_of_known((errors / spreads) ** 2)
+        if self.history and self.history.scales is not None:
+            found["mase"] = mase(errors, self.history.scales[self.ends, targets])
+        return found | {"smape": smape(truth, forecast)}
 
 
 def examples_of(layout: Layout, truth: Array, outputs: Array, history: Array, ends: Array) -> list[Example]:

@@ -86,7 +86,7 @@ class TableReader(Reader):
 
 
 def _known_names(options: DataOptions) -> list[str]:
-    return [name for name in (*options.targets, options.group, options.weight) if name]
+    return [name for name in (*options.targets, *options.groups, options.weight) if name]
 
 
 @contextmanager

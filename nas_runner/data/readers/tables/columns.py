@@ -15,6 +15,7 @@ from nas_runner.data.readers.tables.cells import Cells
 from nas_runner.data.readers.tables.checks import FEWEST_ROWS_TO_JUDGE, Typed, warnings_about
 from nas_runner.data.readers.tables.clock import clock_of, dropped_dates
 from nas_runner.data.readers.tables.conventions import Conventions
+from nas_runner.data.readers.tables.known import columns_ahead
 from nas_runner.data.readers.tables.sentinels import as_missing, shared_sentinels, with_own_sentinels
 from nas_runner.data.readers.tables.short_dates import SERIAL
 from nas_runner.data.readers.tables.spellings import MONTH_AND_NUMBER
@@ -22,6 +23,7 @@ from nas_runner.data.readers.tables.table import Table, folded
 from nas_runner.data.readers.tables.time_order import is_evenly_spaced, is_named_as_time
 from nas_runner.data.readers.tables.totals import without_totals
 from nas_runner.data.targets import looks_like_classes
+from nas_runner.data.transforms.categories import MOST_NUMBERED
 from nas_runner.errors import UsageError
 from nas_runner.options.kinds import COLUMN_TYPES
 from nas_runner.options.table import DataOptions
@@ -37,8 +39,9 @@ _SHORT_DATE = re.compile(r"(19|20)\d\d([-/](0[1-9]|1[0-2])|(0[1-9]|1[0-2])[0-3]\
 def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[Layout, Table, dict[str, Array]]:
     """Give what is understood of a training file, the rows that are samples, and the values of their columns."""
     dropped = {table.column_for("--drop", name): "--drop" for name in _listed(options.drop, table)}
-    group = options.group and table.column_for("--group", options.group)
-    dropped |= {group: "it names the groups"} if group else {}
+    groups = tuple(dict.fromkeys(table.column_for("--group", name) for name in _listed(options.groups, table)))
+    may_be_inputs = [name for name in groups if name not in dropped and options.forecasts_by_series]
+    dropped |= dict.fromkeys(groups, "it names the groups")
     weight = options.weight and table.column_for("--weight", options.weight)
     dropped |= {weight: "it holds the weights"} if weight else {}
     targets = _targets(table, options, dropped, notes)
@@ -77,6 +80,11 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
     inputs = [column for name, (column, _) in columns.items() if name not in dropped and name not in targets]
     if options.forecast:
         inputs = [*(columns[name][0] for name in targets), *inputs]
+    group_words = {name: Cells(table, name, na_values).words() for name in groups}
+    for name in may_be_inputs:
+        if 1 < len(set(group_words[name])) <= MOST_NUMBERED:
+            inputs.append(Column(name, "category"))
+            del dropped[name]
     if options.horizon:
         inputs.append(columns[target][0])
         notes.append(f"Earlier values of '{target}' are an input too, since --horizon looks ahead.")
@@ -84,24 +92,26 @@ def infer_layout(table: Table, options: DataOptions, notes: list[str]) -> tuple[
         raise _nothing_to_learn_from(table, target, dropped)
     notes += _describe(table, inputs, dropped, first_few(targets))
     notes += [f"Warning: {warning}" for warning in warnings_about(table, columns, target, dropped, options)]
+    inputs += columns_ahead(table, _listed(options.known, table), columns, targets, [*inputs], options, notes)
+    forecast = Forecast(options.forecast or 0, tuple(targets), options.quantiles, None, options.forecasts_by_series)
     layout = Layout(
         "table",
         columns=tuple(inputs),
         target=columns[target][0],
         names=tuple(table.columns),
         clock=clock,
-        group=group,
+        group=groups if len(groups) > 1 else next(iter(groups), None),
         weight=weights[0] if weights else None,
         na_values=na_values,
         window=options.window,
         horizon=options.horizon or 0,
-        forecast=Forecast(options.forecast, tuple(targets), options.quantiles) if options.forecast else None,
+        forecast=forecast if options.forecast else None,
         data_format=options.data_format,
     )
     values_by_name = {name: values for name, (_, values) in (columns | others).items()}
     if weights:
         values_by_name[weights[0].name] = weights[1]
-    return layout, table, values_by_name | ({group: Cells(table, group, na_values).words()} if group else {})
+    return layout, table, values_by_name | group_words
 
 
 def _read(table: Table, names: list[str], targets: list[str], options: DataOptions, notes: list[str]) -> Typed:

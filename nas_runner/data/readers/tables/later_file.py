@@ -25,17 +25,17 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     table = _named(table, layout)
     needed = [*layout.columns, layout.target] if labelled else layout.columns
     if layout.forecast:  # which goes on from the last time of each series
-        needed = [*layout.columns, *layout.clock]
+        needed = [own for own in (*layout.columns, *layout.clock) if not own.ahead_of and own.name not in layout.groups]
     if absent := [repr(column.name) for column in needed if table.find(column.name) is None]:
         raise UsageError(
             f"{table.path} lacks the {'columns' if len(absent) > 1 else 'column'} {first_few(absent)}. "
             f"It has: {first_few(list(table.columns))}. A column may be empty, but must be there."
         )
     optional = [*layout.clock] if layout.window or (labelled and layout.data_format < 3) else []
-    if layout.group:
-        optional.append(Column(layout.group, "category"))
-        if layout.window and table.find(layout.group) is None:
-            notes.append(f"Warning: {table.path.name} has no column '{layout.group}', so it is taken as one series.")
+    optional += [Column(name, "category") for name in layout.groups]
+    if layout.window and (absent := [repr(name) for name in layout.groups if table.find(name) is None]):
+        taken = "it is taken as one series" if len(absent) == len(layout.groups) else "the others name its series"
+        notes.append(f"Warning: {table.path.name} has no column {first_few(absent)}, so {taken}.")
     if layout.weight and labelled:
         optional.append(layout.weight)
     cells = {
@@ -46,6 +46,10 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     read = Conventions(list(cells.values()), layout.na_values, notes, is_training=False).read()
     # Later dates are expected, and the model is given only their cycles.
     checked = [column for column in needed if column not in layout.clock]
+    if layout.forecast:  # an empty target is refused later, and by series any size will do
+        is_checked = not layout.forecast.by_series
+        skipped = [own for own in layout.forecast.targets if not is_checked or np.isnan(read[own][1]).all()]
+        checked = [column for column in checked if column.name not in skipped]
     warnings = [warning for column in checked if (warning := _mismatch(*cells[column.name], read[column.name][1]))]
     notes += [f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS]]
     if len(warnings) > _MOST_WARNINGS:

@@ -20,9 +20,11 @@ def sorted_rows(table: Table, values: dict[str, Array], layout: Layout, notes: l
         y = np.column_stack([values[name] for name in layout.forecast.targets])
     elif labelled:
         y = _labels(table, values[layout.target.name], layout.target.name)
-    groups = values.get(layout.group) if layout.group else None
-    if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
+    named_by = tuple(name for name in layout.groups if name in values)
+    groups, names = _numbered([values[name] for name in named_by])
+    # A file of one series need not name it.
+    unnamed = {name: np.full(len(table.lines), "", object) for name in layout.groups if name not in values}
+    values = values | unnamed
     clock = [values[column.name] for column in layout.clock if column.name in values and (y is not None or is_log)]
     times = np.sum(clock, axis=0) if clock else None
     if times is not None and not is_log:  # a row with no time stays beside its neighbours
@@ -33,13 +35,27 @@ def sorted_rows(table: Table, values: dict[str, Array], layout: Layout, notes: l
         table.note_unlabelled(layout.target.name, len(y), len(order), notes)
     rows = slice(None) if np.array_equal(order, np.arange(len(table.lines))) else order  # which spares a copy
     return Samples(
-        {column.name: values[column.name][rows] for column in layout.columns},
+        {column.name: values[column.ahead_of or column.name][rows] for column in layout.columns},
         None if y is None else y[rows],
         groups=None if groups is None else groups[rows],
         order=order if table.places is None else table.places[order],
         weights=None if y is None else _weights(table, values, layout, order),
         times=None if times is None else times[rows],
+        names=names,
+        named_by=named_by,
     )
+
+
+def _numbered(columns: list[Array]) -> tuple[Array | None, Array | None]:
+    """Number the combinations of words in their sorted order, and name each."""
+    if not columns:
+        return None, None
+    numbers = np.zeros(len(columns[0]), int)
+    for words in columns:
+        own, distinct = pd.factorize(words, sort=True)
+        numbers = pd.factorize(numbers * len(distinct) + own, sort=True)[0]
+    firsts = np.unique(numbers, return_index=True)[1]
+    return numbers, np.array([" / ".join(words) for words in zip(*(own[firsts] for own in columns), strict=True)])
 
 
 def _weights(table: Table, values: dict[str, Array], layout: Layout, rows: Array) -> Array | None:
