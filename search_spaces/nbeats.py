@@ -3,6 +3,8 @@
 The blocks say how much of each classical part a series needs. A small network for each step adds the known columns.
 """
 
+from itertools import pairwise
+
 import keras
 import numpy as np
 import optuna
@@ -14,14 +16,20 @@ TRAITS = {
     "scale": "all",
     "embeds": True,
     "family_for": "many-series",
-    "cost": {"trials": 12, "most_epochs": 12, "epoch_seconds": 0.4},
+    "cost": {"trials": 12, "most_epochs": 16, "epoch_seconds": 0.4},
     "portfolio": [
-        {"reach": 1.0, "width": 128, "blocks": 2, "dropout": 0.1, "step_width": 64, "learning_rate": 0.003},
+        {"reach": 0.6, "width": 64, "blocks": 2, "dropout": 0.1, "effort": 1.0, "learning_rate": 0.004,
+         "other_columns": "needed", "step_width": 64},
+        {"reach": 0.4, "width": 128, "blocks": 1, "dropout": 0.05, "effort": 1.0, "learning_rate": 0.006,
+         "other_columns": "all", "step_width": 64},
+        {"reach": 1.0, "width": 64, "blocks": 2, "dropout": 0.3, "effort": 1.0, "learning_rate": 0.0015,
+         "other_columns": "needed", "step_width": 48},
+        {"reach": 0.8, "width": 192, "blocks": 2, "dropout": 0.2, "effort": 1.0, "learning_rate": 0.002,
+         "other_columns": "needed", "step_width": 96},
     ],
-}
+}  # fmt: skip
 SMOOTHING = (0.05, 0.15, 0.3, 0.6)
 DAMPING = (0.8, 0.95, 1.0)
-BATCH, STEPS_AN_EPOCH = 256, 50
 
 
 def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
@@ -31,13 +39,13 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     reach = max(min(window, 2 * (spec.season or 1)), round(window * trial.suggest_float("reach", 0.3, 1.0)))
     width = trial.suggest_int("width", 32, 256, log=True)
     dropout = trial.suggest_float("dropout", 0.0, 0.3)
-    step_width = trial.suggest_int("step_width", 16, 128, log=True)
+    # With short series, a name or a date lets a network learn its rows by heart.
+    takes_all = channels > targets and trial.suggest_categorical("other_columns", ["needed", "all"]) == "all"
 
     inputs = keras.Input(spec.input_shape)
     past = ops.reshape(ops.swapaxes(inputs[:, -reach:, :targets], 1, 2), (-1, reach))  # a row for each target
-    others = other_columns(inputs[:, -max(reach, steps) :], spec, dropout) if channels > targets else None
-    if spec.known:  # take the past's promotions and the like out of it
-        hidden = layers.Dense(16, "relu")(others[:, -reach:])
+    if spec.known and (plain := plain_columns(inputs[:, -reach:], spec)) is not None:
+        hidden = layers.Dense(8, "relu")(plain)  # takes the past's promotions and the like out of it
         effects = layers.Dense(targets, kernel_initializer="zeros")(hidden)
         past = past * ops.reshape(ops.swapaxes(ops.exp(-effects), 1, 2), (-1, reach))
     level, spread, features = describe(past, spec.season or 1)
@@ -56,13 +64,16 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     changes += layers.Dense(steps, kernel_initializer="zeros")(context)
     forecast = level + spread * changes
 
-    if others is not None:
-        ahead = others[:, -steps:] if steps <= window else ops.repeat(others[:, -1:], steps, axis=1)
-        ahead = ops.repeat(ahead, targets, axis=0) if targets > 1 else ahead
-        forecast = with_columns(forecast, spread, context, ops.concatenate([ahead, parts], axis=2), step_width)
+    if spec.known or takes_all:
+        rows = inputs[:, -steps:] if steps <= window else ops.repeat(inputs[:, -1:], steps, axis=1)
+        known = range(targets if takes_all else channels - spec.known, channels)
+        ahead = [plain_columns(rows, spec), *(embedded(rows, spec, at, dropout) for at in known if spec.levels[at] > 2)]
+        ahead = [ops.repeat(own, targets, axis=0) if targets > 1 else own for own in ahead if own is not None]
+        step_width = trial.suggest_int("step_width", 16, 128, log=True)
+        forecast = with_columns(forecast, spread, context, ops.concatenate([*ahead, parts], axis=2), step_width)
     model = keras.Model(inputs, layers.Flatten()(ops.swapaxes(ops.reshape(forecast, (-1, targets, steps)), 1, 2)))
     rate = trial.suggest_float("learning_rate", 1e-3, 1e-2, log=True)
-    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * steps_per_epoch(spec))
+    rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * fit_options(trial, spec)["steps_per_epoch"])
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05), spec.loss, metrics=spec.metrics)
     return model
 
@@ -105,16 +116,16 @@ def classical_parts(reach: int, steps: int, season: int) -> tuple[np.ndarray, np
     return np.stack(parts, axis=-1), np.array(shares)
 
 
-def other_columns(x: keras.KerasTensor, spec: nas_runner.Spec, dropout: float) -> keras.KerasTensor:
-    """Give the channels beside the targets, with an embedding for each column of many categories."""
-    levels = dict(list(enumerate(spec.levels))[spec.forecast[1] :])
-    plain = [place for place, count in levels.items() if count <= 2]
-    found = [ops.take(x, plain, axis=2)] if plain else []
-    for place, count in levels.items():
-        if count > 2:
-            embedded = layers.Embedding(count, 8, "zeros")(x[:, :, place])
-            found.append(layers.SpatialDropout1D(dropout)(embedded))
-    return ops.concatenate(found, axis=2) if len(found) > 1 else found[0]
+def plain_columns(x: keras.KerasTensor, spec: nas_runner.Spec) -> keras.KerasTensor | None:
+    """Give the channels that are neither a target nor a category's number. Slices are quicker than a gather."""
+    cuts = [spec.forecast[1] - 1, *(place for place, count in enumerate(spec.levels) if count > 2), len(spec.levels)]
+    runs = [x[:, :, first + 1 : end] for first, end in pairwise(cuts) if end > first + 1]
+    return ops.concatenate(runs, axis=2) if len(runs) > 1 else next(iter(runs), None)
+
+
+def embedded(x: keras.KerasTensor, spec: nas_runner.Spec, place: int, dropout: float) -> keras.KerasTensor:
+    """It starts at zero, which is what a category that training never saw keeps."""
+    return layers.SpatialDropout1D(dropout)(layers.Embedding(spec.levels[place], 8, "zeros")(x[:, :, place]))
 
 
 def with_columns(
@@ -128,13 +139,9 @@ def with_columns(
     return forecast * ops.exp(noise * ops.clip(effects[:, :, 0], -5, 5)) + spread * effects[:, :, 1]
 
 
-def steps_per_epoch(spec: nas_runner.Spec) -> int:
-    return min(STEPS_AN_EPOCH, -(-spec.rows // batch_size(spec)))
-
-
-def batch_size(spec: nas_runner.Spec) -> int:
-    return max(4, min(BATCH // spec.forecast[1], 4096 // spec.outputs, spec.rows // STEPS_AN_EPOCH))
-
-
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
-    return {"batch_size": batch_size(spec), "steps_per_epoch": steps_per_epoch(spec), "validation_batch_size": 2048}
+    """The effects of known columns take many more steps to learn than a series' own shape."""
+    steps, batch = (100, 64) if spec.known else (20, 256)
+    batch = max(4, min(batch // spec.forecast[1], 8192 // spec.outputs, spec.rows // 20))
+    steps = round(min(steps, 2 + spec.rows / batch) * trial.suggest_float("effort", 0.5, 2.0, log=True))
+    return {"batch_size": batch, "steps_per_epoch": steps, "validation_batch_size": 1024}

@@ -57,7 +57,7 @@ class Refit:
             rows.require_alike(self._earlier)
             parts = rows.set_aside(self._earlier, self._plan.settings)
         if parts is None:
-            return self._uncompared(last, folder, f"too few rows of {self._file.name} are known to be new")
+            return self._uncompared(last, folder, f"{self._file.name} has too few rows that the old model has not seen")
         kept, held = parts
         try:
             before = self._scores(self._in_use, held)

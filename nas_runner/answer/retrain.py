@@ -16,6 +16,7 @@ from nas_runner.answer.refit import Refit
 from nas_runner.answer.retrain_ensemble import EnsembleRetraining
 from nas_runner.answer.retrain_trial import TrialRetraining
 from nas_runner.answer.trainings import Trainings
+from nas_runner.data.fingerprint import fingerprint
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.partitions import SMALL_ROWS
 from nas_runner.diagnosis.telemetry.gpu import Gpus
@@ -43,7 +44,7 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
             f"Trial {options.trial} is not a complete trial of '{stored.name}'. See {stored.command('show')}."
         )
     settings, space, origin = inputs.stored_inputs(stored)
-    if options.data and options.data == settings.data and not origin.changed_sources():
+    if options.data and options.data == settings.data and not (last.later_data or origin.changed_sources()):
         options = replace(options, data=None)  # it is the study's own
     elif last.later_data and not options.data:
         raise UsageError(
@@ -88,6 +89,9 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
             answer = with_latest_rows(stored, answer, parts[-1], models)
     stored.files.share(models)
     store_answer(stored, answer)
+    if options.data and options.data == settings.data:  # it has grown in place, and the trials keep the study's copy
+        origin.sources[options.data] = fingerprint(Path(options.data))
+        stored.update(stored.settings, origin)
     stored.set_result("retrained", None)  # as format 2 named the models that are removed now
     remove_unused(stored, answer)
 

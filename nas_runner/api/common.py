@@ -47,6 +47,7 @@ def quiet_optuna() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*(is experimental|is already reported)")
+            warnings.filterwarnings("ignore", "Fixed parameter .* is out of range")  # as after --fix, or an edit
             yield
     finally:
         logger.setLevel(level)

@@ -8,15 +8,16 @@ from pathlib import Path
 from nas_runner.api.foreground import foreground
 from nas_runner.api.results import Debugged, Params
 from nas_runner.data.manifest import Manifest
-from nas_runner.errors import UsageError
+from nas_runner.errors import UsageError, list_choices
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import load, needs_loading
 from nas_runner.jobs.isolation.base import Slot
 from nas_runner.jobs.plan import Plan
-from nas_runner.jobs.protocol import Built, Ending, Epoch, TrialTask
+from nas_runner.jobs.protocol import Built, Ending, Epoch, Training, TrialTask
 from nas_runner.jobs.runner import PendingJob
 from nas_runner.jobs.script_settings import value_names
 from nas_runner.jobs.slots import make_slots, side_slot
+from nas_runner.jobs.suggestions import NOT_A_CHOICE
 from nas_runner.options.calls import Overrides
 from nas_runner.options.settings.origin import Origin
 from nas_runner.options.settings.settings import Settings
@@ -95,6 +96,11 @@ class DebugTrial:
         result = trial.result
         if result.ending in (Ending.BAD_INPUT, Ending.DISK_FULL):
             raise UsageError(result.reason)
+        if NOT_A_CHOICE in (result.reason or ""):
+            raise UsageError(f"The trial cannot run: {result.reason}. Give one with --params NAME=VALUE.")
+        if result.ending.has_result and (unused := changes.keys() - trial.trial.params.keys()):
+            listing = list_choices(min(unused), trial.trial.params, "Parameters")
+            raise UsageError(f"The trial has no parameter '{min(unused)}', so --params did not change it. {listing}")
         return {
             "trial": last.number,
             "ending": result.ending.value,
@@ -134,5 +140,7 @@ def _as_it_ran(stored: StoredStudy, number: int, now: Settings) -> Stint:
 def _tell(job: PendingJob, message: object) -> None:
     if isinstance(message, Built):
         _log.info(f"The model has {message.parameters:,} weights. Parameters: {parameters(job.trial.params) or 'none'}")
+    elif isinstance(message, Training) and message.first_epoch and not message.resumed:
+        _log.info("Another model is trained, as for the next fold. Its epochs are numbered on.")
     elif isinstance(message, Epoch):
         _log.info(f"Epoch {message.epoch}: {parameters(message.metrics)}")

@@ -47,6 +47,7 @@ def _unlike_training(recipe: Recipe, x: dict[str, Array], held_out: Array) -> st
         for each in recipe.features
         if isinstance(each, Numbers)
         and each.scale
+        and each.column not in recipe.layout.scaled_by_window
         and (np.abs(x[each.column][held_out] - each.mean) > _MOST_SPREADS * each.scale).any()
     ]
     if not far:

@@ -78,6 +78,11 @@ class Layout:
         return tuple(column for column in self.columns if column.ahead_of)
 
     @property
+    def scaled_by_window(self) -> tuple[str, ...]:
+        """The columns that are stored as they are, since each window of them is scaled by itself."""
+        return self.forecast.targets if self.forecast and self.forecast.by_series else ()
+
+    @property
     def is_log(self) -> bool:
         return bool(self.window or self.forecast)
 

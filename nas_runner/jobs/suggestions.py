@@ -11,6 +11,8 @@ from nas_runner.compat.optuna_studies import is_changed_distribution
 from nas_runner.errors import UsageError, list_choices
 from nas_runner.utils.stored import Document
 
+NOT_A_CHOICE = "not among the space's choices"
+
 
 @dataclass(frozen=True)
 class Suggestions:
@@ -22,7 +24,10 @@ class Suggestions:
         if name in self.own:
             value, choices = self.own[name], arguments.get("choices")
             if choices and value not in choices and repr(value) not in map(repr, choices):  # NaN equals nothing
-                raise optuna.TrialPruned(f"its {name} is {value!r}, which is not among the space's choices")
+                listing = list_choices(str(value), map(str, choices), "Choices")
+                raise optuna.TrialPruned(f"its {name} is {value!r}, which is {NOT_A_CHOICE}. {listing}".rstrip("."))
+            if not choices and not isinstance(value, int | float):
+                raise UsageError(f"{name}={value} is not a number, which that parameter needs. Give one.")
             if name in trial.params:
                 return trial.params[name]
         elif name in self.fixed:

@@ -266,7 +266,9 @@ class RetrainOptions:
     timeout: float | None = option(SECONDS, "Finish the retraining within this time.")
     epochs: int | None = option(whole(1), "How long to train the winner.", default="up to twice the search's epochs")
     ensemble: int | None = option(whole(1, "K"), "Train this many models, and average them.")
-    all_data: bool | None = option(SWITCH, "Train on the validation rows too.", default="on if the data is small")
+    all_data: bool | None = option(
+        SWITCH, "Train on the validation rows too.", default="on for small data, for a forecast, and with --data"
+    )
     top: int = option(whole(1), "How many of the best trials to train again.", value=3)
     seeds: int = option(whole(0), "How often to train each of them again, with a new seed.", value=3)
     trial: int | None = option(whole(0), "Take this trial as the winner.")

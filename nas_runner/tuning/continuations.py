@@ -51,7 +51,11 @@ def _choose(stored: StoredStudy, settings: Settings) -> list[int]:
     is_due = (stored.result(CONTINUED) or {}).get("epochs") != epochs
     # A runner that is still at work with fewer epochs could take a continuation, and train nothing.
     if is_due and all(given[run] == epochs for run in stored.live_runs()):
-        best = [n for n in _best_unspent(stored, order, set(parents)) if _gets_more(stored, settings, n)]
+        best = [
+            n
+            for n in _best_unspent(stored, _still_possible(stored, order), set(parents))
+            if _gets_more(stored, settings, n)
+        ]
     for number in best:
         how = "goes on" if number in with_checkpoints else "has no checkpoint, so it starts again"
         _log.info(f"Trial {number} {how} as a new trial, up to {counted(epochs, 'epoch')}.")
@@ -75,6 +79,22 @@ def _best_unspent(stored: StoredStudy, order: list[int], parents: set[int]) -> l
     rows = stored.rows(TrialRow, ["architecture"], trial=best, ending=Ending.COMPLETED.value)
     unspent = {row.trial for row in rows if not TrainerKind.needs_one_epoch(row.trainer)}
     return [number for number in best if number in unspent][:_MOST]
+
+
+def _still_possible(stored: StoredStudy, order: list[int]) -> list[int]:
+    """Leave out the trials with a choice that the space no longer had when it last offered several."""
+    if not stored.origin.edited:
+        return order
+    draws, offered = stored.optuna.draws(), {}
+    for own in draws.values():
+        for name, draw in own.items():
+            if len(choices := getattr(draw.distribution, "choices", ())) > 1:
+                offered[name] = choices
+
+    def is_possible(number: int) -> bool:
+        return all(draw.value in offered.get(name, [draw.value]) for name, draw in draws.get(number, {}).items())
+
+    return [*filter(is_possible, order)]
 
 
 def _gets_more(stored: StoredStudy, settings: Settings, number: int) -> bool:

@@ -106,7 +106,8 @@ def print_winner(console: Console, study: Study) -> None:
 
 def _print_refit(console: Console, retrained: Retrained) -> None:
     models = f"{counted(retrained['ensemble'], 'model')} of up to {counted(retrained['epochs'], 'epoch')}"
-    console.print(printable(f"Retrained on {retrained['data']}: {models}."))
+    trial = f"trial {retrained['trial']}, " if retrained["ensemble"] == 1 else ""
+    console.print(printable(f"Retrained on {retrained['data']}: {trial}{models}."))
     if comparison := retrained.get("comparison"):
         rows = [[name, comparison["old"].get(name), value] for name, value in comparison["new"].items()]
         print_table(console, [f"on {counted(comparison['rows'], 'row')} that neither had seen", "old", "new"], rows)

@@ -39,6 +39,9 @@ class Numbers(msgspec.Struct, frozen=True, tag="numbers"):
         if column.kind == "date":
             periods = [period for period in _PERIODS if np.ptp(known) >= 2 * period and np.ptp(known % period) > 0]
         is_clock = (column.ahead_of or column.name) in (own.name for own in layout.clock)
+        if is_clock and layout.forecast and layout.forecast.spacing and layout.data_format > 2:
+            # The weekday of a month's first day says nothing, but lets a model learn each month by heart.
+            periods = [period for period in periods if period > 1.5 * layout.forecast.spacing.days]
         # Later rows lie beyond every date that was trained on, so only its cycles carry over.
         has_trend = column.kind in ("number", "duration") or (column.kind == "date" and not is_clock)
         mean, in_order = float(known.mean()), np.sort(known)

@@ -142,8 +142,7 @@ def fit_recipe(
 ) -> Recipe:
     if isinstance(x, dict):
         features = [_fit_column(column, x[column.name][rows], layout, embeds, tokens) for column in layout.columns]
-        # Each window will be scaled by itself.
-        raw = layout.forecast.targets if layout.forecast and layout.forecast.by_series else ()
+        raw = layout.scaled_by_window
         return Recipe(layout, tuple(each if scale and each.column not in raw else each.unscaled() for each in features))
     is_series = layout.kind == "series"
     if not scale:

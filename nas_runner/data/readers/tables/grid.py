@@ -217,7 +217,8 @@ def _header(rows: Rows, known: set[str]) -> tuple[int, list[str] | None]:
     def is_heading(cells: list[str]) -> bool:
         cells = [""] * (width - len(cells)) + cells
         words, values = (sum(test(cells[index]) for index in numeric) for test in (_is_word, _is_value))
-        return words > values
+        # A unit may be a dash, for a quantity that has none. A row of data would have something else in it.
+        return words > values or ("-" in cells and {*cells} == {"-", ""})
 
     headings = 0
     while headings < min(len(rows) - 1, 5) and is_heading(rows[headings][1]):

@@ -47,9 +47,8 @@ def values_like(table: Table, layout: Layout, notes: list[str], *, labelled: boo
     # Later dates are expected, and the model is given only their cycles.
     checked = [column for column in needed if column not in layout.clock]
     if layout.forecast:  # an empty target is refused later, and by series any size will do
-        is_checked = not layout.forecast.by_series
-        skipped = [own for own in layout.forecast.targets if not is_checked or np.isnan(read[own][1]).all()]
-        checked = [column for column in checked if column.name not in skipped]
+        empty = [name for name in layout.forecast.targets if np.isnan(read[name][1]).all()]
+        checked = [column for column in checked if column.name not in (*empty, *layout.scaled_by_window)]
     warnings = [warning for column in checked if (warning := _mismatch(*cells[column.name], read[column.name][1]))]
     notes += [f"Warning: {warning}" for warning in warnings[:_MOST_WARNINGS]]
     if len(warnings) > _MOST_WARNINGS:
