@@ -62,12 +62,12 @@ class Spacing:
         steps = np.unique(self._steps_from(phase, times))
         for period in (7, 1):
             cycle, rounds = round(period / self.days), np.ptp(times) // period
-            if not (1 < cycle <= _LONGEST_CYCLE and np.isclose(cycle * self.days, period) and rounds >= _FEWEST_CYCLES):
+            if not (1 < cycle <= _LONGEST_CYCLE and np.isclose(cycle * self.days, period)):
                 continue
             opening = Opening(phase, cycle, tuple(np.unique(steps % cycle).tolist()))
             missing = 1 - len(steps) / (np.ptp(opening.count_before(steps)) + 1)
             is_closed_at_times = len(opening.steps) < (5 if self.skips_weekends else cycle)
-            if is_closed_at_times and missing**rounds * cycle < _CHANCE:
+            if is_closed_at_times and is_no_chance(missing, rounds, cycle):
                 return type(self)(self.days, opening=opening)
         return self
 
@@ -125,6 +125,11 @@ class Spacing:
             if round(self.days / days, 6) % 1 == 0 and self.days > days / 2:
                 return counted(round(self.days / days), name)
         return f"{self.days * 86_400:.6g} seconds"
+
+
+def is_no_chance(missing: Array | float, rounds: Array, cycle: int) -> Array:
+    """Say whether a step that lacks a row in each of so many cycles is shut, where this share of other rows lack."""
+    return np.asarray((rounds >= _FEWEST_CYCLES) & (missing**rounds * cycle < _CHANCE))
 
 
 def season_in(values: Array, most: int) -> int | None:

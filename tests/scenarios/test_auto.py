@@ -86,6 +86,10 @@ def test_auto_picks_its_families_by_the_data():
         ("inception", "rocket"): [{"data": "a_TRAIN.tsv"}, {"data": "series.npz"}],
         ("conv1d", "rnn"): [{"data": "t.csv", "window": 4}],
         ("forecaster", "linear"): [{"data": "t.csv", "forecast": 4}],
+        ("nbeats",): [
+            {"data": "t.csv", "forecast": 4, "group": "a"},
+            {"data": "t.csv", "forecast": 4, "known": ("a",)},
+        ],
         ("conv2d",): [{"data": "images.npz"}],
     }
     for families, options in cases.items():

@@ -111,3 +111,12 @@ def test_resume_takes_every_flag_that_a_study_may_change(scripted, capsys):
     study = nas_runner.resume("s", trials=2, warm_start="other", data="moved.npz", patience=3)
     assert (params_from(1, "x"), study["settings"]["patience"]) == ([best["params"]["x"]], 3)
     assert not any("at random" in warning for warning in study["warnings"])
+
+
+def test_only_trials_that_the_space_still_has_are_continued(scripted):
+    body = "kind = trial.suggest_categorical('kind', {})\nfor _ in range(2): yield ord(kind) + trial.number / 100"
+    scripted(body.format([*"abc"]), trials=12, epochs=2, sampler="random", seed=0, pruner="none")
+    write_script(body.format([*"bc"]))
+    nas_runner.resume("s", trials=13)
+    nas_runner.resume("s", epochs=4)
+    assert params_from(13, "kind") == ["b"] * 3

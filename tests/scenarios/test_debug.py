@@ -104,3 +104,12 @@ def test_a_scripts_objective_is_debugged_too():
     assert cli_json("debug", f"{script}:objective", "--params", "x=0.5")["value"] == 0.25
     best = nas_runner.search(f"{script}:objective", trials=2, direction="minimize")["best"]
     assert cli_json("debug", "train", "--trial", best["trial"])["value"] == best["value"]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"), [("kind=z", "Choices: a, b"), ("knd=a", "Did you mean 'kind'"), ("x=much", "not a number")]
+)
+def test_parameters_that_cannot_be_are_refused(params, message):
+    body = "return len(trial.suggest_categorical('kind', ['a', 'b'])) * trial.suggest_float('x', 0, 1)"
+    with pytest.raises(nas_runner.UsageError, match=message):
+        nas_runner.debug(f"{write_space(f'def objective(trial): {body}')}:objective", params=params)

@@ -40,7 +40,6 @@ def test_a_grown_file_gives_a_model_that_knows_its_new_category(options):
     assert nas_runner.evaluate("new.keras", shops(99, 2, levels))["scores"]["rmse"] < 1
     assert Path(nas_runner.report("s", "report.html")["path"]).exists()
 
-    old.to_csv("d.csv", index=False)
     assert nas_runner.resume("s", trials=4)["retrained"] == study["retrained"]
     with pytest.raises(nas_runner.UsageError, match="later data"):
         nas_runner.retrain("s")
@@ -50,6 +49,7 @@ def test_a_grown_file_gives_a_model_that_knows_its_new_category(options):
     third = pd.concat([shops(200, 1, levels), shops(150, 3, levels)])
     assert nas_runner.retrain("s", data=third, all_data=False)["retrained"]["comparison"]["rows"] == 30
     assert len([*Path(study["folder"], "retrained").iterdir()]) == 2  # its models, and its data
+    assert nas_runner.retrain("s", data="d.csv")["retrained"]["data"] == "d.csv"
 
 
 def test_no_row_that_either_model_trained_on_is_scored():

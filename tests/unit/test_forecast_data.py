@@ -40,7 +40,7 @@ def frame_after(dataset, *, backtest=False):
     layout = dataset.layout
     samples = read_like(Path("log.csv"), layout, [], labelled=False)
     samples = problem_of(layout).to_predict(samples, backtest=backtest)
-    outputs = samples.history[samples.usable][:, None].repeat(layout.forecast.steps, axis=1)
+    outputs = samples.history.values[samples.usable][:, None].repeat(layout.forecast.steps, axis=1)
     return problem_of(layout).lay_out(None, samples, [outputs], {}, partial(read_cells, Path("log.csv"), layout))
 
 

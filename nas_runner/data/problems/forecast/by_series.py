@@ -13,6 +13,7 @@ from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.problems.forecast.intervals import Errors
+from nas_runner.data.problems.forecast.own_hours import is_shut
 from nas_runner.data.problems.forecast.problem import Forecasting, operations_for
 from nas_runner.data.problems.rows import Cells, ReadCells, Take
 from nas_runner.data.readers.tables.table import Table
@@ -122,10 +123,23 @@ class BySeries(Forecasting):
         if backtest:
             return replace(self.to_score(with_plans(self, samples)), is_backtest=True)
         samples = super().to_predict(samples, backtest=False)
-        require_plans(self, samples)
+        require_plans(self, samples, self._is_shut(samples))
         return samples
 
     def lay_out(
+        self, targets: Nested[Target] | None, samples: Samples, outputs: list[Array], kept: Cells, read: ReadCells
+    ) -> "pd.DataFrame":
+        frame = self._with_naive_guesses(targets, samples, outputs, kept, read)
+        return frame if samples.is_backtest else frame[~self._is_shut(samples).ravel()].reset_index(drop=True)
+
+    def _is_shut(self, samples: Samples) -> Array:
+        """Mark by window the steps at which its series never has a row."""
+        assert samples.usable is not None
+        if self.forecast.spacing is None or samples.times is None:
+            return np.zeros((len(samples.usable), self.forecast.steps), bool)
+        return is_shut(self.forecast.spacing, samples, samples.usable[:, None], self.offsets)
+
+    def _with_naive_guesses(
         self, targets: Nested[Target] | None, samples: Samples, outputs: list[Array], kept: Cells, read: ReadCells
     ) -> "pd.DataFrame":
         assert samples.usable is not None and samples.ages is not None and samples.history
@@ -146,9 +160,9 @@ class BySeries(Forecasting):
         return frame.assign(**{"naive_guess" if "naive" in frame else "naive": marks})
 
     def _default_window(self, season: int | None, series: Array) -> int:
-        """Take as much as the longer series can fill. With very many rows, padding would cost more than it gives."""
+        """Take what the series of a usual row can fill. Of few or of huge series, take half, so that less is padding."""
         steps, lengths = self.forecast.steps, np.bincount(series)
-        room = int(np.quantile(lengths, 0.75)) - steps
+        room = int(np.median(lengths[series])) - steps
         is_long = len(series) > _MANY_ROWS or len(lengths) < 100
         window = min(self._wanted_window(season), room // 2 if is_long else room)
         window = max(season, window - window % season) if season and season + 2 < room else window

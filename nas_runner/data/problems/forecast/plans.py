@@ -33,16 +33,18 @@ def with_plans(problem: Forecasting, samples: Samples) -> Samples:
     if samples.is_given_ahead is None:
         return samples
     if not samples.is_given_ahead[samples.usable].any():
-        require_plans(problem, samples)
+        require_plans(problem, samples, np.array(False))
     return replace(samples, usable=samples.usable[samples.is_given_ahead[samples.usable]])
 
 
-def require_plans(problem: Forecasting, samples: Samples) -> None:
+def require_plans(problem: Forecasting, samples: Samples, is_shut: Array) -> None:
+    """`is_shut` marks by window the steps that get no forecast."""
     assert samples.usable is not None
     if samples.is_given_ahead is None:
         return
     steps = problem.forecast.steps
-    lacking: Array = samples.usable[~samples.is_given_ahead[samples.usable[:, None] - np.arange(steps)].all(axis=1)]
+    is_given = samples.is_given_ahead[problem.target_rows(samples.usable) - steps]
+    lacking = samples.usable[~(is_given | is_shut).all(axis=1)]
     if not len(lacking):
         return
     known = first_few([repr(column.ahead_of) for column in problem.layout.ahead])

@@ -8,6 +8,7 @@ import pandas as pd
 from nas_runner.data.dataset import Layout, Samples
 from nas_runner.data.history import History
 from nas_runner.data.nested import Array
+from nas_runner.data.problems.forecast.own_hours import is_shut
 from nas_runner.data.problems.forecast.plans import with_values_ahead
 from nas_runner.data.problems.forecast.problem import Forecasting
 from nas_runner.data.problems.forecast.scales import scales_of
@@ -127,7 +128,7 @@ def _evenly_spaced(samples: Samples, problem: Forecasting, table: Table, notes: 
         samples = _without_closed_times(samples, is_closed, table, notes)
     series, counts = samples.series, np.ones(len(samples.series), int)
     if spacing and samples.times is not None:
-        counts = _steps_to_next(samples.times, series, problem, table, notes)
+        counts = _steps_to_next(samples, problem, table, notes)
     elif not problem.padding:
         return samples
     kept = np.flatnonzero(counts)
@@ -138,6 +139,8 @@ def _evenly_spaced(samples: Samples, problem: Forecasting, table: Table, notes: 
     assert isinstance(samples.x, dict) and samples.y is not None and samples.order is not None
     is_added = later != 0
     samples.y[is_added], samples.order[is_added] = np.nan, -1
+    for name in problem.forecast.targets:
+        samples.x[name][later < 0] = np.nan
     if spacing and samples.times is not None:
         samples.times[is_added] = times = spacing.after(samples.times[is_added], later[is_added])
         for column in layout.columns:
@@ -155,14 +158,19 @@ def _without_closed_times(samples: Samples, is_closed: Array, table: Table, note
     return samples.take(~is_closed)
 
 
-def _steps_to_next(times: Array, series: Array, problem: Forecasting, table: Table, notes: list[str]) -> Array:
-    spacing = problem.forecast.spacing
-    assert spacing
+def _steps_to_next(samples: Samples, problem: Forecasting, table: Table, notes: list[str]) -> Array:
+    spacing, times, series = problem.forecast.spacing, samples.times, samples.series
+    assert spacing and times is not None
     places = spacing.steps_between(times[np.searchsorted(series, series)], times)
     to_next = np.where(np.diff(series, append=-1) == 0, np.diff(places, append=0), 1)
-    _report_spacing(to_next, times, problem.layout, table, notes)
     # No window reaches across a longer gap, so it need not be filled in full.
     counts = np.minimum(to_next, problem.window + problem.forecast.steps)
+    if problem.forecast.by_series and counts.sum() <= _MOST_GROWTH * len(counts):
+        added = np.maximum(0, counts - 1)
+        rows = np.repeat(np.arange(len(counts)), added)
+        steps = 1 + np.arange(len(rows)) - np.repeat(added.cumsum() - added, added)
+        to_next = to_next - np.bincount(rows[is_shut(spacing, samples, rows, steps)], minlength=len(counts))
+    _report_spacing(to_next, times, problem.layout, table, notes)
     if counts.sum() > _MOST_GROWTH * len(counts):
         raise UsageError(
             f"The times of {table.path} are too uneven: at its usual step of {spacing}, most rows would be missing. "
