@@ -91,10 +91,10 @@ def _around(
     spreads = problem.spreads_of(x[:, :, : len(intervals.floor)])
     spreads = keras.layers.Rescaling(1.0, intervals.floor)(spreads)
     offsets = np.transpose(intervals.offsets, (2, 0, 1))
-    widths = keras.layers.EinsumDense("bt,qst->bqst", offsets.shape, trainable=False, name="intervals")
-    output = keras.ops.expand_dims(forecast, 1) + widths(spreads)
-    widths.set_weights([offsets])
-    return output
+    # In one axis, since LiteRT has no einsum that broadcasts.
+    spreads = keras.layers.Flatten()(keras.layers.RepeatVector(offsets[..., 0].size)(spreads))
+    widths = keras.layers.Rescaling(offsets.ravel().tolist(), name="intervals")(spreads)
+    return keras.ops.expand_dims(forecast, 1) + keras.layers.Reshape(offsets.shape)(widths)
 
 
 def _combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:

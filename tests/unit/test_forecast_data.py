@@ -112,7 +112,7 @@ def test_a_few_stubs_do_not_shorten_the_window_and_a_missing_group_column_is_nam
     dataset, _ = read(
         pd.concat([log(hours(count), shop=f"s{shop}") for shop, count in enumerate((400, 2, 2, 2))]), group="shop"
     )
-    assert dataset.layout.window == 120
+    assert dataset.layout.window == 192
     log(hours(200)).to_csv("one.csv", index=False)
     read_like(Path("one.csv"), dataset.layout, notes := [], labelled=False)
     assert "has no column 'shop', so it is taken as one series" in notes[0]
@@ -126,10 +126,10 @@ def test_a_clock_that_is_a_second_off_has_no_gaps():
 def test_each_series_of_a_file_goes_on_from_its_own_end_and_a_short_one_is_named():
     shops = [log(hours(count), shop=name) for name, count in (("007", 60), ("=b", 50), ("c", 3))]
     dataset, notes = read(pd.concat(shops).sort_values("at"), group="shop", window=5)
-    assert "1 of the 3 series of log.csv have under 7 rows" in notes
+    assert "1 of the 3 series of log.csv have under 7 rows, too few to learn from or to score: c." in notes
     after = frame_after(dataset)
-    assert after.shop.tolist() == ["007", "007", "=b", "=b"]
-    assert after["at"].tolist() == [str(time) for time in (*hours(62)[60:], *hours(52)[50:])]
+    assert after.shop.tolist() == ["007", "007", "=b", "=b", "c", "c"]
+    assert after["at"].tolist() == [str(time) for time in (*hours(62)[60:], *hours(52)[50:], *hours(5)[3:])]
 
 
 def test_without_times_the_steps_are_numbered_and_the_season_is_found_in_the_values():
