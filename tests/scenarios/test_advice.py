@@ -49,7 +49,7 @@ def test_a_study_that_trained_no_model_is_not_advised_to_retrain_or_export_one()
     optuna.create_study(study_name="plain", storage=ours["storage"]).optimize(lambda _: 1.0, n_trials=2)
     for study in (ours, nas_runner.show("plain", storage=STORAGE)):
         assert "2 trials tie" in study["warnings"][0]
-        assert (commands_in(study["warnings"]), next_commands(study)) == ([], {})
+        assert (commands_in(study["warnings"]), [*next_commands(study)]) == ([], ["compare the trials"])
     assert "did not see it train one" in str(export_error(ours))
     assert commands_in(export_error(ours)) == []
 

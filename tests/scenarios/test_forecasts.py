@@ -113,7 +113,7 @@ def test_a_horizon_is_compared_with_the_last_value_and_the_last_season(target):
         "horizon": 2,
         "split": "time",
     }
-    study = nas_runner.search(write_space(DENSE, FLAT), trials=1, epochs=1, **options)
+    study = nas_runner.search(write_space(DENSE, FLAT.replace("0.01", "1e-5")), trials=1, epochs=1, **options)
     nas_runner.export("space", "m.keras")
     values = frame[target].to_numpy()
     for scores in (nas_runner.evaluate("m.keras", "log.csv"), study["test"]):

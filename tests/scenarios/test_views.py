@@ -76,6 +76,12 @@ def report_of(study):
     return Path(nas_runner.report(study, "report.html")["path"]).absolute().as_uri()
 
 
+def test_the_report_draws_what_matters_once_there_are_trials_enough(browser, scripted):
+    scripted("yield trial.suggest_float('x', 0, 1) + trial.suggest_float('y', 0, 0.1)", trials=16)
+    with opened(browser, report_of("s")) as page:
+        assert page.locator("#importance .trace .point").count() == 2
+
+
 def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
     name = "<i>a</i> & b"
     study = nas_runner.search(write_space(DENSE, SPACE), study=name, data=tiny_npz, trials=9, epochs=12, pruner="none")
@@ -86,7 +92,7 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
         assert "retracing" in page.inner_text("#health")
         assert "retracing" in page.text_content("#pace .infolayer")
         assert page.locator("#pace .scatterlayer .point").count() == 8 + 8 + 9 + 9
-        for chart in ("phases", "memory", "history", "curves", "importance", "pareto"):
+        for chart in ("phases", "memory", "history", "curves", "pareto"):
             assert page.locator(f"#{chart} .trace").count()
         assert HOSTILE in page.inner_text("#failures")
         assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0

@@ -23,7 +23,7 @@ def test_each_argument_is_documented(public):
 def test_each_option_is_some_functions_argument():
     taken = {f"{f.__name__}.{name}" for f in PUBLIC for name in inspect.signature(f).parameters}
     taken |= {key.partition(".")[2] for key in taken}
-    of_the_command_line_alone = {"json", "config", "show.config", "timings.format", "predict.output"}
+    of_the_command_line_alone = {"json", "config", "show.config", "timings.format", "trials.format", "predict.output"}
     assert OPTIONS.keys() - taken == of_the_command_line_alone
 
 

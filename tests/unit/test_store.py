@@ -38,7 +38,8 @@ def test_a_study_is_stored_resumed_read_exported_and_deleted(scripted, storage):
     )
     reports = trials_of(storage=storage)[0].intermediate_values
     assert (reports[1], math.isnan(reports[50])) == (0, True)
-    assert nas_runner.show("s", storage=storage)["health"] == nas_runner.diagnose("s", storage=storage)
+    shown = nas_runner.show("s", storage=storage)
+    assert shown["health"] | {"phase_seconds": shown["phase_seconds"]} == nas_runner.diagnose("s", storage=storage)
     assert [entry["study"] for entry in nas_runner.list_studies(storage=storage)] == ["s"]
     nas_runner.export("s", "m.keras", storage=storage)
     assert zipfile.ZipFile("m.keras").read("trial") == b"0"
