@@ -134,8 +134,9 @@ def _evenly_spaced(samples: Samples, problem: Forecasting, table: Table, notes: 
     kept = np.flatnonzero(counts)
     before = np.where(np.diff(series[kept], prepend=-1) != 0, problem.padding, 0)
     counts = counts[kept] + before
-    later = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts + before, counts)
+    later = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts + before, counts)).astype(np.int32)
     samples = samples.take(np.repeat(kept, counts))
+    del kept, before, counts
     assert isinstance(samples.x, dict) and samples.y is not None and samples.order is not None
     is_added = later != 0
     samples.y[is_added], samples.order[is_added] = np.nan, -1

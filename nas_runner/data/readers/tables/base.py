@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +67,8 @@ class TableReader(Reader):
         assert layout.target is not None
         is_quantity = layout.target.kind == "duration" or (layout.target.declared and layout.target.kind == "number")
         dataset = Dataset(layout, "regression" if is_quantity else None, label_type=table.type_of(layout.target.name))
+        table = replace(table, columns={})  # making windows takes memory, so the cells are let go first
+        del values
         return dataset.add("train", problem_of(layout).samples(rows, table, notes, labelled=True))
 
     def read_like(self, path: Path, layout: Layout, notes: list[str], *, labelled: bool) -> Samples:
@@ -76,6 +79,8 @@ class TableReader(Reader):
             table = self.table(path, layout.names, notes).without_empty_rows()
             table, values = values_like(table, layout, notes, labelled=labelled)
         rows = sorted_rows(table, values, layout, notes, labelled=labelled)
+        table = replace(table, columns={})
+        del values
         return problem_of(layout).samples(rows, table, notes, labelled=labelled)
 
     def cells(self, path: Path, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:
