@@ -160,7 +160,7 @@ class BySeries(Forecasting):
         return frame.assign(**{"naive_guess" if "naive" in frame else "naive": marks})
 
     def _default_window(self, season: int | None, series: Array) -> int:
-        """Take what the series of a usual row can fill. Of few or of huge series, take half, so that less is padding."""
+        """Take what the series of a usual row can fill, or half of that where padding would only cost."""
         steps, lengths = self.forecast.steps, np.bincount(series)
         room = int(np.median(lengths[series])) - steps
         is_long = len(series) > _MANY_ROWS or len(lengths) < 100

@@ -21,14 +21,16 @@ def forecast_frame(layout: Layout, samples: Samples, outputs: Array, kept: Cells
     forecast = layout.forecast
     assert forecast and samples.usable is not None and samples.order is not None
     origins, steps = samples.order[samples.usable], forecast.steps
-    cells = kept | read([*samples.named_by])
+    clock = [] if samples.is_backtest else [column.name for column in layout.clock]
+    found = [*read([*samples.named_by, *clock]).items()]  # at once, since each call reads the whole file
+    cells = kept | dict(found[: len(samples.named_by)])
     columns: list[tuple[str, Any]] = [(name, own.iloc[origins].repeat(steps).array) for name, own in cells.items()]
     if samples.is_backtest:
         columns.append(("origin", np.repeat(origins, steps)))
     if samples.is_backtest or samples.times is None or forecast.spacing is None:
         columns.append(("step", np.tile(np.arange(1, steps + 1), len(origins))))
     else:
-        given = [*read([column.name for column in layout.clock]).values()]
+        given = [own for _, own in found[len(samples.named_by) :]]
         ends = zip(samples.times[samples.usable], given[0].iloc[origins], strict=True)
         after = cache(_times_after)  # since many series end at the same time
         times = pd.Series([time for end, cell in ends for time in after(end, cell, forecast.spacing, steps)])
