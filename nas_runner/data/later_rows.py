@@ -100,6 +100,7 @@ class LaterRows:
 
     def _keys(self, split: Split[Array]) -> Array:
         """Hash each row's inputs, in a log together with the rest of the window that it ends."""
-        x = map_leaves(lambda own: own.reshape(len(own), -1), split.x)
+        given = slice(-self.manifest.channels_ahead or None)  # the others come from rows that a file may lack
+        x = map_leaves(lambda own: own.reshape(len(own), -1)[:, given], split.x)
         rows, window = row_hashes(Split(x, [])), self.manifest.problem.window or 1
         return np.array([hash(tuple(rows[max(0, end + 1 - window) : end + 1])) for end in range(len(rows))])

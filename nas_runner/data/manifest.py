@@ -101,7 +101,7 @@ class Manifest:
         fields: Document = {name: self._of_each_target(name) for name in names}
         sample = partial(self.sample, folder) if isinstance(self.splits.get("train"), Split) else None
         fields["forecast"] = self.problem.output_shape
-        fields |= {"season": self.problem.layout.season, "known": self._channels_ahead()}
+        fields |= {"season": self.problem.layout.season, "known": self.channels_ahead}
         fields["tokens"] = self.recipe.tokens if self.recipe else ()
         fields |= {"image_size": self.image_size, "pretrained": partial(read_weights, pretrained)}
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
@@ -238,7 +238,8 @@ class Manifest:
         x, y, _ = (self.problem.gathered if as_stored else self.problem.batch)(split, rows, getitem)
         return x, y
 
-    def _channels_ahead(self) -> int:
+    @property
+    def channels_ahead(self) -> int:
         count = len(self.problem.layout.ahead)
         return sum(len(each.levels) for each in self.recipe.features[-count:]) if self.recipe and count else 0
 

@@ -24,7 +24,7 @@ def without_training_rows(dataset: Dataset, notes: list[str]) -> Dataset:
         scored = (
             split.map(itemgetter(problem_of(dataset.layout).scored_rows(usable[name]))) if name in usable else split
         )
-        if (is_seen := _seen_in_training(scored, train)) is None:
+        if (is_seen := _seen_in_training(*(_as_given(own, dataset) for own in (scored, train)))) is None:
             continue
         words = f"{is_seen.sum():,} of the {len(is_seen):,} {name} rows are training rows too"
         too_good = f"{words}, so the {name} score will be too good. Give rows that the model does not train on."
@@ -39,6 +39,14 @@ def without_training_rows(dataset: Dataset, notes: list[str]) -> Dataset:
             raise UsageError(too_good)
         notes.append(f"{words}, so they are not scored.")
     return replace(dataset, splits=splits, usable=usable)
+
+
+def _as_given(split: Split[Array], dataset: Dataset) -> Split[Array]:
+    """Leave out the inputs that come from later rows, which one file may have and another not."""
+    if not (dataset.layout and isinstance(split.x, dict)):
+        return split
+    ahead = {column.name for column in dataset.layout.ahead}
+    return split._replace(x={name: own for name, own in split.x.items() if name not in ahead})
 
 
 def _seen_in_training(split: Split[Array], train: Split[Array]) -> Array | None:

@@ -15,7 +15,7 @@ from nas_runner.utils.stored import Document
 
 _FEW_CLASSES = 20
 _UNEVEN_SPREADS = 3  # times
-FEWEST_FOR_A_FLOOR = 50  # rows
+_FEWEST_FOR_A_FLOOR = 50  # rows
 _LABEL_TYPES: dict[str, Callable[[Any], int | float]] = {
     "bool": lambda label: label in ("True", 1),
     "int": int,
@@ -85,7 +85,7 @@ class Target:
         mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
         is_uneven = spread.max() > _UNEVEN_SPREADS * spread.min()
         scale = [*map(scale_for, mean.tolist(), spread.tolist())] if is_uneven else self.scale
-        return replace(self, scale=scale, is_never_negative=len(y) >= FEWEST_FOR_A_FLOOR and bool(flat.min() >= 0))
+        return replace(self, scale=scale, is_never_negative=len(y) >= _FEWEST_FOR_A_FLOOR and bool(flat.min() >= 0))
 
     def encode(self, y: Array) -> Array:
         if self.scale:

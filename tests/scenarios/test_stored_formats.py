@@ -4,6 +4,7 @@ import json
 import sqlite3
 import tarfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -85,13 +86,15 @@ def test_a_stored_ensemble_predicts_as_it_did_and_its_search_goes_on(study):
     assert (resumed["trials"]["complete"] + resumed["trials"]["pruned"], resumed["failures"]) == (3, [])
 
 
-@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("study", ["ensemble", "windows", "forecast"])
+@pytest.mark.parametrize(
+    ("version", "study"), [*product(range(2, FORMAT_VERSION + 1), ["ensemble", "windows", "forecast"]), (3, "known")]
+)
 def test_a_stored_answer_keeps_its_scores_and_its_data_is_read_again_as_it_was(version, study):
     unpack_project(f"{version}-answers")
     expected = json.loads(Path("expected.json").read_text())[study]
     assert_holds(nas_runner.show(study)["test"], expected["test"])
-    assert_holds(nas_runner.predict(study, "rows.parquet").dropna().to_dict("list"), expected["predictions"])
+    rows = "plan.parquet" if study == "known" else "rows.parquet"
+    assert_holds(nas_runner.predict(study, rows).dropna().to_dict("list"), expected["predictions"])
     if (version, study) == (2, "ensemble"):  # whose answer stayed the search's ensemble
         assert nas_runner.export(study, "m.keras", trial=expected["retrained"]["trial"])["retrained"]
     nas_runner.cache("clear", study)

@@ -33,6 +33,7 @@ STUDIES = {
     "ensemble": {"ensemble": True, "folds": 2},
     "windows": {"window": 3, "horizon": 1, "group": "shop", "split": "time"},
     "forecast": {"window": 4, "forecast": 2, "group": "shop", "quantiles": "0.1,0.9", "ensemble": True},
+    "known": {"window": 4, "forecast": 2, "group": "shop", "known": "zip", "quantiles": "0.1,0.9", "ensemble": True},
 }
 
 
@@ -44,6 +45,7 @@ def main():
     frame["zip"] = pd.Categorical(random.integers(10100, 10130, 140).astype(str))
     frame["sold"] = random.normal(50, 9, 140)
     frame.to_parquet("rows.parquet")
+    frame.assign(sold=frame.sold.mask(frame.groupby("shop").cumcount(ascending=False) < 2)).to_parquet("plan.parquet")
     Path("space.py").write_text(SPACE)
     expected = {}
     for name, options in STUDIES.items():
@@ -54,8 +56,9 @@ def main():
             "workers": 1,
         }
         nas_runner.search("space.py", study=name, trials=2, epochs=2, seed=0, **options)
-        shown = nas_runner.retrain(name)
-        predictions = nas_runner.predict(name, "rows.parquet").select_dtypes("number").dropna()
+        shown = nas_runner.show(name) if name == "known" else nas_runner.retrain(name)
+        rows = "plan.parquet" if name == "known" else "rows.parquet"
+        predictions = nas_runner.predict(name, rows).select_dtypes("number").dropna()
         expected[name] = {"test": shown["test"], "predictions": predictions.to_dict("list")}
         expected[name]["retrained"] = shown["retrained"]
     Path("expected.json").write_text(json.dumps(expected))

@@ -14,12 +14,12 @@ from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.problems.forecast.intervals import Errors
 from nas_runner.data.problems.forecast.own_hours import is_shut
-from nas_runner.data.problems.forecast.problem import Forecasting, operations_for
+from nas_runner.data.problems.forecast.problem import FEWEST_FOR_AN_AMOUNT, Forecasting, operations_for
 from nas_runner.data.problems.rows import Cells, ReadCells, Take
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.data.splits import Split
-from nas_runner.data.targets import FEWEST_FOR_A_FLOOR, Target
+from nas_runner.data.targets import Target
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.errors import UsageError
 from nas_runner.utils.words import first_few
@@ -72,7 +72,7 @@ class BySeries(Forecasting):
         """A size that no series has ever taken below zero is an amount."""
         if not self.layout.group:
             return super().in_its_own_range(target, y)
-        return replace(target, is_never_negative=len(y) >= FEWEST_FOR_A_FLOOR and not (y < 0).any())
+        return replace(target, is_never_negative=len(y) >= FEWEST_FOR_AN_AMOUNT and not (y < 0).any())
 
     def thinned(self, ends: Array, purpose: str) -> Array:
         count = max(_FEWEST_VALIDATED, _MOST_VALUES_VALIDATED // self.fixed_target().outputs)

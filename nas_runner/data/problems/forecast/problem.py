@@ -18,7 +18,7 @@ from nas_runner.data.readers.tables.table import Table
 from nas_runner.data.scoring.forecasts import losses_in_words
 from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
 from nas_runner.data.splits import Split
-from nas_runner.data.targets import FEWEST_FOR_A_FLOOR, Target
+from nas_runner.data.targets import Target
 from nas_runner.data.transforms.numbers import Numbers
 from nas_runner.data.transforms.recipe import Recipe
 from nas_runner.errors import UsageError
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHORTEST_DEFAULT_WINDOW = 32
+FEWEST_FOR_AN_AMOUNT = 10  # rows
 # The fewest windows and the most values that are scored. Each trial stores those for an ensemble.
 _SCORED = {"validation": (200, 1_000_000), "test": (200, 30_000_000), "ensemble": (128, 50_000)}
 
@@ -105,7 +106,7 @@ class Forecasting(Windows):
         """Only counts, and amounts that rest on zero, get a floor. Any other series may yet fall below it."""
         columns = [own[~np.isnan(own)] for own in y.T]
         is_amount = [own.min(initial=0) == 0 and (not (own % 1).any() or (own == 0).sum() > 1) for own in columns]
-        return replace(target, is_never_negative=len(y) >= FEWEST_FOR_A_FLOOR and all(is_amount))
+        return replace(target, is_never_negative=len(y) >= FEWEST_FOR_AN_AMOUNT and all(is_amount))
 
     def targets_to_learn(self, y: Nested[Array], history: History | None) -> Nested[Array]:
         """In training, the value before a missing target stands in for it."""
