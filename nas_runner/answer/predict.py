@@ -120,7 +120,12 @@ def _read(model: ModelRunner, data: Path, *, labelled: bool) -> Samples:
     if manifest is None and data.suffix == ".npz" and has_named_parts([*(arrays := arrays_in(data))]):
         return Samples(part_in(arrays, "x") or {}, None)
     samples = read_like(data, _layout(manifest), notes, labelled=labelled)
-    x = manifest.recipe.as_inputs(samples.x, notes) if manifest and manifest.recipe else samples.x
+    x, recipe = samples.x, manifest and manifest.recipe
+    if recipe and recipe.takes_text and recipe.layout.forecast and samples.order is not None:
+        recipe.as_inputs(samples.take(samples.order >= 0).x, notes)  # so that no warning counts rows that were added
+        x = recipe.as_inputs(x, [])
+    elif recipe:
+        x = recipe.as_inputs(x, notes)
     log_notes(notes)
     return replace(samples, x=x)
 

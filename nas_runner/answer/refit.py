@@ -63,7 +63,8 @@ class Refit:
             before = self._scores(self._in_use, held)
         except UnknownLabels:
             return self._uncompared(last, folder, "the new rows have only classes that the old model does not know")
-        _log.info(f"To compare the old model with the new, {len(held):,} of the new rows are set aside at first.")
+        unit = rows.manifest.problem.unit
+        _log.info(f"To compare the old model with the new, {len(held):,} of the new {unit}s are set aside at first.")
         is_final = self._options.all_data is False
         answer = self._fit(last, rows.only(kept), folder if is_final else folder.with_name(f"{folder.name}-part"))
         comparison = Comparison(rows=len(held), old=before, new=self._scores(answer, held))
@@ -86,7 +87,8 @@ class Refit:
             task = trainings.up_to_its_best(member, f"{manifest.digest} {place}", self._options.epochs)
             task = replace(task, data=data, members=MemberFiles(folder, member.trial) if last.ensemble else None)
             tasks[f"Trial {member.trial}, model {place},"] = task
-        _log.info(f"Training {counted(len(tasks), 'model')} on {counted(manifest.rows['train'], 'row')}.")
+        size = counted(manifest.rows["train"], manifest.problem.unit)
+        _log.info(f"Training {counted(len(tasks), 'model')} on {size}.")
         growth = manifest.rows["train"] / self._rows.manifest.rows["train"]
         longest = max(task.epochs for task in tasks.values())
         finals = trainings.run(tasks, work=2 * growth * longest / plan.settings.planned_epochs)

@@ -108,6 +108,7 @@ class Samples:
     named_by: tuple[str, ...] = ()  # the columns of --group that the file has
     ages: Array | None = None  # in a forecast, how many rows a series has had since its first target value
     is_given_ahead: Array | None = None  # whether the file has the known values that this row's inputs hold
+    plans: Array | None = None  # by series and step after its last target, whether the file has a row
     files: dict[int, Path] | None = None  # of images, by their row. One that is broken is missing from `order`
     is_backtest: bool = False  # a forecast is wanted from every window
 

@@ -126,7 +126,7 @@ def test_a_clock_that_is_a_second_off_has_no_gaps():
 def test_each_series_of_a_file_goes_on_from_its_own_end_and_a_short_one_is_named():
     shops = [log(hours(count), shop=name) for name, count in (("007", 60), ("=b", 50), ("c", 3))]
     dataset, notes = read(pd.concat(shops).sort_values("at"), group="shop", window=5)
-    assert "1 of the 3 series of log.csv have under 7 rows, too few to learn from or to score: c." in notes
+    assert "1 of the 3 series of log.csv have under 5 rows with values, too few to learn from or to score: c." in notes
     after = frame_after(dataset)
     assert after.shop.tolist() == ["007", "007", "=b", "=b", "c", "c"]
     assert after["at"].tolist() == [str(time) for time in (*hours(62)[60:], *hours(52)[50:], *hours(5)[3:])]

@@ -174,6 +174,23 @@ def test_one_shop_alone_may_be_shut_on_sundays():
     assert laid_out(manifest, frame)["at"].tolist() == frame["at"][frame.units.isna()].astype(str).tolist()
 
 
+def test_a_series_of_weekdays_is_learned_from_and_a_planned_sunday_is_forecast():
+    frame = sales(63)
+    frame = frame[(frame.shop == "a") | (frame["at"].dt.day_of_week < 5) | (frame["at"] == "2024-03-03")]
+    frame = frame.assign(units=frame.units.mask(frame["at"] > "2024-02-26"))
+    manifest, notes = prepared(frame, forecast=7)
+    assert not any(words in notes for words in ("too few", "left out", "after 2024-01"))
+    found = laid_out(manifest, frame)
+    assert found["at"][found.shop == "b"].str[5:].tolist() == ["02-27", "02-28", "02-29", "03-01", "03-03", "03-04"]
+
+
+def test_a_series_that_has_ended_needs_no_plan(caplog):
+    frame = pd.concat([sales(), sales(30, shops=["7"])])
+    frame = frame.assign(units=frame.units.mask(frame["at"] > "2024-02-26"))
+    assert set(laid_out(prepared(frame, known=("price",))[0], frame).shop) == {"a", "b"}
+    assert "they get no forecast: shop 7." in caplog.text
+
+
 def test_the_scores_are_those_of_the_textbook():
     frame = sales(shops="abc")
     frame.loc[frame.shop == "b", "units"] *= 1000

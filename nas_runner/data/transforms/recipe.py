@@ -141,7 +141,11 @@ def fit_recipe(
     layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, embeds: bool = False, tokens: bool = False
 ) -> Recipe:
     if isinstance(x, dict):
-        features = [_fit_column(column, x[column.name][rows], layout, embeds, tokens) for column in layout.columns]
+        # A series' name gives nothing away, and the final model will learn from every series.
+        features = [
+            _fit_column(own, x[own.name] if own.name in layout.groups else x[own.name][rows], layout, embeds, tokens)
+            for own in layout.columns
+        ]
         raw = layout.scaled_by_window
         return Recipe(layout, tuple(each if scale and each.column not in raw else each.unscaled() for each in features))
     is_series = layout.kind == "series"

@@ -118,11 +118,12 @@ class BySeries(Forecasting):
         return ops.sum(changes, axis=1) / ops.maximum(1.0, ops.sum(ops.sign(ops.cumsum(changes, axis=1)), axis=1))
 
     def to_predict(self, samples: Samples, *, backtest: bool) -> Samples:
-        from nas_runner.data.problems.forecast.plans import require_plans, with_plans  # which imports pandas
+        # Only now, since it imports pandas.
+        from nas_runner.data.problems.forecast.plans import require_plans, with_plans, without_ended_series
 
         if backtest:
             return replace(self.to_score(with_plans(self, samples)), is_backtest=True)
-        samples = super().to_predict(samples, backtest=False)
+        samples = without_ended_series(self, super().to_predict(samples, backtest=False))
         require_plans(self, samples, self._is_shut(samples))
         return samples
 
@@ -133,11 +134,13 @@ class BySeries(Forecasting):
         return frame if samples.is_backtest else frame[~self._is_shut(samples).ravel()].reset_index(drop=True)
 
     def _is_shut(self, samples: Samples) -> Array:
-        """Mark by window the steps at which its series never has a row."""
+        """Mark by window the steps at which its series never has a row, and has none planned."""
         assert samples.usable is not None
         if self.forecast.spacing is None or samples.times is None:
             return np.zeros((len(samples.usable), self.forecast.steps), bool)
-        return is_shut(self.forecast.spacing, samples, samples.usable[:, None], self.offsets)
+        assert samples.plans is not None
+        is_planned = samples.plans[samples.series[samples.usable]]
+        return np.asarray(is_shut(self.forecast.spacing, samples, samples.usable[:, None], self.offsets) & ~is_planned)
 
     def _with_naive_guesses(
         self, targets: Nested[Target] | None, samples: Samples, outputs: list[Array], kept: Cells, read: ReadCells

@@ -11,11 +11,12 @@ _MOST_CELLS = 10**8
 
 def is_shut(spacing: Spacing, samples: Samples, rows: Array, steps: Array) -> Array:
     """Say whether the series of each of these rows is shut so many steps after it."""
-    assert samples.times is not None and samples.order is not None
+    assert samples.times is not None and samples.y is not None
     cycle, count = round(7 / spacing.days), int(samples.series[-1]) + 1
     if not (count > 1 and 1 < cycle < _MOST_CELLS / count and np.isclose(cycle * spacing.days, 7) and len(rows)):
         return np.zeros(np.broadcast(rows, steps).shape, bool)
-    times, series = samples.times[samples.order >= 0], samples.series[samples.order >= 0]
+    has_target = ~np.isnan(samples.y).all(axis=1)
+    times, series = samples.times[has_target], samples.series[has_target]
 
     def places(own: Array) -> Array:
         return np.asarray(np.round((own - times[0]) / spacing.days).astype(int) % cycle)

@@ -1,5 +1,6 @@
 """The values that are known ahead: put beside the windows that they follow, and required for a forecast."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from nas_runner.data.problems.forecast.problem import Forecasting
 from nas_runner.data.readers.tables.known import is_blank
 from nas_runner.errors import UsageError
 from nas_runner.utils.words import counted, first_few
+
+_log = logging.getLogger("nas_runner")
 
 
 def with_values_ahead(samples: Samples, layout: Layout) -> Samples:
@@ -37,6 +40,19 @@ def with_plans(problem: Forecasting, samples: Samples) -> Samples:
     return replace(samples, usable=samples.usable[samples.is_given_ahead[samples.usable]])
 
 
+def without_ended_series(problem: Forecasting, samples: Samples) -> Samples:
+    """Leave out a series that has no plan, and whose forecast would lie wholly in the past of the others."""
+    ends, spacing, times = samples.usable, problem.forecast.spacing, samples.times
+    if not problem.layout.ahead or spacing is None or times is None or samples.names is None:
+        return samples
+    assert ends is not None and samples.plans is not None
+    is_over = spacing.after(times[ends], np.array(problem.forecast.steps)) <= times[ends].max()
+    has_ended = is_over & ~samples.plans[samples.series[ends]].any(axis=1)
+    if names := samples.names[samples.series[ends[has_ended]]].tolist():
+        _log.warning(f"These series have ended and have no plan, so they get no forecast: {first_few(names)}.")
+    return replace(samples, usable=ends[~has_ended])
+
+
 def require_plans(problem: Forecasting, samples: Samples, is_shut: Array) -> None:
     """`is_shut` marks by window the steps that get no forecast."""
     assert samples.usable is not None
@@ -47,7 +63,10 @@ def require_plans(problem: Forecasting, samples: Samples, is_shut: Array) -> Non
     lacking = samples.usable[~(is_given | is_shut).all(axis=1)]
     if not len(lacking):
         return
-    known = first_few([repr(column.ahead_of) for column in problem.layout.ahead])
+    assert isinstance(samples.x, dict)
+    rows, ahead = problem.target_rows(lacking) - steps, problem.layout.ahead
+    blank = [own for own in ahead if not own.is_often_blank and is_blank(own, samples.x[own.name][rows]).any()]
+    known = first_few([repr(column.ahead_of) for column in blank or ahead])
     names = [] if samples.names is None else samples.names[np.unique(samples.series[lacking])].tolist()
     raise UsageError(
         f"The forecast needs {known} for the {counted(steps, 'row')} after the last target value, but some are missing"

@@ -29,9 +29,9 @@ def forecast_samples(
     _require_values(samples, problem, table)
     samples = with_values_ahead(_evenly_spaced(samples, problem, table, notes), layout)
     if layout.data_format > 2 or not labelled:
-        samples = _up_to_last_target(samples, table, notes if labelled else [])
+        samples = _up_to_last_target(samples, problem, table, notes if labelled else [])
     assert isinstance(samples.x, dict) and samples.y is not None and samples.order is not None
-    series, steps, targets = samples.series, problem.forecast.steps, problem.forecast.targets
+    series, targets = samples.series, problem.forecast.targets
     has_own_blanks = [own.ahead_of for own in layout.ahead if own.is_often_blank] + [own.name for own in layout.ahead]
     numbers = [own.name for own in layout.columns if own.kind in ("number", "duration")]
     x = samples.x | {name: _filled(samples.x[name], series) for name in numbers if name not in has_own_blanks}
@@ -44,12 +44,13 @@ def forecast_samples(
     ends = problem.window_ends(series, labelled=labelled)
     is_old_enough = ages[ends] >= (problem.fewest_rows if problem.padding and labelled else 1)
     ends = ends[is_old_enough & (samples.order[ends] >= 0)]
-    _report_short_series(problem, samples, ends, table, notes, labelled=labelled)
+    _require_windows(problem, samples, ends, table, labelled=labelled)
     if missing := int(np.isnan(samples.y[samples.order >= 0]).sum()):
         notes.append(
             f"{table.path.name} lacks {counted(missing, 'target value')}. The value before stands in for each."
         )
-    usable = _mostly_known(ends, samples.y, steps, table, notes) if labelled else ends
+    usable = _mostly_known(ends, samples, problem, table, notes) if labelled else ends
+    _report_short_series(problem, samples, usable, table, notes, labelled=labelled)
     scales = scales_of(samples.y, series, layout.season) if labelled else None
     history = History(values, scales, samples.groups, names)
     return replace(samples, x=x, usable=usable, history=history, ages=ages)
@@ -68,22 +69,25 @@ def _require_values(samples: Samples, problem: Forecasting, table: Table) -> Non
             )
 
 
-def _up_to_last_target(samples: Samples, table: Table, notes: list[str]) -> Samples:
+def _up_to_last_target(samples: Samples, problem: Forecasting, table: Table, notes: list[str]) -> Samples:
     """Leave out the rows after each series' last target value. They lie in the future, and are no history."""
     assert samples.y is not None and samples.order is not None
     with_target = np.flatnonzero(~np.isnan(samples.y).all(axis=1))
     last = np.full(samples.series[-1] + 1, -1)
     last[samples.series[with_target]] = with_target  # of several for one series, the last is kept
     is_past = np.arange(len(samples.y)) <= last[samples.series]
-    if future := int((samples.order[~is_past] >= 0).sum()):
-        notes.append(f"{table.path.name} has {counted(future, 'row')} with no target yet, which are not learned from.")
-    return samples if is_past.all() else samples.take(is_past)
+    future = np.flatnonzero(~is_past & (samples.order >= 0))
+    if len(future):
+        notes.append(
+            f"{table.path.name} has {counted(len(future), 'row')} with no target yet, which are not learned from."
+        )
+    plans, series = np.zeros((len(last), problem.forecast.steps), bool), samples.series[future]
+    steps = future - last[series] - 1
+    plans[series[steps < plans.shape[1]], steps[steps < plans.shape[1]]] = True
+    return replace(samples if is_past.all() else samples.take(is_past), plans=plans)
 
 
-def _report_short_series(
-    problem: Forecasting, samples: Samples, ends: Array, table: Table, notes: list[str], *, labelled: bool
-) -> None:
-    assert samples.order is not None
+def _require_windows(problem: Forecasting, samples: Samples, ends: Array, table: Table, *, labelled: bool) -> None:
     fewest, steps = problem.fewest_rows, problem.forecast.steps
     if not len(ends):
         longest = np.bincount(samples.series).max() - problem.padding
@@ -93,6 +97,12 @@ def _report_short_series(
             f"{table.path} has at most {longest:,} rows in a series, but {needs} "
             f"{fewest + steps * labelled:,}, with a value for each target. {cure}."
         )
+
+
+def _report_short_series(
+    problem: Forecasting, samples: Samples, ends: Array, table: Table, notes: list[str], *, labelled: bool
+) -> None:
+    fewest, steps = problem.fewest_rows, problem.forecast.steps
     if samples.names is None or not (short := np.delete(samples.names, np.unique(samples.series[ends])).tolist()):
         return
     which = f"{len(short):,} of the {len(samples.names):,} series of {table.path.name}"
@@ -103,15 +113,20 @@ def _report_short_series(
         )
     elif labelled:
         notes.append(
-            f"{which} have under {fewest + steps:,} rows, too few to learn from or to score: {first_few(short, 5)}. "
-            "`predict` still forecasts them."
+            f"{which} have under {fewest + steps:,} rows with values, too few to learn from or to score: "
+            f"{first_few(short, 5)}. `predict` still forecasts each that has a value."
         )
     else:
         notes.append(f"Warning: {which} have no target value yet, and so get no forecast: {first_few(short, 5)}.")
 
 
-def _mostly_known(ends: Array, y: Array, steps: int, table: Table, notes: list[str]) -> Array:
-    known = np.isfinite(y).mean(axis=1).cumsum()
+def _mostly_known(ends: Array, samples: Samples, problem: Forecasting, table: Table, notes: list[str]) -> Array:
+    assert samples.y is not None
+    steps, spacing, shares = problem.forecast.steps, problem.forecast.spacing, np.isfinite(samples.y).mean(axis=1)
+    if problem.forecast.by_series and spacing and samples.times is not None:
+        empty = np.flatnonzero(shares == 0)
+        shares[empty] = is_shut(spacing, samples, empty, np.array(0))  # where nothing is missing
+    known = shares.cumsum()
     usable: Array = ends[known[ends + steps] - known[ends] >= _LEAST_KNOWN * steps - 1e-6]
     words = f"windows of {table.path.name} are followed by too many missing targets (over a quarter)"
     if not len(usable):

@@ -21,7 +21,7 @@ def sorted_rows(table: Table, values: dict[str, Array], layout: Layout, notes: l
     elif labelled:
         y = _labels(table, values[layout.target.name], layout.target.name)
     named_by = tuple(name for name in layout.groups if name in values)
-    groups, names = _numbered([values[name] for name in named_by])
+    groups, names = _numbered({name: values[name] for name in named_by})
     # A file of one series need not name it.
     unnamed = {name: np.full(len(table.lines), "", object) for name in layout.groups if name not in values}
     values = values | unnamed
@@ -46,16 +46,21 @@ def sorted_rows(table: Table, values: dict[str, Array], layout: Layout, notes: l
     )
 
 
-def _numbered(columns: list[Array]) -> tuple[Array | None, Array | None]:
+def _numbered(columns: dict[str, Array]) -> tuple[Array | None, Array | None]:
     """Number the combinations of words in their sorted order, and name each."""
     if not columns:
         return None, None
-    numbers = np.zeros(len(columns[0]), int)
-    for words in columns:
+    numbers = np.zeros(1, int)
+    for words in columns.values():
         own, distinct = pd.factorize(words, sort=True)
         numbers = pd.factorize(numbers * len(distinct) + own, sort=True)[0]
     firsts = np.unique(numbers, return_index=True)[1]
-    return numbers, np.array([" / ".join(words) for words in zip(*(own[firsts] for own in columns), strict=True)])
+    parts = ([_in_a_sentence(name, word) for word in words[firsts]] for name, words in columns.items())
+    return numbers, np.array([*map(" / ".join, zip(*parts, strict=True))])
+
+
+def _in_a_sentence(column: str, word: str) -> str:
+    return f"{column} {word}" if word.isdigit() else word or f"rows with no {column}"
 
 
 def _weights(table: Table, values: dict[str, Array], layout: Layout, rows: Array) -> Array | None:
