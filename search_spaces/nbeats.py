@@ -18,14 +18,16 @@ TRAITS = {
     "family_for": "many-series",
     "cost": {"trials": 12, "most_epochs": 16, "epoch_seconds": 0.4},
     "portfolio": [
-        {"reach": 0.6, "width": 64, "blocks": 2, "dropout": 0.1, "effort": 1.0, "learning_rate": 0.004,
-         "other_columns": "needed", "step_width": 64},
-        {"reach": 0.4, "width": 128, "blocks": 1, "dropout": 0.05, "effort": 1.0, "learning_rate": 0.006,
-         "other_columns": "all", "step_width": 64},
-        {"reach": 1.0, "width": 64, "blocks": 2, "dropout": 0.3, "effort": 1.0, "learning_rate": 0.0015,
-         "other_columns": "needed", "step_width": 48},
-        {"reach": 0.8, "width": 192, "blocks": 2, "dropout": 0.2, "effort": 1.0, "learning_rate": 0.002,
-         "other_columns": "needed", "step_width": 96},
+        {"reach": 0.6, "kind": "network", "width": 64, "blocks": 2, "dropout": 0.1, "effort": 1.0,
+         "learning_rate": 0.004, "other_columns": "needed", "step_width": 64},
+        {"reach": 0.6, "kind": "classical", "width": 64, "blocks": 1, "dropout": 0.1, "effort": 1.0,
+         "learning_rate": 0.003, "other_columns": "all", "step_width": 32},
+        {"reach": 0.4, "kind": "network", "width": 128, "blocks": 1, "dropout": 0.05, "effort": 1.0,
+         "learning_rate": 0.006, "other_columns": "all", "step_width": 64},
+        {"reach": 1.0, "kind": "network", "width": 64, "blocks": 2, "dropout": 0.3, "effort": 1.0,
+         "learning_rate": 0.0015, "other_columns": "needed", "step_width": 48},
+        {"reach": 0.8, "kind": "network", "width": 192, "blocks": 2, "dropout": 0.2, "effort": 1.0,
+         "learning_rate": 0.002, "other_columns": "needed", "step_width": 96},
     ],
 }  # fmt: skip
 SMOOTHING = (0.05, 0.15, 0.3, 0.6)
@@ -37,28 +39,29 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         raise nas_runner.UsageError("The space nbeats makes forecasts. Add --forecast N, or choose another space.")
     (steps, targets), (window, channels) = spec.forecast, spec.input_shape
     reach = max(min(window, 2 * (spec.season or 1)), round(window * trial.suggest_float("reach", 0.3, 1.0)))
+    if is_classical(trial, spec):
+        return classical_model(spec, reach)
     width = trial.suggest_int("width", 32, 256, log=True)
     dropout = trial.suggest_float("dropout", 0.0, 0.3)
     # With short series, a name or a date lets a network learn its rows by heart.
     takes_all = channels > targets and trial.suggest_categorical("other_columns", ["needed", "all"]) == "all"
 
     inputs = keras.Input(spec.input_shape)
-    past = ops.reshape(ops.swapaxes(inputs[:, -reach:, :targets], 1, 2), (-1, reach))  # a row for each target
+    past = by_target(inputs, spec, reach)
     if spec.known and (plain := plain_columns(inputs[:, -reach:], spec)) is not None:
         hidden = layers.Dense(8, "relu")(plain)  # takes the past's promotions and the like out of it
         effects = layers.Dense(targets, kernel_initializer="zeros")(hidden)
         past = past * ops.reshape(ops.swapaxes(ops.exp(-effects), 1, 2), (-1, reach))
-    level, spread, features = describe(past, spec.season or 1)
+    level, spread, length, has_begun = describe(past, spec.season or 1)
+    sizes = [ops.log(length / reach), ops.log(spread) / 2, ops.tanh(level / spread / 10)]
+    features = ops.concatenate([ops.tanh((past - level) / spread * has_begun / 8) * 4, *sizes], axis=1)
 
     context = layers.Dense(width, "relu")(features)
     for _ in range(trial.suggest_int("blocks", 1, 3)):
         hidden = layers.Dropout(dropout)(layers.Dense(width, "relu")(context))
         context += layers.Dense(width, kernel_initializer="zeros")(hidden)
     context = layers.Dropout(dropout)(context)
-    kernel, shares = classical_parts(reach, steps, spec.season or 1)
-    smoothing = layers.EinsumDense("bw,wsk->bsk", kernel.shape[1:], trainable=False)
-    parts = smoothing((past - level) / spread)
-    smoothing.set_weights([kernel])
+    parts, shares = smoothed((past - level) / spread, spec)
     shares = layers.Rescaling(0.3, shares.tolist())(layers.Dense(len(shares), kernel_initializer="zeros")(context))
     changes = ops.sum(parts * ops.expand_dims(shares, 1), axis=2)
     changes += layers.Dense(steps, kernel_initializer="zeros")(context)
@@ -71,27 +74,57 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         ahead = [ops.repeat(own, targets, axis=0) if targets > 1 else own for own in ahead if own is not None]
         step_width = trial.suggest_int("step_width", 16, 128, log=True)
         forecast = with_columns(forecast, spread, context, ops.concatenate([*ahead, parts], axis=2), step_width)
-    model = keras.Model(inputs, layers.Flatten()(ops.swapaxes(ops.reshape(forecast, (-1, targets, steps)), 1, 2)))
+    model = keras.Model(inputs, by_step(forecast, spec))
     rate = trial.suggest_float("learning_rate", 1e-3, 1e-2, log=True)
     rate = keras.optimizers.schedules.CosineDecay(rate, spec.epochs * fit_options(trial, spec)["steps_per_epoch"])
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05), spec.loss, metrics=spec.metrics)
     return model
 
 
+def is_classical(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> bool:
+    """Alone it seldom wins. In an ensemble it tempers what the networks have learned of one period."""
+    return not spec.known and trial.suggest_categorical("kind", ["network", "classical"]) == "classical"
+
+
+def classical_model(spec: nas_runner.Spec, reach: int) -> keras.Model:
+    """A fixed mix of the smoothed parts, in which the drift since a series' start stands for half of the trend."""
+    inputs, ahead = keras.Input(spec.input_shape), np.arange(1, spec.forecast[0] + 1)
+    past = by_target(inputs, spec, reach)
+    level, _, length, _ = describe(past, spec.season or 1)
+    parts, shares = smoothed(past - level, spec, trend=0.5, latest=0.3 if spec.season else 0.75)
+    mix, drift = layers.Dense(1, use_bias=False), layers.Dense(len(ahead), use_bias=False)
+    forecast = level + mix(parts)[:, :, 0] + drift((level - past[:, :1]) / (length + 1))
+    mix.set_weights([shares[:, None]])
+    drift.set_weights([(ahead + np.cumsum(0.9**ahead))[None] / 4])
+    model = keras.Model(inputs, by_step(forecast, spec))
+    model.compile(keras.optimizers.Adam(1e-5), spec.loss, metrics=spec.metrics)
+    return model
+
+
+def by_target(inputs: keras.KerasTensor, spec: nas_runner.Spec, reach: int) -> keras.KerasTensor:
+    """Make each target's latest rows a sample of its own."""
+    return ops.reshape(ops.swapaxes(inputs[:, -reach:, : spec.forecast[1]], 1, 2), (-1, reach))
+
+
+def by_step(forecast: keras.KerasTensor, spec: nas_runner.Spec) -> keras.KerasTensor:
+    return layers.Flatten()(ops.swapaxes(ops.reshape(forecast, (-1, *spec.forecast[::-1])), 1, 2))
+
+
 def describe(past: keras.KerasTensor, season: int) -> tuple[keras.KerasTensor, ...]:
-    """Give each row's latest level, its usual change, and the blocks' inputs. A flat start is padding."""
+    """Give each row's latest level, its usual change, its length and where it has begun. A flat start is padding."""
     moves = ops.abs(past - ops.concatenate([past[:, :1], past[:, :-1]], axis=1))
     has_begun = ops.sign(ops.cumsum(moves, axis=1))
     length = ops.sum(has_begun, axis=1, keepdims=True) + 1
     level = ops.mean(past[:, -season:], axis=1, keepdims=True)
     spread = ops.sum(moves, axis=1, keepdims=True) / length + 1e-4
-    shape = (past - level) / spread * has_begun
-    sizes = [ops.log(length / past.shape[1]), ops.log(spread) / 2, ops.tanh(level / spread / 10)]
-    return level, spread, ops.concatenate([ops.tanh(shape / 8) * 4, *sizes], axis=1)
+    return level, spread, length, has_begun
 
 
-def classical_parts(reach: int, steps: int, season: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the weight of each row in each step of each part, and the share that each part starts with."""
+def smoothed(
+    past: keras.KerasTensor, spec: nas_runner.Spec, trend: float = 1.0, latest: float = 0.3
+) -> tuple[keras.KerasTensor, np.ndarray]:
+    """Give each step of each classical part, and the share that each part starts with."""
+    reach, steps, season = past.shape[1], spec.forecast[0], spec.season or 1
     rows, ahead, ages = np.eye(reach), np.arange(1, steps + 1), np.arange(reach)[::-1]
     parts, shares, adjusted = [], [], rows
     if 1 < season <= reach // 2:
@@ -106,14 +139,17 @@ def classical_parts(reach: int, steps: int, season: int) -> tuple[np.ndarray, np
     for smoothing in (*SMOOTHING, 1.0):
         weights = (1 - smoothing) ** ages
         parts.append(np.outer(adjusted @ weights / weights.sum(), np.ones(steps)))
-        shares.append(0.3 if smoothing >= 0.3 else 0.05)
+    shares += [*np.array([1, 1, 6, 6]) / 14 * (1 - latest), latest]
     for smoothing in (0.02, *SMOOTHING[:3]) if reach > 1 else ():
         weights = (1 - smoothing) ** ages
         offsets = (ages @ weights / weights.sum() - ages) * weights
         slope = adjusted @ offsets / -(offsets @ ages)
         parts += [np.outer(slope, np.cumsum(damping**ahead)) for damping in DAMPING]
-        shares += [0.1 * (smoothing < 0.1)] * len(DAMPING)
-    return np.stack(parts, axis=-1), np.array(shares)
+        shares += [0.1 * trend * (smoothing < 0.1)] * len(DAMPING)
+    layer = layers.EinsumDense("bw,wsk->bsk", (steps, len(parts)), trainable=False)
+    found = layer(past)
+    layer.set_weights([np.stack(parts, axis=-1)])
+    return found, np.array(shares)
 
 
 def plain_columns(x: keras.KerasTensor, spec: nas_runner.Spec) -> keras.KerasTensor | None:
@@ -141,6 +177,8 @@ def with_columns(
 
 def fit_options(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> dict[str, object]:
     """The effects of known columns take many more steps to learn than a series' own shape."""
+    if is_classical(trial, spec):
+        return {"epochs": 1, "steps_per_epoch": 1, "validation_batch_size": 1024}
     steps, batch = (100, 64) if spec.known else (20, 256)
     batch = max(4, min(batch // spec.forecast[1], 8192 // spec.outputs, spec.rows // 20))
     steps = round(min(steps, 2 + spec.rows / batch) * trial.suggest_float("effort", 0.5, 2.0, log=True))
