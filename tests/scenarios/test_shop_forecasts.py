@@ -107,3 +107,17 @@ def test_each_start_of_nbeats_is_whole(options):
     for params in module.TRAITS["portfolio"]:
         outputs = np.asarray(module.build(optuna.trial.FixedTrial(params), spec)(x))
         assert (outputs.shape, np.isfinite(outputs).all()) == (y.shape, True)
+
+
+@pytest.mark.parametrize("shift", [0, -100], ids=["positive", "signed"])
+def test_padding_does_not_blur_the_classical_forecast_of_a_young_series(shift):
+    values = np.resize(100 * WEEK, 24) + shift
+    shops().to_csv("log.csv", index=False)
+    options = DataOptions(target="units", forecast=3, group=("store", "item"), window=70)
+    manifest = prepare(read_file(Path("log.csv"), options, []), Path("data"), options, [], embeds=True)
+    trial = optuna.trial.FixedTrial({"kind": "classical", "reach": 1.0})
+    model = importlib.import_module("search_spaces.nbeats").build(trial, manifest.spec(Path("data"), 1, 1))
+    x = np.zeros((1, *manifest.input_shape), "float32")
+    x[0, :, 0] = np.pad(values[:21], (49, 0), "edge")
+    x, units = manifest.problem.units_of(x)
+    assert np.ravel(model(x)) * units.item() == pytest.approx(values[21:], abs=4)
