@@ -22,7 +22,7 @@ FAMILIES = {
     "series": ["conv1d", "rnn", "rocket", "inception"],
     "images": ["conv2d", "cell", "transfer"],
     "text": ["ngrams", "textcnn"],
-    "forecast": ["linear", "forecaster"],
+    "forecast": ["linear", "forecaster", "nbeats"],
 }
 SUFFIXES = ("keras", "onnx", "tflite")
 STRANGER = """

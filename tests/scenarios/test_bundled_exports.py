@@ -62,6 +62,10 @@ def manifest_for(space):
             Image.fromarray(pixels).save(f"{number}.png")
         pd.DataFrame({"file": [f"{n}.png" for n in range(12)], "y": [*"abc"] * 4}).to_csv("t.csv", index=False)
         arguments = {"data": "t.csv", "type": ("file=image",)}
+    if space == "nbeats":  # with a season, and so many series that their names are embedded
+        days = pd.date_range("2024-01-01", periods=15).repeat(20)
+        pd.read_csv("new.csv").assign(day=days, shop=[f"s{n % 20}" for n in range(300)]).to_csv("t.csv", index=False)
+        arguments = {"data": "t.csv", "target": "load", "forecast": 2, "window": 14, "group": "shop"}
     with as_files(arguments) as given:
         options = DataOptions(**given)
         kept = {"scale": traits.scale or "all", "embeds": traits.embeds, "tokens": traits.tokens}
