@@ -142,6 +142,11 @@ class Scores(TypedDict):
     by_output: NotRequired[dict[str, "Scores"]]
 
 
+def main_metric(scores: Metrics, targets: int) -> str:
+    """Name the error by which a forecast is set beside the guesses."""
+    return "mase" if "scaled_mse" not in scores else "scaled_mse" if targets > 1 else "rmse"
+
+
 class TestScores(Scores):
     trial: int
     retrained: bool

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nas_runner.api.results import Ensemble, Scores
-from nas_runner.data.problems.forecast.scores import main_metric
+from nas_runner.api.results import Ensemble, Scores, main_metric
 from nas_runner.utils.words import counted
 from nas_runner.views.words import number
 

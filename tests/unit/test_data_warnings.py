@@ -247,8 +247,8 @@ def test_a_class_may_be_called_train_but_like_subfolders_are_warned_of():
 
 
 def test_a_flag_that_is_given_two_values():
-    refused = cli("search", "mlp", "--data", "d.csv", "--group", "a", "--group=b", status=2)
-    assert "--group takes one value, but is given a and b" in refused.stderr
+    refused = cli("search", "mlp", "--data", "d.csv", "--weight", "a", "--weight=b", status=2)
+    assert "--weight takes one value, but is given a and b" in refused.stderr
     assert "The last is used" in cli("search", "mlp", "--trials", 1, "--trials", 0, status=2).stderr
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_runner.api.results import Scores
+from nas_runner.api.results import Scores, main_metric
 from nas_runner.data.dataset import Forecast, Layout, Samples
 from nas_runner.data.history import History
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.problems.forecast.intervals import Errors
-from nas_runner.data.problems.forecast.scores import Judge, examples_of, main_metric
+from nas_runner.data.problems.forecast.scores import Judge, examples_of
 from nas_runner.data.problems.rows import Cells, ReadCells, Take
 from nas_runner.data.problems.windows import LONGEST_DEFAULT_WINDOW, Windows, beside_baselines
 from nas_runner.data.readers.tables.table import Table

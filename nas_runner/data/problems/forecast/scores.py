@@ -15,11 +15,6 @@ _MOST_EXAMPLES = 4
 _ALL = slice(None)
 
 
-def main_metric(scores: Metrics, targets: int) -> str:
-    """Name the error by which a forecast is set beside the guesses."""
-    return "mase" if "scaled_mse" not in scores else "scaled_mse" if targets > 1 else "rmse"
-
-
 @dataclass(frozen=True)
 class Judge:
     """Scores forecasts of some windows. All values are in the targets' own units."""
