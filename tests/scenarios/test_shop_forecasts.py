@@ -88,6 +88,7 @@ def test_the_final_model_has_learned_from_the_latest_rows(ensemble):
     nas_runner.export("space", "searched.keras", trial=0)
     final, searched = (nas_runner.evaluate(own, frame[330:])["scores"]["mae"] for own in ("space", "searched.keras"))
     assert final < searched / 2
+    assert nas_runner.export("space", "small.tflite", quantize=True)["check"]["scored_on"] is None
 
 
 @pytest.mark.parametrize(

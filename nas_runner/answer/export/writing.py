@@ -84,7 +84,8 @@ def export_model(
     with _explaining_own_code(study, predictor, kind, backend), model_jobs(backend) as jobs:
         model = jobs.scratch / f"{output.stem}{kind.suffix}"
         has_test = manifest and isinstance(manifest.splits.get("test"), Split)
-        unseen = "validation" if not answer.saw_validation else "test" if has_test else None
+        has_seen_validation = answer.saw_validation or any(member.latest for member in answer.members)
+        unseen = "validation" if not has_seen_validation else "test" if has_test else None
         task = ExportTask(predictor, model, kind, trained if trained.exists() else None, predictor.data_folder, unseen)
         write = partial(_write_and_check, jobs, card=card_text(origin, Card(manifest, backend, takes_encoded)))
         exported, export["check"] = _quantized(write, task) if quantize else write(task)
