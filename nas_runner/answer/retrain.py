@@ -79,14 +79,15 @@ def retrain(stored: StoredStudy, overrides: Overrides) -> None:
         slots, deadline = slots_for(settings, gpus, isolation), options.timeout and began + options.timeout
         plan = Plan(settings, space, folder, slots, deadline, origin.probe_seconds)
         is_small = can_join and rows["train"] <= SMALL_ROWS
-        parts = stored, plan, options, Trainings(stored, plan, isolation)
+        trainings = Trainings(stored, plan, isolation)
+        parts = stored, plan, options, trainings
         retraining = Refit(*parts, in_use) if options.data else kind(*parts, is_small=is_small)
         # A folder of its own, so that the last answer stays whole until the new one is stored.
         models = folder.retrained / uuid.uuid4().hex[:8]
         models.mkdir(parents=True)
         answer = retraining.run(last.as_validated(), models)
         if settings.learns_from_latest_rows and can_join and options.all_data is None:
-            answer = with_latest_rows(stored, answer, parts[-1], models)
+            answer = with_latest_rows(stored, answer, trainings, models)
     stored.files.share(models)
     store_answer(stored, answer)
     if options.data and options.data == settings.data:  # it has grown in place, and the trials keep the study's copy

@@ -197,7 +197,7 @@ class Manifest:
     def history_of(self, folder: Path, split: str) -> History | None:
         return History.read(folder, split, self.histories) if split in self.histories else None
 
-    def with_all_windows(self, folder: Path) -> "Manifest":
+    def with_all_windows(self) -> "Manifest":
         """Train on every window of a forecast: the validation windows, and those that cross the border too."""
         if ALL_WINDOWS not in self.subsets:
             return self

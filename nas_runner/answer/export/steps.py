@@ -52,7 +52,7 @@ def _of_a_table(layout: Layout) -> list[str]:
         steps.append("Merge rows of the same time, add a row for each that is skipped, and fill the targets' gaps.")
     if layout.forecast and layout.forecast.by_series:
         steps.append("Pad a shorter series by repeating its first row, at the earlier times.")
-    for column in layout.ahead if layout.forecast else ():
+    for column in layout.ahead:
         steps.append(f"Give as {column.name} the values of {column.ahead_of} from a forecast's length later.")
     return steps
 

@@ -113,7 +113,7 @@ class NativeSpace(SpaceAdapter):
         if manifest is None:
             raise UsageError(f"The study's copy of its data in {folder} is gone or damaged. Resume to load it again.")
         supervisor.enter("build")
-        manifest = manifest.with_all_windows(folder) if task.all_data else manifest
+        manifest = manifest.with_all_windows() if task.all_data else manifest
         rows = manifest.rows.get("train")
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)

@@ -29,12 +29,14 @@ if TYPE_CHECKING:
 
 _FEWEST_ROWS = 3
 _MANY_ROWS = 10**6
-_FEWEST_VALIDATED, _MOST_VALUES_VALIDATED = 500, 50_000  # since they are predicted after every epoch
 _log = logging.getLogger("nas_runner")
 
 
 @dataclass(frozen=True)
 class BySeries(Forecasting):
+    # Fewer are validated on, since they are predicted after every epoch.
+    most_scored = Forecasting.most_scored | dict.fromkeys(("validation", "ensemble"), (500, 50_000))
+
     @property
     def padding(self) -> int:
         return self.window - 1
@@ -73,12 +75,6 @@ class BySeries(Forecasting):
         if not self.layout.group:
             return super().in_its_own_range(target, y)
         return replace(target, is_never_negative=len(y) >= FEWEST_FOR_AN_AMOUNT and not (y < 0).any())
-
-    def thinned(self, ends: Array, purpose: str) -> Array:
-        count = max(_FEWEST_VALIDATED, _MOST_VALUES_VALIDATED // self.fixed_target().outputs)
-        if purpose == "test":
-            return super().thinned(ends, purpose)
-        return ends if len(ends) <= count else np.sort(np.random.default_rng(0).choice(ends, count, replace=False))
 
     def batch(self, split: Split[Any], ends: Array, take: Take) -> Split[Any]:
         stored = self.gathered(split, ends, take)

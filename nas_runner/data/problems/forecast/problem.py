@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -29,14 +29,18 @@ if TYPE_CHECKING:
 
 _SHORTEST_DEFAULT_WINDOW = 32
 FEWEST_FOR_AN_AMOUNT = 10  # rows
-# The fewest windows and the most values that are scored. Each trial stores those for an ensemble.
-_SCORED = {"validation": (200, 1_000_000), "test": (200, 30_000_000), "ensemble": (128, 50_000)}
 
 
 @dataclass(frozen=True)
 class Forecasting(Windows):
     answers_each_row = False
     has_overlapping_targets = True
+    # The fewest windows and the most values that are scored. Each trial stores those for an ensemble.
+    most_scored: ClassVar[dict[str, tuple[int, int]]] = {
+        "validation": (200, 1_000_000),
+        "test": (200, 30_000_000),
+        "ensemble": (128, 50_000),
+    }
 
     @property
     def forecast(self) -> Forecast:
@@ -114,7 +118,7 @@ class Forecasting(Windows):
 
     def thinned(self, ends: Array, purpose: str) -> Array:
         """Take a fixed random sample of many windows. Neighbours overlap, so little is lost."""
-        fewest_windows, most_values = _SCORED[purpose]
+        fewest_windows, most_values = self.most_scored[purpose]
         count = max(fewest_windows, most_values // math.prod(self.output_shape))
         return ends if len(ends) <= count else np.sort(np.random.default_rng(0).choice(ends, count, replace=False))
 
