@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nas_runner.api.debugging import debug
     from nas_runner.api.diagnosing import diagnose, profile
     from nas_runner.api.estimators import NASClassifier, NASRegressor
-    from nas_runner.api.models import best_model, evaluate, export, predict, retrain
+    from nas_runner.api.models import best_model, evaluate, export, load, predict, retrain
     from nas_runner.api.monitor import Monitor
     from nas_runner.api.searching import new, optimize, resume, search
     from nas_runner.api.studies import cache, dashboard, delete, list_studies, report, show, timings, trials
@@ -25,7 +25,7 @@ _MODULES = {
     "api.debugging": ("debug",),
     "api.diagnosing": ("diagnose", "profile"),
     "api.estimators": ("NASClassifier", "NASRegressor"),
-    "api.models": ("best_model", "evaluate", "export", "predict", "retrain"),
+    "api.models": ("best_model", "evaluate", "export", "load", "predict", "retrain"),
     "api.searching": ("new", "optimize", "resume", "search"),
     "api.studies": ("cache", "dashboard", "delete", "list_studies", "report", "show", "timings", "trials"),
     "data.container": ("Data", "Spec"),
@@ -85,6 +85,7 @@ __all__ = [
     "input_choice",
     "layer_choice",
     "list_studies",
+    "load",
     "new",
     "optimize",
     "predict",

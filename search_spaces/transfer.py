@@ -1,7 +1,10 @@
 """A pretrained network for images, cut at a searched depth, under a new head.
 
-The backbones are ResNet-18 (Wightman et al., 2021) and the small DINOv2 (Oquab et al., 2023), in stock Keras layers.
+The backbones are the small MobileNetV3 (Howard et al., 2019), ResNet-18 (Wightman et al., 2021) and the small DINOv2
+(Oquab et al., 2023), in stock Keras layers.
 """
+
+from functools import partial
 
 import keras
 import numpy as np
@@ -15,10 +18,12 @@ TRAITS = {
     "onednn": True,
     "family_for": "pictures",
     "cost": {"trials": 5, "most_epochs": 60, "row_seconds": 60e-6, "value_seconds": [[3e-7, 12288]]},
-    "pretrained": ["timm/resnet18.a1_in1k", "facebook/dinov2-small"],
+    "pretrained": ["timm/resnet18.a1_in1k", "facebook/dinov2-small", "timm/mobilenetv3_small_100.lamb_in1k"],
+    "fewest_parameters": 200_000,
     "portfolio": [
         {"backbone": "resnet18", "zoom": 0.75, "depth": 0.75, "grid": 2, "head": "ridge"},
         {"backbone": "dinov2", "zoom": 1.0, "depth": 1.0, "grid": 1, "head": "ridge"},
+        {"backbone": "mobilenet", "zoom": 1.0, "depth": 1.0, "grid": 1, "head": "ridge"},
         {"backbone": "resnet18", "zoom": 1.0, "depth": 0.5, "grid": 3, "head": "ridge"},
         {"backbone": "dinov2", "zoom": 1.0, "depth": 0.5, "grid": 2, "head": "ridge"},
         {"backbone": "resnet18", "zoom": 0.5, "depth": 0.75, "grid": 2, "head": "dense", "unfrozen": 0,
@@ -28,6 +33,11 @@ TRAITS = {
     ],
 }  # fmt: skip
 MEAN, SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # of ImageNet's pixels
+PARAMETERS = {  # of each backbone, at each depth
+    "resnet18": {0.5: 0.69e6, 0.75: 2.8e6, 1.0: 11.2e6},
+    "dinov2": {0.5: 11.1e6, 0.75: 16.4e6, 1.0: 21.8e6},
+    "mobilenet": {0.5: 0.14e6, 0.75: 0.19e6, 1.0: 0.93e6},
+}
 BATCH_SIZE, PATCH, HEADS = 32, 14, 6
 Tensor, Weights = keras.KerasTensor, dict[str, np.ndarray]
 
@@ -38,9 +48,15 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
         raise nas_runner.UsageError(
             f"transfer needs arrays of grey or RGB images, but a sample is {shape}. Try conv2d."
         )
-    backbone = trial.suggest_categorical("backbone", ["resnet18", "dinov2"])
+    deepest = {
+        name: depth
+        for name, sizes in PARAMETERS.items()
+        for depth, size in sizes.items()
+        if size < spec.most_parameters
+    } or {"mobilenet": 0.5}
+    backbone = trial.suggest_categorical("backbone", [*deepest])
     side = trial.suggest_float("zoom", 0.5, 1.0, step=0.25) * (spec.image_size or max(shape))
-    depth, grid = trial.suggest_float("depth", 0.5, 1.0, step=0.25), trial.suggest_int("grid", 1, 3)
+    depth, grid = trial.suggest_float("depth", 0.5, deepest[backbone], step=0.25), trial.suggest_int("grid", 1, 3)
     unfrozen = 0 if is_ridge(trial) else trial.suggest_int("unfrozen", 0, 2)  # blocks
 
     inputs = keras.Input(shape)
@@ -57,8 +73,9 @@ def build(trial: optuna.trial.BaseTrial, spec: nas_runner.Spec) -> keras.Model:
     x = layers.Rescaling((1 / (high - low) / SPREAD).tolist(), (-(low / (high - low) + MEAN) / SPREAD).tolist())(
         ops.repeat(x, 3 // x.shape[3], axis=3)
     )
-    make, name = (dinov2, TRAITS["pretrained"][1]) if backbone == "dinov2" else (resnet18, TRAITS["pretrained"][0])
-    x, token = make(x, spec.pretrained(name), depth, unfrozen)
+    make = {"resnet18": resnet18, "dinov2": dinov2, "mobilenet": mobilenet}[backbone]
+    weights = spec.pretrained(next(name for name in TRAITS["pretrained"] if backbone in name))
+    x, token = make(x, weights, depth, unfrozen)
 
     # A ridge takes the cube of its rows or of its features, whichever are fewer.
     grid = grid if spec.rows < 2000 else min(grid, max(1, int((min(2000, 6e7 / spec.rows) / x.shape[3]) ** 0.5)))
@@ -87,17 +104,46 @@ def applied(layer: keras.Layer, x: Tensor, weights: list[np.ndarray], *, trains:
     return x
 
 
-def resnet18(x: Tensor, weights: Weights, depth: float, unfrozen: int = 0) -> tuple[Tensor, None]:
-    def convolved(x: Tensor, name: str, norm: str, stride: int = 1, *, trains: bool = False) -> Tensor:
-        """Fold the batch normalisation into the convolution. PyTorch pads both sides alike, even with a stride."""
-        kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
-        scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-        bias = weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]
-        x = layers.ZeroPadding2D(len(kernel) // 2)(x) if stride > 1 else x
-        padding = "valid" if stride > 1 else "same"
+def convolution(x: Tensor, name: str, norm: str, stride: int = 1, *, weights: Weights, trains: bool = False) -> Tensor:
+    """Fold the batch normalisation into the convolution. PyTorch pads both sides alike, even with a stride."""
+    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+    kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
+    bias = weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]
+    x = layers.ZeroPadding2D(len(kernel) // 2)(x) if stride > 1 else x
+    padding = "valid" if stride > 1 else "same"
+    if name.endswith("conv_dw"):
+        layer, kernel = layers.DepthwiseConv2D(len(kernel), stride, padding), kernel.swapaxes(2, 3)
+    else:
         layer = layers.Conv2D(len(bias), len(kernel), stride, padding, kernel_initializer="zeros")
-        return applied(layer, x, [kernel * scale, bias], trains=trains)
+    return applied(layer, x, [kernel, bias], trains=trains)
 
+
+def mobilenet(x: Tensor, weights: Weights, depth: float, unfrozen: int = 0) -> tuple[Tensor, None]:
+    def excited(x: Tensor, name: str, activation: str) -> Tensor:
+        kernel, bias = weights[f"{name}.weight"].transpose(2, 3, 1, 0), weights[f"{name}.bias"]
+        return applied(layers.Conv2D(len(bias), 1, activation=activation), x, [kernel, bias])
+
+    x = ops.hard_silu(convolution(x, "conv_stem", "bn1", 2, weights=weights))
+    names = sorted(name.removesuffix(".conv_dw.weight") for name in weights if name.endswith("conv_dw.weight"))
+    names = names[: round(len(names) * depth)]
+    for place, name in enumerate(names):
+        convolved = partial(convolution, weights=weights, trains=place >= len(names) - unfrozen)
+        activation, stride = ops.relu if place < 3 else ops.hard_silu, 2 if place in (0, 1, 3, 8) else 1
+        widens = place > 0
+        y = activation(convolved(x, f"{name}.conv_pw", f"{name}.bn1")) if widens else x
+        y = activation(convolved(y, f"{name}.conv_dw", f"{name}.bn{1 + widens}", stride))
+        if f"{name}.se.conv_reduce.weight" in weights:
+            gates = excited(ops.mean(y, axis=(1, 2), keepdims=True), f"{name}.se.conv_reduce", "relu")
+            y *= excited(gates, f"{name}.se.conv_expand", "hard_sigmoid")
+        y = convolved(y, f"{name}.conv_pwl" if widens else f"{name}.conv_pw", f"{name}.bn{2 + widens}")
+        x = x + y if x.shape == y.shape else y
+    if depth == 1:
+        x = ops.hard_silu(convolution(x, "blocks.5.0.conv", "blocks.5.0.bn1", weights=weights, trains=unfrozen > 0))
+    return x, None
+
+
+def resnet18(x: Tensor, weights: Weights, depth: float, unfrozen: int = 0) -> tuple[Tensor, None]:
+    convolved = partial(convolution, weights=weights)
     x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(ops.relu(convolved(x, "conv1", "bn1", 2))))
     blocks = round(8 * depth)
     for place in range(blocks):

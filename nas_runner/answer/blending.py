@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_runner.data.nested import Array
 from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
-from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
+from nas_runner.data.scoring.metrics import LEAST_PROBABILITY, log_losses
 
 ENOUGH_ROWS = 500  # to trust the greedy choice alone
 _LEAST_WEIGHT = 0.02
@@ -67,6 +67,17 @@ def spread_out(
         if mixed[trial] >= _LEAST_WEIGHT and fits({*kept, trial}):
             kept[trial] = mixed[trial]
     return {trial: weight / sum(kept.values()) for trial, weight in kept.items()} or weights
+
+
+def is_as_good(ours: HeldOut, theirs: HeldOut) -> bool:
+    """Say whether our loss is above theirs by less than the standard error of that difference."""
+
+    def losses(own: HeldOut) -> Array:
+        each = log_losses(own.truth, own.outputs) if own.has_classes else ((own.truth - own.outputs) ** 2).mean(axis=1)
+        return np.asarray(each * own.weights)
+
+    excess = losses(ours) - losses(theirs)
+    return bool(excess.mean() <= excess.std() / np.sqrt(len(excess)))
 
 
 def _squared_error(own: HeldOut) -> float:

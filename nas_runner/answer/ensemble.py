@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nas_runner.answer.blending import blended, greedy_weights, spread_out
+from nas_runner.answer.blending import blended, greedy_weights, is_as_good, spread_out
 from nas_runner.answer.record import Answer, Member
 from nas_runner.api.results import Ensemble
 from nas_runner.data.scoring import metrics
@@ -22,6 +22,8 @@ from nas_runner.store.study import StoredStudy
 
 MOST_CANDIDATES = 20
 _MOST_MODELS = 30  # after a search of a minute, since each takes time to export and to load
+_COSTLY = 3e8  # operations for one sample, which take a few milliseconds
+_FAR_CHEAPER = 0.6
 _ROWS_FOR_SIFTING = 3000
 _log = logging.getLogger("nas_runner")
 
@@ -34,7 +36,14 @@ def blend(study: StoredStudy, files: dict[int, MemberFiles]) -> Answer | None:
     folds = {number: len(study.member_files(files[number])) - 1 for number in candidates}
     rows = {row.trial: row for row in study.rows(TrialRow, ["architecture"], trial=set(candidates))}
     sizes = {number: {"models": 1.0, **(row.measures or {})} for number, row in rows.items()}
-    return of_ensemble(study, _Choice(study, candidates, folds, sizes).ensemble([*files]), files)
+    work = {number: _work_of(row, folds[number]) for number, row in rows.items()}
+    return of_ensemble(study, _Choice(study, candidates, folds, sizes, work).ensemble([*files]), files)
+
+
+def _work_of(row: TrialRow, folds: int) -> float:
+    """Count the operations of a trial's models for one sample. Its folds run a frozen front once between them."""
+    whole = (row.measures or {}).get("flops", 0.0)
+    return whole + (folds - 1) * (2 * (row.operations or 0) if str(row.model_kind).endswith(" rest") else whole)
 
 
 def most_useful(study: StoredStudy, order: list[int], leaders: int) -> list[int]:
@@ -123,9 +132,10 @@ class _Choice:
     candidates: dict[int, HeldOut]  # the best first
     folds: dict[int, int]  # how many models each trial has kept
     sizes: dict[int, dict[str, float]]  # of one of each trial's models
+    work: dict[int, float]  # of all of them
 
     def ensemble(self, trials: list[int]) -> Ensemble:
-        weights, best = self._weights(self.candidates), next(iter(self.candidates))
+        weights, best = self._cheapest(self._weights(self.candidates)), next(iter(self.candidates))
         outputs, temperature = blended(self.candidates, weights)
         early = {number: self.candidates[number] for number in sorted(self.candidates)[: len(self.candidates) // 2]}
         # Where a limit leaves no room for all the folds, the members take different ones.
@@ -176,6 +186,24 @@ class _Choice:
         metric = "loss" if self._metric in metrics.OF_CHOICES else self._metric
         weights = greedy_weights(candidates, lambda own: metrics.error_in(metric, own.score(metric)), self._fits)
         return spread_out(weights, candidates, self._fits, overlap=self.study.problem.has_overlapping_targets)
+
+    def _cheapest(self, weights: dict[int, float]) -> dict[int, float]:
+        """Give up a costly ensemble for a far cheaper one that the held-out rows cannot tell from it."""
+
+        def work(trials: Collection[int]) -> float:
+            return sum(self.work[number] for number in trials)
+
+        if work(weights) < _COSTLY or self.study.problem.has_overlapping_targets:
+            return weights
+        # Leave out the costliest candidates, or the members of least weight.
+        offers = [[n for n in self.candidates if self.work[n] < self.work[member]] for member in weights]
+        offers += [[*weights][:count] for count in range(1, len(weights))]
+        others = (self._weights({n: self.candidates[n] for n in self.candidates if n in own}) for own in offers if own)
+        outputs = blended(self.candidates, weights)[0]
+        for other in sorted(filter(None, others), key=work):
+            if work(other) < _FAR_CHEAPER * work(weights) and is_as_good(blended(self.candidates, other)[0], outputs):
+                return other
+        return weights
 
     def _fits(self, trials: Collection[int]) -> bool:
         return self._room(trials) > 0

@@ -10,12 +10,14 @@ from nas_runner.answer.logits import with_logits_marked
 from nas_runner.answer.record import Answer, Member
 from nas_runner.answer.trained_code import trained_code
 from nas_runner.data.manifest import Manifest
+from nas_runner.data.scoring.intervals import RowIntervals
 from nas_runner.data.targets import Target
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import remove
 from nas_runner.utils.model_notes import predicts_with_own_code
+from nas_runner.utils.packed_weights import parts_of
 
 
 def data_of(study: StoredStudy, answer: Answer) -> tuple[Manifest | None, Path]:
@@ -37,7 +39,8 @@ def predictor_for(study: StoredStudy, answer: Answer, *, trust_code: bool = True
     manifest, folder = data_of(study, answer)
     data = with_logits_marked(manifest, models[0].model) if manifest else None
     if data and isinstance(data.targets, Target):
-        data = replace(data, targets=replace(data.targets, threshold=answer.threshold))
+        quantiles = tuple(answer.intervals.quantiles) if isinstance(answer.intervals, RowIntervals) else ()
+        data = replace(data, targets=replace(data.targets, threshold=answer.threshold, quantiles=quantiles))
     paths = [each.model for each in models]
     if not trust_code and any(map(predicts_with_own_code, paths)):
         raise UsageError("The model has code of its own, which could do anything. To run it, pass --trust-code.")
@@ -82,6 +85,6 @@ def _why_unusable(study: StoredStudy, answer: Answer, member: Member, path: Path
 def _is_whole(model: Path) -> bool:
     try:
         with zipfile.ZipFile(model) as archive:
-            return archive.testzip() is None
+            return archive.testzip() is None and all(map(Path.exists, parts_of(model)))
     except (OSError, zipfile.BadZipFile):
         return False

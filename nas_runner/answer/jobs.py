@@ -3,18 +3,27 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from nas_runner.answer.files import predictor_for
+from nas_runner.answer.record import Answer
+from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.problems.rows import Rows
+from nas_runner.data.scoring.labelled import Run
 from nas_runner.jobs.isolation.base import Isolation, Job, Program, Slot
-from nas_runner.jobs.protocol import Predictor, PredictTask
+from nas_runner.jobs.protocol import Counted, Predictor, PredictTask
 from nas_runner.jobs.runner import Observer, PendingJob, own_isolation, run_alone
+from nas_runner.jobs.running_job import RunningJob
+from nas_runner.jobs.slots import side_slot
 from nas_runner.options import defaults
-from nas_runner.options.backends import VARIABLE, require_installed
+from nas_runner.options.backends import VARIABLE, installed_backend, require_installed
+from nas_runner.store.study import StoredStudy
+from nas_runner.utils.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,16 @@ class Jobs:
     def run(self, label: str, task: object, slot: Slot, observe: Observer | None = None) -> list[object]:
         """Give the messages that the job sent."""
         job = Job(task, self.log, self.scratch / "stack", slot)
-        finished = run_alone(PendingJob(label, job), self.isolation, observe)
+        progress = Progress(label)
+
+        def watch(message: object, running: RunningJob) -> None:
+            if isinstance(message, Counted):
+                progress.count(message.done, message.total, message.unit)
+            progress.show_if_due()
+            if observe:
+                observe(message, running)
+
+        finished = run_alone(PendingJob(label, job), self.isolation, watch)
         finished.require_result()
         return finished.messages
 
@@ -60,3 +78,13 @@ def outputs_of(
         jobs.run("Predicting", task, slot)
         with np.load(task.output) as outputs:
             return list(outputs.values())
+
+
+def on_own_data(study: StoredStudy, answer: Answer, trust_code: bool) -> tuple[Manifest, Run]:
+    """Run the answer on the study's own copy of its data, which is encoded already."""
+    predictor = replace(predictor_for(study, answer, trust_code=trust_code), takes_encoded=True)
+    slot, backend = side_slot(study.settings), installed_backend(study.settings.backend)
+    manifest = predictor.data
+    assert manifest is not None
+    run = partial(outputs_of, predictor, manifest.problem, slot, backend)
+    return manifest, lambda x, ends: manifest.as_probabilities(run(x, ends))

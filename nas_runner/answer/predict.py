@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from nas_runner.answer.model_runner import ModelRunner
-from nas_runner.answer.scoring import LabelledRows, score_rows
 from nas_runner.api.results import Scores
 from nas_runner.data import in_memory
 from nas_runner.data.dataset import Layout, Samples
@@ -24,11 +23,13 @@ from nas_runner.data.problems.row_frame import with_all_rows
 from nas_runner.data.readers.named_arrays import by_name, has_named_parts, part_in, part_like
 from nas_runner.data.readers.npz import arrays_in
 from nas_runner.data.readers.registry import check_readable, read_cells, read_like
+from nas_runner.data.readers.tables.parquet import GivenTable
+from nas_runner.data.scoring.labelled import LabelledRows, score_rows
 from nas_runner.data.splits import checked_split
 from nas_runner.data.targets import Target, plain_labels
 from nas_runner.errors import UsageError
 from nas_runner.jobs.datasets import arrays_of
-from nas_runner.jobs.given import scratch_folder
+from nas_runner.utils.files import scratch_folder
 from nas_runner.utils.words import counted, log_notes
 
 _log = logging.getLogger("nas_runner")
@@ -36,6 +37,12 @@ _log = logging.getLogger("nas_runner")
 
 class UnknownLabels(UsageError):
     """No row has one of the model's classes."""
+
+
+class _Source(NamedTuple):
+    path: Path
+    reader: GivenTable | None = None  # of a table in memory, whose path is only a name
+    frame: pd.DataFrame | None = None  # that table
 
 
 def predict(model: ModelRunner, data: object, keep: list[str], *, backtest: bool = False) -> pd.DataFrame:
@@ -46,13 +53,13 @@ def predict(model: ModelRunner, data: object, keep: list[str], *, backtest: bool
         raise UsageError(
             f"--backtest is for a model that was searched with --forecast, which {model.name} is not. Leave it out."
         )
-    with _as_file(data, manifest, labelled=False) as (path, table):
-        samples = problem.to_predict(_read(model, path, labelled=False), backtest=backtest)
-        read = partial(read_cells, path, layout)
+    with _as_source(data, manifest, labelled=False) as source:
+        samples = problem.to_predict(_read(model, source, labelled=False), backtest=backtest)
+        read = partial(read_cells, source.path, layout, reader=source.reader)
         kept = read(keep)
         outputs = model.run(samples.x, samples.usable)
         frame = problem.lay_out(manifest.targets if manifest else None, samples, outputs, kept, read)
-    if table is None or not problem.answers_each_row:
+    if (table := source.frame) is None or not problem.answers_each_row:
         return frame
     frame = with_all_rows(frame, len(table)).set_axis(table.index)
     return frame.assign(**{name: table[name] for name in keep if name in table and f"{name}_kept" not in frame})
@@ -64,8 +71,8 @@ def evaluate(model: ModelRunner, data: object) -> Scores:
         raise UsageError(
             f"{model.name} was trained by a script on its own data, so its labels are not known. Use `predict`."
         )
-    with _as_file(data, manifest, labelled=True) as (path, _):
-        samples, target = _read(model, path, labelled=True), manifest.targets
+    with _as_source(data, manifest, labelled=True) as source:
+        samples, target, path = _read(model, source, labelled=True), manifest.targets, source.path
         labels = samples.y if isinstance(target, Target) else part_like(arrays_in(path), "y", manifest.targets, path)
     assert labels is not None
     return score_samples(model, samples, labels)
@@ -85,10 +92,9 @@ def score_samples(model: ModelRunner, samples: Samples, labels: Nested[Array]) -
 
 
 @contextmanager
-def _as_file(data: object, manifest: Manifest | None, *, labelled: bool) -> Iterator[tuple[Path, pd.DataFrame | None]]:
-    """Give the data's file, and the table that it was made of if that was in memory."""
+def _as_source(data: object, manifest: Manifest | None, *, labelled: bool) -> Iterator[_Source]:
     if isinstance(data, str):
-        yield Path(data).expanduser(), None
+        yield _Source(Path(data).expanduser())
         return
     layout = _layout(manifest)
     layout = layout.table if layout.table and isinstance(data, pd.DataFrame) else layout
@@ -96,10 +102,14 @@ def _as_file(data: object, manifest: Manifest | None, *, labelled: bool) -> Iter
     columns = tuple(name for name in layout.names if name not in targets)
     if isinstance(data, pd.DataFrame) and manifest and isinstance(manifest.input_shape, dict):
         data = dict(data.items())
+    expected = in_memory.Expected(tuple(targets), layout.kind == "table", columns, labelled)
+    given = in_memory.as_table(arrays_of(data, "data"), "data", expected)
+    if isinstance(given, pd.DataFrame):
+        yield _Source(Path("DataFrame"), GivenTable(in_memory.as_arrow(given, "data", ())), given)
+        return
     with scratch_folder() as folder:
-        expected = in_memory.Expected(tuple(targets), layout.kind == "table", columns, labelled)
-        path, table = in_memory.write(arrays_of(data, "data"), folder / "data", "data", expected)
-        yield path, data if isinstance(data, pd.DataFrame) else table
+        path, _ = in_memory.write(given, folder / "data", "data", expected)
+        yield _Source(path, frame=data if isinstance(data, pd.DataFrame) else None)
 
 
 def _layout(manifest: Manifest | None) -> Layout:
@@ -108,9 +118,9 @@ def _layout(manifest: Manifest | None) -> Layout:
     return manifest.recipe.layout if manifest.recipe else Layout("arrays", cast(tuple[int, ...], manifest.input_shape))
 
 
-def _read(model: ModelRunner, data: Path, *, labelled: bool) -> Samples:
+def _read(model: ModelRunner, source: _Source, *, labelled: bool) -> Samples:
     """Read a file's samples as the exported model takes them."""
-    manifest, notes = model.manifest, list[str]()
+    manifest, notes, data = model.manifest, list[str](), source.path
     if manifest and not (isinstance(manifest.input_shape, tuple) and isinstance(manifest.targets, Target)):
         return _read_several(manifest, data, labelled=labelled)
     if manifest is None and data.suffix.lower() not in (".npy", ".npz"):
@@ -119,7 +129,7 @@ def _read(model: ModelRunner, data: Path, *, labelled: bool) -> Samples:
         )
     if manifest is None and data.suffix == ".npz" and has_named_parts([*(arrays := arrays_in(data))]):
         return Samples(part_in(arrays, "x") or {}, None)
-    samples = read_like(data, _layout(manifest), notes, labelled=labelled)
+    samples = read_like(data, _layout(manifest), notes, labelled=labelled, reader=source.reader)
     x, recipe = samples.x, manifest and manifest.recipe
     if recipe and recipe.takes_text and recipe.layout.forecast and samples.order is not None:
         recipe.as_inputs(samples.take(samples.order >= 0).x, notes)  # so that no warning counts rows that were added

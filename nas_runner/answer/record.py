@@ -1,10 +1,11 @@
 """A study's answer as it is stored: the models that `export` writes, and all that is known of them together."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from nas_runner.api.results import Ensemble, Metrics, Retrained, Scores
 from nas_runner.data.problems.forecast.intervals import Intervals
+from nas_runner.data.scoring.intervals import RowIntervals
 from nas_runner.utils.stored import Document, from_stored
 
 
@@ -38,7 +39,7 @@ class Answer:
     metrics: Metrics | None = None
     temperature: float = 1.0
     threshold: float | None = None
-    intervals: Intervals | None = None
+    intervals: Intervals | RowIntervals | None = None
     held_out: dict[str, float] = field(default_factory=dict)  # its trials' files of predictions, with their weights
     test: Scores | None = None
     ensemble: Ensemble | None = None  # how its members were chosen
@@ -49,7 +50,8 @@ class Answer:
     def from_stored(cls, document: Document) -> Self:
         """Its scores are not checked against their types, since the database keeps NaN as null."""
         members = [from_stored(Member, member) for member in document["members"]]
-        intervals = document["intervals"] and Intervals(**document["intervals"])
+        kind: Any = RowIntervals if "ramps" in (document["intervals"] or {}) else Intervals
+        intervals = document["intervals"] and from_stored(kind, document["intervals"])
         later = document.get("later_data") and LaterData(**document["later_data"])
         return replace(cls(**document), members=members, intervals=intervals, later_data=later)
 

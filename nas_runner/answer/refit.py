@@ -7,10 +7,10 @@ from operator import itemgetter
 from pathlib import Path
 
 from nas_runner.answer.files import data_of
-from nas_runner.answer.model_runner import of_answer
+from nas_runner.answer.intervals import with_intervals
 from nas_runner.answer.predict import UnknownLabels, score_samples
 from nas_runner.answer.record import Answer, LaterData, Member
-from nas_runner.answer.scoring import with_intervals
+from nas_runner.answer.runners import of_answer
 from nas_runner.answer.trainings import Trainings
 from nas_runner.api.results import Comparison, Metrics, Retrained
 from nas_runner.data.dataset import Dataset, Samples
@@ -18,9 +18,9 @@ from nas_runner.data.later_rows import LaterRows
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array
 from nas_runner.data.pixels import decoding_into
-from nas_runner.data.prepare import prepare
 from nas_runner.data.splits import Split
 from nas_runner.errors import UsageError
+from nas_runner.jobs.ensure_data import preparing
 from nas_runner.jobs.plan import Plan
 from nas_runner.jobs.protocol import MemberFiles
 from nas_runner.options.table import RetrainOptions
@@ -115,10 +115,8 @@ class Refit:
 
     def _prepare(self, dataset: Dataset, folder: Path) -> Manifest:
         options = replace(self._plan.settings, folds=None, chooses_split=False, task=None)
-        traits, scale = self._plan.space.traits, self._stored.origin.scale or "all"
-        return prepare(
-            dataset, folder, options, [], scale=scale, embeds=traits.embeds, tokens=traits.tokens, holds_out=False
-        )
+        write = preparing(dataset, folder, options, self._plan.space)
+        return write([], scale=self._stored.origin.scale or "all", holds_out=False)
 
     def _scores(self, answer: Answer, ends: Array) -> Metrics:
         model, dataset = of_answer(self._stored, answer), self._rows.dataset

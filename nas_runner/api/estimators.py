@@ -13,15 +13,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from nas_runner.answer.export.card import read_card
-from nas_runner.answer.model_runner import ModelRunner, require_loadable
+from nas_runner.answer.in_process import opened_here
+from nas_runner.answer.model_runner import ModelRunner
 from nas_runner.answer.predict import predict
 from nas_runner.api.common import Several, SpaceLike
-from nas_runner.api.keras_here import keras_here
 from nas_runner.api.models import export
 from nas_runner.api.searching import search
-from nas_runner.data.nested import Array, Nested
-from nas_runner.data.problems.rows import Rows
+from nas_runner.compat.keras_here import keras_here
+from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError, require_type
 from nas_runner.views.live import live_view
 
@@ -116,17 +115,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in self.files_.items():
                 Path(scratch, name).write_bytes(content)
-            card = read_card(path := Path(scratch, "model.keras"))
-            require_loadable(card, keras_here(card.backend), "The model")
-            from nas_runner.worker.formats.runtimes import load_whole
-            from nas_runner.worker.serving import in_batches
-
-            model = load_whole(path)
-
-        def outputs_for(x: Nested[Array], rows: Array | None) -> list[Array]:
-            return in_batches(lambda batch: [model(batch)], x, rows, Rows())
-
-        return ModelRunner("The model", card.manifest, outputs_for, card.takes_encoded)
+            return opened_here(Path(scratch, "model.keras"), "The model", trust_code=True)
 
     def _predicted(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "files_")

@@ -7,7 +7,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from nas_runner.api.keras_here import keras_here
+from nas_runner.compat.keras_here import keras_here
 from nas_runner.errors import UsageError
 from nas_runner.jobs.isolation.base import Program
 from nas_runner.jobs.isolation.stacks import is_library

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nas_runner.api.common import DataLike, ModelLike, PathLike, Several, StudyLike, opened, quiet_optuna
-from nas_runner.api.keras_here import keras_here
 from nas_runner.api.results import Export, Scores, Study
+from nas_runner.compat.keras_here import keras_here
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import overrides_among, public
 from nas_runner.options.defaults import STORAGE
+from nas_runner.utils.model_notes import trusted_code_of
 from nas_runner.views.notebook import shown
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from nas_runner.answer.model_runner import ModelRunner
+    from nas_runner.api.loaded import LoadedModel
+    from nas_runner.store.study import StoredStudy
 
 
 @public
@@ -75,7 +78,7 @@ def export(
     from nas_runner.views.live import live_view
     from nas_runner.views.models import print_export
 
-    with opened(storage) as database, live_view(quiet=True):
+    with opened(storage) as database, live_view(quiet=False):
         stored, path = database.get(str(study)), Path(output).expanduser()
         result = export_model(stored, path, trial, format, quantize=quantize, backend=backend)
     return shown(result, print_export)
@@ -88,9 +91,28 @@ def best_model(study: StudyLike, *, storage: str = STORAGE, trial: int | None = 
         backend = keras_here(database.get(str(study)).settings.backend)
     with tempfile.TemporaryDirectory() as scratch:
         export(study, path := Path(scratch, "model.keras"), storage=storage, trial=trial, backend=backend)
-        from nas_runner.worker.formats.runtimes import load_whole
+        from nas_runner.worker.loading import load_keras
 
-        return load_whole(path)
+        return load_keras(path, trusted_code_of(path, is_trusted=True), compile=True)
+
+
+@public
+def load(model: ModelLike, *, trust_code: bool = False, storage: str = STORAGE) -> "LoadedModel":
+    """Load a model into this process once, so that each later prediction is quick.
+
+    The result has the methods `predict` and `evaluate`, which take what the functions do, less the model.
+    """
+    from nas_runner.answer.in_process import opened_here
+    from nas_runner.answer.model_runner import is_file_name
+    from nas_runner.api.loaded import LoadedModel
+
+    if is_file_name(name := str(model)):
+        return LoadedModel(opened_here(Path(name).expanduser(), name, trust_code=trust_code))
+    with _study_named(name, storage) as study:
+        backend = keras_here(study.settings.backend)
+    with tempfile.TemporaryDirectory() as scratch:
+        export(name, path := Path(scratch, "model.keras"), storage=storage, backend=backend)
+        return LoadedModel(opened_here(path, name, trust_code=True))
 
 
 @public
@@ -122,15 +144,30 @@ def evaluate(model: ModelLike, data: DataLike, *, trust_code: bool = False, stor
 
 @contextmanager
 def _source(model: str, storage: str, trust_code: bool) -> Iterator["ModelRunner"]:
-    from nas_runner.answer.model_runner import is_file_name, of_file, of_study
+    from nas_runner.answer.in_process import needs_no_backend, opened_here
+    from nas_runner.answer.model_runner import is_file_name
     from nas_runner.views.live import live_view
 
-    with quiet_optuna(), live_view(quiet=False), ExitStack() as stack:
-        if is_file_name(model):
-            yield of_file(Path(model).expanduser(), trust_code=trust_code)
+    path = Path(model).expanduser()
+    with live_view(quiet=False):
+        if needs_no_backend(path):
+            yield opened_here(path, model, trust_code=False)
             return
+        from nas_runner.answer.runners import of_file, of_study
+
+        if is_file_name(model):
+            with quiet_optuna():
+                yield of_file(path, trust_code=trust_code)
+            return
+        with _study_named(model, storage) as study:
+            yield of_study(study)
+
+
+@contextmanager
+def _study_named(model: str, storage: str) -> Iterator["StoredStudy"]:
+    with ExitStack() as stack:
         try:
             study = stack.enter_context(opened(storage)).get(model)
         except UsageError as error:
             raise UsageError(f"{model} is neither a file that `export` wrote nor a study. {error}") from None
-        yield of_study(study)
+        yield study

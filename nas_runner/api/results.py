@@ -364,6 +364,9 @@ class ExportCheck(TypedDict):
     runtime: str
     size_mb: float
     latency_ms: float
+    latency_of: str  # "a raw row" through `load`, or "a sample" in the model alone
+    cold_start_seconds: float
+    memory_mb: float
     rows: int
     largest_difference: float
     quantized: str | None

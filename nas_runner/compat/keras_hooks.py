@@ -19,6 +19,7 @@ _LOADERS = (
     (keras.models, "load_model"),
     (keras.Model, "load_weights"),
 )
+_SAVING = "keras.src.saving.saving_lib"
 _ASK_FOR_TENSORFLOW = (
     "keras.src.utils.rng_utils",
     "keras.src.saving.serialization_lib",
@@ -42,6 +43,21 @@ MODEL_LOADING = Patch(
     lambda: all(hasattr(owner, name) for owner, name in _LOADERS),
     "A profile counts the loading of a saved model as part of its build.",
 )
+
+
+SAVING_CACHE = Patch(
+    "saving-cache",
+    lambda: "Layer" in importlib.import_module(_SAVING).get_attr_skipset.__code__.co_consts,
+    "Saving and loading a model take up to twice as long.",
+)
+
+
+def quick_saving() -> AbstractContextManager[object]:
+    """Keras makes a new layer for each that it saves or loads, since it misspells the key of its own cache."""
+    if not SAVING_CACHE.is_on():
+        return nullcontext()
+    saving = importlib.import_module(_SAVING)
+    return mock.patch.object(saving, "get_attr_skipset", functools.cache(saving.get_attr_skipset))
 
 
 def replaced_fit(fit: Callable[..., object]) -> AbstractContextManager[object]:

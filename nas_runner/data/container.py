@@ -1,5 +1,6 @@
 """The two types that a space's author meets. Stored objectives name this module, so it must not move."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -68,6 +69,10 @@ class Spec:
         season: For a forecast, after how many rows the series repeat themselves, if a window holds as many.
         known: How many of the input's last channels come from `--known`. In a window's last `steps` rows, they hold
             the values of the forecast's own steps.
+        pieces: Under the trait `sentence_encoder`, `(encoder, places, rows)` for each column of text. `x[:, places]`
+            holds the numbers of its word pieces, where 0 pads. The embedding of number `n` is row `rows[n]` in the
+            weights that `pretrained(encoder)` gives.
+        most_parameters: How many parameters `--max-params` allows, so that a space can leave out what cannot fit.
     """
 
     input_shape: LikeTheData
@@ -88,3 +93,5 @@ class Spec:
     epochs_are_fixed: bool = False
     season: int | None = None
     known: int = 0
+    pieces: tuple[tuple[str, slice, list[int]], ...] = ()
+    most_parameters: float = math.inf

@@ -35,10 +35,10 @@ class Expected:
 def write(given: Given, folder: Path, option: str, expected: Expected) -> tuple[Path, pd.DataFrame | None]:
     """Give the file, and its table if it is one. The file is named so that messages about it read well."""
     folder.mkdir(parents=True)
-    given = _as_table(given, option, expected)
+    given = as_table(given, option, expected)
     if isinstance(given, pd.DataFrame):
         path = folder / ("DataFrame" if option == "data" else option)
-        pq.write_table(_as_arrow(given, option, expected.dropped), path)
+        pq.write_table(as_arrow(given, option, expected.dropped), path)
         return path, given
     path = folder / f"{option}.npz"
     np.savez(path, allow_pickle=False, **_arrays_by_key(given, option, expected))
@@ -52,7 +52,7 @@ def target_name(given: Given) -> str | None:
     return None if given[1].name is None else str(given[1].name)
 
 
-def _as_table(given: Given, option: str, expected: Expected) -> Given:
+def as_table(given: Given, option: str, expected: Expected) -> Given:
     """Make a DataFrame of whatever is a table, and leave all else as it is."""
     if not isinstance(given, tuple | list) or len(given) != 2 or not (expected.labelled or isinstance(given, tuple)):
         return _as_frame(given, option, expected, is_alone=True)
@@ -132,7 +132,7 @@ def _parted(arrays: Mapping[str, object], option: str, targets: tuple[str, ...])
     return x if len(x) > 1 else x.popitem()[1], y if len(y) > 1 else y.popitem()[1]
 
 
-def _as_arrow(frame: pd.DataFrame, option: str, dropped: tuple[str, ...]) -> pa.Table:
+def as_arrow(frame: pd.DataFrame, option: str, dropped: tuple[str, ...]) -> pa.Table:
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     has_dates = any(isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels)
     index = [

@@ -48,6 +48,7 @@ class Manifest:
     folds: int | None = None  # if the partitions are folds
     histories: dict[str, str] = field(default_factory=dict)  # the files of each split's `History`
     fold_order: str | None = None  # a file: where the rows that each fold holds out are, in train and then validation
+    fold_sizes: list[int] = field(default_factory=list)  # in that order, if a fold's rows must be left out together
     image_size: int | None = None  # see `Spec`
 
     @property
@@ -103,6 +104,7 @@ class Manifest:
         fields["forecast"] = self.problem.output_shape
         fields |= {"season": self.problem.layout.season, "known": self.channels_ahead}
         fields["tokens"] = self.recipe.tokens if self.recipe else ()
+        fields["pieces"] = self.recipe.pieces if self.recipe else ()
         fields |= {"image_size": self.image_size, "pretrained": partial(read_weights, pretrained)}
         return Spec(self.input_shape, **fields, rows=rows, epochs=epochs, levels=self.levels, sample=sample)
 

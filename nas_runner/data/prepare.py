@@ -20,7 +20,8 @@ from nas_runner.data.problems import problem_of
 from nas_runner.data.remarks import class_counts, remarks_on
 from nas_runner.data.splits import Split, check_alike
 from nas_runner.data.targets import Target, infer_target, is_ordered
-from nas_runner.data.transforms.recipe import fit_recipe
+from nas_runner.data.transforms.pieces import Vocabulary
+from nas_runner.data.transforms.recipe import Wanted, fit_recipe
 from nas_runner.errors import UsageError
 from nas_runner.options.table import DataOptions
 from nas_runner.utils.files import atomic_write
@@ -42,12 +43,13 @@ def prepare(
     scale: str = "all",
     embeds: bool = False,
     tokens: bool = False,
+    vocabulary: Vocabulary | None = None,
     float_type: str = "float32",
     holds_out: bool = True,
 ) -> Manifest:
     """Write a dataset to `folder`. `scale`, `embeds` and `tokens` are the space's traits.
 
-    Unless it `holds_out` some rows for validation, all are for training.
+    `vocabulary` is that of its sentence encoder. Unless it `holds_out` some rows for validation, all are for training.
     """
     train = dataset.splits["train"]
     for name, split in dataset.splits.items():
@@ -59,6 +61,8 @@ def prepare(
         options = replace(options, split="time")
     targets = _targets(dataset, options.task or dataset.task or _task_by_order(dataset, options))
     _check_targets(dataset, targets, options)
+    if options.quantiles and not options.forecast:
+        _check_for_quantiles(dataset, targets)
     if options.chooses_split and isinstance(train, Split) and "validation" not in dataset.splits:
         options = with_chosen_split(options, len(dataset.usable.get("train", range(train.rows))), dataset.groups)
         if options.folds and options.needs_each_class and (fewest := _rows_of_rarest_class(dataset, targets)):
@@ -69,7 +73,7 @@ def prepare(
         _require_two_classes(dataset, targets, parts[: options.folds or 1])
     # An ensemble's models share their inputs, so its folds share one list of columns and words.
     trained_on = [part.train for part in parts[: options.folds or 1] if part]
-    fit = partial(_fit, dataset, targets, options, scale, embeds, tokens)
+    fit = partial(_fit, dataset, targets, options, scale, Wanted(embeds, tokens, vocabulary))
     shared = fit(np.unique(np.concatenate(trained_on))) if options.ensemble and options.folds else None
     with atomic_write(folder) as draft:
         for index, part in reversed(list(enumerate(parts))):
@@ -94,9 +98,9 @@ def prepare(
                     *warnings_about(dataset, targets, part, manifest.recipe),
                 ]
                 manifest.partitions, manifest.folds = len(parts), options.folds
-                # A ridge head leaves out one row at a time, which would not keep copies together.
-                if options.folds and options.how_to_split == "stratified" and twins is None:
-                    _write_fold_order(manifest, own_folder, [part for part in parts if part])
+                if options.folds and _ridge_may_fit_all_rows(options):
+                    are_alone = options.how_to_split == "stratified" and twins is None
+                    _write_fold_order(manifest, own_folder, [part for part in parts if part], are_alone=are_alone)
             manifest.write(own_folder)
     return manifest
 
@@ -140,6 +144,17 @@ def _check_targets(dataset: Dataset, targets: Nested[Target], options: DataOptio
         raise UsageError("--class-weight needs one class for each row, which this target lacks. Leave it out.")
     if options.class_weight and isinstance(dataset.splits["train"], Stream):
         raise UsageError("--class-weight cannot count a pipeline's classes. Return class_weight from fit_options().")
+
+
+def _check_for_quantiles(dataset: Dataset, targets: Nested[Target]) -> None:
+    splits = [dataset.splits[name] for name in ("train", "validation") if name in dataset.splits]
+    if not (isinstance(targets, Target) and targets.task == "regression"):
+        raise UsageError(
+            "--quantiles needs one output of quantities, but this target is read as classes or has several outputs. "
+            "Leave it out, or pass --task regression."
+        )
+    if not all(isinstance(own, Split) and np.asarray(own.y).ndim <= 2 for own in splits):
+        raise UsageError("--quantiles needs arrays with a value, or a row of values, for each sample. Leave it out.")
 
 
 def _rows_of_rarest_class(dataset: Dataset, targets: Nested[Target]) -> int | None:
@@ -201,8 +216,7 @@ def _fit(
     targets: Nested[Target],
     options: DataOptions,
     scale: str,
-    embeds: bool,
-    tokens: bool,
+    wanted: Wanted,
     rows: Array | None,
 ) -> Manifest:
     """Learn the scaling and the vocabularies from these rows of the train split, or else from all."""
@@ -214,7 +228,7 @@ def _fit(
     if layout is None:
         return Manifest(map_leaves(_sample_shape, train.x), problem.fitted(targets, y, None, scale=False))
     inputs = problem.rows_to_fit_on(rows, train.rows)
-    recipe = fit_recipe(layout, train.x, inputs, scale=scale in ("all", "inputs"), embeds=embeds, tokens=tokens)
+    recipe = fit_recipe(layout, train.x, inputs, wanted, scale=scale in ("all", "inputs"))
     shape = _sample_shape(recipe.encode(map_leaves(lambda x: x[:1], train.x)))
     fitted = problem.fitted(targets, y, recipe, scale=scale in ("all", "target"))
     if options.data_format > 2 and scale in ("all", "target") and isinstance(fitted, Target):
@@ -222,8 +236,19 @@ def _fit(
     return Manifest((problem.window, *shape) if problem.window else shape, fitted, recipe=recipe)
 
 
-def _write_fold_order(manifest: Manifest, folder: Path, folds: list[Partition]) -> None:
-    place_of_row = np.argsort(np.concatenate(folds[0]))
+def _ridge_may_fit_all_rows(options: DataOptions) -> bool:
+    """Intervals need held-out errors, which only an ensemble keeps of such a model."""
+    return options.how_to_split != "time" and not options.is_log and (options.ensemble or not options.quantiles)
+
+
+def _write_fold_order(manifest: Manifest, folder: Path, folds: list[Partition], *, are_alone: bool) -> None:
+    """A ridge head leaves out one row at a time, unless rows have copies or groups that must be left out with them."""
+    rows = np.concatenate(folds[0])
+    if not are_alone and manifest.problem.layout.data_format < 3:
+        return
+    manifest.fold_sizes = [] if are_alone else [len(fold.validation) for fold in folds]
+    place_of_row = np.zeros(rows.max() + 1, int)
+    place_of_row[rows] = np.arange(len(rows))
     manifest.fold_order = "fold_order.npy"
     np.save(folder / manifest.fold_order, place_of_row[np.concatenate([fold.validation for fold in folds])])
 

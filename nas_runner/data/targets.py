@@ -38,6 +38,7 @@ class Target:
     label_type: str | None = None  # bool, int, float or str, if the data had types
     is_never_negative: bool = False  # then no prediction is either
     gives_logits: bool = False  # the answer's model does, and not probabilities
+    quantiles: tuple[float, ...] = ()  # which the answer's model gives after each prediction, in a last axis
 
     @property
     def labels(self) -> tuple[int | float | str, ...] | None:

@@ -2,10 +2,13 @@
 
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from nas_runner.data.dataset import Dataset
+from nas_runner.data.encoders import vocabulary_of
 from nas_runner.data.manifest import Manifest, map_arrays
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.pixels import decoding_into
@@ -124,6 +127,15 @@ def pipeline_cache(settings: Settings, space: SpaceFile, folder: StudyFolder) ->
     return PipelineCache(folder.cache, space.loader_digest(), settings.cache)
 
 
+def preparing(dataset: Dataset, folder: Path, settings: Settings, space: SpaceFile) -> Callable[..., Manifest]:
+    """Give `prepare`, set to write a dataset as the space wants it."""
+    traits = space.traits
+    vocabulary = vocabulary_of(settings.encoder, settings.pretrained) if settings.encoder else None
+    return partial(
+        prepare, dataset, folder, settings, embeds=traits.embeds, tokens=traits.tokens, vocabulary=vocabulary
+    )
+
+
 def load(
     settings: Settings,
     space: SpaceFile,
@@ -150,7 +162,7 @@ def load(
             )
         mark("conversion")
         scale = origin.scale or settings.scale or space.traits.scale  # a study keeps the scaling that it began with
-        write = partial(prepare, dataset, target, settings, embeds=space.traits.embeds, tokens=space.traits.tokens)
+        write = preparing(dataset, target, settings, space)
         manifest = write([*notes], scale=scale or "all")
         seconds, decisions = time.perf_counter() - began, list[str]()
         origin.scale = scale or scale_for_models(space, manifest, target, folder, run, settings.pretrained, decisions)

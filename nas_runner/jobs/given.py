@@ -1,14 +1,12 @@
 """Stand files in for the data and the functions that a Python caller gives."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
 from nas_runner.data.container import Data
-from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
 from nas_runner.options.defaults import AUTO
 from nas_runner.options.settings.origin import Origin
@@ -16,24 +14,9 @@ from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import FILES
 from nas_runner.store.folder import StudyFolder
 from nas_runner.tuning.spaces.bundled import bundled_spaces
-from nas_runner.tuning.spaces.file import FROM_PYTHON, listed_spaces
+from nas_runner.tuning.spaces.file import listed_spaces
 from nas_runner.tuning.spaces.function import write_space
-from nas_runner.utils.files import atomic_write
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Give a folder for such files. An error then names a file alone, since its path would mean nothing."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, FROM_PYTHON)
-        try:
-            yield folder
-        except UsageError as error:
-            message = str(error)
-            for inner in folder.glob("*"):
-                message = message.replace(f"{inner}/", "")
-            error.args = (message,)
-            raise
+from nas_runner.utils.files import FROM_PYTHON, atomic_write, scratch_folder
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Find a study's space and data files: as they are given, or wherever they are now."""
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from nas_runner.data.pretrained import NONE, digest_of_weights, weights_file
-from nas_runner.data.readers.registry import check_readable, kinds_of_data
+from nas_runner.data.encoders import encoder_for
+from nas_runner.data.pretrained import NONE, TOKENIZER, digest_of_weights, pretrained_file
+from nas_runner.data.readers.registry import check_readable, first_texts, kinds_of_data
 from nas_runner.errors import UsageError
 from nas_runner.options.calls import Overrides
 from nas_runner.options.defaults import AUTO
@@ -16,7 +18,8 @@ from nas_runner.options.settings.settings import Settings
 from nas_runner.options.table import FILES, DataOptions
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.spaces.bundled import bundled_spaces
-from nas_runner.tuning.spaces.file import FROM_PYTHON, SpaceFile, copy_of, listed_spaces, name_of_list, split_entry
+from nas_runner.tuning.spaces.file import SpaceFile, copy_of, listed_spaces, name_of_list, split_entry
+from nas_runner.utils.files import FROM_PYTHON
 from nas_runner.utils.stored import from_stored
 
 _NOT_FOR_AN_OBJECTIVE = (
@@ -29,6 +32,7 @@ _NOT_FOR_AN_OBJECTIVE = (
     "cache",
     "ensemble",
     "class_weight",
+    "quantiles",
 )
 _log = logging.getLogger("nas_runner")
 
@@ -38,7 +42,7 @@ def checked_inputs(overrides: Overrides) -> tuple[SpaceFile, Overrides]:
     overrides = checked_files(overrides)
     space = _read_space(overrides)
     refuse_idle_flags(space, overrides)
-    _fetch_weights(space, cast(str | None, overrides.get("pretrained")))
+    overrides |= _fetched(space, overrides)
     if "scale" in overrides and "data" not in overrides and not space.is_bundled:
         raise UsageError("--scale goes with --data, since no other data is scaled. Add that, or leave it out.")
     if space.kind.is_script:  # whose arguments do not carry over, since it is run before its study is found
@@ -68,18 +72,28 @@ def _suited_families(overrides: Overrides) -> list[SpaceFile]:
     options = from_stored(DataOptions, overrides)
     kinds = kinds_of_data(Path(options.data), options) if options.data else ["images"]  # as the sample data is
     suited = [space for space in map(SpaceFile.read, bundled_spaces()) if space.traits.family_for in kinds]
-    return [space for space in suited if _has_its_weights(space, cast(str | None, overrides.get("pretrained")))]
+    most = cast(float, overrides.get("max_params") or math.inf)
+    suited = [space for space in suited if space.traits.fewest_parameters <= most]
+    return [space for space in suited if _has_its_weights(space, overrides)]
 
 
-def _fetch_weights(space: SpaceFile, folder: str | None) -> None:
+def _fetched(space: SpaceFile, overrides: Overrides) -> Overrides:
+    """Fetch what a space needs of pretrained models, and give the setting that names its sentence encoder."""
+    folder, options = cast(str | None, overrides.get("pretrained")), from_stored(DataOptions, overrides)
     for name in space.traits.pretrained:
-        weights_file(folder, name)
+        pretrained_file(folder, name)
+    if not (space.traits.sentence_encoder and options.data and (texts := first_texts(Path(options.data), options))):
+        return {}
+    encoder = encoder_for(texts, folder)
+    pretrained_file(folder, encoder, TOKENIZER)
+    pretrained_file(folder, encoder)
+    return {"encoder": encoder}
 
 
-def hold_to_weights(space: SpaceFile, folder: str | None, origin: Origin) -> None:
+def hold_to_weights(space: SpaceFile, settings: Settings, origin: Origin) -> None:
     """Record the pretrained weights that a study uses, and refuse others under the same name."""
-    for name in space.traits.pretrained:
-        path = weights_file(folder, name)
+    for name in filter(None, [*space.traits.pretrained, settings.encoder]):
+        path = pretrained_file(settings.pretrained, name)
         if origin.weights.setdefault(name, digest := digest_of_weights(path)) != digest:
             raise UsageError(
                 f"{path} holds other weights of {name} than the study began with. Give those with --pretrained FOLDER, "
@@ -87,14 +101,15 @@ def hold_to_weights(space: SpaceFile, folder: str | None, origin: Origin) -> Non
             )
 
 
-def _has_its_weights(space: SpaceFile, folder: str | None) -> bool:
+def _has_its_weights(space: SpaceFile, overrides: Overrides) -> bool:
+    folder = overrides.get("pretrained")
     try:
-        _fetch_weights(space, folder)
+        _fetched(space, overrides)
     except UsageError as error:
-        if folder is None:
-            _log.warning(f"auto goes on without the family {space.name}, so its model may be worse. {error}")
-        elif folder != NONE:
+        if folder not in (None, NONE) and not Path(str(folder)).is_dir():
             raise
+        if folder != NONE:
+            _log.warning(f"auto goes on without the family {space.name}, so its model may be worse. {error}")
         return False
     return True
 
@@ -111,7 +126,7 @@ def checked_files(overrides: Overrides) -> Overrides:
 def require_data(settings: Settings, space: SpaceFile, *, script_has_data: bool) -> None:
     if settings.data or space.is_bundled or space.may_define("load_data"):
         return
-    if not script_has_data or settings.folds or settings.split:
+    if not script_has_data or settings.folds or settings.split or settings.quantiles:
         raise UsageError(f"{space.source.path.name} has no load_data(). Add one, or pass --data FILE.")
 
 

@@ -1,5 +1,6 @@
 """Write the job that runs one trial."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,7 @@ class Plan:
             model=folder.model(number),
             metrics=settings.metric,
             limits=settings.limits,
+            most_parameters=settings.max_params or math.inf,
             probe_seconds=self.probe_seconds,
             partitions=tuple(range(settings.folds or 1)),
             members=folder.member(number) if settings.ensemble else None,

@@ -1,5 +1,6 @@
 """What the supervisor and a trial's process say to each other. Plain values only."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -12,6 +13,7 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.pipeline_cache import PipelineCache
 from nas_runner.data.problems.forecast.intervals import Intervals
 from nas_runner.data.problems.rows import Rows
+from nas_runner.data.scoring.intervals import RowIntervals
 from nas_runner.data.targets import Target
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
 from nas_runner.options.formats import Format
@@ -184,6 +186,7 @@ class TrialTask:
     model: Path
     metrics: tuple[str, ...] = ()  # all of the study's objectives
     limits: dict[str, float] = field(default_factory=dict)  # the most of each measure
+    most_parameters: float = math.inf  # the study's limit, which a space is told even where it is not enforced
     probe_seconds: float | None = None  # the study's usual, to which latencies are corrected
     partitions: tuple[int, ...] = (0,)  # of the data: a model is trained on each
     members: MemberFiles | None = None  # where to keep what an ensemble needs of it
@@ -237,7 +240,7 @@ class Predictor:
     space: SpaceSource | None = None  # defines their custom layers. Without it, they load in Keras's safe mode
     data: Manifest | None = None  # says how raw inputs are prepared. Without it, the members get them as they are
     temperature: float = 1.0  # by which the logarithms of its probabilities are divided
-    intervals: Intervals | None = None  # for a forecast's quantiles
+    intervals: Intervals | RowIntervals | None = None
     code: Path | None = None  # defines the custom layers of an exported model, if the user trusts it
     is_exported: bool = False  # its one member is an exported model, which does all of the above itself
     takes_encoded: bool = False  # the preprocessing is left out
@@ -248,7 +251,7 @@ class Predictor:
         """Whether that model's own file does all that the predictor does."""
         data = self.data
         has_floor = data and isinstance(data.targets, Target) and data.targets.is_never_negative
-        has_steps = has_floor or (data and data.scale != "none")
+        has_steps = has_floor or self.intervals or (data and data.scale != "none")
         return len(self.members) == 1 and not has_steps and self.temperature == 1
 
 
@@ -259,18 +262,11 @@ class ExportTask:
     predictor: Predictor
     output: Path
     format: Format
+    card: str
     trained: Path | None = None  # one of its models as it was saved in training, with its optimizer
     data: Path | None = None  # the study's arrays, from which rows are taken for a check
     unseen: str | None = None  # a split that none of the members has trained on
     quantize: Literal["all", "weights"] | None = None
-
-
-@dataclass(frozen=True)
-class CheckTask:
-    """Run an exported model in its own runtime, and send what it gives as `Ran`."""
-
-    model: Path
-    x: Nested[Array]
 
 
 @dataclass(frozen=True)
@@ -371,20 +367,25 @@ class Measures:
 
 
 @dataclass(frozen=True)
-class Exported:
-    """Some rows as an exported model takes them, and what the study's own models give for those."""
+class Counted:
+    unit: str
+    done: int
+    total: int
 
-    x: Nested[Array]
+
+@dataclass(frozen=True)
+class Written:
+    x: Nested[Array]  # some rows, as the exported model takes them
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What the study's own models give for those rows."""
+
     outputs: list[Array]
     is_random: bool
     inputs: dict[str, list[int | None]] | None  # their shapes, in a format that holds no text
     y: list[Array] | None  # the encoded truth, if the model is quantized and has not trained on these rows
-
-
-@dataclass(frozen=True)
-class Ran:
-    outputs: list[Array]
-    latency_ms: float
 
 
 @dataclass(frozen=True)

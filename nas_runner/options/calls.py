@@ -4,7 +4,8 @@ import functools
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from nas_runner.errors import SearchError, UsageError
@@ -24,16 +25,22 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*positional: P.args, **keywords: P.kwargs) -> T:
-        try:
+        with worded_for_python():
             return call_checked(function, *positional, **keywords)
-        except (UsageError, SearchError) as error:
-            error.args = (in_python_terms(str(error)),)
-            raise
 
     names = inspect.signature(function).parameters
     lines = [f"{name}: {option_for(function.__name__, name).description}" for name in names]
     call.__doc__ = f"{inspect.getdoc(function)}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
     return call
+
+
+@contextmanager
+def worded_for_python() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, SearchError) as error:
+        error.args = (in_python_terms(str(error)),)
+        raise
 
 
 def call_checked(function: Callable[..., T], *positional: object, **keywords: object) -> T:

@@ -14,23 +14,19 @@ class Format:
     suffix: str
     runtime: str | None = None  # in which the file is checked; None if it is no trained model
     holds_text: bool = True  # and can shrink an image smoothly
-    modules: tuple[str, ...] = ()  # which the extra of the format's name installs
+    modules: tuple[str, ...] = ()  # which the extra of the format's name installs. The last runs it
     needs_tensorflow: bool = False
 
 
 KERAS = Format("keras", ".keras", "Keras")
+ONNX = Format(
+    "onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime"), needs_tensorflow=True
+)
 LITERT = Format("litert", ".tflite", "LiteRT", holds_text=False, modules=("ai_edge_litert",), needs_tensorflow=True)
 SAVED_MODEL = Format("saved-model", ".savedmodel", "TensorFlow", needs_tensorflow=True)
 CODE = Format("code", ".py")
 PICTURE = Format("picture", ".svg")
-FORMATS = (
-    KERAS,
-    Format("onnx", ".onnx", "onnxruntime", holds_text=False, modules=("tf2onnx", "onnxruntime"), needs_tensorflow=True),
-    LITERT,
-    SAVED_MODEL,
-    CODE,
-    PICTURE,
-)
+FORMATS = (KERAS, ONNX, LITERT, SAVED_MODEL, CODE, PICTURE)
 
 
 def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
@@ -57,6 +53,11 @@ def format_for(output: Path, name: str | None, *, quantize: bool) -> Format:
             f"Writing {chosen.suffix} needs {' and '.join(absent)}: pip install 'nas-runner[{chosen.name}]'"
         )
     return chosen
+
+
+def require_runtime(kind: Format) -> None:
+    if importlib.util.find_spec(module := kind.modules[-1]) is None:
+        raise UsageError(f"Running {kind.suffix} needs {kind.runtime}: pip install {module.replace('_', '-')}")
 
 
 def _is_empty_or_a_saved_model(folder: Path) -> bool:

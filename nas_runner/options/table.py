@@ -80,11 +80,10 @@ class DataOptions:
     )
     quantiles: tuple[float, ...] = option(
         kinds.SHARES,
-        "Give a forecast these quantiles too, such as 0.1,0.9.",
+        "Give these quantiles of a quantity or a forecast too, such as 0.1,0.9.",
         DATA,
         value=(),
         fixed=True,
-        needs="forecast",
     )
     window: int | None = option(
         whole(1, "ROWS"),
@@ -132,6 +131,7 @@ class DataOptions:
     )
     chooses_split: bool = False  # no flag: the data's size decides on `folds` and `validation_split`
     pixel_budget: int | None = None  # no flag: of all the images together, if a pretrained network is to see them
+    encoder: str | None = None  # no flag: the sentence encoder that suits the language of its texts
     data_format: int = FORMAT  # no flag: a study goes on reading and splitting its data as it did when it began
 
     def affordable_side(self, images: int) -> int:
@@ -300,7 +300,9 @@ OPTIONS: dict[str, Option] = {
         positional=True,
     ),
     "study": Option(text("STUDY"), "The study's name, as `list` prints it.", positional=True),
-    "model": Option(path("MODEL"), "A .keras file that `export` wrote, or a study's name.", positional=True),
+    "model": Option(
+        path("MODEL"), "A .keras, .onnx or .tflite file that `export` wrote, or a study's name.", positional=True
+    ),
     "trust_code": Option(SWITCH, "Run the code that `export` wrote beside the model, which could do anything."),
     "callbacks": Option(kinds.CALLBACKS, "Functions to call with Optuna's study and each finished trial."),
     "config": Option(path("FILE.toml"), "Take flags from this file. Those on the command line win.", OUTPUT),

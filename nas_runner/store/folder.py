@@ -18,6 +18,7 @@ class StudyFolder:
         self.space = self.path / "space"
         self.logs = self.path / "logs"
         self.members = self.path / "members"
+        self.weights = self.path / "weights"  # see `packed_weights`
         self.retrained = self.path / "retrained"
         self.retraining = self.path / "retraining"  # the work of a `retrain` that has not finished
 

@@ -71,7 +71,7 @@ class Launch(ExitStack):
     def search(self) -> None:
         """Start the study, or go on with it if it exists."""
         space, self._overrides = inputs.checked_inputs(self.enter_context(as_files(self._overrides)))
-        if space.traits.pretrained:
+        if space.traits.pretrained or space.traits.sentence_encoder:
             self._request.began = time.time()  # a download does not count against --timeout
         if "timeout" in self._overrides:
             self._overrides.setdefault("trials", None)
@@ -190,7 +190,7 @@ class Launch(ExitStack):
             and (os.environ.get(VARIABLE) or self._backend) != self._backend
         ):
             _log.warning(f"{VARIABLE} is {os.environ[VARIABLE]}, but the study goes on with its own, {self._backend}.")
-        inputs.hold_to_weights(space, settings.pretrained, origin)
+        inputs.hold_to_weights(space, settings, origin)
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."

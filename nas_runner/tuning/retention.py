@@ -1,17 +1,22 @@
 """Know which trials lead, and keep their models and checkpoints where every runner finds them."""
 
 import time
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from nas_runner.answer.current import stored_answer
 from nas_runner.answer.ensemble import MOST_CANDIDATES, most_useful
+from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Best, SpaceKind
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
 from nas_runner.store.ranking import ranked, worth_keeping
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.continuations import may_go_on
-from nas_runner.utils.files import changed_files, remove
+from nas_runner.utils import packed_weights
+from nas_runner.utils.files import atomic_write, changed_files, remove
+from nas_runner.utils.model_notes import has_frozen_layers
 
 _TOP = 3
 _SHARE_OF_A_LEASE = 0.25  # between two copies of a checkpoint to the server
@@ -52,11 +57,14 @@ class ModelRetention:
                 self._shared[trial] = (time.monotonic(), known)
 
     def fetch_checkpoints(self, trial: int) -> None:
-        """Fetch a trial's checkpoints from the server. One that lies here already is as late."""
+        """Have a trial's checkpoints lie here, whole. One that does already is as late as the server's."""
         stored = self._stored
         for path in stored.files.listed(stored.folder.checkpoint(trial).parent):
             if path.name.startswith(f"{trial}.") and not path.exists():
                 stored.files.fetch(path)
+        for path in filter(packed_weights.parts_of, stored.folder.checkpoints(trial)):  # of the trial that it continues
+            with suppress(UsageError), atomic_write(path) as draft:  # which then starts again
+                packed_weights.unpack(path, draft)
 
     def settle_files(self, trial: int, *, keep_model: bool) -> None:
         """Share or drop a trial's model. Do this before it is told, so that a complete trial never lacks one."""
@@ -78,6 +86,20 @@ class ModelRetention:
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
                 withdraw_model(stored, number)
         self._drop_spare_files()
+        self._pack(trial)
+
+    def _pack(self, trial: int) -> None:
+        """Keep one copy of the frozen weights. Runners on several hosts each need whole files."""
+        folder = self._stored.folder
+        if self._stored.location.is_shared:
+            return
+        members = [path for path in folder.member(trial).on_disk() if path.suffix == ".keras"]
+        models = (path for path in (*members, folder.model(trial)) if path.exists() and packed_weights.is_large(path))
+        if any(map(has_frozen_layers, models)):
+            for path in (*members, *folder.checkpoints(trial)):
+                packed_weights.pack(path)
+        archives = chain(folder.members.glob("*.keras"), folder.checkpoint(trial).parent.glob("*.npz"))
+        packed_weights.remove_unused(folder.weights, archives)
 
     def _drop_spare_files(self) -> None:
         """Bound the disk's use."""

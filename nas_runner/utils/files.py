@@ -10,6 +10,8 @@ from pathlib import Path
 
 from nas_runner.errors import UsageError, causes
 
+FROM_PYTHON = "<python>"  # the folder of files that stand for a caller's objects
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
@@ -46,6 +48,24 @@ def output_file(path: Path) -> Iterator[Path]:
                 shutil.copymode(path, draft)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Give a folder for the files that stand in for what a Python caller gives.
+
+    An error then names a file alone, since its path would mean nothing.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, FROM_PYTHON)
+        try:
+            yield folder
+        except UsageError as error:
+            message = str(error)
+            for inner in folder.glob("*"):
+                message = message.replace(f"{inner}/", "")
+            error.args = (message,)
+            raise
 
 
 def _write_through(path: Path, content: bytes) -> None:

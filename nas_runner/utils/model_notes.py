@@ -9,6 +9,7 @@ from typing import Any
 from nas_runner.utils.stored import Document
 
 CONFIG = "config.json"  # Keras's own
+CARD = "nas_runner.json"  # what an exported model says of itself
 PICTURE, BATCH_SIZE = "picture.svg", "batch_size.txt"
 SPACE_DIGEST = "space_digest.txt"  # of the code that the model was trained with
 # Of a model with code of the user's: its trial's parameters, and what it answered for a few rows as it was saved.
@@ -19,6 +20,11 @@ NO_CONFIG = "no_config.txt"  # why Keras could not describe the model, of which 
 def code_file_of(model: Path) -> Path:
     """Name the file beside an exported model that holds the user's layers and functions, if it has any."""
     return model.with_name(f"{model.stem}_code.py")
+
+
+def trusted_code_of(model: Path, is_trusted: bool) -> Path | None:
+    code = code_file_of(model)
+    return code if is_trusted and code.exists() else None
 
 
 def add_notes(model: Path, notes: Mapping[str, str | bytes]) -> None:
@@ -38,6 +44,14 @@ def read_note(model: Path, name: str) -> str | None:
 
 def has_only_weights(model: Path) -> bool:
     return read_note(model, NO_CONFIG) is not None
+
+
+def has_frozen_layers(model: Path) -> bool:
+    return '"trainable": false' in (read_note(model, CONFIG) or "")
+
+
+def may_answer_at_random(model: Path) -> bool:
+    return predicts_with_own_code(model) or '"training": true' in (read_note(model, CONFIG) or "")
 
 
 def predicts_with_own_code(model: Path) -> bool:

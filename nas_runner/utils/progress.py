@@ -10,15 +10,33 @@ SECONDS_BETWEEN = 3.0
 _log = logging.getLogger("nas_runner")
 
 
-def with_progress(items: Iterable[T], work: str, unit: str, total: int | None = None) -> Iterator[T]:
-    """Yield the items, and log a line such as "Reading big.csv: 200,000 rows so far." every few seconds.
+class Progress:
+    """Logs a line such as "Reading big.csv: 200,000 rows so far." every few seconds.
 
-    With a `total`, the record has the `share` that is done, which a terminal shows as a bar.
+    With a total, the record has the `share` that is done, which a terminal shows as a bar.
     """
-    due = time.monotonic() + SECONDS_BETWEEN
-    for count, item in enumerate(items):
-        if time.monotonic() > due:
-            amount = f"{count:,} of {total:,} {unit}" if total else f"{count:,} {unit} so far"
-            _log.info(f"{work}: {amount}.", extra={"share": total and count / total})
-            due = time.monotonic() + SECONDS_BETWEEN
+
+    def __init__(self, work: str) -> None:
+        self._work, self._began = work, time.monotonic()
+        self._due = self._began + SECONDS_BETWEEN
+        self._count: tuple[int, int | None, str] | None = None
+
+    def count(self, done: int, total: int | None, unit: str) -> None:
+        self._count = done, total, unit
+
+    def show_if_due(self) -> None:
+        if (now := time.monotonic()) <= self._due:
+            return
+        # A count that has not moved since the last line says less than the time does.
+        done, total, unit = self._count or (round(now - self._began), None, "s")
+        amount = f"{done:,} of {total:,} {unit}" if total else f"{done:,} {unit} so far"
+        _log.info(f"{self._work}: {amount}.", extra={"share": total and done / total})
+        self._due, self._count = now + SECONDS_BETWEEN, None
+
+
+def with_progress(items: Iterable[T], work: str, unit: str, total: int | None = None) -> Iterator[T]:
+    progress = Progress(work)
+    for done, item in enumerate(items):
+        progress.count(done, total, unit)
+        progress.show_if_due()
         yield item

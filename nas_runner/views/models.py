@@ -65,7 +65,7 @@ def print_export(console: Console, export: Export) -> None:
             )
         )
     if export["steps"] and check:
-        opening = "`nas-runner predict` reads raw data. Code of your own that calls the model must:"
+        opening = "`predict` and `nas_runner.load` read raw data. Other code that calls the model must:"
         console.print(printable("\n  ".join([opening, *export["steps"]])))
 
 
@@ -73,7 +73,16 @@ def _print_check(console: Console, check: ExportCheck) -> None:
     console.print(
         f"Checked in {check['runtime']} on {counted(check['rows'], 'row')}: it differs from the study's model by "
         f"at most {check['largest_difference']:.2g}. "
-        f"Its size is {check['size_mb']:.3g} MB, and it predicts one row in {check['latency_ms']:.3g} ms."
+        f"Its size is {check['size_mb']:.3g} MB."
+    )
+    call = (
+        "One raw row through `nas_runner.load`"
+        if check["latency_of"] == "a raw row"
+        else "One sample in the model alone"
+    )
+    console.print(
+        f"A new process takes {check['cold_start_seconds']:.1f} s to load it and answer, and "
+        f"{check['memory_mb']:,.0f} MB. {call} then takes {check['latency_ms']:.3g} ms."
     )
     if (after := check["scores"]) and (before := check["scores_unquantized"]):
         rows = [[name, before.get(name), value] for name, value in after.items()]

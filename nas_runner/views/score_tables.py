@@ -29,6 +29,13 @@ def score_tables(result: Scores) -> Iterator[ScoreTable]:
     yield ScoreTable("", headings, [[name, *(own.get(name) for own in columns)] for name in result["scores"]])
     if "by_step" in result:
         yield from _forecast_tables(result)
+    if quantiles := result.get("quantiles"):
+        title = "The quantiles"
+        if "coverage" in result:
+            wanted = quantiles[-1]["quantile"] - quantiles[0]["quantile"]
+            title = f"The {wanted:.0%} interval holds {result['coverage']:.1%} of the values"
+        shares = [[own["quantile"], own["share_below"]] for own in quantiles]
+        yield ScoreTable(f"{title}:", ["quantile", "share of the values below it"], shares)
     classes = result.get("by_class", [])
     if classes:
         title = "Each class" if len(classes) <= _MOST_CLASSES else f"The first {_MOST_CLASSES} classes"
@@ -68,13 +75,6 @@ def _forecast_tables(result: Scores) -> Iterator[ScoreTable]:
         yield ScoreTable(
             f"{title}, in its own units:", ["target", "mae", "rmse", "baseline's rmse"], rows[:_MOST_CLASSES]
         )
-    if quantiles := result.get("quantiles"):
-        title = "The quantiles"
-        if "coverage" in result:
-            wanted = quantiles[-1]["quantile"] - quantiles[0]["quantile"]
-            title = f"The {wanted:.0%} interval holds {result['coverage']:.1%} of the values"
-        rows = [[own["quantile"], own["share_below"]] for own in quantiles]
-        yield ScoreTable(f"{title}:", ["quantile", "share of the values below it"], rows)
 
 
 def member_table(ensemble: Ensemble) -> ScoreTable:

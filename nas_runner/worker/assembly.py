@@ -12,13 +12,20 @@ from nas_runner.data.problems.forecast.intervals import Intervals
 from nas_runner.data.problems.forecast.problem import Forecasting
 from nas_runner.data.problems.rows import Rows
 from nas_runner.data.readers.named_arrays import by_name
+from nas_runner.data.scoring.intervals import Input, RowIntervals, named_inputs
 from nas_runner.data.scoring.metrics import LEAST_PROBABILITY
 from nas_runner.data.targets import Target
 from nas_runner.jobs.protocol import Predictor
+from nas_runner.worker.sharing import shared_outputs
 
 
 def assemble(
-    predictor: Predictor, models: list[keras.Model], *, takes_raw: bool = True, resizes: bool = True
+    predictor: Predictor,
+    models: list[keras.Model],
+    *,
+    takes_raw: bool = True,
+    resizes: bool = True,
+    shares: bool = True,
 ) -> keras.Model:
     """Put the preprocessing in front of the members, and the target's own units behind their mean."""
     data = predictor.data
@@ -32,19 +39,28 @@ def assemble(
     for number, model in enumerate(models):
         model.name = f"model_{number}"
     # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
-    each = [as_targets(model(in_order(x, model), training=False), model, data) for model in models]
+    xs = [in_order(x, model) for model in models]
+    shared = shared_outputs(models, xs) if shares else {}
+    each = [
+        as_targets(shared[place] if place in shared else model(xs[place], training=False), model, data)
+        for place, model in enumerate(models)
+    ]
     output = _combined(predictor, each)
     if shape := problem.output_shape:
         output = keras.layers.Reshape(shape)(output)
-    if predictor.intervals:
-        output = _around(output, x, predictor.intervals, cast(Forecasting, problem))
+    intervals = predictor.intervals
+    if isinstance(intervals, Intervals):
+        output = _around(output, x, intervals, cast(Forecasting, problem))
     if units is not None:
-        output = output * (keras.ops.expand_dims(units, 1) if predictor.intervals else units)
-    if data and isinstance(data.targets, Target) and data.targets.scale:
-        output = keras.layers.Rescaling(data.targets.scale, data.targets.usual)(output)
-    if data and isinstance(data.targets, Target) and data.targets.is_never_negative:
+        output = output * (keras.ops.expand_dims(units, 1) if intervals else units)
+    target = data.targets if data and isinstance(data.targets, Target) else None
+    if target and target.scale:
+        output = keras.layers.Rescaling(target.scale, target.usual)(output)
+    if data and isinstance(intervals, RowIntervals):
+        output = _with_quantiles(output, x, intervals, data)
+    if target and target.is_never_negative:
         output = keras.layers.ReLU()(output)
-    return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if predictor.intervals else output)
+    return keras.Model(inputs, keras.ops.moveaxis(output, 1, -1) if intervals else output)
 
 
 def in_order(x: Nested[Any], model: keras.Model) -> Nested[Any]:
@@ -56,7 +72,7 @@ def in_order(x: Nested[Any], model: keras.Model) -> Nested[Any]:
     return x
 
 
-def as_targets(outputs: Any, model: keras.Model, data: Manifest | None) -> Nested[Any]:
+def as_targets(outputs: Any, model: keras.Model | None, data: Manifest | None) -> Nested[Any]:
     """Lay a model's outputs out as the data's y is, and as Keras pairs them in training."""
     flat = keras.tree.flatten(outputs)
     if data is None or not isinstance(data.targets, dict):
@@ -95,6 +111,31 @@ def _around(
     spreads = keras.layers.Flatten()(keras.layers.RepeatVector(offsets[..., 0].size)(spreads))
     widths = keras.layers.Rescaling(offsets.ravel().tolist(), name="intervals")(spreads)
     return keras.ops.expand_dims(forecast, 1) + keras.layers.Reshape(offsets.shape)(widths)
+
+
+def _with_quantiles(
+    predicted: keras.KerasTensor, x: Nested[keras.KerasTensor], intervals: RowIntervals, data: Manifest
+) -> keras.KerasTensor:
+    """Give the prediction and then each quantile, along the second axis."""
+    layers, ops = keras.layers, keras.ops
+    predicted = layers.Flatten()(predicted)
+    known: dict[str | int, Input] = {number: Input(number) for number in range(predicted.shape[1])}
+    values = predicted
+    if inputs := named_inputs(data.recipe, data.input_shape):
+        known |= {name: own._replace(place=predicted.shape[1] + own.place) for name, own in inputs.items()}
+        values = ops.concatenate([predicted, ops.cast(x, "float32")], axis=1)
+    # Later data may lack a category, whose ramp then stays at 0.
+    sources = [known.get(ramp.of, Input(0, 0.0)) for ramp in intervals.ramps]
+    pairs = [*zip(sources, intervals.ramps, strict=True)]
+    ramps = layers.Rescaling(
+        [own.scale / (ramp.high - ramp.low) for own, ramp in pairs],
+        [(own.mean - ramp.low) / (ramp.high - ramp.low) for own, ramp in pairs],
+    )(ops.take(values, [own.place for own in sources], axis=1))
+    spread = layers.Dense(predicted.shape[1], "exponential", use_bias=False, trainable=False, name="spread")
+    spreads = spread(ops.clip(ramps, 0, 1))
+    spread.set_weights([np.array(intervals.weights)])
+    bounds = [predicted + layers.Rescaling(own)(spreads) for own in np.transpose(intervals.offsets).tolist()]
+    return ops.stack([predicted, *bounds], axis=1)
 
 
 def _combined(predictor: Predictor, outputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:

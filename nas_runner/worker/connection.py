@@ -4,15 +4,17 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 from nas_runner.diagnosis.telemetry.process import anonymous_bytes
 from nas_runner.jobs.isolation.channel import Channel
-from nas_runner.jobs.protocol import Note, Phase, Progress, Reply, Stage
+from nas_runner.jobs.protocol import Counted, Note, Phase, Progress, Reply, Stage
 
 PROGRESS_SECONDS = 1.0
+
+T = TypeVar("T")
 
 
 class SupervisorConnection:
@@ -40,6 +42,12 @@ class SupervisorConnection:
         if (now := time.perf_counter()) - self._progress_at > PROGRESS_SECONDS:
             self._progress_at = now
             self.send(Progress())
+
+    def counting(self, items: Sequence[T], unit: str) -> Iterator[T]:
+        """Yield the items, and tell the supervisor how far that has come."""
+        for done, item in enumerate(items):
+            self.send(Counted(unit, done, len(items)))
+            yield item
 
     def enter(self, phase: str, stage: str | None = None, *, announce: bool = True) -> None:
         """Begin a phase. `stage` is its name in a profile, where that differs."""

@@ -22,7 +22,7 @@ from nas_runner.worker.user_functions import function_in
 
 def load_data(task: DataTask, supervisor: SupervisorConnection) -> None:
     space = load_space(task.space)
-    if space.brings_its_data and not (task.options.folds or task.options.split):
+    if space.brings_its_data and not (task.options.folds or task.options.split or task.options.quantiles):
         return
     module, load = space.module, function_in(space.module, "load_data")
     if load is None:

@@ -2,6 +2,7 @@
 
 import builtins
 import json
+import runpy
 import sys
 from pathlib import Path
 from typing import cast
@@ -9,13 +10,15 @@ from typing import cast
 import keras
 from optuna.trial import FixedTrial
 
+from nas_runner.compat.keras_hooks import quick_saving
 from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, SpaceSource
 from nas_runner.utils.model_notes import NO_CONFIG, PARAMS, code_file_of, foreign_parts, name_in, read_config, read_note
+from nas_runner.utils.packed_weights import unpacked
 from nas_runner.worker.adapters.registry import load_space
+from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import one_line
-from nas_runner.worker.formats.runtimes import load_keras
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.saving import answers_as_recorded, load_weights
 
@@ -36,15 +39,24 @@ class StoredTrial(FixedTrial):
         return StoredTrial({name.removeprefix(prefix): value for name, value in self._drawn.items()})
 
 
-def load_members(predictor: Predictor) -> list[keras.Model]:
-    return [load_member(member.model, predictor) for member in predictor.members]
+def load_members(predictor: Predictor, supervisor: SupervisorConnection) -> list[keras.Model]:
+    return [load_member(member.model, predictor) for member in supervisor.counting(predictor.members, "models loaded")]
+
+
+def load_keras(path: Path, code: Path | None, *, compile: bool = False) -> keras.Model:
+    """Load in Keras's safe mode. `code` is the file that `export` wrote beside the model, which is run."""
+    custom = runpy.run_path(str(code))["CUSTOM_OBJECTS"] if code else None
+    with quick_saving():
+        return keras.saving.load_model(path, custom, compile=compile)
 
 
 def load_member(path: Path, predictor: Predictor) -> keras.Model:
     if predictor.space:
-        return _as_trained(path, predictor, predictor.space)
+        with unpacked(path) as whole:
+            return _as_trained(whole, predictor, predictor.space)
     try:
-        return load_keras(path, predictor.code)
+        with unpacked(path) as whole:
+            return load_keras(whole, predictor.code)
     except Exception as error:
         code, cause = code_file_of(path), one_line(error)
         if predictor.code:
@@ -66,7 +78,8 @@ def _as_trained(path: Path, predictor: Predictor, space: SpaceSource) -> keras.M
     def by_config() -> keras.Model:
         if reason := read_note(path, NO_CONFIG):
             raise NotImplementedError(reason)
-        return keras.saving.load_model(path, custom_objects(path, space), compile=False, safe_mode=False)
+        with quick_saving():
+            return keras.saving.load_model(path, custom_objects(path, space), compile=False, safe_mode=False)
 
     def built_anew() -> keras.Model:
         trial, data = StoredTrial(json.loads(read_note(path, PARAMS) or "{}")), predictor.data

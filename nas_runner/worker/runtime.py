@@ -24,12 +24,16 @@ def begin(job: Job, threads: int | None) -> None:
     backend().begin_job(job, threads)
 
 
-def start(seed: int) -> None:
+def keep_freed_memory() -> None:
     with suppress(AttributeError, OSError):
         # Or glibc gives a step's buffers back to the kernel, and the next step pays to fault them in again.
         # The pad serves buffers over the threshold, which a reused process has room for, but a fresh one has not.
         for option, size in ((_TRIM_THRESHOLD, 2**27), (_TOP_PAD, 2**26), (_MMAP_THRESHOLD, 2**25)):
             ctypes.CDLL(None).mallopt(option, size)
+
+
+def start(seed: int) -> None:
+    keep_freed_memory()
     keras.utils.set_random_seed(seed)
     backend().start()
 

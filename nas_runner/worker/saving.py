@@ -9,13 +9,13 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from nas_runner.compat.keras_hooks import quick_saving
 from nas_runner.data.nested import Array, Nested, leaves, map_leaves
 from nas_runner.utils.model_notes import ANSWERS, CONFIG, NO_CONFIG, PARAMS, add_notes, predicts_with_own_code
-from nas_runner.worker.arrays import as_array
+from nas_runner.worker.arrays import as_array, as_tensors
 from nas_runner.worker.assembly import in_order
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, first_inputs
-from nas_runner.worker.formats.runtimes import as_tensors
 from nas_runner.worker.measure.latency import one_sample
 
 _ROWS, _MOST_VALUES = 8, 200_000
@@ -41,7 +41,8 @@ def save_model(
     model: keras.Model, path: Path, notes: Mapping[str, str], params: Mapping[str, object], x: Nested[Array] | None
 ) -> None:
     try:
-        model.save(path)
+        with quick_saving():
+            model.save(path)
     except (NotImplementedError, TypeError) as error:
         _save_weights(model, path, one_line(error).partition(",")[0])
     add_notes(path, notes)

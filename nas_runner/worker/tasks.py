@@ -4,7 +4,6 @@ from nas_runner.compat.runtimes import RUNTIME_STATE
 from nas_runner.compat.script_searches import SCRIPT_SEARCH
 from nas_runner.jobs.isolation.base import Job
 from nas_runner.jobs.protocol import (
-    CheckTask,
     DataTask,
     Ending,
     ExportTask,
@@ -19,7 +18,7 @@ from nas_runner.jobs.protocol import (
 from nas_runner.worker import load_data, own_scaling, rest_of_script, runtime, serving, trial
 from nas_runner.worker.adapters.registry import load_space
 from nas_runner.worker.connection import SupervisorConnection
-from nas_runner.worker.formats import exporting, runtimes
+from nas_runner.worker.formats import exporting
 from nas_runner.worker.pipelines import caching
 
 
@@ -41,8 +40,6 @@ def do(job: Job, supervisor: SupervisorConnection) -> Finished:
             own_scaling.look_at_models(task, load_space(task.space), supervisor)
         case ExportTask():
             exporting.export(task, supervisor)
-        case CheckTask():
-            supervisor.send(runtimes.check(task))
         case RestOfScriptTask():
             rest_of_script.run(task, supervisor)
         case PredictTask():

@@ -15,7 +15,7 @@ from PIL import Image
 import nas_runner
 from benchmarks.exports import FAMILIES, write_data
 from nas_runner.data.prepare import prepare
-from nas_runner.data.pretrained import weights_file
+from nas_runner.data.pretrained import pretrained_file
 from nas_runner.data.sources import from_options
 from nas_runner.data.transforms.resizing import resized
 from nas_runner.jobs.given import as_files
@@ -54,7 +54,7 @@ def manifest_for(space):
     arguments, traits = write_data(KINDS[space])[0], SpaceFile.read(space).traits
     for name in traits.pretrained:
         try:
-            weights_file(None, name)
+            pretrained_file(None, name)
         except nas_runner.UsageError as error:
             pytest.skip(str(error))
     if KINDS[space] == "images":

@@ -10,7 +10,7 @@ from helpers import TESTS
 from PIL import Image
 
 import nas_runner
-from nas_runner.data.pretrained import read_weights, weights_file
+from nas_runner.data.pretrained import pretrained_file, read_weights
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.table import DataOptions
@@ -22,7 +22,7 @@ RESNET, DINO = transfer.TRAITS["pretrained"]
 @pytest.fixture
 def hub():
     try:
-        return {name: weights_file(None, name) for name in (RESNET, DINO)}
+        return {name: pretrained_file(None, name) for name in (RESNET, DINO)}
     except nas_runner.UsageError as error:
         pytest.skip(str(error))
 

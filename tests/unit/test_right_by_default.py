@@ -17,7 +17,7 @@ from nas_runner.data import pixels
 from nas_runner.data.fold_units import input_change, output_change
 from nas_runner.data.manifest import Manifest, partition_folder
 from nas_runner.data.prepare import prepare
-from nas_runner.data.pretrained import weights_file
+from nas_runner.data.pretrained import pretrained_file
 from nas_runner.data.readers.registry import read_file, read_like
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.diagnosis.detectors.reruns import conclude
@@ -425,7 +425,7 @@ def test_a_busy_hub_is_asked_again_for_a_pinned_revision_and_other_bytes_are_ref
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "cache")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         with pytest.raises(UsageError, match="is not its published weights"):
-            weights_file(None, "timm/resnet18.a1_in1k")
+            pretrained_file(None, "timm/resnet18.a1_in1k")
         server.shutdown()
     assert len(asked) > 3
     assert not any("/main/" in path for path in asked)

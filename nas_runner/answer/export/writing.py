@@ -2,42 +2,32 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from nas_runner.answer.choosing import choose
 from nas_runner.answer.current import require_answer
-from nas_runner.answer.export.card import CARD_NAME, Card, card_text
+from nas_runner.answer.export.card import Card, card_text
+from nas_runner.answer.export.checking import write_and_check
 from nas_runner.answer.export.code_files import require_not_the_users, signed
 from nas_runner.answer.export.steps import description_of, steps_outside
 from nas_runner.answer.files import data_of, predictor_for
-from nas_runner.answer.jobs import Jobs, model_jobs
+from nas_runner.answer.intervals import with_intervals
+from nas_runner.answer.jobs import model_jobs
 from nas_runner.answer.record import Answer
-from nas_runner.answer.scoring import with_intervals
-from nas_runner.api.results import Export, ExportCheck, ModelOrigin
-from nas_runner.data.manifest import Manifest
-from nas_runner.data.nested import Array, leaves
-from nas_runner.data.scoring.scores import score_each
+from nas_runner.api.results import Export, ModelOrigin
 from nas_runner.data.splits import Split
 from nas_runner.errors import SearchError, UsageError
-from nas_runner.jobs.isolation.base import Slot
-from nas_runner.jobs.protocol import CheckTask, Exported, ExportTask, Predictor, Ran, TrainerKind
+from nas_runner.jobs.protocol import ExportTask, Predictor, TrainerKind
 from nas_runner.options.backends import BACKENDS, TENSORFLOW, holds_text, installed_backend
 from nas_runner.options.formats import CODE, KERAS, PICTURE, Format, format_for
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
-from nas_runner.utils.model_notes import NO_CONFIG, add_notes, code_file_of, foreign_parts, read_config, read_note
+from nas_runner.utils.model_notes import NO_CONFIG, code_file_of, foreign_parts, read_config, read_note
 
-# As shares of the outputs' size. Rounding stays below the first; a step function can carry a few rows over it.
-_AGREES, _IS_WRONG = 1e-4, 1e-2
-_ON_THE_CPU = Slot(gpu="")
-_Written = tuple[Exported | None, ExportCheck | None]
 _log = logging.getLogger("nas_runner")
 
 
@@ -86,9 +76,9 @@ def export_model(
         has_test = manifest and isinstance(manifest.splits.get("test"), Split)
         has_seen_validation = answer.saw_validation or any(member.latest for member in answer.members)
         unseen = "validation" if not has_seen_validation else "test" if has_test else None
-        task = ExportTask(predictor, model, kind, trained if trained.exists() else None, predictor.data_folder, unseen)
-        write = partial(_write_and_check, jobs, card=card_text(origin, Card(manifest, backend, takes_encoded)))
-        exported, export["check"] = _quantized(write, task) if quantize else write(task)
+        card, trained_model = Card(manifest, backend, takes_encoded), trained if trained.exists() else None
+        task = ExportTask(predictor, model, kind, card_text(origin, card), trained_model, predictor.data_folder, unseen)
+        exported, export["check"] = write_and_check(jobs, task, card, quantize=quantize)
         beside = (
             {code_file_of(output): signed(code.read_text("utf-8"))} if (code := code_file_of(model)).exists() else {}
         )
@@ -151,68 +141,6 @@ def _origin_of(study: StoredStudy, answer: Answer) -> ModelOrigin:
         "metrics": answer.metrics,
         "classes": manifest and manifest.classes,
     }
-
-
-def _write_and_check(jobs: Jobs, task: ExportTask, card: str) -> _Written:
-    messages = jobs.run("The export", task, _ON_THE_CPU)
-    if task.format is KERAS:
-        add_notes(task.output, {CARD_NAME: card})
-    exported = next((message for message in messages if isinstance(message, Exported)), None)
-    return exported, _check(jobs, task.format, task, exported) if exported else None
-
-
-def _quantized(write: Callable[[ExportTask], _Written], task: ExportTask) -> _Written:
-    try:
-        return write(replace(task, quantize="all"))
-    except SearchError:  # LiteRT crashes on a loop of integers, and may divide by one that has become 0
-        _log.warning("LiteRT cannot run this model in integers, so only its weights are quantized.")
-        return write(replace(task, quantize="weights"))
-
-
-def _check(jobs: Jobs, kind: Format, task: ExportTask, exported: Exported) -> ExportCheck:
-    """Run the file in a process that knows nothing of the study, and compare it with the study's own models."""
-    messages = jobs.run("Running the exported model", CheckTask(task.output, exported.x), _ON_THE_CPU)
-    ran = next(message for message in messages if isinstance(message, Ran))
-    expected, found = (
-        np.hstack([own.reshape(len(own), -1) for own in each]) for each in (exported.outputs, ran.outputs)
-    )
-    gaps = np.where(np.isnan(expected) & np.isnan(found), 0, np.abs(expected - found))
-    by_row = (gaps / np.nanmax(np.abs(expected), axis=0, initial=1)).max(axis=1)
-    if exported.is_random:
-        _log.warning("The model answers differently each time, as with dropout left on, so it could not be compared.")
-    elif not by_row.max() <= (np.inf if task.quantize else _IS_WRONG):
-        raise SearchError(
-            f"In {kind.runtime} the exported model is off by up to {gaps.max():.3g}, so it was not written. "
-            "Choose another format. If a layer of your own has settings, see that its get_config() gives them."
-        )
-    elif not task.quantize and not by_row.max() <= _AGREES:
-        _log.warning(
-            f"In {kind.runtime} the exported model is off by up to {gaps.max():.3g}, which is more than rounding."
-        )
-    files = [path for path in (task.output, *task.output.rglob("*")) if path.is_file()]
-    return {
-        "runtime": str(kind.runtime),
-        "size_mb": sum(path.stat().st_size for path in files) / 10**6,
-        "latency_ms": ran.latency_ms,
-        "rows": len(expected),
-        "largest_difference": float(gaps.max()),
-        "quantized": task.quantize,
-        "scored_on": None if exported.y is None else task.unseen,
-        "scores": _scores(task.predictor.data, exported.y, ran.outputs),
-        "scores_unquantized": _scores(task.predictor.data, exported.y, exported.outputs),
-    }
-
-
-def _scores(manifest: Manifest | None, y: list[Array] | None, outputs: list[Array]) -> dict[str, float] | None:
-    if manifest is None or y is None:
-        return None
-    if shape := manifest.problem.output_shape:
-        y = [manifest.problem.shaped(y[0])]
-        outputs = [outputs[0].reshape(len(y[0]), *shape, -1)[..., 0]]  # without its quantiles
-    # Keras gives a dict's outputs in the order of their names.
-    targets = dict(sorted(manifest.targets.items())) if isinstance(manifest.targets, dict) else manifest.targets
-    truths = [target.decode(own) for target, own in zip(leaves(targets), y, strict=True)]
-    return score_each(targets, truths, replace(manifest, targets=targets).as_probabilities(outputs))["scores"]
 
 
 def _hand_over(model: Path, output: Path, beside: dict[Path, str]) -> None:

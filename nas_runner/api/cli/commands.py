@@ -19,6 +19,7 @@ from nas_runner.api.results import Debugged, Study, Trial
 from nas_runner.jobs.isolation.head_start import head_start
 from nas_runner.options import defaults
 from nas_runner.options.backends import VARIABLE, is_installed, usual_backend
+from nas_runner.options.formats import LITERT, ONNX
 from nas_runner.options.script_backend import backend_set_in
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
@@ -89,6 +90,21 @@ def _head_start(invocation: Invocation[Study]) -> AbstractContextManager[None]:
     for space in cast(list[str], invocation.flags["space"] or []):
         with suppress(OSError, SyntaxError, ValueError, nas_runner.UsageError):
             backend = backend or backend_set_in(ast.parse(Path(space.partition(":")[0]).read_bytes()), space, {})
+    return _importing(backend)
+
+
+def _with_head_start(run: Callable[[Invocation[T]], None]) -> Callable[[Invocation[T]], None]:
+    """Import a backend while the study and the data are read, unless the model needs none."""
+
+    def command(invocation: Invocation[T]) -> None:
+        needs_one = not str(invocation.flags.get("model")).endswith((ONNX.suffix, LITERT.suffix))
+        with _importing(invocation.flags.get("backend")) if needs_one and sys.platform == "linux" else nullcontext():
+            run(invocation)
+
+    return command
+
+
+def _importing(backend: object) -> AbstractContextManager[None]:
     guess = str(backend or usual_backend())
     return head_start(defaults.PROGRAM, {VARIABLE: guess}) if is_installed(guess) else nullcontext()
 
@@ -174,8 +190,8 @@ _add("Look at studies", nas_runner.dashboard, _dashboard)
 _add("Why is it slow?", nas_runner.diagnose, _printing(diagnosis.print_diagnosis))
 _add("Why is it slow?", nas_runner.profile, _printing(profile.print_profile))
 _add("Use the winner", nas_runner.retrain, _printing(models.print_retraining))
-_add("Use the winner", nas_runner.export, _printing(models.print_export))
-_add("Use the winner", nas_runner.predict, _predict, output=None)
-_add("Use the winner", nas_runner.evaluate, _printing(models.print_scores))
+_add("Use the winner", nas_runner.export, _with_head_start(_printing(models.print_export)))
+_add("Use the winner", nas_runner.predict, _with_head_start(_predict), output=None)
+_add("Use the winner", nas_runner.evaluate, _with_head_start(_printing(models.print_scores)))
 _add("Clear up", nas_runner.cache, _printing(study.print_cache))
 _add("Clear up", nas_runner.delete, _printing(_print_deleted))

@@ -47,7 +47,9 @@ def _of_one_output(target: Target | None, outputs: Array) -> pd.DataFrame:
     if target is None and flat.shape[1] > 1 and flat.min() >= 0 and np.allclose(flat.sum(axis=1), 1, atol=1e-3):
         target = Target("multiclass", flat.shape[1], "", tuple(range(flat.shape[1])))
     if target is None or not has_one_label(target, outputs):
-        return pd.DataFrame(flat, columns=["prediction", *(f"prediction_{i}" for i in range(1, flat.shape[1]))])
+        suffixes = ["", *(f"_q{quantile:g}" for quantile in (target.quantiles if target else ()))]
+        names = ["prediction", *(f"prediction_{i}" for i in range(1, flat.shape[1] // len(suffixes)))]
+        return pd.DataFrame(flat, columns=[name + suffix for name in names for suffix in suffixes])
     probabilities = class_probabilities(flat)
     frame = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in target.classes or ()])
     frame.insert(0, "prediction", np.array(target.labels)[chosen_classes(probabilities, target.threshold)])

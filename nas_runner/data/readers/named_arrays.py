@@ -26,6 +26,13 @@ def by_name(part: Nested[T]) -> dict[str, T]:
     return part if isinstance(part, dict) else {"": part}
 
 
+def for_a_runtime(part: Nested[T], word: str) -> dict[str, T]:
+    """Name each input or output as ONNX and LiteRT have it: `input` if there is one, or `input_0` and so on."""
+    return {
+        name if isinstance(part, dict) else f"{word}_{name}".rstrip("_"): own for name, own in by_name(part).items()
+    }
+
+
 def keyed(prefix: str, part: Nested[Array]) -> dict[str, Array]:
     return {f"{prefix}.{name}" if name else prefix: array for name, array in by_name(part).items()}
 

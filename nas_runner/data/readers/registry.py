@@ -72,7 +72,7 @@ def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
         return ["forecast" if options.forecast else "windows"]
     with _os_errors(path):
         reader = _reader_for(path, None)
-        inputs = reader.input_kinds(path, options) if isinstance(reader, TableReader) else set()
+        inputs = reader.first_inputs(path, options)[0] if isinstance(reader, TableReader) else set()
     if reader.holds == "images" or "image" in inputs:
         return ["images", "pictures"]
     if "text" in inputs:
@@ -87,21 +87,37 @@ def kinds_of_data(path: Path, options: DataOptions) -> list[str]:
     return ["images", "pictures"] if are_pictures else ["images"]
 
 
-def read_cells(path: Path, layout: Layout, names: list[str]) -> dict[str, "pd.Series[Any]"]:
+def first_texts(path: Path, options: DataOptions) -> list[str]:
+    with _os_errors(path):
+        reader = _reader_for(path, None)
+        return reader.first_inputs(path, options)[1] if isinstance(reader, TableReader) else []
+
+
+def read_cells(
+    path: Path, layout: Layout, names: list[str], reader: Reader | None = None
+) -> dict[str, "pd.Series[Any]"]:
     """Read some columns of a table as they are given, with a value for each row that `predict` answers."""
     if not names:
         return {}
     with _os_errors(path):
-        reader = _reader_for(path, layout.table or layout)
+        reader = reader or _reader_for(path, layout.table or layout)
         if not isinstance(reader, TableReader):
             raise UsageError(f"--keep copies a table's column, but {path} is not a table. Leave it out.")
         return reader.cells(path, layout.table or layout, names)
 
 
-def read_like(path: Path, layout: Layout, notes: list[str], *, labelled: bool, to_train: bool = False) -> Samples:
+def read_like(
+    path: Path,
+    layout: Layout,
+    notes: list[str],
+    *,
+    labelled: bool,
+    to_train: bool = False,
+    reader: Reader | None = None,
+) -> Samples:
     """Read validation data, test data, rows to predict or later rows to train on, as the training file was read."""
     with _os_errors(path):
-        reader = _reader_for(path, layout.table or layout)
+        reader = reader or _reader_for(path, layout.table or layout)
         is_table = isinstance(reader, TableReader)
         if layout.table and is_table:
             return images_of(reader.read_like(path, layout.table, notes, labelled=labelled), layout, path, notes)

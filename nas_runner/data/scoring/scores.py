@@ -24,7 +24,8 @@ def score(target: Target, truth: Array, outputs: Array) -> Scores:
     """Score outputs against class numbers, with -1 for an unknown label, or against values in the user's units."""
     if has_one_label(target, outputs):
         return _score_classes(target, truth, class_probabilities(outputs))
-    truth, outputs = truth.reshape(len(truth), -1), outputs.reshape(len(truth), -1)
+    truth, bounds = truth.reshape(len(truth), -1), outputs[..., 1:] if has_quantiles(target, outputs) else None
+    outputs = predictions_in(target, outputs)
     of = _of_values if target.task == "regression" else _of_flags
     scores: Scores = {
         "rows": len(truth),
@@ -36,7 +37,28 @@ def score(target: Target, truth: Array, outputs: Array) -> Scores:
         residuals = truth - outputs.astype(float)
         spread = {name: float(np.percentile(residuals, share)) for name, share in _PERCENTILES.items()}
         scores["residuals"] = {"mean": float(residuals.mean()), **spread}
+    if bounds is not None:
+        add_quantile_scores(scores, truth, bounds, target.quantiles)
     return scores
+
+
+def has_quantiles(target: Target, outputs: Array) -> bool:
+    return bool(target.quantiles) and outputs.ndim == 3
+
+
+def predictions_in(target: Target, outputs: Array) -> Array:
+    """Give a row of values for each sample, without any quantiles."""
+    return outputs[..., 0] if has_quantiles(target, outputs) else outputs.reshape(len(outputs), -1)
+
+
+def add_quantile_scores(scores: Scores, truth: Array, bounds: Array, quantiles: tuple[float, ...]) -> None:
+    """`bounds` has a last axis of the quantiles."""
+    known = np.isfinite(truth)
+    below = (truth[..., None] <= bounds)[known].mean(axis=0)
+    pairs = zip(quantiles, below, strict=True)
+    scores["quantiles"] = [{"quantile": own, "share_below": float(share)} for own, share in pairs]
+    if len(quantiles) > 1:
+        scores["coverage"] = float(((bounds[..., 0] <= truth) & (truth <= bounds[..., -1]))[known].mean())
 
 
 def score_each(targets: Nested[Target], truths: list[Array], outputs: list[Array]) -> Scores:

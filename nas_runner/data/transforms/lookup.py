@@ -43,3 +43,19 @@ def loose_numbers(values: "KerasTensor", numbers: dict[str, int]) -> "KerasTenso
     whole = ops.take_along_axis(ops.pad(found, ((0, 0), (1, 0))), count, axis=1)
     table = np.array([numbers.get("", 0), 0, *(numbers.get(spelling, 0) for spelling in spellings)], np.float32)
     return ops.reshape(ops.take(table, whole), (-1, *values.shape[1:]))
+
+
+def numbered_tokens(
+    texts: "KerasTensor", numbers: dict[str, int], length: int, standardize: str | None, split: str
+) -> "KerasTensor":
+    """Give the numbers of each text's first words or characters: 1 for the unknown, and 0 after its end."""
+    from keras import layers, ops
+
+    numbers = numbers or {"\N{REPLACEMENT CHARACTER}": 1}  # Keras refuses an empty vocabulary
+    vectorize = layers.TextVectorization(
+        standardize=standardize, split=split, output_sequence_length=length, vocabulary=[*numbers], encoding="utf-8"
+    )
+    table = layers.Embedding(len(numbers) + 2, 1, trainable=False)  # as weights, which load faster than a constant
+    found = table(vectorize(texts))
+    table.set_weights([np.array([0, 1, *numbers.values()])[:, None]])
+    return ops.cast(ops.reshape(found, (-1, length)), "int32")

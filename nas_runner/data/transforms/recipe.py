@@ -11,15 +11,16 @@ from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array, Nested
 from nas_runner.data.transforms.categories import MOST_WITHOUT_EMBEDDING, Categories, NumberedCategories
 from nas_runner.data.transforms.numbers import Numbers
+from nas_runner.data.transforms.pieces import Vocabulary
 from nas_runner.data.transforms.resizing import resized
 from nas_runner.data.transforms.scaling import Scaling
-from nas_runner.data.transforms.texts import Tokens, Words
+from nas_runner.data.transforms.texts import Pieces, Tokens, Words
 from nas_runner.utils.stored import Document
 
 if TYPE_CHECKING:
     from keras import KerasTensor
 
-ColumnTransform = Numbers | Categories | NumberedCategories | Words | Tokens
+ColumnTransform = Numbers | Categories | NumberedCategories | Words | Tokens | Pieces
 _BY_KIND = {kind: transform for transform in get_args(ColumnTransform) for kind in transform.serves}
 
 
@@ -67,9 +68,17 @@ class Recipe:
 
     @property
     def tokens(self) -> tuple[tuple[str, slice, int], ...]:
-        starts = accumulate((len(each.levels) for each in self.features), initial=0)
-        pairs = zip(self.features, starts, strict=False)
-        return tuple(own for each, start in pairs if isinstance(each, Tokens) for own in each.sequences(start))
+        return tuple(own for each, start in self.starts if isinstance(each, Tokens) for own in each.sequences(start))
+
+    @property
+    def pieces(self) -> tuple[tuple[str, slice, list[int]], ...]:
+        texts = ((each, start) for each, start in self.starts if isinstance(each, Pieces))
+        return tuple((each.vocabulary.encoder, each.places(start), each.vocabulary.rows) for each, start in texts)
+
+    @property
+    def starts(self) -> list[tuple[ColumnTransform, int]]:
+        """Pair each column's transform with the place of its first value."""
+        return [*zip(self.features, accumulate((len(each.levels) for each in self.features), initial=0), strict=False)]
 
     @property
     def input_names(self) -> dict[str, str]:
@@ -137,13 +146,20 @@ class Recipe:
         return {names[column]: tensor for column, tensor in inputs.items()}, encoded
 
 
-def fit_recipe(
-    layout: Layout, x: Nested[Array], rows: Array, *, scale: bool, embeds: bool = False, tokens: bool = False
-) -> Recipe:
+@dataclass(frozen=True)
+class Wanted:
+    """How a space wants a table's words: see its traits."""
+
+    embeds: bool = False
+    tokens: bool = False
+    vocabulary: Vocabulary | None = None  # of its sentence encoder
+
+
+def fit_recipe(layout: Layout, x: Nested[Array], rows: Array, wanted: Wanted, *, scale: bool) -> Recipe:
     if isinstance(x, dict):
         # A series' name gives nothing away, and the final model will learn from every series.
         features = [
-            _fit_column(own, x[own.name] if own.name in layout.groups else x[own.name][rows], layout, embeds, tokens)
+            _fit_column(own, x[own.name] if own.name in layout.groups else x[own.name][rows], layout, wanted)
             for own in layout.columns
         ]
         raw = layout.scaled_by_window
@@ -154,10 +170,11 @@ def fit_recipe(
     return Recipe(layout, scaling=Scaling.fit(np.asarray(x), rows, is_series=is_series))
 
 
-def _fit_column(column: Column, values: Array, layout: Layout, embeds: bool, tokens: bool) -> ColumnTransform:
-    if tokens and column.kind == "text":
-        return Tokens.fit(column, values, layout)
-    if embeds and column.kind == "category":
+def _fit_column(column: Column, values: Array, layout: Layout, wanted: Wanted) -> ColumnTransform:
+    if wanted.tokens and column.kind == "text":
+        tokens = Tokens.fit(column, values, layout)
+        return Pieces.of(tokens, values, wanted.vocabulary.cut_down(values)) if wanted.vocabulary else tokens
+    if wanted.embeds and column.kind == "category":
         numbered = NumberedCategories.fit(column, values, layout)
         if len(numbered.vocabulary) > MOST_WITHOUT_EMBEDDING:
             return numbered

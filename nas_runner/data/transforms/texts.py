@@ -12,7 +12,9 @@ import numpy as np
 
 from nas_runner.data.dataset import Column, Layout
 from nas_runner.data.nested import Array
-from nas_runner.utils.stored import Document
+from nas_runner.data.transforms.lookup import numbered_tokens
+from nas_runner.data.transforms.pieces import Vocabulary
+from nas_runner.utils.stored import Document, to_stored
 
 if TYPE_CHECKING:
     from keras import KerasTensor
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 UNKNOWN = 1  # the number of a word or character that training did not have twice. 0 pads a short text
 _MOST_WORDS, _MOST_CHARACTERS = 30_000, 5000  # in a vocabulary
 _MOST_WORDS_A_TEXT, _MOST_CHARACTERS_A_TEXT = 256, 384
+_MOST_PIECES_A_TEXT, _TEXTS_MEASURED = 128, 2000
+_SHARE_READ_WHOLE = 0.95  # by a sentence encoder, for which padding costs much
 _MOST_FLAGS, _MOST_FLAGS_BESIDE_TOKENS = 1000, 100
 _PUNCTUATION = string.punctuation.encode()
 
@@ -69,12 +73,12 @@ class Words(msgspec.Struct, frozen=True, tag="words"):
         return np.array([text.title() if row % 2 else text for row, text in enumerate(texts)], object)
 
     def describe(self, layout: Layout) -> Document:
-        return {name: value for name, value in msgspec.structs.asdict(self).items() if name != "column"}
+        return {name: value for name, value in to_stored(self).items() if name not in ("column", "type")}
 
     def _layers(self, texts: "KerasTensor") -> list["KerasTensor"]:
         from keras import layers, ops
 
-        numbers = _looked_up(texts, self.words, self.most_words, "lower_and_strip_punctuation", "whitespace")
+        numbers = numbered_tokens(texts, self.words, self.most_words, "lower_and_strip_punctuation", "whitespace")
         flags = layers.CategoryEncoding(self.flags + 3, "multi_hot")(ops.minimum(numbers, self.flags + 2))
         return [flags[:, 2:-1], ops.cast(numbers, "float32")]
 
@@ -131,8 +135,36 @@ class Tokens(Words, frozen=True, tag="tokens"):
     def _layers(self, texts: "KerasTensor") -> list["KerasTensor"]:
         from keras import ops
 
-        characters = _looked_up(texts, self.characters, self.most_characters, None, "character")
+        characters = numbered_tokens(texts, self.characters, self.most_characters, None, "character")
         return [*super()._layers(texts), ops.cast(characters, "float32")]
+
+
+class Pieces(Tokens, frozen=True, tag="pieces"):
+    """All of that, and then the numbers of the word pieces that a sentence encoder reads."""
+
+    vocabulary: Vocabulary
+    most_pieces: int
+
+    @classmethod
+    def of(cls, tokens: Tokens, values: Array, vocabulary: Vocabulary) -> Self:
+        some = vocabulary.encode(values[:: 1 + len(values) // _TEXTS_MEASURED], _MOST_PIECES_A_TEXT)
+        length = np.quantile(
+            [own for own in (some > 0).sum(axis=1) if own > 2] or [4], _SHARE_READ_WHOLE, method="higher"
+        )
+        return cls(*msgspec.structs.astuple(tokens), vocabulary, max(4, int(length)))  # type: ignore[call-arg]
+
+    @property
+    def levels(self) -> list[int]:
+        return super().levels + [1] * self.most_pieces
+
+    def places(self, start: int) -> slice:
+        return slice(start + len(self.levels) - self.most_pieces, start + len(self.levels))
+
+    def encode(self, values: Array) -> list[Array]:
+        return [*super().encode(values), *self.vocabulary.encode(values, self.most_pieces).T]
+
+    def _layers(self, texts: "KerasTensor") -> list["KerasTensor"]:
+        return [*super()._layers(texts), self.vocabulary.layers(texts, self.most_pieces)]
 
 
 def words_in(text: str) -> list[str]:
@@ -177,18 +209,3 @@ def _enough(lengths: Iterable[int], most: int) -> int:
 def _numbered(texts: Iterable[Sequence[str]], numbers: dict[str, int], length: int) -> Array:
     rows = ([numbers.get(token, UNKNOWN) for token in text[:length]] for text in texts)
     return np.fromiter((row + [0] * (length - len(row)) for row in rows), (np.int16, length))
-
-
-def _looked_up(
-    texts: "KerasTensor", numbers: dict[str, int], length: int, standardize: str | None, split: str
-) -> "KerasTensor":
-    from keras import layers, ops
-
-    numbers = numbers or {"\N{REPLACEMENT CHARACTER}": UNKNOWN}  # Keras refuses an empty vocabulary
-    vectorize = layers.TextVectorization(
-        standardize=standardize, split=split, output_sequence_length=length, vocabulary=[*numbers], encoding="utf-8"
-    )
-    table = layers.Embedding(len(numbers) + 2, 1, trainable=False)  # as weights, which load faster than a constant
-    found = table(vectorize(texts))
-    table.set_weights([np.array([0, UNKNOWN, *numbers.values()])[:, None]])
-    return ops.cast(ops.reshape(found, (-1, length)), "int32")

@@ -50,7 +50,7 @@ class Settings(SearchOptions):
 
     def merged(self, overrides: Overrides) -> "Settings":
         """Lay new options over the stored ones, apart from those that a study keeps for good."""
-        fixed = {name for name, declared in _OPTIONS.items() if declared.fixed}
+        fixed = {name for name, declared in _OPTIONS.items() if declared.fixed} | {"encoder"}
         return self.with_values({name: value for name, value in overrides.items() if name not in fixed})
 
     def conflict_with(self, overrides: Overrides) -> str | None:
@@ -123,8 +123,8 @@ class Settings(SearchOptions):
         for name, declared in _OPTIONS.items():
             if declared.needs and getattr(self, name) and not getattr(self, declared.needs):
                 raise UsageError(f"{flag(name)} goes with {flag(declared.needs)}. Add that, or leave it out.")
-        if "val_wql" in self.metric and not self.quantiles:
-            raise UsageError("--metric val_wql scores a forecast's quantiles. Add --quantiles, such as 0.1,0.5,0.9.")
+        if "val_wql" in self.metric and not (self.quantiles and self.forecast):
+            raise UsageError("--metric val_wql scores a forecast's quantiles. Give --forecast and --quantiles.")
         if self.ensemble and (len(self.metric) > 1 or self.metric[0] in MEASURES):
             raise UsageError(
                 "--ensemble needs one --metric that scores predictions. To keep it small or fast, "

@@ -23,10 +23,9 @@ from nas_runner.tuning.spaces.code import bound_names, digest_of, kind_of, reach
 from nas_runner.tuning.spaces.function import name_of
 from nas_runner.tuning.spaces.project import module_file, own_modules, package_of
 from nas_runner.tuning.spaces.traits import Traits, shared_traits, traits_of
-from nas_runner.utils.files import atomic_write
+from nas_runner.utils.files import FROM_PYTHON, atomic_write
 
 PICKLED_OBJECTIVE = "objective.pickle"
-FROM_PYTHON = "<python>"  # the folder of files that stand for a caller's objects
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 

@@ -25,10 +25,12 @@ class Traits:
     embeds: bool = False  # a column of many categories comes as one number for an embedding, and not one-hot
     tokens: bool = False  # a column of text comes with the numbers of its words and characters: see `Spec.tokens`
     pretrained: tuple[str, ...] = ()  # the models whose weights it asks `Spec.pretrained` for
+    sentence_encoder: bool = False  # a column of text also comes as the word pieces of one: see `Spec.pieces`
     family_for: DataKind | None = None  # the data for which `auto` takes it
     cost: Cost | None = None  # from which its default epochs follow
     portfolio: tuple[Params, ...] = ()  # what to try first
     sampler: Literal["tpe", "evolution"] = "tpe"  # unless --sampler says otherwise
+    fewest_parameters: int = 0  # of its models: under a lower --max-params, `auto` leaves it out
     fewest_epochs: int = 1  # that a trial gets, unless --epochs says otherwise
 
 
@@ -53,6 +55,7 @@ def shared_traits(families: dict[str, Traits]) -> Traits:
         embeds=all(own.embeds for own in each),
         tokens=all(own.tokens for own in each),
         pretrained=tuple(dict.fromkeys(name for own in each for name in own.pretrained)),
+        sentence_encoder=any(own.sentence_encoder for own in each),
         family_for=kind,
         cost=costs[0] if all(own.cost for own in each) else None,
         sampler="evolution" if all(own.sampler == "evolution" for own in each) else "tpe",

@@ -24,7 +24,7 @@ from nas_runner.worker.fit.learner import LearnerTrainer
 from nas_runner.worker.fit.metrics import Units, mean_metrics, no_validation_data
 from nas_runner.worker.fit.options import FitOptions, checked_options
 from nas_runner.worker.fit.recorder import Recorder
-from nas_runner.worker.fit.ridge import RidgeTrainer
+from nas_runner.worker.fit.ridge import Folds, RidgeTrainer
 from nas_runner.worker.members import FoldKeeper
 from nas_runner.worker.proxy import ProxyTrial
 from nas_runner.worker.session import Session, check_model, validation_predictions
@@ -118,7 +118,7 @@ class NativeSpace(SpaceAdapter):
         if rows and task.all_data:
             rows += manifest.rows.get("validation", 0)
         spec = manifest.spec(folder, rows, task.epochs, task.pretrained)
-        spec = replace(spec, epochs_are_fixed=not task.epochs_are_default)
+        spec = replace(spec, epochs_are_fixed=not task.epochs_are_default, most_parameters=task.most_parameters)
         if session.epochs_done:
             number_metrics_afresh()
         if self._kept:
@@ -150,8 +150,10 @@ class NativeSpace(SpaceAdapter):
         trainer: Trainer
         with session.sensors.span():
             if options.ridge:
-                fold_order = np.load(folder / order_file) if order_file else None
-                trainer = RidgeTrainer(model, feeds, spec, options.class_weight, fold_order)
+                folds = Folds(np.load(folder / order_file), manifest.fold_sizes) if order_file else None
+                # Among families, one that would take all the time must leave it to the others.
+                deadline = task.deadline if task.space.families and task.members else None
+                trainer = RidgeTrainer(model, feeds, spec, options.class_weight, folds, deadline)
             elif options.learner:
                 trainer = LearnerTrainer(model, feeds, options)
             else:

@@ -95,6 +95,8 @@ class Backend(ABC):
 
     # Compiling
 
+    compiles_each_shape = False  # of a batch, and each operation that is not in a compiled call
+
     @abstractmethod
     def compiled_call(
         self, function: Callable[[Any], object], model: keras.Model, example: Nested[Tensor], *, any_batch_size: bool

@@ -13,10 +13,10 @@ import numpy as np
 
 from nas_runner.compat.keras_graph import calls_of, structures_of
 from nas_runner.errors import UsageError
+from nas_runner.worker.arrays import as_tensors
 from nas_runner.worker.code.values import Expressions
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.formats.examples import random_rows
-from nas_runner.worker.formats.runtimes import as_tensors
 
 _HEAD = '''"""A model that was found by an architecture search. This file needs only Keras.
 

@@ -60,7 +60,7 @@ class FrontPlan:
 
 
 def plan_front(graph: Graph, rows: int) -> FrontPlan:
-    fixed, reason = _fixed_steps(graph)
+    fixed, reason = fixed_steps(graph, is_inference=False)
     front = _worth_storing(graph, list(fixed), leave_pooling=True)
     if rows * 4 * sum(_size(graph, number) for number in _handed_over(graph, front)) > _SMALL_BYTES:
         front = _worth_storing(graph, list(fixed), leave_pooling=False)
@@ -71,11 +71,11 @@ def plan_front(graph: Graph, rows: int) -> FrontPlan:
     return FrontPlan(graph, front, rest, _handed_over(graph, front), [fixed[step] for step in front])
 
 
-def _fixed_steps(graph: Graph) -> tuple[dict[Step, object], str | None]:
+def fixed_steps(graph: Graph, *, is_inference: bool) -> tuple[dict[Step, object], str | None]:
     """Describe each fixed step, and say what keeps the first frozen layer that is not fixed from being so."""
     fixed: dict[Step, object] = {}
     why_not: dict[int, str] = {}  # by tensor
-    reason, is_inference = None, False
+    reason = None
     for step in graph.steps:
         if "training" in step.context:
             is_inference = step.context["training"] is False

@@ -9,6 +9,7 @@ from nas_runner.data.dataset import Forecast, Layout
 from nas_runner.data.history import History
 from nas_runner.data.nested import Array
 from nas_runner.data.scoring.forecasts import losses_of, mase, mean_of_known, smape, wql
+from nas_runner.data.scoring.scores import add_quantile_scores
 from nas_runner.data.targets import Target
 
 _MOST_EXAMPLES = 4
@@ -47,15 +48,9 @@ class Judge:
         if history:
             series = np.zeros(len(truth), int) if history.series is None else history.series[self.ends]
             scores["losses"] = losses_of(truth - ours, truth - guess, series, history.names, self.forecast.targets)
-        known = np.isfinite(truth)
         if quantiles:
             scores["scores"]["wql"] = wql(truth, outputs[..., 1:], np.array(quantiles))
-            below = (truth[..., None] <= outputs[..., 1:])[known].mean(axis=0)
-            scores["quantiles"] = [
-                {"quantile": own, "share_below": float(share)} for own, share in zip(quantiles, below, strict=True)
-            ]
-        if len(quantiles) > 1:
-            scores["coverage"] = float(((outputs[..., 1] <= truth) & (truth <= outputs[..., -1]))[known].mean())
+            add_quantile_scores(scores, truth, outputs[..., 1:], quantiles)
         return scores
 
     def errors(self, forecast: Array, steps: slice = _ALL, targets: slice = _ALL) -> Metrics:

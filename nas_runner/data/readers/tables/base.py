@@ -34,8 +34,8 @@ class TableReader(Reader):
         """Read at least so many rows, if the file has them."""
         return self.table(path, known, [])
 
-    def input_kinds(self, path: Path, options: DataOptions) -> set[str]:
-        """Say from its first rows whether a table has text or images to learn from, and which other kinds beside."""
+    def first_inputs(self, path: Path, options: DataOptions) -> tuple[set[str], list[str]]:
+        """If its first rows show text or images, give all of a table's kinds of input, and those texts."""
         from nas_runner.data.readers.tables.cells import Cells
         from nas_runner.data.readers.tables.columns import infer_layout
         from nas_runner.data.readers.tables.contents import ROWS_JUDGED
@@ -45,8 +45,12 @@ class TableReader(Reader):
             table = self.first_rows(path, _known_names(options), 2 * ROWS_JUDGED).without_empty_rows()
             columns = (Cells(table, name, options.na_value) for name in table.columns)
             if options.type or any(own.infer_kind() == "category" != own.kind_of_words() for own in columns):
-                return {column.kind for column in infer_layout(table, options, [])[0].columns}
-        return set()
+                layout, _, values = infer_layout(table, options, [])
+                texts = [
+                    text for own in layout.columns if own.kind == "text" for text in values[own.name][:ROWS_JUDGED]
+                ]
+                return {column.kind for column in layout.columns}, texts
+        return set(), []
 
     def recognises(self, path: Path, like: Layout | None) -> bool:
         if not self.knows_name(path):

@@ -3,12 +3,16 @@
 import base64
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nas_runner.data.readers.tables.base import TableReader
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.errors import UsageError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MOST_CELLS = 100 * 10**6
 
@@ -21,14 +25,21 @@ class Parquet(TableReader):
         return _read_parquet(path)
 
 
+class GivenTable(TableReader):
+    """A table that a Python caller has in memory, read as its Parquet file would be."""
+
+    name = "DataFrame"
+
+    def __init__(self, columns: "pa.Table") -> None:
+        self._columns = columns
+
+    def table(self, path: Path, known: Collection[str], notes: list[str]) -> Table:
+        return _typed_table(path, dict(zip(self._columns.column_names, self._columns.columns, strict=True)))
+
+
 def _read_parquet(path: Path) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
-
-    def values_of(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_nested(column.type):
-            raise UsageError(f"The column '{name}' of {path} holds lists or records. Give each value its own column.")
-        return column.dictionary_encode() if name in categories else column
 
     try:
         file = pq.ParquetFile(path)
@@ -44,11 +55,21 @@ def _read_parquet(path: Path) -> Table:
         columns = {}
         for name in sorted(table.column_names, key=lambda name: name not in index):
             if not name.startswith("__index_level_"):
-                columns[" ".join(name.split())] = values_of(name, table[name])
+                columns[name] = table[name].dictionary_encode() if name in categories else table[name]
             elif pa.types.is_timestamp(table[name].type) or pa.types.is_date(table[name].type):
-                columns[f"column_{len(columns) + 1}"] = values_of(name, table[name])
+                columns[f"column_{len(columns) + 1}"] = table[name]
     except (pa.ArrowException, KeyError) as error:
         raise UsageError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
-    if not table.num_rows:
+    return _typed_table(path, columns)
+
+
+def _typed_table(path: Path, columns: dict[str, "pa.ChunkedArray"]) -> Table:
+    import pyarrow as pa
+
+    for name, column in columns.items():
+        if pa.types.is_nested(column.type):
+            raise UsageError(f"The column '{name}' of {path} holds lists or records. Give each value its own column.")
+    if not (rows := max(map(len, columns.values()), default=0)):
         raise UsageError(f"{path} holds no rows.")
-    return Table(path, columns, np.arange(1, table.num_rows + 1), stores_numbers=True, is_typed=True)
+    columns = {" ".join(name.split()): column for name, column in columns.items()}
+    return Table(path, columns, np.arange(1, rows + 1), stores_numbers=True, is_typed=True)

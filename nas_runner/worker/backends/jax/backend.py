@@ -75,6 +75,8 @@ class _Pure:
 
 
 class JaxBackend(Backend):
+    compiles_each_shape = True
+
     def begin_job(self, job: Job, threads: int | None) -> None:
         if os.environ.get(VISIBLE) in ("", "-1"):
             jax.config.update("jax_platforms", "cpu")  # or JAX prints a traceback of its search for a GPU

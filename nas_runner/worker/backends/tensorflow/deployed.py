@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.data.nested import Array, Nested
-from nas_runner.data.readers.named_arrays import by_name
+from nas_runner.data.readers.named_arrays import for_a_runtime
 from nas_runner.errors import UsageError
+from nas_runner.utils.model_notes import CARD, add_notes
 from nas_runner.worker.exceptions import one_line
 
 _ONNX_OPSET = 18
@@ -18,39 +19,32 @@ Inputs = dict[str, list[int | None]]  # each one's shape
 
 
 def write(
-    model: keras.Model, path: Path, x: Nested[Array], calibration: Nested[Array] | None, *, quantize: bool
-) -> tuple[Nested[Array], Inputs | None]:
-    """Write the format that the suffix names. Give the rows `x` as its runtime takes them, and the inputs' shapes."""
+    model: keras.Model, path: Path, card: str, calibration: Nested[Array] | None, *, quantize: bool
+) -> Inputs | None:
+    """Write the format that the suffix names, and give the shapes of a runtime's inputs."""
     if path.suffix == ".savedmodel":
         _write_saved_model(model, path)
-        return x, None
-    model, x = _with_names(model), _named(x, "input")
+        return None
     if path.suffix == ".onnx":
-        return x, _write_onnx(model, path)
-    return x, _write_litert(
-        model, path, None if calibration is None else _named(calibration, "input"), quantize=quantize
-    )
+        return _write_onnx(_with_names(model), path, card)
+    rows = None if calibration is None else for_a_runtime(calibration, "input")
+    inputs = _write_litert(_with_names(model), path, rows, quantize=quantize)
+    add_notes(path, {CARD: card})
+    return inputs
 
 
 def load_saved_model(path: Path) -> Any:
     return tf.saved_model.load(str(path))
 
 
-def _named(part: Any, word: str) -> dict[str, Any]:
-    """Name each input or output for a runtime: `input` if there is one, and `input_0` and so on for a list."""
-    return {
-        name if isinstance(part, dict) else f"{word}_{name}".rstrip("_"): own for name, own in by_name(part).items()
-    }
-
-
 def _with_names(model: keras.Model) -> keras.Model:
     """Give the same model with dicts of inputs and outputs, whose keys the runtimes then use."""
     inputs = {
         name: keras.Input(own.shape[1:], dtype=own.dtype, name=name)
-        for name, own in _named(model.input, "input").items()
+        for name, own in for_a_runtime(model.input, "input").items()
     }
     x = inputs if isinstance(model.input, dict) else keras.tree.pack_sequence_as(model.input, [*inputs.values()])
-    return keras.Model(inputs, _named(model(x), "output"))
+    return keras.Model(inputs, for_a_runtime(model(x), "output"))
 
 
 def _write_saved_model(model: keras.Model, path: Path) -> None:
@@ -59,7 +53,8 @@ def _write_saved_model(model: keras.Model, path: Path) -> None:
     model.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
 
 
-def _write_onnx(model: keras.Model, path: Path) -> Inputs:
+def _write_onnx(model: keras.Model, path: Path, card: str) -> Inputs:
+    import onnx
     from tf2onnx.handler import tf_op
 
     @tf_op("Erfc")
@@ -73,7 +68,11 @@ def _write_onnx(model: keras.Model, path: Path) -> Inputs:
             node.type = "Sub"
             graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
-    return _export(model, path, "onnx", None, opset_version=_ONNX_OPSET)
+    inputs = _export(model, path, "onnx", None, opset_version=_ONNX_OPSET)
+    written = onnx.load(path)
+    onnx.helper.set_model_props(written, {CARD: card})
+    onnx.save(written, path)
+    return inputs
 
 
 def _write_litert(model: keras.Model, path: Path, calibration: dict[str, Array] | None, *, quantize: bool) -> Inputs:
