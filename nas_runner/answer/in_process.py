@@ -11,6 +11,7 @@ from nas_runner.data.nested import Array, Nested
 from nas_runner.data.readers.named_arrays import for_a_runtime
 from nas_runner.errors import UsageError
 from nas_runner.options.formats import LITERT, ONNX, SAVED_MODEL, Format, require_runtime
+from nas_runner.utils.collector import no_collections
 from nas_runner.utils.progress import with_progress
 
 _RUNTIMES: dict[str, tuple[Format, type[Onnx | LiteRt]]] = {ONNX.suffix: (ONNX, Onnx), LITERT.suffix: (LITERT, LiteRt)}
@@ -26,7 +27,8 @@ def opened_here(model: Path, name: str, *, trust_code: bool) -> ModelRunner:
 
 def call_here(model: Path, name: str, card: Card | None, *, trust_code: bool) -> tuple[Card, Call]:
     """The `card` is read from the file, unless it is given."""
-    return _in_its_runtime(model) if needs_no_backend(model) else _in_keras(model, name, card, trust_code)
+    with no_collections():
+        return _in_its_runtime(model) if needs_no_backend(model) else _in_keras(model, name, card, trust_code)
 
 
 def runner_of(name: str, card: Card, call: Call) -> ModelRunner:

@@ -61,8 +61,10 @@ def predict(model: ModelRunner, data: object, keep: list[str], *, backtest: bool
         frame = problem.lay_out(manifest.targets if manifest else None, samples, outputs, kept, read)
     if (table := source.frame) is None or not problem.answers_each_row:
         return frame
-    frame = with_all_rows(frame, len(table)).set_axis(table.index)
-    return frame.assign(**{name: table[name] for name in keep if name in table and f"{name}_kept" not in frame})
+    frame = with_all_rows(frame, len(table))
+    frame.index = table.index
+    as_given = {name: table[name] for name in keep if name in table and f"{name}_kept" not in frame}
+    return frame.assign(**as_given) if as_given else frame
 
 
 def evaluate(model: ModelRunner, data: object) -> Scores:

@@ -105,12 +105,12 @@ def eager_variables() -> AbstractContextManager[object]:
 
 
 @contextmanager
-def simple_executor() -> Iterator[None]:
-    """Trace and call graphs for the executor that runs one operation after another, and do not optimise them."""
+def simple_executor(kind: str = "SINGLE_THREADED_EXECUTOR") -> Iterator[None]:
+    """Trace and call graphs without optimising them, and by default run one operation after another."""
     from tensorflow.python.eager import context
 
     earlier, this_thread = context.context().function_call_options, context.context()._thread_local_data
-    this_thread.function_call_options = _simple_options(earlier.config_proto_serialized)
+    this_thread.function_call_options = _simple_options(kind, earlier.config_proto_serialized)
     try:
         yield
     finally:
@@ -118,12 +118,12 @@ def simple_executor() -> Iterator[None]:
 
 
 @cache
-def _simple_options(serialised: bytes) -> object:
+def _simple_options(kind: str, serialised: bytes) -> object:
     from tensorflow.python.eager.context import FunctionCallOptions
 
     config = tf.compat.v1.ConfigProto.FromString(serialised)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return FunctionCallOptions("SINGLE_THREADED_EXECUTOR", config)
+    return FunctionCallOptions(kind, config)
 
 
 def _around_traces(wrapper: Callable[[Trace, tf.Graph, str], object]) -> AbstractContextManager[object]:

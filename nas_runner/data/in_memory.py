@@ -158,12 +158,14 @@ def _as_cells(values: "pd.Series[Any]") -> pa.Array:
         return plain if pa.types.is_null(plain.type) else plain.dictionary_encode()
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
+    elif isinstance(values.dtype, pd.StringDtype):
+        return pa.array(values.array.to_numpy(object, na_value=None).tolist())
     elif isinstance(values.dtype, pd.api.extensions.ExtensionDtype):
         values = values.astype(object)
     elif values.dtype == np.float16:
         values = values.astype(np.float32)
     try:
-        return pa.array(values, from_pandas=True)
+        return pa.array(values.to_numpy() if values.dtype.kind in "biuf" else values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # it mixes types, which a file would all hold as text
         if {isinstance(cell, str) for cell in values.dropna()} == {False, True}:
             with suppress(ValueError, TypeError, pa.ArrowException, OverflowError):

@@ -49,6 +49,8 @@ def usual_spellings(commonest_first: list[str]) -> dict[str, str]:
 def spelled_as(words: Array, known: Iterable[str]) -> Array:
     """Spell each word as the one known word that it can stand for, such as 'no' as 'No' and '7.0' as '007'."""
     exact, alike = set(known), defaultdict(list)
+    if exact.issuperset(words.ravel().tolist()):
+        return words.astype(object)
     for word in exact:
         alike[loose_key(word)].append(word)
 

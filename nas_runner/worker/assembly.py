@@ -40,7 +40,7 @@ def assemble(
         model.name = f"model_{number}"
     # Left unsaid, `training` would be true for Keras's augmenting layers when a user calls the export as a function.
     xs = [in_order(x, model) for model in models]
-    shared = shared_outputs(models, xs) if shares else {}
+    shared = shared_outputs(models, xs, [member.weight for member in predictor.members]) if shares else {}
     each = [
         as_targets(shared[place] if place in shared else model(xs[place], training=False), model, data)
         for place, model in enumerate(models)

@@ -14,6 +14,7 @@ from nas_runner.compat.keras_hooks import quick_saving
 from nas_runner.data.container import Spec
 from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Predictor, SpaceSource
+from nas_runner.utils.collector import no_collections
 from nas_runner.utils.model_notes import NO_CONFIG, PARAMS, code_file_of, foreign_parts, name_in, read_config, read_note
 from nas_runner.utils.packed_weights import unpacked
 from nas_runner.worker.adapters.registry import load_space
@@ -40,7 +41,10 @@ class StoredTrial(FixedTrial):
 
 
 def load_members(predictor: Predictor, supervisor: SupervisorConnection) -> list[keras.Model]:
-    return [load_member(member.model, predictor) for member in supervisor.counting(predictor.members, "models loaded")]
+    members = predictor.members
+    with no_collections():
+        counted = supervisor.counting(members, "models loaded") if len(members) > 1 else members
+        return [load_member(member.model, predictor) for member in counted]
 
 
 def load_keras(path: Path, code: Path | None, *, compile: bool = False) -> keras.Model:

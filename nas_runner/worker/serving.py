@@ -9,6 +9,7 @@ from nas_runner.data.batches import Call, batches_of, in_batches
 from nas_runner.data.manifest import Manifest
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.jobs.protocol import Predictor, PredictTask
+from nas_runner.utils.collector import no_collections
 from nas_runner.utils.model_notes import trusted_code_of
 from nas_runner.worker import runtime
 from nas_runner.worker.arrays import as_array, as_tensors, in_float_type
@@ -83,7 +84,8 @@ class CompiledModel:
             return leaves(as_targets(model(in_order(x, model), training=False), model, self._data))
 
         try:
-            call = backend().compiled_call(outputs_for, model, as_tensors(example), any_batch_size=True)
+            with no_collections():
+                call = backend().serving_call(outputs_for, model, as_tensors(example))
         except Exception:  # as where a layer of the user's branches in Python on a tensor
             return None
         return lambda x: call.run(as_tensors(x))

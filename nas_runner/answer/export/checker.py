@@ -1,5 +1,6 @@
 """Open an exported model as its users will: in a new interpreter that knows nothing of the study, through `load`."""
 
+import importlib
 import logging
 import os
 import socket
@@ -24,6 +25,7 @@ from nas_runner.errors import SearchError, UsageError
 from nas_runner.jobs.isolation.channel import Channel
 from nas_runner.jobs.isolation.processes import describe_exit, start_interpreter
 from nas_runner.options.backends import VARIABLE
+from nas_runner.utils.collector import no_collections
 from nas_runner.utils.progress import Progress
 
 _TIMED_SECONDS, _FEWEST_TIMED = 0.1, 3
@@ -86,7 +88,9 @@ def _run(channel: Channel) -> Ran:
     from nas_runner.answer.predict import predict
 
     if not needs_no_backend(path):
-        keras_here(card.backend)
+        with no_collections():
+            keras_here(card.backend)
+            importlib.import_module("nas_runner.worker.serving")
     import_seconds = time.process_time()  # by the clock they would count the export's own, which run beside them
     x, began = channel.receive(), time.perf_counter()
     card, call = call_here(path, path.name, card, trust_code=True)

@@ -23,7 +23,9 @@ def row_frame(
         names = output_names(targets or outputs)
         frame = pd.concat([own.add_prefix(f"{name}_") for name, own in zip(names, frames, strict=True)], axis=1)
     if samples.order is not None:
-        frame.index = pd.Index(samples.order if samples.usable is None else samples.order[samples.usable])
+        rows = samples.order if samples.usable is None else samples.order[samples.usable]
+        if not np.array_equal(rows, np.arange(len(rows))):
+            frame.index = pd.Index(rows)
         frame = with_all_rows(frame, max(samples.files or samples.order) + 1)
     if samples.files:
         frame["file"] = pd.Series(
@@ -36,6 +38,8 @@ def row_frame(
 
 def with_all_rows(frame: pd.DataFrame, count: int) -> pd.DataFrame:
     """Add an empty row for each that has no prediction. Whole numbers and flags keep their type."""
+    if frame.index.equals(pd.RangeIndex(count)):
+        return frame
     if len(frame) < count:
         nullable = {"b": "boolean", "i": "Int64"}
         frame = frame.astype({name: nullable[own.kind] for name, own in frame.dtypes.items() if own.kind in nullable})
@@ -51,6 +55,7 @@ def _of_one_output(target: Target | None, outputs: Array) -> pd.DataFrame:
         names = ["prediction", *(f"prediction_{i}" for i in range(1, flat.shape[1] // len(suffixes)))]
         return pd.DataFrame(flat, columns=[name + suffix for name in names for suffix in suffixes])
     probabilities = class_probabilities(flat)
-    frame = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in target.classes or ()])
-    frame.insert(0, "prediction", np.array(target.labels)[chosen_classes(probabilities, target.threshold)])
-    return frame
+    columns = {f"probability_{label}": own for label, own in zip(target.classes or (), probabilities.T, strict=True)}
+    return pd.DataFrame(
+        {"prediction": np.array(target.labels)[chosen_classes(probabilities, target.threshold)]} | columns
+    )

@@ -103,6 +103,12 @@ class Backend(ABC):
     ) -> CompiledCall:
         """Compile a function of inputs like `example`, which may read the model's variables."""
 
+    def serving_call(
+        self, function: Callable[[Any], object], model: keras.Model, example: Nested[Tensor]
+    ) -> CompiledCall:
+        """Compile a function that a caller is waiting for, for batches of any size."""
+        return self.compiled_call(function, model, example, any_batch_size=True)
+
     @abstractmethod
     def fingerprint(self, function: Callable[..., object], layer: object, inputs: list[keras.KerasTensor]) -> str:
         """Hash what a call of a user's layer computes, or raise `HasEffects` or `CannotCompare`."""

@@ -36,7 +36,7 @@ def python_type_of(column: pa.ChunkedArray) -> str:
 
 def as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Give numbers as floats, and all else as the text that a CSV would hold."""
-    column = column.cast(_value_type(column))
+    column = column.cast(_value_type(column)) if pa.types.is_dictionary(column.type) else column
     if _is_number(column.type):
         return column.cast(pa.float64(), safe=False)
     pieces = (column.slice(start, _ROWS_AT_ONCE).to_pylist() for start in range(0, len(column), _ROWS_AT_ONCE))

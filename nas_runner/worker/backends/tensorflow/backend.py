@@ -11,13 +11,14 @@ import keras
 import tensorflow as tf
 
 from nas_runner.compat.keras_hooks import before_each_call, replaced_train_function
-from nas_runner.compat.tf_functions import direct_call, watched_traces
+from nas_runner.compat.tf_functions import SIMPLE_EXECUTOR, direct_call, simple_executor, watched_traces
 from nas_runner.compat.tf_iterators import close_iterators_promptly
 from nas_runner.data.nested import Array, Nested
 from nas_runner.jobs.isolation.base import Job
 from nas_runner.worker.backends.base import Backend, CompiledCall, FitSteps, FitTimer, HasEffects, Tensor
 from nas_runner.worker.backends.tensorflow import passes
 from nas_runner.worker.backends.tensorflow.data.source import DatasetSource
+from nas_runner.worker.backends.tensorflow.executor import is_worth_optimising
 from nas_runner.worker.backends.tensorflow.graphs import graph_digest, stateful_operations
 from nas_runner.worker.backends.tensorflow.tensors import values_of
 from nas_runner.worker.fit.passes import Pass, PassRequest
@@ -106,6 +107,20 @@ class TensorFlowBackend(Backend):
             lambda x: [output.numpy() for output in call(*tf.nest.flatten(x))],
             lambda: bool(stateful_operations(graph)),
         )
+
+    def serving_call(
+        self, function: Callable[[Any], object], model: keras.Model, example: Nested[Tensor]
+    ) -> CompiledCall:
+        if is_worth_optimising(model) or not SIMPLE_EXECUTOR.is_on():
+            return super().serving_call(function, model, example)
+        with simple_executor(""):
+            call = super().serving_call(function, model, example)
+
+        def run(x: Nested[Tensor]) -> list[Array]:
+            with simple_executor(""):
+                return call.run(x)
+
+        return CompiledCall(run)
 
     def fingerprint(self, function: Callable[..., object], layer: object, inputs: list[keras.KerasTensor]) -> str:
         specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in inputs]

@@ -6,11 +6,13 @@ It would lose oneDNN's image kernels and the graph optimiser's fused ones, which
 import keras
 import tensorflow as tf
 
+from nas_runner.compat.keras_hooks import layers_within
 from nas_runner.compat.tf_functions import SIMPLE_EXECUTOR
 from nas_runner.worker.backends.tensorflow.graphs import nodes_in
 
 _MOST_WORK_A_STEP = 1.5e7
 _MOST_THREADS = 2
+_FEW_PARAMETERS = 10**7
 # These hand their work to another thread, as does any operation that calls a function, but for a loop.
 # The simple executor would wait for that thread for ever.
 _NOT_SIMPLE = ("PyFunc", "Iterator", "Dataset", "Queue", "Collective", "Switch", "Send", "Recv")
@@ -27,6 +29,13 @@ def is_small_step(layers: list[keras.Operation], work: float | None, batch_size:
         and not tf.config.list_logical_devices("GPU")
         and SIMPLE_EXECUTOR.is_on()
     )
+
+
+def is_worth_optimising(model: keras.Model) -> bool:
+    """For an ensemble of small models, the graph optimiser takes seconds and gains nothing."""
+    layers = layers_within(model)
+    has_loops_or_images = any(isinstance(layer, keras.layers.RNN) or "2D" in type(layer).__name__ for layer in layers)
+    return has_loops_or_images or model.count_params() > _FEW_PARAMETERS
 
 
 def is_known_to_branch(optimizer: keras.Optimizer) -> bool:
