@@ -1,7 +1,7 @@
 """Do `predict`, stock Keras, onnxruntime and LiteRT agree, for each bundled family? python -m benchmarks.exports
 
-Each model is run by the code of docs/deploy.md, in a process that cannot import nas-runner. A table's rows have gaps,
-unseen categories and other spellings.
+The .keras file is run by the code of docs/deploy.md, in a process that cannot import nas-runner. The others are run
+through `load`, in one that cannot import TensorFlow. A table's rows have gaps, unseen categories and other spellings.
 """
 
 import contextlib
@@ -15,41 +15,37 @@ import numpy as np
 import pandas as pd
 
 import nas_runner
-from benchmarks.measure import print_table
+from benchmarks.measure import environment, print_table
 
 FAMILIES = {
     "table": ["mlp", "boosted", "realmlp", "tabm", "auto"],
     "series": ["conv1d", "rnn", "rocket", "inception"],
     "images": ["conv2d", "cell", "transfer"],
-    "text": ["ngrams", "textcnn"],
+    "text": ["ngrams", "textcnn", "sentences"],
     "forecast": ["linear", "forecaster", "nbeats"],
 }
 SUFFIXES = ("keras", "onnx", "tflite")
-STRANGER = """
+STOCK_KERAS = """
 import json, sys
 sys.modules["nas_runner"] = None
-import keras, numpy as np, onnxruntime, pandas as pd
-from ai_edge_litert.interpreter import Interpreter
-import encode, with_keras
+import keras, numpy as np, pandas as pd, with_keras
 
-description = json.load(open("best.onnx.json"))
-if not description["columns"]:
-    x = np.load("new.npy")
-    in_keras = keras.saving.load_model("best.keras").predict(x, verbose=0)
-elif len(shape := description["inputs"]["input"]) == 3:
+if sys.argv[1] == "new.npy":
+    found = keras.saving.load_model("best.keras").predict(np.load("new.npy"), verbose=0)
+elif len(shape := json.load(open("best.onnx.json"))["inputs"]["input"]) == 3:
     frame = pd.read_csv("new.csv").tail(shape[1])
-    x = encode.encode(frame, description)[None]
-    in_keras = keras.saving.load_model("best.keras")({name: frame[name].to_numpy("f4")[None] for name in frame})
+    found = keras.saving.load_model("best.keras")({name: frame[name].to_numpy("f4")[None] for name in frame})
 else:
-    frame = pd.read_csv("new.csv")
-    x, in_keras = encode.encode(frame, description), with_keras.predict("best.keras", frame)
-run = Interpreter("best.tflite").get_signature_runner()
-np.savez(
-    "answers.npz",
-    keras=in_keras,
-    onnx=onnxruntime.InferenceSession("best.onnx").run(["output"], {"input": x})[0],
-    tflite=np.concatenate([run(input=row[None])["output"] for row in x]),
-)
+    found = with_keras.predict("best.keras", pd.read_csv("new.csv"))
+np.save("keras.npy", found)
+"""
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = sys.modules["keras"] = None
+import nas_runner, numpy as np
+
+for suffix in ("onnx", "tflite"):
+    np.save(f"{suffix}.npy", nas_runner.load(f"best.{suffix}").predict(sys.argv[1]).filter(regex="probability|load"))
 """
 
 
@@ -87,10 +83,10 @@ def differences(space, kind, **options):
     page = (Path(__file__).parents[1] / "docs/deploy.md").read_text()
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(code)
-    subprocess.run([sys.executable, "-c", STRANGER], check=True)
+    for program in (STOCK_KERAS, WITHOUT_TENSORFLOW):
+        subprocess.run([sys.executable, "-c", program, new], check=True, env=environment())
     ours = nas_runner.predict("best.keras", new).filter(regex="probability|load").to_numpy().ravel()
-    with np.load("answers.npz") as answers:
-        return {suffix: float(np.abs(answers[suffix].ravel() - ours).max()) for suffix in SUFFIXES}, exports
+    return {suffix: float(np.abs(np.load(f"{suffix}.npy").ravel() - ours).max()) for suffix in SUFFIXES}, exports
 
 
 if __name__ == "__main__":

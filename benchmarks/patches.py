@@ -54,6 +54,7 @@ CASES = {
     "eager-variables": workload("conv1d", "--trials 12 --epochs 20"),
     "simple-executor": workload("folds", "--trials 8 --epochs 20 --folds 5"),
     "model-graph": workload("folds", "--trials 8 --epochs 20 --folds 5"),
+    "saving-cache": workload("folds", "--trials 8 --epochs 2 --folds 5 --ensemble"),
     "first-weights": workload("conv1d", "--trials 8 --epochs 10 --backend jax"),
     "without-tensorflow": workload("conv1d", "--trials 4 --epochs 10 --backend jax"),
     "step-replay": workload("folds", "--trials 4 --epochs 20 --folds 5 --backend torch"),

@@ -1,9 +1,10 @@
-"""`auto` on text for a minute, beside TF-IDF with a linear SVM: python -m benchmarks.text TRAIN.csv TEST.csv
+"""`auto` on text for a minute, beside TF-IDF with a linear SVM: python -m benchmarks.text TRAIN.csv TEST.csv [ROWS]
 
 Both files have the columns text and label. With `--mixed`, half of the answer is moved into two columns of numbers.
 """
 
 import contextlib
+import os
 import sys
 import tempfile
 
@@ -15,6 +16,8 @@ from sklearn.svm import LinearSVC
 
 import nas_runner
 from benchmarks.measure import print_table
+
+SEEDS = int(os.environ.get("SEEDS", 3))
 
 
 def accuracy_of_auto(train, test, seed=0):
@@ -37,11 +40,12 @@ def mixed(table, seed):
 
 if __name__ == "__main__":
     train, test = map(pd.read_csv, sys.argv[1:3])
+    train = train[: int(sys.argv[3])] if sys.argv[3:] and sys.argv[3].isdigit() else train
     if "--mixed" in sys.argv:
         train, test = mixed(train, 0), mixed(test, 1)
         halves = {"both": [], "the text": ["a", "b"], "the numbers": ["text"]}
         rows = [[name, *accuracy_of_auto(train.drop(columns=out), test)] for name, out in halves.items()]
     else:
-        rows = [[f"auto, seed {seed}", *accuracy_of_auto(train, test, seed)] for seed in range(3)]
+        rows = [[f"auto, seed {seed}", *accuracy_of_auto(train, test, seed)] for seed in range(SEEDS)]
         rows.append(["TF-IDF and SVM", "", accuracy_of_svm(train, test)])
     print_table(["model", "trials", "accuracy"], rows)

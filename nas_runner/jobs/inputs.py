@@ -106,7 +106,7 @@ def _has_its_weights(space: SpaceFile, overrides: Overrides) -> bool:
     try:
         _fetched(space, overrides)
     except UsageError as error:
-        if folder not in (None, NONE) and not Path(str(folder)).is_dir():
+        if folder not in (None, NONE) and (space.traits.pretrained or not Path(str(folder)).is_dir()):
             raise
         if folder != NONE:
             _log.warning(f"auto goes on without the family {space.name}, so its model may be worse. {error}")

@@ -40,6 +40,14 @@ class _Joiner:
 
     def outputs_of(self, member: _Member, x: Nested[keras.KerasTensor], prefix: str) -> Any:
         values = member.graph.given(x)
+        # Keras makes a new tensor of each input, even where it has nothing to convert.
+        tensors = keras.tree.flatten(x)
+        for number, tensor in zip(member.graph.inputs, tensors, strict=False):
+            if len(tensors) == len(values) and (tensor.dtype, tensor.shape) == (
+                values[number].dtype,
+                values[number].shape,
+            ):
+                values[number] = tensor
         for step in member.graph.steps:
             inputs, key = [values[number] for number in step.inputs], member.keys.get(step)
             call = (key or step, *map(id, inputs))

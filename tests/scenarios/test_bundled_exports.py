@@ -14,18 +14,20 @@ from PIL import Image
 
 import nas_runner
 from benchmarks.exports import FAMILIES, write_data
+from nas_runner.answer.export.card import Card, card_text
+from nas_runner.answer.in_process import call_here
+from nas_runner.data.encoders import vocabulary_of
 from nas_runner.data.prepare import prepare
-from nas_runner.data.pretrained import pretrained_file
+from nas_runner.data.pretrained import ENGLISH, pretrained_file
 from nas_runner.data.sources import from_options
 from nas_runner.data.transforms.resizing import resized
 from nas_runner.jobs.given import as_files
-from nas_runner.jobs.protocol import CheckTask, Predictor, WeightedModel
+from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.options.table import DataOptions
 from nas_runner.tuning.spaces.bundled import bundled_spaces
 from nas_runner.tuning.spaces.file import SpaceFile
 from nas_runner.worker.assembly import assemble
 from nas_runner.worker.backends.tensorflow import deployed
-from nas_runner.worker.formats.runtimes import check
 
 KINDS = {space: kind for kind, spaces in FAMILIES.items() for space in spaces}
 
@@ -39,6 +41,8 @@ class EachChoice(optuna.samplers.RandomSampler):
 
     def sample_independent(self, study, trial, name, distribution):
         if not hasattr(distribution, "choices"):
+            if name == "depth" and trial.params.get("backbone") == "mobilenet":
+                return 0.5
             if name == "depth" and isinstance(distribution.low, float):
                 return 0.125  # of a pretrained backbone, whose blocks are alike and slow to convert
             is_count = isinstance(distribution, optuna.distributions.IntDistribution) and distribution.low <= 1
@@ -52,7 +56,7 @@ class EachChoice(optuna.samplers.RandomSampler):
 
 def manifest_for(space):
     arguments, traits = write_data(KINDS[space])[0], SpaceFile.read(space).traits
-    for name in traits.pretrained:
+    for name in (*traits.pretrained, *[ENGLISH] * traits.sentence_encoder):
         try:
             pretrained_file(None, name)
         except nas_runner.UsageError as error:
@@ -69,6 +73,7 @@ def manifest_for(space):
     with as_files(arguments) as given:
         options = DataOptions(**given)
         kept = {"scale": traits.scale or "all", "embeds": traits.embeds, "tokens": traits.tokens}
+        kept["vocabulary"] = vocabulary_of(ENGLISH, None) if traits.sentence_encoder else None
         return prepare(from_options(options, []), Path("data"), options, [], **kept)
 
 
@@ -89,8 +94,8 @@ def test_each_choice_runs_in_each_format_and_under_xla(space):
         network.save("m.keras")
         found[".keras"] = keras.saving.load_model("m.keras")(x)
         for path in map(Path, ["m.onnx", "m.tflite", "m.savedmodel"]):
-            rows, _ = deployed.write(network, path, x, None, quantize=False)
-            found[path.suffix] = check(CheckTask(path, rows)).outputs[0]
+            deployed.write(network, path, card_text({}, card := Card(None, "tensorflow", True)), None, quantize=False)
+            found[path.suffix] = call_here(path, "m", card, trust_code=False)[1](x)[0]
         for name, outputs in found.items():
             assert np.asarray(outputs) == pytest.approx(expected, abs=1e-3), (name, trial.params)
 

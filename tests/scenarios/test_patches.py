@@ -103,6 +103,7 @@ USES = {
     "simple-executor": on_arrays,
     "eager-variables": on_arrays,
     "optuna-rows": on_arrays,
+    "saving-cache": on_arrays,
     "throttled-cache": through_optimize,
     "study-insides": through_optimize,
     "trace-hook": on_a_pipeline,

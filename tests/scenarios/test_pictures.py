@@ -16,13 +16,13 @@ from nas_runner.jobs.inputs import checked_inputs
 from nas_runner.options.table import DataOptions
 from search_spaces import transfer
 
-RESNET, DINO = transfer.TRAITS["pretrained"]
+RESNET, DINO, MOBILENET = transfer.TRAITS["pretrained"]
 
 
 @pytest.fixture
 def hub():
     try:
-        return {name: pretrained_file(None, name) for name in (RESNET, DINO)}
+        return {name: pretrained_file(None, name) for name in (RESNET, DINO, MOBILENET)}
     except nas_runner.UsageError as error:
         pytest.skip(str(error))
 
@@ -123,7 +123,9 @@ def test_the_backbones_match_their_publishers(hub):
     features, _ = transfer.resnet18(inputs, read_weights(None, RESNET), 1.0)
     outputs = [features, *transfer.dinov2(inputs, read_weights(None, DINO), 1.0)]
     features, patches, whole = keras.Model(inputs, outputs)(images)
+    small = keras.Model(inputs, transfer.mobilenet(inputs, read_weights(None, MOBILENET), 1.0)[0])(images)
     with np.load(TESTS / "recordings/backbones.npz") as recorded:
+        np.testing.assert_allclose(small, recorded["mobilenet"], atol=1e-3)
         np.testing.assert_allclose(features, recorded["resnet18"], atol=1e-3)
         np.testing.assert_allclose([*whole, *np.reshape(patches, (20, -1))], recorded["dinov2"][0], atol=1e-3)
 
@@ -140,3 +142,12 @@ def test_transfer_takes_its_weights_from_a_folder_with_either_head(hub):
     study = nas_runner.search("transfer", data="all", **options)
     assert [trial["metrics"]["val_accuracy"] for trial in study["top"]] == [1, 1]
     assert study["test"]["scores"]["accuracy"] == 1
+
+
+@pytest.mark.slow
+def test_a_size_limit_spends_no_trial_on_a_backbone_that_cannot_fit(hub):
+    write_stripes("all", 10)
+    study = nas_runner.search("transfer", data="all", image_size=32, max_params=500_000, trials=3, epochs=1, seed=0)
+    assert study["trials"]["complete"] == 3
+    assert {trial["params"]["backbone"] for trial in study["top"]} == {"mobilenet"}
+    assert checked_inputs({"space": "auto", "data": "all", "max_params": 50_000})[1]["families"] == ["conv2d"]

@@ -115,7 +115,7 @@ def test_equal_texts_stay_on_one_side_and_only_training_rows_give_words(tmp_path
 @pytest.mark.slow
 def test_auto_learns_a_script_without_spaces_and_its_export_needs_only_keras():
     train, new = reviews(200, between=""), reviews(20, 1, between="")
-    study = nas_runner.search(data=(train.text, train.label), trials=2, folds=2, epochs=12, seed=0)
+    study = nas_runner.search(data=(train.text, train.label), trials=2, folds=2, epochs=12, seed=0, pretrained="none")
     assert {trial["params"]["family"] for trial in study["top"]} == {"ngrams", "textcnn"}
     assert all(trial["metrics"]["val_accuracy"] > 0.95 for trial in study["top"])
     nas_runner.export(study, "best.keras")
