@@ -38,13 +38,19 @@ def updated(page):
 
 def functions_page():
     lines = ["# Functions and classes", "", "<!-- written by `python -m docs.write_reference` -->", ""]
+    lines += ["An argument that is only named here is described as [the flag of that name](reference.md#flags).", ""]
+    commands = typer.main.get_command(app).commands
     for name in sorted(nas_runner.__all__, key=str.lower):
+        flags = {own.name for own in commands[name].params if own.opts[0].startswith("--")} if name in commands else ()
         found = getattr(nas_runner, name)
         text, _, arguments = inspect.getdoc(found).partition("\n\nArgs:\n")
         lines += [f"## `{name}`", "", *_call(name, found), text, ""]
-        if described := re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE):
-            rows = (f"| `{argument}` | {' '.join(words.split())} |" for argument, words in described)
+        described = dict(re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE))
+        named = [own for own in described if own in flags or own == "storage"]
+        if rows := [f"| `{own}` | {' '.join(words.split())} |" for own, words in described.items() if own not in named]:
             lines += ["| argument | |", "|---|---|", *rows, ""]
+        if named:
+            lines += [f"{'And' if rows else 'It takes'} {', '.join(f'`{own}`' for own in named)}.", ""]
     return "\n".join(lines)
 
 

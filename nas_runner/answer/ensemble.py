@@ -5,7 +5,7 @@ import logging
 import math
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from nas_runner.api.results import Ensemble
 from nas_runner.data.scoring import metrics
 from nas_runner.data.scoring.forecasts import OF_FORECASTS
 from nas_runner.data.scoring.held_out import HeldOut, HeldOutForecast
+from nas_runner.data.targets import Target
 from nas_runner.jobs.protocol import MemberFiles, TrainerKind
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
@@ -23,7 +24,7 @@ from nas_runner.store.study import StoredStudy
 MOST_CANDIDATES = 20
 _MOST_MODELS = 30  # after a search of a minute, since each takes time to export and to load
 _COSTLY = 3e8  # operations for one sample, which take a few milliseconds
-_FAR_CHEAPER = 0.6
+_FAR_CHEAPER = 0.75
 _ROWS_FOR_SIFTING = 3000
 _log = logging.getLogger("nas_runner")
 
@@ -104,7 +105,16 @@ def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
     """Score held-out predictions by a metric as an ensemble shows it, with errors in the target's own units."""
     is_loss = metric in ("log_loss", "scaled_rmse") or (metric == "rmse" and study.settings.metric[0] != "val_rmse")
     unit = study.manifest.target_scale if study.manifest and metric in ("mae", "rmse") else None
-    return outputs.score("loss" if is_loss else metric) * (unit or 1.0)
+    return as_answered(study, outputs).score("loss" if is_loss else metric) * (unit or 1.0)
+
+
+def as_answered(study: StoredStudy, own: HeldOut) -> HeldOut:
+    """Raise predictions to 0 where the answer's model does."""
+    target = study.manifest.targets if study.manifest else None
+    if not (isinstance(target, Target) and target.is_never_negative and target.usual):
+        return own
+    floor = np.resize(target.encode(np.zeros(len(target.usual))), own.outputs.shape[1])
+    return replace(own, outputs=np.maximum(own.outputs, floor))
 
 
 def read_predictions(study: StoredStudy, files: dict[int, MemberFiles]) -> dict[int, HeldOut]:

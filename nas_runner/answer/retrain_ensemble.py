@@ -73,18 +73,16 @@ class EnsembleRetraining:
             tasks[f"Trial {member.trial}, model {place},"] = replace(task, members=MemberFiles(folder, member.trial))
         _log.info(f"Training {counted(len(tasks), 'model')} again, on all the data.")
         work = max(task.epochs for task in tasks.values()) / self._plan.settings.planned_epochs
-        finals = {
-            path: run for path, run in self._trainings.run(tasks, work=2 * work).items() if not run.ran_out_of_time
-        }
-        if not finals:
+        finals = self._trainings.run(tasks, work=2 * work)
+        models = {place: self._trainings.finished_model(task, finals) for place, task in enumerate(tasks.values())}
+        members, finished = list(last.members), {place: model for place, model in models.items() if model}
+        if not finished:
             raise self._trainings.failure("The ensemble")
-        if len(finals) < len(tasks):
-            _log.warning(f"{len(tasks) - len(finals)} of the {len(tasks)} models stay as they were.")
-        members = list(last.members)
-        for place, task in enumerate(tasks.values()):
-            if (path := self._trainings.folder_for(task)) in finals:
-                model = shutil.copyfile(MemberFiles(path, task.number).model(0), folder / f"{place}.keras")
-                members[place] = replace(members[place], model=self._stored.folder.name_of(model), saw_validation=True)
+        if len(finished) < len(tasks):
+            _log.warning(f"{len(tasks) - len(finished)} of the {len(tasks)} models stay as they were.")
+        for place, model in finished.items():
+            name = self._stored.folder.name_of(shutil.copyfile(model, folder / f"{place}.keras"))
+            members[place] = replace(members[place], model=name, saw_validation=True)
         answer = last.unscored(members)
         return replace(answer, retrained=self._summary(answer, max(run.epochs for run in finals.values()), []))
 

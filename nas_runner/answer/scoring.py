@@ -4,8 +4,10 @@ import logging
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+import numpy as np
+
 from nas_runner.answer.current import answer_of, store_answer, stored_answer
-from nas_runner.answer.ensemble import held_out_of
+from nas_runner.answer.ensemble import as_answered, held_out_of
 from nas_runner.answer.files import data_of
 from nas_runner.answer.intervals import with_intervals
 from nas_runner.answer.jobs import on_own_data
@@ -57,6 +59,7 @@ def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = 
     target, problem = replace(manifest.targets, threshold=answer.threshold), manifest.problem
     if of_first_fold and problem.output_shape:  # which are beside the guesses, and these cannot be
         return of_first_fold
+    held_out = as_answered(study, held_out)
     truth, outputs = (target.decode(problem.shaped(own)) for own in (held_out.truth, held_out.outputs))
     scores = problem.score(target, truth, outputs[..., -target.outputs :], None, None)
     if of_first_fold and "importance" in of_first_fold:  # which takes models that can be run on held-out rows
@@ -73,5 +76,9 @@ def _score_split(study: StoredStudy, answer: Answer, split: str, *, trust_code: 
     pairs = zip(leaves(manifest.targets), manifest.truths_of(folder, split), strict=True)
     truths = [target.decode(stored) for target, stored in pairs]
     history = manifest.history_of(folder, split)
-    rows = LabelledRows(files.map(lambda name: folder / name).x, truths, manifest.rows_of(folder, split), history)
+    ends = manifest.rows_of(folder, split)
+    if answer.ensemble and split == "validation" and ends is not None:  # the windows that its own scores are of
+        kept = manifest.problem.thinned(np.arange(len(ends)), "ensemble")
+        truths, ends = [own[kept] for own in truths], ends[kept]
+    rows = LabelledRows(files.map(lambda name: folder / name).x, truths, ends, history)
     return score_rows(*on_own_data(study, answer, trust_code), rows)

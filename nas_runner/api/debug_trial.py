@@ -143,4 +143,4 @@ def _tell(job: PendingJob, message: object) -> None:
     elif isinstance(message, Training) and message.first_epoch and not message.resumed:
         _log.info("Another model is trained, as for the next fold. Its epochs are numbered on.")
     elif isinstance(message, Epoch):
-        _log.info(f"Epoch {message.epoch}: {parameters(message.metrics)}")
+        _log.info(f"Epoch {message.epoch + 1}: {parameters(message.metrics)}")

@@ -119,6 +119,9 @@ class Example(TypedDict):
     truth: list[float | None]
     forecast: list[float]
     quantiles: list[list[float]]
+    naive: NotRequired[list[float]]  # the best guess that needs no model
+    times: NotRequired[list[str]]  # of the past and then of the forecast
+    series: NotRequired[str]
 
 
 class Scores(TypedDict):
@@ -130,6 +133,7 @@ class Scores(TypedDict):
     by_class: NotRequired[list[ClassScores]]
     confusion: NotRequired[list[list[int]]]
     residuals: NotRequired[Metrics]
+    sample: NotRequired[dict[str, list[float]]]  # the truth and the prediction of some rows, for the first output
     importance: NotRequired[list[ColumnImportance]]
     other_baselines: NotRequired[dict[str, Metrics]]
     verdict: NotRequired[str]
@@ -200,8 +204,15 @@ class Baseline(TypedDict):
     name: str
     metric: str
     value: float
+    model_value: float
     is_beaten: bool
     verdict: str
+
+
+class AnswerSummary(TypedDict):
+    models: int
+    trials: list[int]
+    predicts: str  # in words
 
 
 class BestValue(TypedDict):
@@ -334,6 +345,7 @@ class Study(StudyHeading):
     classes: object
     top: list[ScoredTrial]
     pareto_front: list[ScoredTrial]
+    answer: AnswerSummary | None
     ensemble: Ensemble | None
     baseline: Baseline | None
     retrained: Retrained | None

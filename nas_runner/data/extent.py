@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from nas_runner.data.nested import Array
+from nas_runner.utils.words import plain_number
 
 
 @dataclass(frozen=True)
@@ -38,4 +39,4 @@ class Extent:
         return np.asarray(far | too_small if too_small.mean() > 0.5 else far)
 
     def __str__(self) -> str:
-        return f"{self.low:.6g} to {self.high:.6g}"
+        return f"{plain_number(self.low, 6)} to {plain_number(self.high, 6)}"

@@ -15,6 +15,7 @@ class History:
     scales: Array | None = None  # by row and target, the mean error of the seasonal guess so far; NaN if it has none
     series: Array | None = None  # the number of each row's series, if they have names
     names: Array | None = None  # of the series
+    times: Array | None = None  # of the rows, in days since 1970
 
     def write(self, folder: Path, split: str) -> dict[str, str]:
         """Give the files' names, by the keys that `read` looks for."""

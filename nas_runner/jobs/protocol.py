@@ -26,6 +26,7 @@ MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each 
 SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another has had
 PARENT = "parent_trial"  # the attribute of a trial that trains another on
 MAX_EPOCHS = "max_epochs"  # the attribute that says how long a trial was allowed to train on one fold
+FOLD_STARTS = "fold_starts"  # the attribute with the first epoch of each fold, or of each model that a script fits
 FAMILY = "family"  # the parameter that chooses among a list of spaces
 FIRST_RUNG = 1 / 54  # the earliest share of its training at which a trial may be judged
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
@@ -417,6 +418,7 @@ class Training:
     first_epoch: int
     resumed: bool = False  # from a checkpoint
     max_epochs: int | None = None  # of this fold, if the runner sets them
+    offset: int = 0  # the trial's number for this training's epoch 0
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import optuna
 from optuna.trial import TrialState
 
 from nas_runner.jobs.protocol import (
+    FOLD_STARTS,
     MAX_EPOCHS,
     PHASES,
     Built,
@@ -23,7 +24,7 @@ from nas_runner.jobs.protocol import (
 )
 from nas_runner.jobs.suggestions import Suggestions
 from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
-from nas_runner.utils.words import counted
+from nas_runner.utils.words import counted, plain_number
 
 # The runner died this often at the very same epoch, or this often without the trial getting further.
 _DEATHS_AT_ONE_EPOCH = 4
@@ -47,6 +48,7 @@ class TrialRecord:
     trial: optuna.Trial
     row: TrialRow  # an interrupted trial starts from its stored one
     epochs: list[EpochRow] = field(default_factory=list)
+    fold_starts: set[int] = field(default_factory=set)
     readings: list[ReadingRow] = field(default_factory=list)
     slow_host: bool = False
     reports: dict[int, float] = field(default_factory=dict)
@@ -116,6 +118,7 @@ class TrialRecord:
             case Training():
                 row.trainer, row.trainer_reason, row.epochs = event.trainer, event.reason, event.first_epoch
                 self.max_epochs = self.max_epochs or event.max_epochs
+                self.fold_starts.add(event.offset)
             case Epoch():
                 self.epochs.append(EpochRow(trial=self.number, **vars(event)))
                 row.epochs, row.steps = event.epoch + 1, event.steps
@@ -150,7 +153,7 @@ class TrialRecord:
                 f"Its model had {row.parameters:,} weights, and trained for {counted(row.epochs or 0, 'epoch')}."
             )
         if row.metrics:
-            scores = ", ".join(f"{name}={value:.4g}" for name, value in row.metrics.items())
+            scores = ", ".join(f"{name}={plain_number(value)}" for name, value in row.metrics.items())
             lines.append(f"Its best scores were {scores}.")
         return "\n".join([*lines, f"It ended as {row.ending}" + (f": {row.reason}" if row.reason else ".")])
 
@@ -161,6 +164,8 @@ class TrialRecord:
         known |= self.row.measures or {}
         if self.max_epochs:
             known[MAX_EPOCHS] = self.max_epochs
+        if len(self.fold_starts) > 1:
+            known[FOLD_STARTS] = sorted(self.fold_starts)
         if self.slow_host:
             known["slow_host"] = True
         return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}

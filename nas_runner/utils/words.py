@@ -1,11 +1,20 @@
 """Small pieces of English for messages."""
 
 import logging
+from decimal import Decimal
 
 
 def counted(count: int, noun: str) -> str:
     """Give a count with its noun: '1 model', '2,000 models'."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def plain_number(value: float, digits: int = 4) -> str:
+    """Write 20,760 and 0.0000342, with an exponent only for what is too long to read without."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    text = f"{value:,.{digits}g}"
+    return f"{Decimal(text):f}" if "e" in text and 1e-6 <= abs(value) < 1e15 else text
 
 
 def first_few(words: list[str], most: int = 30) -> str:

@@ -1,7 +1,9 @@
 """Serve stock optuna-dashboard."""
 
 import ipaddress
+import json
 import logging
+import re
 import socketserver
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,11 +13,14 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import optuna_dashboard
 from optuna.artifacts import FileSystemArtifactStore
+from optuna.storages import BaseStorage
 
 from nas_runner.errors import UsageError
 from nas_runner.store.database import Database
 from nas_runner.store.location import Location
 
+_RENAME = re.compile(r"/api/studies/(\d+)/rename")
+_LEFT_OUT = ("dashboard:plot_data:", "study:metric_names")
 _log = logging.getLogger("nas_runner")
 
 
@@ -32,7 +37,25 @@ def serve(storage: str, host: str, port: int, on_ready: Callable[[str], None]) -
     location = Location.parse(storage)
     with Database(location) as database:
         application = optuna_dashboard.wsgi(database.storage, FileSystemArtifactStore(location.artifacts))
-        _listen(application, host, port, on_ready)
+        _listen(_keeping_figures(application, database.storage), host, port, on_ready)
+
+
+def _keeping_figures(application: WSGIApplication, storage: BaseStorage) -> WSGIApplication:
+    """The dashboard renames a study by copying it, and leaves out its figures and the names of its objectives."""
+
+    def keeping(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        renamed, attributes = _RENAME.fullmatch(request.get("PATH_INFO", "")), {}
+        if not (renamed and request["REQUEST_METHOD"] == "POST"):
+            return application(request, respond)
+        with suppress(KeyError):
+            attributes = storage.get_study_system_attrs(int(renamed[1]))
+        body = b"".join(application(request, respond))
+        if (copy := json.loads(body).get("study_id")) is not None:
+            for name in (name for name in attributes if name.startswith(_LEFT_OUT)):
+                storage.set_study_system_attr(copy, name, attributes[name])
+        return [body]
+
+    return keeping
 
 
 def _for_this_machine(application: WSGIApplication, host: str) -> WSGIApplication:

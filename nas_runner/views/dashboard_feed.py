@@ -16,12 +16,13 @@ from nas_runner.store.rows import ReadingRow, RemedyRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.json_text import strict_json
-from nas_runner.views.architectures import choices_figure, front_figure
 from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
 from nas_runner.views.figures import Figure, pace_figure
+from nas_runner.views.search_figures import choices_figure, curves_figure, front_figure
 
 _LEAST_SECONDS = 5.0
 _SHARE_OF_TIME = 0.01
+_HEIGHT = 450  # pixels: the dashboard cuts off a taller figure
 _END = "*Written by nas-runner. What you add below this line is kept.*"
 
 
@@ -47,7 +48,7 @@ def publish(stored: StoredStudy, health: Diagnosis, *, is_final: bool = True) ->
         with stored.turn():  # Optuna fails if two runners add the same attribute at once
             _publish(stored, health)
             if is_final:  # since the dashboard reads these large figures again at each refresh
-                _publish_architectures(stored)
+                _publish_search(stored)
     except (LeaseLost, *STORAGE_ERRORS):
         raise
     except Exception as error:  # a failed figure must not end the study
@@ -72,26 +73,23 @@ def _publish(stored: StoredStudy, health: Diagnosis) -> None:
         save_note(study, note)
     trials = stored.rows(TrialRow, ["architecture", "params", "metrics", "phase_seconds"])
     if figure := pace_figure(trials, stored.rows(ReadingRow), health["findings"], health["remedies"]):
-        figure["layout"] |= {"title": {"text": "Epoch time, model size and the test job"}, "height": 450}
+        figure["layout"] |= {"title": {"text": "Epoch time, model size and the test job"}, "height": _HEIGHT}
         figure["layout"]["margin"] |= {"t": 60, "l": 80}
         save_plotly_graph_object(study, _Drawn(figure), graph_object_id="nas-runner-pace")
 
 
-def _publish_architectures(stored: StoredStudy) -> None:
+def _publish_search(stored: StoredStudy) -> None:
     from optuna_dashboard import save_plotly_graph_object
 
     study = optuna.load_study(study_name=stored.name, storage=stored.storage)
     trials, values = stored.rows(TrialRow, ["architecture", "metrics", "phase_seconds"]), stored.optuna.values()
     for name, title, figure in (
-        (
-            "front",
-            "Trade-offs, with the models on the front",
-            front_figure(stored, trials, values, [*stored.settings.metric]),
-        ),
+        ("front", "Trade-offs", front_figure(stored, trials, values, [*stored.settings.metric])),
+        ("curves", "Learning curves, as means of their folds", curves_figure(stored, trials)),
         ("choices", "Which choices mattered", choices_figure(stored)),
     ):
         if figure:
-            figure["layout"]["title"] = {"text": title}
+            figure["layout"] |= {"title": {"text": title}, "height": _HEIGHT}
             figure["layout"]["margin"] |= {"t": 60, "l": 120}
             save_plotly_graph_object(study, _Drawn(figure), graph_object_id=f"nas-runner-{name}")
 

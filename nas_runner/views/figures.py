@@ -1,22 +1,18 @@
-"""Make a study's figures, as the plain dicts that plotly.js draws. The dashboard and the report share them."""
+"""Make figures as the plain dicts that plotly.js draws, and those of a study's speed."""
 
 import html
-import itertools
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from nas_runner.api.results import FindingReport, Params, Remedy
+from nas_runner.api.results import FindingReport, Remedy
 from nas_runner.diagnosis.telemetry.gpu import own_gpu
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
-from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
-from nas_runner.views.words import parameters
+from nas_runner.store.rows import ReadingRow, TrialRow
 
 Figure = dict[str, Any]  # as plotly.js takes it
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82f6", "#e8870e", "#16a57a", "#e5484d", "#a06be0", "#8b949e"
-_CURVE_POINTS = 150
 
 
 def pace_figure(
@@ -45,9 +41,9 @@ def pace_figure(
     highest = max((level for levels in fixed for level in levels.values()), default=1)
     layout = {
         "height": 520,
-        "xaxis": _trial_axis(numbers) | {"anchor": "y3"},
-        "yaxis": _axis("seconds an epoch", [row.epoch_seconds for row in timed]) | {"domain": [0.62, 1]},
-        "yaxis2": _axis(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
+        "xaxis": trial_axis(numbers) | {"anchor": "y3"},
+        "yaxis": axis_for("seconds an epoch", [row.epoch_seconds for row in timed]) | {"domain": [0.62, 1]},
+        "yaxis2": axis_for(f"model size<br>({size[0]})", size[1]) | {"domain": [0.36, 0.57], "tickformat": "~s"},
         "yaxis3": {
             "title": {"text": "test job's time<br>(1 = usual)"},
             "domain": [0, 0.31],
@@ -97,7 +93,7 @@ def memory_figure(trials: list[TrialRow]) -> Figure | None:
     known = [row for row in trials if row.peak_memory_mb]
     numbers = [row.trial for row in known]
     data = [points(numbers, [row.peak_memory_mb for row in known], "peak MB", BLUE)]
-    axes = {"xaxis": _trial_axis(numbers), "yaxis": {"title": {"text": "peak memory (MB)"}, "rangemode": "tozero"}}
+    axes = {"xaxis": trial_axis(numbers), "yaxis": {"title": {"text": "peak memory (MB)"}, "rangemode": "tozero"}}
     return figure_of(data, axes) if known else None
 
 
@@ -106,7 +102,7 @@ def gpu_figure(readings: list[ReadingRow]) -> Figure | None:
     for reading in readings:
         if gpus := reading.sensors.get("gpus"):
             by_trial[reading.trial].append(own_gpu(gpus))
-    data, layout = [], {"xaxis": _trial_axis(list(by_trial)) | {"anchor": "y3"}, "height": 420, "showlegend": False}
+    data, layout = [], {"xaxis": trial_axis(list(by_trial)) | {"anchor": "y3"}, "height": 420, "showlegend": False}
     for place, (key, title) in enumerate({"utilisation": "share busy", "memory_mb": "MB", "clock_mhz": "MHz"}.items()):
         values = [max(_value(gpu, key) for gpu in gpus) for gpus in by_trial.values()]
         suffix = str(place + 1) if place else ""
@@ -117,63 +113,6 @@ def gpu_figure(readings: list[ReadingRow]) -> Figure | None:
             "domain": [0.7 - 0.35 * place, 1 - 0.35 * place],
         }
     return figure_of(data, layout) if by_trial else None
-
-
-def curves_figure(epochs: list[EpochRow], metric: str, leaders: list[int]) -> Figure | None:
-    data, colours = [], dict(zip(leaders, (BLUE, ORANGE, GREEN, PURPLE, RED), strict=False))
-    for trial, rows in itertools.groupby(epochs, lambda row: row.trial):
-        curve = [(row.epoch + 1, row.metrics[metric]) for row in rows if row.metrics.get(metric) is not None]
-        if curve:
-            x, y = zip(*curve[:: math.ceil(len(curve) / _CURVE_POINTS)], strict=True)
-            style = {
-                "mode": "lines" if x[1:] else "markers",
-                "showlegend": trial in colours,
-                "opacity": 1 if trial in colours else 0.3,
-            }
-            data.append(points(x, y, f"trial {trial}", colours.get(trial, GREY), **style))
-    data.sort(key=lambda trace: trace["showlegend"])
-    axes = {
-        "xaxis": {"title": {"text": "epoch"}},
-        "yaxis": _axis(escaped(metric), [y for trace in data for y in trace["y"]]),
-    }
-    return figure_of(data, axes) if data else None
-
-
-def history_figure(
-    values: dict[int, list[float]], metric: str, direction: str, params: dict[int, Params]
-) -> Figure | None:
-    numbers, scores = list(values), [own[0] for own in values.values()]
-    so_far = list(itertools.accumulate(scores, max if direction == "maximize" else min))
-    data = [
-        points(numbers, scores, "a complete trial", BLUE, text=_hover(numbers, params)),
-        points(numbers, so_far, "the best so far", ORANGE, mode="lines") | {"line": {"color": ORANGE, "shape": "hv"}},
-    ]
-    return figure_of(data, {"xaxis": _trial_axis(numbers), "yaxis": _axis(escaped(metric), scores)}) if values else None
-
-
-def importance_figure(importances: dict[str, float]) -> Figure | None:
-    names = list(importances)[:15][::-1]
-    bars = {"type": "bar", "orientation": "h", "y": [escaped(name[:30]) for name in names], "marker": {"color": BLUE}}
-    layout = {
-        "xaxis": {"title": {"text": "share of the differences between trials"}, "tickformat": ".0%"},
-        "yaxis": {"type": "category"},
-    }
-    return figure_of([bars | {"x": [importances[name] for name in names]}], layout) if names else None
-
-
-def pareto_figure(
-    values: Mapping[int, Sequence[float]], front: list[int], names: list[str], params: dict[int, Params]
-) -> Figure | None:
-    def trace(numbers: list[int], name: str, colour: str, **more: object) -> Figure:
-        x, y = ([values[number][index] for number in numbers] for index in (1, 0))
-        return points(x, y, name, colour, text=_hover(numbers, params), **more)
-
-    data = [
-        trace([number for number in values if number not in front], "beaten on both", GREY),
-        trace(sorted(front, key=lambda number: values[number][1]), "the Pareto front", ORANGE, mode="lines+markers"),
-    ]
-    x, y = (_axis(escaped(names[index]), [own[index] for own in values.values()]) for index in (1, 0))
-    return figure_of(data, {"xaxis": x, "yaxis": y}) if values else None
 
 
 _FIXED_WORK = {
@@ -210,23 +149,20 @@ def escaped(users: str) -> str:
     return html.escape(users, quote=False)
 
 
-def _hover(numbers: Sequence[int], params: dict[int, Params]) -> list[str]:
-    return [escaped(f"trial {number}: {parameters(params.get(number) or {})}"[:120]) for number in numbers]
-
-
-def points(x: Sequence[float], y: Sequence[float | None], name: str, colour: str, **more: object) -> Figure:
+def points(x: Sequence[float | str], y: Sequence[float | None], name: str, colour: str, **more: object) -> Figure:
     style = {"marker": {"color": colour, "size": 7 if len(x) < 100 else 4}, "line": {"color": colour, "width": 1.5}}
-    short = [value and float(f"{value:.4g}") for value in y]
+    short = [value and float(f"{value:.7g}") for value in y]
     return {"type": "scatter", "mode": "markers", "name": name, "x": list(x), "y": short} | style | more
 
 
-def _axis(title: str, values: Sequence[float | None]) -> Figure:
+def axis_for(title: str, values: Sequence[float | None]) -> Figure:
     known = [value for value in values if value is not None] or [0]
     wide = min(known) > 0 and max(known) > 20 * min(known)
-    return {"title": {"text": title}} | ({"type": "log", "dtick": 1} if wide else {})
+    plain = {"title": {"text": title}, "exponentformat": "none", "separatethousands": True}
+    return plain | ({"type": "log", "dtick": 1} if wide else {})
 
 
-def _trial_axis(numbers: Sequence[int]) -> Figure:
+def trial_axis(numbers: Sequence[int]) -> Figure:
     return {"title": {"text": "trial"}, "zeroline": False} | ({"dtick": 1} if max(numbers, default=0) < 12 else {})
 
 

@@ -3,9 +3,9 @@
 from rich.console import Console
 
 from nas_runner.api.results import Export, ExportCheck, Retrained, Scores, Study
-from nas_runner.utils.words import counted
+from nas_runner.utils.words import counted, plain_number
 from nas_runner.views.score_tables import member_table, score_tables
-from nas_runner.views.study_words import ensemble_sentences
+from nas_runner.views.study_words import answer_sentence, ensemble_sentences
 from nas_runner.views.words import command, number, print_table, printable
 
 _EXAMPLES_DRAWN = 2
@@ -22,14 +22,16 @@ def print_retraining(console: Console, study: Study) -> None:
 
 
 def print_scores(console: Console, result: Scores) -> None:
-    from nas_runner.views.forecasts import in_characters  # which imports NumPy, and --help should not wait for that
+    from nas_runner.views.characters import forecast_in_characters, sample_in_characters  # which imports NumPy
 
     for table in score_tables(result):
         if table.title:
             console.print(f"\n{table.title}")
         print_table(console, table.headings, table.rows)
     for example in result.get("examples", [])[:_EXAMPLES_DRAWN]:
-        console.print(f"\n{in_characters(example)}")
+        console.print(f"\n{forecast_in_characters(example)}")
+    if "sample" in result:
+        console.print(f"\n{sample_in_characters(result['sample'])}")
     if "verdict" in result:
         console.print(f"\n{result['verdict']}")
 
@@ -73,7 +75,7 @@ def _print_check(console: Console, check: ExportCheck) -> None:
     console.print(
         f"Checked in {check['runtime']} on {counted(check['rows'], 'row')}: it differs from the study's model by "
         f"at most {check['largest_difference']:.2g}. "
-        f"Its size is {check['size_mb']:.3g} MB."
+        f"Its size is {plain_number(check['size_mb'], 3)} MB."
     )
     call = (
         "One raw row through `nas_runner.load`"
@@ -82,7 +84,7 @@ def _print_check(console: Console, check: ExportCheck) -> None:
     )
     console.print(
         f"A new process takes {check['cold_start_seconds']:.1f} s to load it and answer, and "
-        f"{check['memory_mb']:,.0f} MB. {call} then takes {check['latency_ms']:.3g} ms."
+        f"{check['memory_mb']:,.0f} MB. {call} then takes {plain_number(check['latency_ms'], 3)} ms."
     )
     if (after := check["scores"]) and (before := check["scores_unquantized"]):
         rows = [[name, before.get(name), value] for name, value in after.items()]
@@ -93,11 +95,13 @@ def _print_check(console: Console, check: ExportCheck) -> None:
 
 def print_winner(console: Console, study: Study) -> None:
     if ensemble := study["ensemble"]:
-        console.print("\n".join(ensemble_sentences(ensemble)))
+        console.print("\n".join(ensemble_sentences(study)))
         members = member_table(ensemble)
         print_table(console, members.headings, members.rows)
+    if answer := answer_sentence(study):
+        console.print(answer)
     if baseline := study["baseline"]:
-        console.print(f"On the validation rows: {baseline['verdict']}")
+        console.print(printable(f"On the validation rows: {baseline['verdict']}"))
     if (retrained := study["retrained"]) and "data" in retrained:
         _print_refit(console, retrained)
     elif retrained and ensemble:

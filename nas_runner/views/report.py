@@ -17,20 +17,27 @@ from nas_runner.options.defaults import AUTO, FROM_SCRIPT
 from nas_runner.options.option import flag, options_of
 from nas_runner.options.table import SearchOptions
 from nas_runner.store.ranking import Values
-from nas_runner.store.rows import EpochRow, ReadingRow, TrialRow
+from nas_runner.store.rows import ReadingRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
-from nas_runner.views import figures
-from nas_runner.views.architectures import choices_figure, front_figure, pictures_of, trade_offs
+from nas_runner.views import figures, search_figures
+from nas_runner.views.architectures import pictures_of
 from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
-from nas_runner.views.forecasts import example_title, forecast_figures
-from nas_runner.views.score_tables import member_table, score_tables
-from nas_runner.views.study_words import counts_text, ensemble_sentences, failure_groups, next_commands, objective_names
+from nas_runner.views.score_figures import score_figures
+from nas_runner.views.score_tables import example_title, losing_targets, member_table, score_tables
+from nas_runner.views.study_words import (
+    answer_sentence,
+    counts_text,
+    ensemble_sentences,
+    failure_groups,
+    next_commands,
+    objective_names,
+)
 from nas_runner.views.summary import params_of
 from nas_runner.views.words import command, duration, number, parameters, printable
 
-_OTHER_CURVES, _LEADERS_DRAWN = 40, 3
+_LEADERS_DRAWN = 3
 
 
 def write_report(stored: StoredStudy, study: Study, output: Path, *, trust_code: bool = False) -> None:
@@ -43,18 +50,23 @@ def write_report(stored: StoredStudy, study: Study, output: Path, *, trust_code:
     environment.filters |= {"number": number, "duration": duration, "parameters": parameters, "printable": printable}
     environment.filters["prose"] = _with_code
     environment.policies["json.dumps_function"] = lambda document, **_: strict_json(document)
-    pairs, front, names = trade_offs(stored, trials, values, objective_names(study))
+    pairs, front, names = search_figures.trade_offs(stored, trials, values, objective_names(study))
     leaders = list(dict.fromkeys([*(entry["trial"] for entry in study["top"][:_LEADERS_DRAWN]), *front]))
     pictures = [
         (number, dict(zip(names, pairs.get(number, values[number]), strict=False)), number in front, picture)
         for number, picture in (pictures_of(stored, leaders) if stored.key else {}).items()
     ]
-    drawn = _figures(stored, study, trials, values) | (forecast_figures(scores) if scores else {})
+    drawn = _figures(stored, study, trials, values) | (score_figures(scores) if scores else {})
+    by_parameter = search_figures.parameter_figures(stored, values, names[0])
+    drawn |= {f"parameter-{place}": figure for place, figure in enumerate(by_parameter.values())}
+    lost = losing_targets(scores) if scores and "by_target" in scores else set()
     page = environment.get_template("report.html").render(
         study=study,
         names=objective_names(study),
         counts=counts_text(study),
-        ensemble=ensemble_sentences(study["ensemble"]) if study["ensemble"] else [],
+        answer=answer_sentence(study),
+        parameter_names=[*by_parameter],
+        ensemble=ensemble_sentences(study),
         members=study["ensemble"] and member_table(study["ensemble"]),
         score_tables=list(score_tables(scores)) if scores else [],
         verdict=VERDICTS[study["health"]["verdict"]][0],
@@ -64,7 +76,7 @@ def write_report(stored: StoredStudy, study: Study, output: Path, *, trust_code:
         commands=next_commands(study),
         scored_how=scored_how,
         scores_verdict=scores and scores.get("verdict"),
-        examples=[*map(example_title, scores.get("examples", []))] if scores else [],
+        examples=[(example_title(own), own["target"] in lost) for own in scores.get("examples", [])] if scores else [],
         figures={name: figure for name, figure in drawn.items() if figure},
         architecture=stored.trial_row(study["best"]["trial"]).architecture if study["best"] else None,
         pictures=pictures,
@@ -109,21 +121,15 @@ def _figures(
 ) -> dict[str, figures.Figure | None]:
     health, readings = study["health"], stored.rows(ReadingRow)
     names, params = objective_names(study), {row.trial: row.params or {} for row in trials}
-    leaders = [entry["trial"] for entry in study["top"]]
-    shown = {*leaders, *(row.trial for row in trials[:: 1 + len(trials) // _OTHER_CURVES])}
-    epochs = stored.rows(EpochRow, ["step_seconds"], trial=shown)
-    logged = {name for row in epochs for name in row.metrics}
     return {
         "pace": figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
         "phases": figures.phase_figure(study["phase_seconds"]),
         "memory": figures.memory_figure(trials),
         "gpu": figures.gpu_figure(readings),
-        "curves": figures.curves_figure(
-            epochs, next((n for n in (*names, "val_loss") if n in logged), "loss"), leaders
-        ),
-        "history": figures.history_figure(values, names[0], stored.directions[0], params),
-        "importance": choices_figure(stored),
-        "pareto": front_figure(stored, trials, values, names),
+        "curves": search_figures.curves_figure(stored, trials),
+        "history": search_figures.history_figure(values, names[0], stored.directions[0], params),
+        "importance": search_figures.choices_figure(stored),
+        "pareto": search_figures.front_figure(stored, trials, values, names),
     }
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nas_runner.api.results import Ensemble, Scores, main_metric
+from nas_runner.api.results import Ensemble, Example, Scores, main_metric
 from nas_runner.utils.words import counted
-from nas_runner.views.words import number
+from nas_runner.views.words import number, printable
 
 _MOST_CLASSES, _MOST_CONFUSED, _MOST_COLUMNS, _MOST_STEPS = 30, 12, 10, 8
 
@@ -55,6 +55,12 @@ def score_tables(result: Scores) -> Iterator[ScoreTable]:
         )
 
 
+def example_title(example: Example) -> str:
+    name = f"{example['target']} of {example['series']}" if "series" in example else example["target"]
+    last = example["times"][len(example["past"]) - 1].replace("T", " ") if "times" in example else None
+    return printable(f"{name}, after {last}" if last else f"{name}, after window {example['window']:,}")
+
+
 def step_metric(result: Scores) -> str:
     return main_metric(result["scores"], len(result["by_target"]))
 
@@ -68,13 +74,22 @@ def _forecast_tables(result: Scores) -> Iterator[ScoreTable]:
     rows: list[list[object]] = [[own["step"], own["scores"][metric], own["baseline"][metric]] for own in shown]
     yield ScoreTable(f"The {metric} by step:", ["step", "the model", "baseline"], rows)
     if len(targets) > 1:
+        lost = losing_targets(result)
         rows = [
-            [own["target"], own["scores"]["mae"], own["scores"]["rmse"], own["baseline"]["rmse"]] for own in targets
+            [
+                own["target"],
+                *(own[whose][name] for name in ("mae", "rmse") for whose in ("scores", "baseline")),
+                "loses" if own["target"] in lost else "",
+            ]
+            for own in targets[:_MOST_CLASSES]
         ]
-        title = "Each target" if len(rows) <= _MOST_CLASSES else f"The first {_MOST_CLASSES} targets"
-        yield ScoreTable(
-            f"{title}, in its own units:", ["target", "mae", "rmse", "baseline's rmse"], rows[:_MOST_CLASSES]
-        )
+        title = "Each target" if len(targets) <= _MOST_CLASSES else f"The first {_MOST_CLASSES} targets"
+        headings = ["target", "mae", "baseline's mae", "rmse", "baseline's rmse", ""]
+        yield ScoreTable(f"{title}, in its own units:", headings, rows)
+
+
+def losing_targets(result: Scores) -> set[str]:
+    return {own["target"] for own in result["by_target"] if own["scores"]["mae"] > own["baseline"]["mae"]}
 
 
 def member_table(ensemble: Ensemble) -> ScoreTable:

@@ -17,7 +17,7 @@ from nas_runner.views.study_words import (
     progress_text,
     trained_how,
 )
-from nas_runner.views.words import command, number, parameters, print_table, printable
+from nas_runner.views.words import command, from_one, number, parameters, print_table, printable
 
 _FAILURE_KINDS_SHOWN = 10
 
@@ -59,8 +59,9 @@ def print_study(console: Console, study: Study) -> None:
         console.print()
         names = ["trial", "value", "best_epoch", "epochs", "parent_trial", "parameters"]
         names = [name for name in names if any(trial.get(name) is not None for trial in study["top"])]
-        headings = [objective_names(study)[0] if name == "value" else name for name in names]
-        rows = [[*(trial.get(name) for name in names), parameters(trial["params"])] for trial in study["top"]]
+        headings = [{"value": objective_names(study)[0], "parameters": "weights"}.get(name, name) for name in names]
+        top = [trial | {"best_epoch": from_one(trial["best_epoch"])} for trial in study["top"]]
+        rows = [[*(trial.get(name) for name in names), parameters(trial["params"])] for trial in top]
         print_table(console, [*headings, "params"], rows)
     _print_front(console, study)
     print_winner(console, study)

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from nas_runner.api.results import Ensemble, FailedTrial, Study, StudyHeading
+from nas_runner.api.results import FailedTrial, Study, StudyHeading
 from nas_runner.utils.words import counted
-from nas_runner.views.words import command, number
+from nas_runner.views.words import command, number, printable
 
 
 def objective_names(study: Study) -> list[str]:
@@ -29,16 +29,38 @@ def trained_how(trainer: str | None, reason: str | None) -> str:
     return ways.get(str(trainer), f"through Model.fit, since {reason}")
 
 
-def ensemble_sentences(ensemble: Ensemble) -> list[str]:
+def answer_sentence(study: Study) -> str | None:
+    """Say what `export` writes."""
+    if (answer := study["answer"]) is None or not has_model(study):
+        return None
+    first, *others = answer["trials"]
+    source = counted(len(answer["trials"]), "trial") if others else f"trial {first}"
+    what = (
+        f"an ensemble of {answer['models']} models from {source}" if answer["models"] > 1 else f"the model of {source}"
+    )
+    return printable(f"The answer is {what}{', retrained' if study['retrained'] else ''}. It {answer['predicts']}.")
+
+
+def has_model(study: Study) -> bool:
+    return bool(study["ensemble"] or study["retrained"] or (study["best"] and study["best"]["model_kept"]))
+
+
+def ensemble_sentences(study: Study) -> list[str]:
     from nas_runner.data.scoring.metrics import error_in  # which imports NumPy
 
+    if (ensemble := study["ensemble"]) is None:
+        return []
+    is_weighted = (study["settings"].get("weight") or study["settings"].get("class_weight")) and ensemble["metric"] in (
+        "log_loss",
+        "rmse",
+    )
     models = counted(sum(len(member["folds"]) for member in ensemble["members"]), "model")
     trials = counted(len(ensemble["members"]), "trial")
     metric, value = ensemble["metric"], ensemble["value"]
     if value is None and ensemble["best_trial_value"] is None:
         return [f"Ensemble: {models} from {trials}. It has no score, since no rows are left that it did not train on."]
     sentences = [
-        f"Ensemble: {models} from {trials}, with {ensemble['metric']} {number(value)}. "
+        f"Ensemble: {models} from {trials}, with {'weighted ' if is_weighted else ''}{metric} {number(value)}. "
         f"The best single trial has {number(ensemble['best_trial_value'])}.",
         "Both scores are optimistic, since the epochs and the members were picked to suit the same rows.",
     ]
@@ -67,7 +89,6 @@ def next_commands(study: Study) -> dict[str, str]:
     name, storage, trials = study["study"], study["storage"], study["trials"]
     ours, unfinished = bool(study["settings"]), trials["waiting"] or trials["finished"] < (trials["total"] or 0)
     best = study["best"] if ours else None
-    has_model = study["ensemble"] or study["retrained"] or (best and best["model_kept"])
     can_retrain = best and best["parameters"] is not None and not (study["ensemble"] or study["retrained"])
     offers = (
         ("finish the search", ours and unfinished and not trials["running"], ["resume"]),
@@ -75,7 +96,7 @@ def next_commands(study: Study) -> dict[str, str]:
         ("compare the trials", trials["finished"] > 1 and not study["ensemble"], ["trials"]),
         ("see the failures", trials["failed"], ["show"]),
         ("confirm the winner and train it longer", can_retrain, ["retrain"]),
-        ("get the model", has_model, ["export", "-o", "best.keras"]),
+        ("get the model", ours and has_model(study), ["export", "-o", "best.keras"]),
         ("search for longer", study["ensemble"] and not unfinished, ["resume", "--timeout", "300"]),
     )
     return {purpose: command(verb, name, storage, *options) for purpose, due, (verb, *options) in offers if due}

@@ -10,6 +10,7 @@ from nas_runner.answer.baselines import baseline_of
 from nas_runner.answer.current import answer_of, newer_choice
 from nas_runner.answer.files import data_of
 from nas_runner.api.results import (
+    AnswerSummary,
     Diagnosis,
     FailedTrial,
     ListedStudy,
@@ -20,6 +21,8 @@ from nas_runner.api.results import (
     StudyHeading,
     TestScores,
 )
+from nas_runner.data.manifest import Manifest
+from nas_runner.data.targets import Target
 from nas_runner.jobs.protocol import MAX_EPOCHS, PARENT, PHASES, Ending, TrainerKind
 from nas_runner.options.defaults import FROM_SCRIPT
 from nas_runner.options.settings.settings import WITHOUT_FLAGS
@@ -31,6 +34,7 @@ from nas_runner.tuning.samplers.kind import sampler_kind
 from nas_runner.tuning.samplers.wrapper import is_enqueued
 from nas_runner.tuning.starts import stored_starts
 from nas_runner.utils.stored import Document, to_stored
+from nas_runner.utils.words import counted, first_few
 
 _TOP = 5
 
@@ -57,6 +61,9 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     manifest = data_of(study, answer)[0] if answer else study.manifest
     ensemble, retrained = (answer.ensemble, answer.retrained) if answer else (None, None)
     test = answer and answer.test and {"trial": answer.trial, "retrained": bool(retrained), **answer.test}
+    about: AnswerSummary | None = None
+    if answer:
+        about = {"models": len(answer.members), "trials": answer.trials, "predicts": _predicts(manifest)}
     superseded = study.superseded()  # each ties with its continuation, if that has gained nothing
     warnings = _warnings(
         study,
@@ -84,6 +91,7 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "classes": manifest and manifest.classes,
         "top": [scored(number) for number in order[:_TOP]],
         "pareto_front": [scored(number) for number in front],
+        "answer": about,
         "ensemble": ensemble,
         "baseline": baseline_of(study, answer) if answer else None,
         "retrained": retrained,
@@ -98,6 +106,18 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
         "runs": [_run(row) for row in study.rows(RunRow)],
         "health": health,
     }
+
+
+def _predicts(manifest: Manifest | None) -> str:
+    if manifest is None or not isinstance(target := manifest.targets, Target):
+        return "predicts what its script trained it to" if manifest is None else "predicts several outputs"
+    layout = manifest.problem.layout
+    if layout.forecast:
+        return f"forecasts {first_few([*layout.forecast.targets], 8)} for {counted(layout.forecast.steps, 'step')}"
+    named = (layout.table or layout).target
+    if target.classes:
+        return f"predicts {f'{named.name}, as ' if named else ''}one of {len(target.classes):,} classes"
+    return f"predicts {named.name if named else counted(target.outputs, 'number')}"
 
 
 def phase_seconds(rows: Collection[TrialRow]) -> dict[str, float]:

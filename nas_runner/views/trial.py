@@ -7,7 +7,7 @@ from rich.console import Console
 
 from nas_runner.api.results import Debugged, Trial
 from nas_runner.views.study_words import trained_how
-from nas_runner.views.words import number, parameters, print_table, printable, time_shares
+from nas_runner.views.words import from_one, number, parameters, print_table, printable, time_shares
 
 _EPOCHS_SHOWN = 15
 
@@ -24,7 +24,8 @@ def print_trial(console: Console, trial: Trial) -> None:
         "Continues trial": trial["parent_trial"],
         "Model": trial["measures"] and parameters(trial["measures"]),
         "Trained": trial["trainer"] and trained_how(trial["trainer"], trial["trainer_reason"]),
-        "At its best epoch": trial["metrics"] and parameters({"epoch": trial["best_epoch"], **trial["metrics"]}),
+        "At its best epoch": trial["metrics"]
+        and parameters({"epoch": from_one(trial["best_epoch"]), **trial["metrics"]}),
         "Time": time_shares(seconds) if sum(seconds.values()) else None,
         "Peak memory": trial["peak_memory_mb"] and f"{trial['peak_memory_mb']:,.0f} MB",
     }
@@ -52,9 +53,14 @@ def print_debugged(console: Console, trial: Debugged) -> None:
 
 def _print_curve(console: Console, trial: Trial) -> None:
     curve = trial["curve"]
-    if curve:
-        step, names = math.ceil(len(curve) / _EPOCHS_SHOWN), [*dict.fromkeys(["epoch", *curve[-1]])]
-        is_wanted = (trial["best_epoch"], curve[-1]["epoch"])
-        shown = [own for place, own in enumerate(curve) if place % step == 0 or own["epoch"] in is_wanted]
-        console.print()
-        print_table(console, names, [[own.get(name) for name in names] for own in shown])
+    if not curve:
+        return
+    step, is_wanted = math.ceil(len(curve) / _EPOCHS_SHOWN), (trial["best_epoch"], curve[-1]["epoch"])
+    shown = [dict(own) for place, own in enumerate(curve) if place % step == 0 or own["epoch"] in is_wanted]
+    for own in shown:
+        own["epoch"] = own.pop("fold_epoch", own["epoch"]) + 1
+        if "fold" in own:
+            own["fold"] += 1
+    names = [name for name in dict.fromkeys(["fold", "epoch", *shown[-1]]) if name in shown[-1]]
+    console.print()
+    print_table(console, names, [[own.get(name) for name in names] for own in shown])

@@ -1,6 +1,7 @@
 """Gather all that a study knows of one trial."""
 
 from nas_runner.api.results import Trial
+from nas_runner.store.curves import curves_of
 from nas_runner.store.logs import log_tail
 from nas_runner.store.rows import EpochRow
 from nas_runner.store.study import StoredStudy
@@ -12,6 +13,10 @@ def details_of(study: StoredStudy, number: int) -> Trial:
     is_ours = row.run is not None
     log = study.folder.log(number) if is_ours and study.folder.log(number).exists() else None
     curve = [{**own.metrics, "epoch": own.epoch, "seconds": own.seconds} for own in study.rows(EpochRow, trial=number)]
+    folds = curves_of(study, number) if curve else {}
+    if len(folds) > 1:
+        places = ((fold, epoch) for fold, own in folds.items() for epoch in own)
+        curve = [own | {"fold": fold, "fold_epoch": epoch} for own, (fold, epoch) in zip(curve, places, strict=True)]
     metric = study.settings.metric[0] if study.key else None
     reports = sorted(study.stored_trial(number).intermediate_values.items())
     return {

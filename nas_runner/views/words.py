@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 from rich.table import Table
 
+from nas_runner.utils.words import plain_number
+
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -22,7 +24,12 @@ def printable(text: object) -> str:
 def number(value: object) -> str:
     if value is None:
         return "-"
-    return f"{value:.4g}" if isinstance(value, float) else printable(value)
+    return plain_number(value) if isinstance(value, float) else printable(value)
+
+
+def from_one(epoch: int | None) -> int | None:
+    """Epochs are stored from 0, and shown from 1, as Keras prints them."""
+    return None if epoch is None else epoch + 1
 
 
 def duration(seconds: float) -> str:

@@ -27,6 +27,7 @@ from nas_runner.jobs.protocol import (
 )
 from nas_runner.utils.files import atomic_write, is_disk_full
 from nas_runner.utils.model_notes import BATCH_SIZE, PICTURE, SPACE_DIGEST
+from nas_runner.utils.words import plain_number
 from nas_runner.worker.connection import SupervisorConnection
 from nas_runner.worker.exceptions import TrialEnded, one_line
 from nas_runner.worker.fit.base import Trainer
@@ -124,9 +125,8 @@ class Session:
         checkpoint = checkpoint and checkpoint.for_epochs(options.epochs)
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
         max_epochs = None if task.space.kind.is_objective else options.epochs
-        supervisor.send(
-            Training(trainer.name, trainer.reason, fit_run.offset + first_epoch, checkpoint is not None, max_epochs)
-        )
+        offset, is_resumed = fit_run.offset, checkpoint is not None
+        supervisor.send(Training(trainer.name, trainer.reason, offset + first_epoch, is_resumed, max_epochs, offset))
         if trainer.reason:
             self.fronts.decline(model, trainer.reason)
         if trainer.is_traced:
@@ -194,7 +194,8 @@ class Session:
                 # By how much it misses shows the sampler the way back.
                 self.trial.set_constraint(name, math.log(measures[name] / most))
                 raise TrialEnded(
-                    Ending.INFEASIBLE, f"its {name}, {measures[name]:,.6g}, is over the limit of {most:,.6g}"
+                    Ending.INFEASIBLE,
+                    f"its {name}, {plain_number(measures[name], 6)}, is over the limit of {plain_number(most, 6)}",
                 )
 
     def _save(self, model: keras.Model) -> str | None:

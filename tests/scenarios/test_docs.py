@@ -56,6 +56,13 @@ def blocks_of(text):
     return re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+def remembered(code):
+    """A function's source must be at hand, as it is in a script or a notebook."""
+    path = Path(f"block_{abs(hash(code))}.py").absolute()
+    path.write_text(code)
+    return str(path)
+
+
 def openings(output):
     """Each line's label or its first two words, with numbers masked. The rest depends on the budget and on chance."""
     lines = (re.sub(r"-?\d[\d.,e-]*", "#", line).split() for line in output.splitlines())
@@ -95,6 +102,8 @@ def test_a_page_can_be_followed(page, monkeypatch, request, capfd):
     write_what_a_reader_has(text := page.read_text())
     if "postgresql://" in text:
         text = re.sub(r'postgresql://\S+|"\$DATABASE"', request.getfixturevalue("postgres"), text)
+    if page.name == "README.md":  # whose example has the default budget
+        text = text.replace('target="species")', 'target="species", trials=2, epochs=2)')
     for language, code in blocks_of(text):
         if language == "sh":
             for line in code.splitlines():
@@ -102,7 +111,7 @@ def test_a_page_can_be_followed(page, monkeypatch, request, capfd):
         elif name := re.match(r"# ([\w/]+\.\w+)\n", code):
             Path(name[1]).write_text(code)
         elif language == "python":
-            exec(code, {})
+            exec(compile(code, remembered(code), "exec"), {"__name__": "__main__"})
         elif language == "text":
             assert openings(code) - openings("".join(capfd.readouterr())) == set()
         else:

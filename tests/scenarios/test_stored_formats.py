@@ -101,6 +101,19 @@ def test_a_stored_answer_keeps_its_scores_and_its_data_is_read_again_as_it_was(v
     assert_holds(nas_runner.resume(study)["test"]["scores"], expected["test"]["scores"])
 
 
+@pytest.mark.parametrize("study", ["packed", "pieces"])
+def test_packed_members_intervals_word_pieces_and_exports_for_other_runtimes_open_and_go_on(study, capsys):
+    unpack_project("3-light")
+    expected = json.loads(Path("expected.json").read_text())[study]
+    assert len([*Path("studies").glob("packed-*/weights/*")]) == 1
+    for model in expected["models"]:
+        for name, column in nas_runner.predict(model, "rows.csv").items():
+            assert column.tolist() == pytest.approx(expected["predictions"][name], rel=1e-4)
+    nas_runner.cache("clear", study)
+    nas_runner.resume(study, epochs=3, pretrained="weights")
+    assert "goes on from its checkpoint, after 2 epochs" in capsys.readouterr().err
+
+
 def test_stored_reruns_and_warnings_are_read_and_outlast_a_resume():
     unpack_project("2-slowed")
     expected = json.loads(Path("expected.json").read_text())

@@ -88,7 +88,7 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
     phone = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
     with opened(browser, report_of(name), **phone) as page:
         assert page.inner_text("h1") == name
-        assert f"Trial {study['best']['trial']}," in page.inner_text("#best")
+        assert f"the model of trial {study['best']['trial']}." in page.inner_text("#best")
         assert "retracing" in page.inner_text("#health")
         assert "retracing" in page.text_content("#pace .infolayer")
         assert page.locator("#pace .scatterlayer .point").count() == 8 + 8 + 9 + 9
@@ -98,7 +98,7 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
         assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0
         assert page.locator("#pictures img").count() >= 3
         assert page.evaluate("[...document.images].every(picture => picture.naturalWidth > 100)")
-        assert page.locator("#pareto image").count() == page.locator("#pictures :text('on the front')").count()
+        assert page.locator("#pareto .textpoint").count() >= page.locator("#pictures :text('on the front')").count() > 0
         assert "Dense" in page.inner_text("#architecture")
         page.click("#trials th:has-text('val_loss')")
         order = page.locator("#trials tbody td:first-child").all_inner_texts()
@@ -122,6 +122,18 @@ def test_a_real_study_in_the_report_and_the_dashboard(browser, tiny_npz):
                     for artifact in best["artifacts"]
                     if kind in artifact["filename"]
                 )
+                copy = page.request.post(f"{root}api/studies/1/rename", data={"study_name": "other"}).json()["study_id"]
+                page.goto(f"{root}dashboard/studies/{copy}")
+                page.wait_for_selector("text=Trade-offs")
+                heights = [
+                    json.loads(own["graph_object"])["layout"]["height"]
+                    for own in page.request.get(f"{root}api/studies/{copy}").json()["plotly_graph_objects"]
+                ]
+                assert len(heights) == len(detail["plotly_graph_objects"]) >= 3
+                frames = page.evaluate(
+                    "[...document.querySelectorAll('[id*=nas-runner]')].map(own => own.clientHeight)"
+                )
+                assert max(heights) <= min(frames)
         finally:
             server.terminate()
     assert (HOSTILE.encode() in log, b"Dense" in summary, model[:2]) == (True, True, b"PK")
@@ -136,7 +148,7 @@ def test_the_report_draws_forecasts_over_the_truth_and_keeps_a_targets_name_as_t
     nas_runner.search("linear", data="log.csv", target=HOSTILE, forecast=4, quantiles="0.1,0.9", trials=1, epochs=1)
     with opened(browser, report_of("linear"), viewport={"width": 375, "height": 700}) as page:
         page.wait_for_selector("#forecast-3 .trace")
-        assert [page.locator(f"#{chart} .scatterlayer .trace").count() for chart in ("steps", "forecast-0")] == [2, 4]
+        assert [page.locator(f"#{chart} .scatterlayer .trace").count() for chart in ("steps", "forecast-0")] == [2, 5]
         assert all(words in page.inner_text("#scores") for words in (HOSTILE, "The 80% interval", "guessing the last"))
         assert page.locator("img:not([src^='data:image/svg']), [href*=invalid], svg a").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -153,7 +165,7 @@ def test_the_report_of_an_ensemble_fits_a_wide_and_a_narrow_screen(browser, stud
             trials = page.locator("#ensemble tbody td:first-child").all_inner_texts()
             assert trials == [str(member["trial"]) for member in members]
             assert page.evaluate("[...document.images].map(picture => picture.naturalWidth > 100)") == [True, True]
-            assert page.locator("#forecast-0 .trace").count() == (4 if study == "forecast" else 0)
+            assert page.locator("#forecast-0 .trace").count() == (5 if study == "forecast" else 0)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

@@ -10,9 +10,10 @@ from nas_runner.api.results import ClassScores, Metrics, Scores
 from nas_runner.data.nested import Array, Nested, leaves
 from nas_runner.data.scoring.metrics import OF_RANKS, OF_VALUES, chosen_classes, class_probabilities, error_in, measure
 from nas_runner.data.targets import Target
+from nas_runner.utils.words import plain_number
 
 _CLEAR_GAIN = 0.03  # of the error
-_MOST_CLASSES_CONFUSED = 100
+_MOST_CLASSES_CONFUSED, _ROWS_DRAWN = 100, 400
 _PERCENTILES = {"lowest": 0, "p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95, "highest": 100}
 
 
@@ -31,12 +32,14 @@ def score(target: Target, truth: Array, outputs: Array) -> Scores:
         "rows": len(truth),
         "scores": of(truth, outputs),
         "baseline": of(truth, np.resize(target.usual or [np.nan], outputs.shape)),
-        "baseline_is": "always the training mean",
+        "baseline_is": usual_guess(None, None),
     }
     if target.task == "regression" and np.isfinite(outputs).all():
         residuals = truth - outputs.astype(float)
         spread = {name: float(np.percentile(residuals, share)) for name, share in _PERCENTILES.items()}
         scores["residuals"] = {"mean": float(residuals.mean()), **spread}
+        rows = np.unique(np.linspace(0, len(truth) - 1, _ROWS_DRAWN).astype(int))
+        scores["sample"] = {"truth": truth[rows, 0].tolist(), "prediction": outputs[rows, 0].tolist()}
     if bounds is not None:
         add_quantile_scores(scores, truth, bounds, target.quantiles)
     return scores
@@ -88,6 +91,11 @@ def _joined(targets: Nested[Target], each: list[Scores]) -> Scores:
     }
 
 
+def usual_guess(classes: Sequence[object] | None, shares: Array | list[float] | None) -> str:
+    """Name the guess that ignores the inputs."""
+    return f"always {classes[int(np.argmax(shares))]}" if classes and shares is not None else "always the training mean"
+
+
 def output_names(outputs: Nested[Any]) -> list[str]:
     return [*outputs] if isinstance(outputs, dict) else [f"output_{place}" for place in range(len(leaves(outputs)))]
 
@@ -98,7 +106,7 @@ def beats(metric: str, ours: float, theirs: float) -> bool:
 
 
 def verdict(metric: str, ours: float, theirs: float, name: str) -> str:
-    figures = f"its {metric} is {ours:.4g}, against {theirs:.4g}"
+    figures = f"its {metric} is {plain_number(ours)}, against {plain_number(theirs)}"
     name = name.removeprefix("always ")
     if beats(metric, ours, theirs):
         return f"The model beats guessing {name}: {figures}."
@@ -115,7 +123,7 @@ def _score_classes(target: Target, truth: Array, probabilities: Array) -> Scores
         "rows": len(truth),
         "scores": _of_classes(truth, probabilities, target.threshold),
         "baseline": _of_classes(truth, np.resize(usual, probabilities.shape), None),
-        "baseline_is": f"always {classes[int(usual.argmax())]}",
+        "baseline_is": usual_guess(classes, usual),
         "by_class": _by_class(classes, truth, chosen),
     }
     if target.threshold is not None:

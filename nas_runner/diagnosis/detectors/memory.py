@@ -51,7 +51,7 @@ def growth_within_trials(evidence: Evidence) -> Iterator[Finding]:
             yield _finding(
                 own.memory_mb.iloc[start:],
                 evidence.noun,
-                f"In {evidence.noun} {trial}, memory grows from epoch {epoch} on",
+                f"In {evidence.noun} {trial}, memory grows from epoch {epoch + 1} on",
                 "Look for a callback or a pipeline that keeps what it makes in each epoch.",
                 "--memory-limit ends such a trial before it slows the machine.",
                 [trial],

@@ -123,7 +123,7 @@ def _judge(evidence: Evidence, trial: int, epochs: pd.DataFrame, series: _Series
     index = series.first + int(series.counts[: spell.start].sum())
     extent = "on" if spell.lasting else f"for {seconds_text(seconds)}"
     observed = (
-        f"In {evidence.noun} {trial}, from {series.unit} {index} {extent}, "
+        f"In {evidence.noun} {trial}, from {series.unit} {index + 1} {extent}, "
         f"{'an epoch' if series.unit == 'epoch' else 'a step'} "
         f"took {seconds_text(spell.during)} instead of {seconds_text(spell.before)}."
     )

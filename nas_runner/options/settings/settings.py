@@ -14,7 +14,7 @@ from nas_runner.options.table import FILES, SearchOptions
 from nas_runner.utils.seeds import derive_seed
 from nas_runner.utils.stored import Document, from_stored
 
-WITHOUT_FLAGS = ("families", "default_epochs", "growth", "chooses_split", "pixel_budget", "data_format")
+WITHOUT_FLAGS = ("families", "default_epochs", "growth", "chooses_split", "pixel_budget", "encoder", "data_format")
 HOST_SETTINGS = ("workers", "isolation", "gpus", "trials_per_gpu", "ray")
 # BatchNorm's moving statistics (momentum 0.99) are still mostly their initial values after a few
 # dozen steps, so until then validation scores say little about a model. And so few steps mostly cost less than a start.

@@ -8,11 +8,13 @@ from optuna.trial import TrialState
 from nas_runner.api.results import Advice, Retrained
 from nas_runner.jobs.protocol import MAX_EPOCHS, Ending, TrainerKind
 from nas_runner.options.defaults import AUTO
-from nas_runner.store.rows import EpochRow, TrialRow
+from nas_runner.store.curves import curves_of
+from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.advice.effects import Tried
 from nas_runner.tuning.advice.parameters import advice_on_parameters
 from nas_runner.tuning.advice.winner import is_still_improving, lead_in_reruns, wavering
+from nas_runner.utils.words import plain_number
 
 _MOST_TRIALS = 600  # the best and the latest, so that a long study is summed up as quickly as a short one
 _LEADERS = 3
@@ -58,14 +60,10 @@ def tried_in(study: StoredStudy) -> list[Tried]:
 
 def _losses(study: StoredStudy, number: int) -> list[float]:
     """Give the curve of a trial's first fold, turned so that lower is better."""
-    objective, most = study.settings.objective, study.attributes(number).get(MAX_EPOCHS)
-    row = study.trial_row(number)
-    epochs = study.rows(EpochRow, ["step_seconds"], trial=number)
-    # Where folds stopped early or were continued, the first one's epochs cannot be told from the others'.
-    is_plain = not study.settings.folds or len(epochs) == study.settings.folds * (most or 0)
-    if not (isinstance(most, int) and is_plain and TrainerKind.takes_steps(row.trainer)):
+    objective, first = study.settings.objective, curves_of(study, number).get(0, {})
+    if MAX_EPOCHS not in study.attributes(number) or not TrainerKind.takes_steps(study.trial_row(number).trainer):
         return []
-    values = [epoch.metrics.get(objective.metric) for epoch in epochs[:most]]
+    values = [epoch.metrics.get(objective.metric) for epoch in first.values()]
     return [-value if objective.maximize else value for value in values if value is not None]
 
 
@@ -95,8 +93,8 @@ def _on_lead(study: StoredStudy, curves: dict[int, list[float]]) -> Iterator[Adv
         yield Advice(
             kind="noise",
             names=[],
-            text=f"Trial {winner} leads trial {second} by {lead:.2g}, but their scores waver by {noise:.2g} from epoch "
-            "to epoch, so another seed could reverse that.",
+            text=f"Trial {winner} leads trial {second} by {plain_number(lead, 2)}, but their scores waver by "
+            f"{plain_number(noise, 2)} from epoch to epoch, so another seed could reverse that.",
             next_step=f"{study.command('retrain')} trains the best trials with new seeds, to tell them apart.",
         )
 
@@ -113,6 +111,6 @@ def _on_reruns(retrained: Retrained) -> Iterator[Advice]:
             kind="lead" if is_real else "noise",
             names=[],
             text=f"Over {len(winner['reruns'])} seeds, trial {winner['trial']} leads trial {second['trial']} by "
-            f"{lead:.2g}, which is {'more than' if is_real else 'within'} the noise between seeds.",
+            f"{plain_number(lead, 2)}, which is {'more than' if is_real else 'within'} the noise between seeds.",
             next_step="Use the winner." if is_real else "Either will do, so take the smaller or the faster.",
         )

@@ -281,5 +281,5 @@ class Recorder(keras.callbacks.Callback):
         if name in logs and not np.isfinite(logs[name]).all():
             raise TrialEnded(
                 Ending.DIVERGED,
-                f"{name} became {logs[name]} in epoch {self.epoch}, after step {self._clock.steps}",
+                f"{name} became {logs[name]} in epoch {self.epoch + 1}, after step {self._clock.steps}",
             )

@@ -164,8 +164,9 @@ class Forecasting(Windows):
         guesses = {name: self.shaped(own) for name, own in self.baselines(target, history, ends).items()}
         baselines = {name: judge.errors(guess) for name, guess in guesses.items()}
         metric = main_metric(next(iter(baselines.values())), len(self.forecast.targets))
-        scores = judge.scores(outputs, guesses[min(baselines, key=lambda name: baselines[name][metric])])
-        scores["examples"] = examples_of(self.layout, truth, outputs, history.values, ends)
+        naive = guesses[min(baselines, key=lambda name: baselines[name][metric])]
+        scores = judge.scores(outputs, naive)
+        scores["examples"] = examples_of(self.layout, truth, outputs, naive, history, ends)
         scores = beside_baselines(scores, baselines, metric)
         return scores | {"verdict": scores["verdict"] + losses_in_words(scores.get("losses", []))}
 

@@ -12,7 +12,7 @@ from nas_runner.data.scoring.forecasts import losses_of, mase, mean_of_known, sm
 from nas_runner.data.scoring.scores import add_quantile_scores
 from nas_runner.data.targets import Target
 
-_MOST_EXAMPLES = 4
+_FEWEST_EXAMPLES, _MOST_EXAMPLES = 4, 30
 _ALL = slice(None)
 
 
@@ -67,22 +67,30 @@ class Judge:
         return found | {"smape": smape(truth, forecast)}
 
 
-def examples_of(layout: Layout, truth: Array, outputs: Array, history: Array, ends: Array) -> list[Example]:
-    """Take windows at even distances, whatever their errors, and each of the first targets in turn."""
+def examples_of(
+    layout: Layout, truth: Array, outputs: Array, naive: Array, history: History, ends: Array
+) -> list[Example]:
+    """Take windows at even distances, whatever their errors, and each target in turn."""
     assert layout.forecast and layout.window
-    names, shown = layout.forecast.targets, min(layout.window, max(12, layout.forecast.steps))
+    names, steps = layout.forecast.targets, layout.forecast.steps
+    shown, count = min(layout.window, max(12, steps)), min(_MOST_EXAMPLES, max(_FEWEST_EXAMPLES, len(names)))
+    rows = np.linspace(0, len(ends) - 1, count).astype(int).tolist()
     examples: list[Example] = []
-    for turn, row in enumerate(np.unique(np.linspace(0, len(ends) - 1, _MOST_EXAMPLES).astype(int))):
-        place = turn % len(names)
-        lines = outputs[row, :, place].reshape(layout.forecast.steps, -1).T.tolist()
-        examples.append(
-            {
-                "target": names[place],
-                "window": int(row),
-                "past": history[ends[row] + 1 - shown : ends[row] + 1, place].tolist(),
-                "truth": [None if np.isnan(value) else value for value in truth[row, :, place].tolist()],
-                "forecast": lines[0],
-                "quantiles": lines[1:],
-            }
-        )
+    for row, place in dict.fromkeys((row, turn % len(names)) for turn, row in enumerate(rows)):
+        lines, first = outputs[row, :, place].reshape(steps, -1).T.tolist(), ends[row] + 1 - shown
+        example: Example = {
+            "target": names[place],
+            "window": row,
+            "past": history.values[first : ends[row] + 1, place].tolist(),
+            "truth": [None if np.isnan(value) else value for value in truth[row, :, place].tolist()],
+            "forecast": lines[0],
+            "quantiles": lines[1:],
+            "naive": naive[row, :, place].tolist(),
+        }
+        if history.times is not None and np.isfinite(days := history.times[first : first + shown + steps]).all():
+            moments = np.round(days * 86_400).astype("datetime64[s]")
+            example["times"] = np.datetime_as_string(moments, "s" if (days % 1).any() else "D").tolist()
+        if history.series is not None and history.names is not None:
+            example["series"] = str(history.names[history.series[ends[row]]])
+        examples.append(example)
     return examples

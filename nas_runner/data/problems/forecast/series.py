@@ -52,7 +52,7 @@ def forecast_samples(
     usable = _mostly_known(ends, samples, problem, table, notes) if labelled else ends
     _report_short_series(problem, samples, usable, table, notes, labelled=labelled)
     scales = scales_of(samples.y, series, layout.season) if labelled else None
-    history = History(values, scales, samples.groups, names)
+    history = History(values, scales, samples.groups, names, samples.times)
     return replace(samples, x=x, usable=usable, history=history, ages=ages)
 
 

@@ -13,6 +13,7 @@ from nas_runner.data.readers.tables import arrow_types
 from nas_runner.data.readers.tables.cells import FEW_CATEGORIES
 from nas_runner.data.readers.tables.table import Table
 from nas_runner.options.table import DataOptions
+from nas_runner.utils.words import plain_number
 
 Typed = dict[str, tuple[Column, Array]]
 
@@ -56,8 +57,9 @@ def _lone_extremes(table: Table, numbers: dict[str, Array]) -> Iterator[str]:
             if high > low and max(extreme - high, low - extreme) > 10 * (high - low) and row not in told:
                 told.add(row)
                 yield (
-                    f"{table.path}, line {table.lines[row]} has {extreme:.6g} in '{name}', where all other rows have "
-                    f"{low:.6g} to {high:.6g}. If it is a total or a slip, remove it; "
+                    f"{table.path}, line {table.lines[row]} has {plain_number(extreme, 6)} in '{name}', "
+                    f"where all other rows have {plain_number(low, 6)} to {plain_number(high, 6)}. "
+                    f"If it is a total or a slip, remove it; "
                     "if it marks a gap, pass --na-value."
                 )
 
