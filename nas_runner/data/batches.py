@@ -12,6 +12,7 @@ Call = Callable[[Nested[Array]], list[Array]]  # from a batch to each output, in
 # A model may widen each input value a thousandfold, so long samples come in smaller batches.
 _BATCH, _SMALLEST_BATCH, _VALUES_A_BATCH = 1024, 8, 50_000
 _VALUES_A_TEXT = 1500  # once it is split into characters and pieces
+_VALUES_A_STEP = 4  # at the least, since a convolution widens a step of one channel as much as a step of several
 
 
 def batches_of(x: Nested[Array], rows: Array | None, problem: Rows) -> list[Array]:
@@ -20,6 +21,8 @@ def batches_of(x: Nested[Array], rows: Array | None, problem: Rows) -> list[Arra
     values = (problem.window or 1) * sum(array[:1].size for array in leaves(x))
     if any(column.kind == "text" for column in problem.layout.columns):
         values = max(values, _VALUES_A_TEXT)
+    steps = sum(array.shape[1] for array in leaves(x) if array.ndim == 3)
+    values = max(values, _VALUES_A_STEP * steps)
     size = min(_BATCH, max(_SMALLEST_BATCH, _VALUES_A_BATCH // values))
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 

@@ -278,8 +278,8 @@ class RetrainOptions:
 
 
 _SPACES = (
-    "boosted, cell, conv1d, conv2d, forecaster, inception, linear, mlp, nbeats, ngrams, realmlp, rnn, rocket, tabm, "
-    "textcnn or transfer"
+    "boosted, cell, conv1d, conv2d, forecaster, inception, linear, mlp, nbeats, ngrams, realmlp, rnn, rocket, "
+    "sentences, tabm, textcnn or transfer"
 )
 _STUDY_NAME = Option(NAME, "The study's name.", default="the space's name")
 _ROWS = Option(kinds.DATA, "Data in the same form as the study's training data.")
