@@ -12,6 +12,7 @@ import numpy as np
 
 from nas_runner.answer.blending import blended, greedy_weights, is_as_good, spread_out
 from nas_runner.answer.record import Answer, Member
+from nas_runner.answer.work import Work, together
 from nas_runner.api.results import Ensemble
 from nas_runner.data.scoring import metrics
 from nas_runner.data.scoring.forecasts import OF_FORECASTS
@@ -37,14 +38,8 @@ def blend(study: StoredStudy, files: dict[int, MemberFiles]) -> Answer | None:
     folds = {number: len(study.member_files(files[number])) - 1 for number in candidates}
     rows = {row.trial: row for row in study.rows(TrialRow, ["architecture"], trial=set(candidates))}
     sizes = {number: {"models": 1.0, **(row.measures or {})} for number, row in rows.items()}
-    work = {number: _work_of(row, folds[number]) for number, row in rows.items()}
+    work = {number: Work.of(study, row, folds[number]) for number, row in rows.items()}
     return of_ensemble(study, _Choice(study, candidates, folds, sizes, work).ensemble([*files]), files)
-
-
-def _work_of(row: TrialRow, folds: int) -> float:
-    """Count the operations of a trial's models for one sample. Its folds run a frozen front once between them."""
-    whole = (row.measures or {}).get("flops", 0.0)
-    return whole + (folds - 1) * (2 * (row.operations or 0) if str(row.model_kind).endswith(" rest") else whole)
 
 
 def most_useful(study: StoredStudy, order: list[int], leaders: int) -> list[int]:
@@ -104,8 +99,10 @@ def held_out_of(study: StoredStudy, answer: Answer) -> HeldOut | None:
 def value_of(study: StoredStudy, outputs: HeldOut, metric: str) -> float:
     """Score held-out predictions by a metric as an ensemble shows it, with errors in the target's own units."""
     is_loss = metric in ("log_loss", "scaled_rmse") or (metric == "rmse" and study.settings.metric[0] != "val_rmse")
-    unit = study.manifest.target_scale if study.manifest and metric in ("mae", "rmse") else None
-    return as_answered(study, outputs).score("loss" if is_loss else metric) * (unit or 1.0)
+    manifest, outputs, unit = study.manifest, as_answered(study, outputs), 1.0
+    if manifest and metric in ("mae", "rmse"):
+        outputs, unit = manifest.unmixed(outputs), manifest.target_scale or 1.0
+    return outputs.score("loss" if is_loss else metric) * unit
 
 
 def as_answered(study: StoredStudy, own: HeldOut) -> HeldOut:
@@ -142,10 +139,11 @@ class _Choice:
     candidates: dict[int, HeldOut]  # the best first
     folds: dict[int, int]  # how many models each trial has kept
     sizes: dict[int, dict[str, float]]  # of one of each trial's models
-    work: dict[int, float]  # of all of them
+    work: dict[int, Work]
 
     def ensemble(self, trials: list[int]) -> Ensemble:
-        weights, best = self._cheapest(self._weights(self.candidates)), next(iter(self.candidates))
+        closest, best = self._weights(self.candidates), next(iter(self.candidates))
+        weights = self._cheapest(closest)
         outputs, temperature = blended(self.candidates, weights)
         early = {number: self.candidates[number] for number in sorted(self.candidates)[: len(self.candidates) // 2]}
         # Where a limit leaves no room for all the folds, the members take different ones.
@@ -168,6 +166,7 @@ class _Choice:
             "temperature": temperature,
             "threshold": outputs.threshold(self._metric),
             "candidates": trials,
+            "is_cheaper": weights != closest,
         }
 
     @property
@@ -201,12 +200,12 @@ class _Choice:
         """Give up a costly ensemble for a far cheaper one that the held-out rows cannot tell from it."""
 
         def work(trials: Collection[int]) -> float:
-            return sum(self.work[number] for number in trials)
+            return together(self.work[number] for number in trials)
 
         if work(weights) < _COSTLY or self.study.problem.has_overlapping_targets:
             return weights
         # Leave out the costliest candidates, or the members of least weight.
-        offers = [[n for n in self.candidates if self.work[n] < self.work[member]] for member in weights]
+        offers = [[n for n in self.candidates if work([n]) < work([member])] for member in weights]
         offers += [[*weights][:count] for count in range(1, len(weights))]
         others = (self._weights({n: self.candidates[n] for n in self.candidates if n in own}) for own in offers if own)
         outputs = blended(self.candidates, weights)[0]

@@ -32,13 +32,16 @@ def with_intervals(study: StoredStudy, answer: Answer, *, trust_code: bool = Tru
     judged = before_retraining(study, answer) if answer.retrained and answer.saw_validation else answer.as_validated()
     judged = replace(judged, intervals=None)
     if manifest.problem.output_shape:
-        _, run = on_own_data(study, judged.without_validation() or judged, trust_code)
+        _, run = on_own_data(study, _without_validation(judged), trust_code)
         return replace(answer, intervals=_of_a_forecast(manifest, folder, run, quantiles))
     target = cast(Target, manifest.targets)
+    kept = study.folder.member(judged.trial).held_out
+    if judged.saw_validation and not judged.held_out and kept in study.kept_members().get(judged.trial, []):
+        judged = replace(judged, held_out={study.folder.name_of(kept): 1.0})  # one ridge, which fits all the rows
     if held_out := held_out_of(study, judged):
         truth, predicted, folds = target.decode(held_out.truth), target.decode(held_out.outputs), manifest.folds or 1
     else:
-        _, run = on_own_data(study, judged.without_validation() or judged, trust_code)
+        _, run = on_own_data(study, _without_validation(judged), trust_code)
         x = cast(Split[str], manifest.splits["validation"]).map(lambda name: folder / name).x
         (predicted,), folds = run(x, manifest.rows_of(folder, "validation")), 1
         truth = target.decode(manifest.truths_of(folder, "validation")[0].reshape(predicted.shape))
@@ -46,6 +49,16 @@ def with_intervals(study: StoredStudy, answer: Answer, *, trust_code: bool = Tru
     inputs = {name: np.concatenate([own[name] for own in each]) for name in each[0] if all(name in own for own in each)}
     predicted = np.maximum(predicted, 0) if target.is_never_negative else predicted
     return replace(answer, intervals=RowIntervals.fit(inputs, predicted, truth, quantiles))
+
+
+def _without_validation(answer: Answer) -> Answer:
+    """Errors on rows that a model has trained on would make its intervals too narrow."""
+    if members := answer.without_validation():
+        return members
+    raise UsageError(
+        f"Trial {answer.trial} has trained on all the rows, and its held-out errors were not kept, so it cannot give "
+        "quantiles. Use the study's answer or another trial."
+    )
 
 
 def _validation_inputs(folder: Path) -> dict[str, Array]:

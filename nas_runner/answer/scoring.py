@@ -45,12 +45,12 @@ def settle_answer(study: StoredStudy) -> None:
 def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = True) -> Scores:
     """Score the answer on the rows that it held out, or raise an error that says why that cannot be done."""
     manifest, scorable, of_first_fold = study.manifest, answer.as_validated().without_validation(), None
-    held_out = held_out_of(study, answer) if answer.saw_validation else None
+    held_out = held_out_of(study, answer) if answer.saw_validation or study.settings.folds else None
     with suppress(UsageError, SearchError) if held_out else nullcontext():
         if scorable:
             scorable = with_intervals(study, scorable, trust_code=trust_code)
             of_first_fold = _score_split(study, scorable, "validation", trust_code=trust_code)
-    if of_first_fold and not answer.saw_validation:
+    if of_first_fold and not held_out and not answer.saw_validation:
         return of_first_fold
     if not (held_out and manifest and isinstance(manifest.targets, Target)):
         raise UsageError(

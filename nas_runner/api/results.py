@@ -198,6 +198,7 @@ class Ensemble(TypedDict):
     temperature: float
     threshold: float | None
     candidates: list[int]
+    is_cheaper: NotRequired[bool]  # than one that scored a little better
 
 
 class Baseline(TypedDict):

@@ -73,11 +73,20 @@ class Manifest:
 
     @property
     def mixes_units(self) -> bool:
-        """Whether a trial's model gives a forecast in units that no one number turns into the targets' own."""
+        """Whether a trial's model gives quantities in units that no one number turns into the targets' own."""
         layout = self.problem.layout
-        if not (layout.forecast and isinstance(self.targets, Target)) or layout.data_format < 3:
-            return False
-        return layout.forecast.by_series or isinstance(self.targets.scale, list)
+        has_several_scales = isinstance(self.targets, Target) and isinstance(self.targets.scale, list)
+        if layout.forecast:
+            return layout.data_format > 2 and (layout.forecast.by_series or has_several_scales)
+        return has_several_scales
+
+    def unmixed(self, held_out: HeldOut) -> HeldOut:
+        """Bring quantities that each have a scale into their own units. A forecast's scores do that themselves."""
+        if not (self.mixes_units and isinstance(self.targets, Target)) or self.problem.output_shape:
+            return held_out
+        return replace(
+            held_out, truth=self.targets.decode(held_out.truth), outputs=self.targets.decode(held_out.outputs)
+        )
 
     @property
     def scale(self) -> str:

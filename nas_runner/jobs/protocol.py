@@ -27,6 +27,7 @@ SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another
 PARENT = "parent_trial"  # the attribute of a trial that trains another on
 MAX_EPOCHS = "max_epochs"  # the attribute that says how long a trial was allowed to train on one fold
 FOLD_STARTS = "fold_starts"  # the attribute with the first epoch of each fold, or of each model that a script fits
+BACKBONE = "backbone"  # the attribute that is the same for trials whose frozen layers an ensemble runs only once
 FAMILY = "family"  # the parameter that chooses among a list of spaces
 FIRST_RUNG = 1 / 54  # the earliest share of its training at which a trial may be judged
 SUMMED_OBJECTIVE = "multi_objective"  # as KerasTuner names the signed sum of several
@@ -359,6 +360,7 @@ class Front:
 
     declined: str | None  # why they run in every step; None if their outputs are read from the cache
     operations: float | None = None  # that are then left, for one sample
+    backbone: str | None = None  # the same for all fronts that begin alike
 
 
 @dataclass(frozen=True)
@@ -418,7 +420,7 @@ class Training:
     first_epoch: int
     resumed: bool = False  # from a checkpoint
     max_epochs: int | None = None  # of this fold, if the runner sets them
-    offset: int = 0  # the trial's number for this training's epoch 0
+    start: int | None = 0  # the trial's number for this model's epoch 0; None if an earlier `fit` has trained it
 
 
 @dataclass(frozen=True)

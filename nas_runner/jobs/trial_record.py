@@ -8,6 +8,7 @@ import optuna
 from optuna.trial import TrialState
 
 from nas_runner.jobs.protocol import (
+    BACKBONE,
     FOLD_STARTS,
     MAX_EPOCHS,
     PHASES,
@@ -49,6 +50,7 @@ class TrialRecord:
     row: TrialRow  # an interrupted trial starts from its stored one
     epochs: list[EpochRow] = field(default_factory=list)
     fold_starts: set[int] = field(default_factory=set)
+    backbone: str | None = None
     readings: list[ReadingRow] = field(default_factory=list)
     slow_host: bool = False
     reports: dict[int, float] = field(default_factory=dict)
@@ -105,7 +107,9 @@ class TrialRecord:
             case Built():
                 row.parameters, row.layers, row.operations = event.parameters, event.layers, event.operations
                 row.model_kind, row.params = event.model_kind, self.trial.params
-            case Front(None, operations):  # so that the diagnosis compares it only with trials of like work
+            case Front(None, operations, backbone):
+                self.backbone = backbone
+                # So that the diagnosis compares it only with trials of like work.
                 row.operations, row.model_kind = operations, f"{(row.model_kind or '').removesuffix(' rest')} rest"
             case Measures(values, architecture):
                 row.measures = (row.measures or {}) | values
@@ -118,7 +122,8 @@ class TrialRecord:
             case Training():
                 row.trainer, row.trainer_reason, row.epochs = event.trainer, event.reason, event.first_epoch
                 self.max_epochs = self.max_epochs or event.max_epochs
-                self.fold_starts.add(event.offset)
+                if event.start is not None:
+                    self.fold_starts.add(event.start)
             case Epoch():
                 self.epochs.append(EpochRow(trial=self.number, **vars(event)))
                 row.epochs, row.steps = event.epoch + 1, event.steps
@@ -166,6 +171,8 @@ class TrialRecord:
             known[MAX_EPOCHS] = self.max_epochs
         if len(self.fold_starts) > 1:
             known[FOLD_STARTS] = sorted(self.fold_starts)
+        if self.backbone:
+            known[BACKBONE] = self.backbone[:12]
         if self.slow_host:
             known["slow_host"] = True
         return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in known.items()}

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from nas_runner.options import defaults
 from nas_runner.store import tables
 
 # The SQL that leads to each format from the one before. A new table needs none. A format in which only stored JSON
@@ -10,7 +11,7 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
     2: (),  # a recipe names its transforms, and settings and origins have new fields
     3: (),  # settings name the backend, a checkpoint holds its random state, and the answer is one result
 }
-FORMAT_VERSION = max(MIGRATIONS)
+FORMAT_VERSION = defaults.FORMAT
 
 
 def version_of(connection: sa.Connection) -> int | None:

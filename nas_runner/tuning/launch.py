@@ -17,6 +17,7 @@ from nas_runner.data.prepare import NoEnsemble
 from nas_runner.errors import SearchError, UsageError, list_choices
 from nas_runner.jobs import inputs
 from nas_runner.jobs.ensure_data import DataChanged
+from nas_runner.jobs.families import hold_to_weights
 from nas_runner.jobs.given import as_files
 from nas_runner.jobs.interrupts import Interrupts
 from nas_runner.jobs.isolation.modes import DEFAULT_MODE, MODES
@@ -190,7 +191,7 @@ class Launch(ExitStack):
             and (os.environ.get(VARIABLE) or self._backend) != self._backend
         ):
             _log.warning(f"{VARIABLE} is {os.environ[VARIABLE]}, but the study goes on with its own, {self._backend}.")
-        inputs.hold_to_weights(space, settings, origin)
+        hold_to_weights(space, settings, origin)
         if origin.space_digest not in (None, space.digest()):
             _log.warning(
                 f"The space {space.name} has been edited since the study last ran. Earlier trials are kept as they are."

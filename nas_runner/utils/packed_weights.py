@@ -66,13 +66,25 @@ def unpacked(archive: Path) -> Iterator[Path]:
 
 
 def parts_of(archive: Path) -> set[Path]:
-    return {_folder_of(archive) / digest for arrays in _index_of(archive).values() for _, digest in arrays}
+    return _parts_in(_index_of(archive), archive)
 
 
 def remove_unused(folder: Path, archives: Iterable[Path]) -> None:
-    if stored := set(folder.glob("*")):
-        for path in stored.difference(*map(parts_of, archives)):
-            path.unlink()
+    """Remove nothing while an archive cannot be read, since any part may be one of its own."""
+    unused = set(folder.glob("*"))
+    for archive in archives if unused else ():
+        try:
+            with zipfile.ZipFile(archive) as source:
+                index = json.loads(source.read(_INDEX)) if _INDEX in source.namelist() else {}
+        except (OSError, zipfile.BadZipFile):
+            return
+        unused -= _parts_in(index, archive)
+    for path in unused:
+        path.unlink()
+
+
+def _parts_in(index: _Index, archive: Path) -> set[Path]:
+    return {_folder_of(archive) / digest for arrays in index.values() for _, digest in arrays}
 
 
 def _index_of(archive: Path) -> _Index:
@@ -103,7 +115,8 @@ def _arrays_in(name: str, content: bytes) -> list[tuple[int, int]]:
 
 def _stored(array: bytes, archive: Path) -> str:
     digest = hashlib.sha256(array).hexdigest()
-    if not (path := _folder_of(archive) / digest).exists():
+    path = _folder_of(archive) / digest
+    if not path.exists() or path.read_bytes() != array:  # which mends a damaged part
         with atomic_write(path) as draft:
             draft.write_bytes(array)
     return digest

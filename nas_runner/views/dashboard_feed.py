@@ -17,8 +17,9 @@ from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.listeners import Listener, Status
 from nas_runner.utils.json_text import strict_json
 from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
-from nas_runner.views.figures import Figure, pace_figure
+from nas_runner.views.figures import Figure
 from nas_runner.views.search_figures import choices_figure, curves_figure, front_figure
+from nas_runner.views.speed_figures import pace_figure
 
 _LEAST_SECONDS = 5.0
 _SHARE_OF_TIME = 0.01

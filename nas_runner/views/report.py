@@ -21,7 +21,7 @@ from nas_runner.store.rows import ReadingRow, TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.utils.files import output_file
 from nas_runner.utils.json_text import strict_json
-from nas_runner.views import figures, search_figures
+from nas_runner.views import figures, search_figures, speed_figures
 from nas_runner.views.architectures import pictures_of
 from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
 from nas_runner.views.score_figures import score_figures
@@ -108,7 +108,8 @@ def _scores_to_show(stored: StoredStudy, trust_code: bool) -> tuple[Scores | Non
         scores = validation_scores(stored, answer, trust_code=trust_code)
     except (UsageError, SearchError) as error:
         return None, f"There are no scores to show. {error}"
-    return scores, f"{subject}, on the rows that it held out. {caveat}"
+    is_one_fold = stored.settings.folds and stored.problem.output_shape
+    return scores, f"{subject}, on the rows that {'the latest fold' if is_one_fold else 'it'} held out. {caveat}"
 
 
 def _with_code(text: str) -> Markup:
@@ -122,10 +123,10 @@ def _figures(
     health, readings = study["health"], stored.rows(ReadingRow)
     names, params = objective_names(study), {row.trial: row.params or {} for row in trials}
     return {
-        "pace": figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
-        "phases": figures.phase_figure(study["phase_seconds"]),
-        "memory": figures.memory_figure(trials),
-        "gpu": figures.gpu_figure(readings),
+        "pace": speed_figures.pace_figure(trials, readings, health["findings"], health["remedies"]),
+        "phases": speed_figures.phase_figure(study["phase_seconds"]),
+        "memory": speed_figures.memory_figure(trials),
+        "gpu": speed_figures.gpu_figure(readings),
         "curves": search_figures.curves_figure(stored, trials),
         "history": search_figures.history_figure(values, names[0], stored.directions[0], params),
         "importance": search_figures.choices_figure(stored),

@@ -64,7 +64,9 @@ def ensemble_sentences(study: Study) -> list[str]:
         f"The best single trial has {number(ensemble['best_trial_value'])}.",
         "Both scores are optimistic, since the epochs and the members were picked to suit the same rows.",
     ]
-    if (
+    if ensemble.get("is_cheaper"):
+        sentences.append("It was chosen in place of a far slower one, which was no better beyond the noise.")
+    elif (
         value
         and ensemble["best_trial_value"]
         and error_in(metric, value) > error_in(metric, ensemble["best_trial_value"])

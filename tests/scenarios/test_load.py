@@ -112,6 +112,29 @@ def test_one_network_on_a_users_arrays_has_intervals_for_each_output():
     assert 2 * calm < wild == pytest.approx(2.56 * 0.9, rel=0.3)
 
 
+def test_a_ridge_that_fits_all_the_rows_takes_its_interval_from_left_out_errors():
+    space = """
+        def build(trial, spec):
+            inputs = keras.Input(spec.input_shape)
+            start = keras.initializers.RandomNormal(0, 1)
+            features = keras.layers.Dense(1500, "tanh", kernel_initializer=start, trainable=False)(inputs)
+            model = keras.Model(inputs, keras.layers.Dense(1)(features))
+            model.compile("sgd", spec.loss)
+            return model
+
+        def fit_options(trial, spec):
+            return {"ridge": True}
+    """
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((1300, 9)), columns=[*"abcdefghy"])
+    table["y"] = table.a * table.b + 0.3 * table.y
+    options = {"target": "y", "quantiles": [0.1, 0.9], "ensemble": True, "folds": 3, "trials": 1, "seed": 0}
+    nas_runner.export(nas_runner.search(write_space(DENSE, space), data=table[:300], **options), "m.keras", trial=0)
+    found = nas_runner.predict("m.keras", table[300:])
+    assert table.y[300:].between(found["prediction_q0.1"], found["prediction_q0.9"]).mean() == pytest.approx(
+        0.8, abs=0.07
+    )
+
+
 def test_errors_of_one_size_get_an_interval_of_nearly_one_width():
     random = np.random.default_rng(0)
     inputs, truth = {name: random.random(1000) for name in "abcdef"}, random.standard_normal((1000, 1))

@@ -63,7 +63,8 @@ def test_each_metric_is_scikit_learns(seed, classes):
     }
     assert {name: measure(name, truth, outputs) for name in expected} == pytest.approx(expected)
     values = random.normal(size=outputs.shape)
-    of_values = {"mae": sklearn.mean_absolute_error, "rmse": sklearn.root_mean_squared_error, "r2": sklearn.r2_score}
+    of_values = {"mae": sklearn.mean_absolute_error, "r2": sklearn.r2_score}
+    of_values["rmse"] = lambda *pair: sklearn.mean_squared_error(*pair) ** 0.5
     for name, theirs in of_values.items():
         assert measure(name, values, outputs) == pytest.approx(theirs(values, outputs))
 

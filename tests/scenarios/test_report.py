@@ -43,6 +43,11 @@ def search(kind):
     else:
         table["price"] = np.where(price > 150_000, "dear", "cheap") if kind == "classes" else price
         options["folds"] = 3
+    if kind == "two quantities":
+        np.savez("two.npz", x=table[["area", "age"]], y=np.stack([price, table.area / 30], axis=1))
+        table, options["target"] = "two.npz", None
+    if kind == "in time":
+        options["split"] = "time"
     return nas_runner.search(write_space(DENSE, BUILD), data=table, **options)
 
 
@@ -55,7 +60,7 @@ def table_rows(page, selector):
     return [row.split("\t") for row in page.locator(f"{selector} tbody tr").all_inner_texts()]
 
 
-@pytest.mark.parametrize("kind", ["ensemble", "one model", "classes", "forecast"])
+@pytest.mark.parametrize("kind", ["ensemble", "one model", "classes", "forecast", "two quantities", "in time"])
 def test_each_figure_that_the_report_and_show_share_is_the_same(chromium, copy_of, kind):
     copy_of(f"report-{kind}", lambda: search(kind))
     study, printed = nas_runner.show("s"), " ".join(cli("show", "s").stdout.split())
@@ -76,7 +81,7 @@ def test_each_figure_that_the_report_and_show_share_is_the_same(chromium, copy_o
         if ensemble:
             assert page.inner_text("#ensemble p") in printed
             assert all(" ".join(row) in printed for row in table_rows(page, "#ensemble"))
-            assert kind == "forecast" or scores[ensemble["metric"]][0] == number(ensemble["value"])
+            assert ensemble["metric"] == "scaled_rmse" or scores[ensemble["metric"]][0] == number(ensemble["value"])
         values = {row[0]: row[2] for row in table_rows(page, "#trials")}
         assert all(
             f"{own['trial']} {values[str(own['trial'])]} {own['best_epoch'] + 1}" in printed for own in study["top"]
@@ -172,3 +177,32 @@ def test_a_retrained_answer_and_a_gpus_readings_are_shown(chromium, copy_of):
 )
 def test_numbers_are_written_as_people_write_them(value, text):
     assert plain_number(value) == text
+
+
+def test_two_fits_of_one_model_are_one_curve():
+    script = write_space(
+        """
+        import keras, numpy as np
+
+        def objective(trial):
+            model, x = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]), np.ones((8, 2))
+            model.compile("sgd", "mse")
+            first = model.fit(x, x[:, 0], epochs=2, verbose=0)
+            return model.fit(x, x[:, 0], initial_epoch=first.epoch[-1], epochs=4, verbose=0).history["loss"][-1]
+        """
+    )
+    study = nas_runner.search(f"{script}:objective", trials=1, direction="minimize")
+    curve = pd.DataFrame(nas_runner.show(study, trial=0)["curve"])
+    assert (len(curve), "fold_epoch" in curve) == (5, False)
+
+
+def test_a_chosen_error_of_quantities_with_a_scale_each_is_in_their_own_units():
+    x = np.random.default_rng(0).standard_normal((200, 2))
+    y = x * [50_000, 1]
+    np.savez("train.npz", x=x[:150], y=y[:150])
+    np.savez("held.npz", x=x[150:], y=y[150:])
+    options = {"data": "train.npz", "validation_data": "held.npz", "metric": "val_mse"}
+    study = nas_runner.search(write_space(DENSE, BUILD), trials=1, epochs=1, **options)
+    errors = nas_runner.predict(study, x[150:]).to_numpy() - y[150:]
+    assert study["best"]["metrics"]["val_mse"] == pytest.approx((errors**2).mean(), rel=1e-3)
+    assert "val_mae" not in study["best"]["metrics"]

@@ -104,6 +104,19 @@ def test_repeated_fits_pipelines_and_several_values_under_a_main_guard(capsys):
     assert "own storage is left alone" in capsys.readouterr().err
 
 
+def test_optunas_older_ways_to_suggest_are_taken():
+    write_space(
+        """
+        def objective(trial):
+            trial.suggest_loguniform("b", 1, 100), trial.suggest_discrete_uniform("c", 0, 1, 0.5)
+            return trial.suggest_uniform("a", 2, 3)
+        """
+    )
+    nas_runner.search("space.py:objective", study="s", trials=1, direction="minimize")
+    kind = optuna.distributions.FloatDistribution
+    assert trials_of()[0].distributions == {"a": kind(2, 3), "b": kind(1, 100, log=True), "c": kind(0, 1, step=0.5)}
+
+
 def test_a_plain_optuna_study_is_continued_and_a_direction_is_never_guessed():
     write_space("def objective(trial):\n    return trial.suggest_float('x', 0, 1) + 0 * len(trial.study.trials)")
     with pytest.raises(nas_runner.UsageError, match="Add direction='minimize'"):

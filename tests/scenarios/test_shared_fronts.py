@@ -5,10 +5,12 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import write_space
+from helpers import cli, write_space
 
 import nas_runner
 from nas_runner.answer.blending import is_as_good
+from nas_runner.answer.work import Work, together
+from nas_runner.api.common import opened
 from nas_runner.data.scoring.held_out import HeldOut
 from nas_runner.jobs.protocol import Predictor, WeightedModel
 from nas_runner.utils import packed_weights
@@ -19,7 +21,7 @@ SPACE = f"""
     import keras, numpy as np
 
     def load_data():
-        x = np.random.default_rng(0).standard_normal((120, {WIDTH}), "f4")
+        x = np.random.default_rng(0).standard_normal((400, {WIDTH}), "f4")
         return x, x[:, 0]
 
     def build(trial, spec):
@@ -74,10 +76,20 @@ def test_a_study_keeps_one_copy_and_goes_on_from_it(capsys):
     assert nas_runner.export(study, "best.keras")["check"]["size_mb"] < 3.2 * layer / 1e6
     nas_runner.resume(study, epochs=3)
     assert "goes on from its checkpoint, after 2 epochs" in capsys.readouterr().err
-    next(iter((folder / "weights").iterdir())).write_bytes(b"damaged")
+    with opened("studies/studies.db") as database:
+        stored = database.get(study["study"])
+        shallow, deep = (Work.of(stored, stored.trial_row(trial), 2) for trial in range(2))
+    assert shallow.frozen < together([shallow, deep]) == pytest.approx(deep.frozen, rel=0.01)
     archive = next(path for path in (folder / "members").glob("*.keras") if len(packed_weights.parts_of(path)) == 3)
+    packed_weights.unpack(archive, spare := folder / "members" / "spare.keras")
+    next(iter((folder / "weights").iterdir())).write_bytes(b"damaged")
     with pytest.raises(nas_runner.UsageError, match="gone or damaged"):
         packed_weights.unpack(archive, Path("whole.keras"))
+    packed_weights.pack(spare)  # which has the lost part
+    packed_weights.unpack(archive, Path("whole.keras"))
+    spare.write_bytes(b"unreadable")
+    packed_weights.remove_unused(folder / "weights", [spare])
+    assert size("weights") == 3 * layer
     packed_weights.remove_unused(folder / "weights", [])
     assert size("weights") == 0
 
@@ -91,3 +103,26 @@ def test_a_loss_is_as_good_only_within_the_noise():
 
     assert is_as_good(with_errors(1.01 * others * errors.std() / others.std()), with_errors(errors))
     assert not is_as_good(with_errors(1.2 * others), with_errors(errors))
+
+
+def test_a_far_slower_member_that_is_no_better_is_left_out_and_show_says_so():
+    space = write_space(
+        """
+        import keras, numpy as np
+
+        def load_data():
+            random = np.random.default_rng(0)
+            return random.standard_normal((200, 200, 1), "f4"), random.standard_normal(200, "f4")
+
+        def build(trial, spec):
+            width = trial.suggest_categorical("width", [2, 1000])
+            layers = [keras.layers.Dense(width), keras.layers.Dense(width), keras.layers.GlobalAveragePooling1D()]
+            head = keras.layers.Dense(1, kernel_initializer="zeros")
+            model = keras.Sequential([keras.Input(spec.input_shape), *layers, head])
+            model.compile(keras.optimizers.SGD(0.0), "mse")
+            return model
+        """
+    )
+    study = nas_runner.search(space, ensemble=True, trials=2, epochs=1, enqueue=["width=1000", "width=2"])
+    assert [member["trial"] for member in study["ensemble"]["members"]] == [1]
+    assert "in place of a far slower one" in cli("show", study["study"]).stdout

@@ -34,7 +34,9 @@ class HeldOut:
         return best_threshold(metric, self.truth, self.outputs)
 
     def score(self, metric: str) -> float:
-        return self.loss() if metric == "loss" else measure(metric, self.truth, self.outputs, self.threshold(metric))
+        if metric == "loss":
+            return self.loss()
+        return measure(metric.removeprefix("scaled_"), self.truth, self.outputs, self.threshold(metric))
 
     def take(self, rows: Array) -> Self:
         return replace(self, **{name: getattr(self, name)[rows] for name in self.by_row})
@@ -81,7 +83,7 @@ class HeldOutForecast(HeldOut):
             return wql(truth, forecast[..., None] + scales[..., None] * np.moveaxis(offsets, 0, -1), self.quantiles)
         if metric in ("mae", "rmse") and truth.shape[-1] > 1:
             return measure(metric, truth.reshape(len(truth), -1), forecast.reshape(len(truth), -1))
-        return super().score("mae" if metric == "scaled_mae" else metric)
+        return super().score(metric)
 
     def in_own_units(self) -> tuple[Array, Array]:
         """Give the truth and the forecast by window, step and target."""

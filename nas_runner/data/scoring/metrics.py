@@ -96,5 +96,5 @@ def _of_values(name: str, truth: Array, values: Array) -> float:
         return float(np.abs(truth - values).mean())
     squared, variance = ((truth - values) ** 2).mean(axis=0), truth.var(axis=0)
     if name == "rmse":
-        return float(np.sqrt(squared).mean())
+        return float(np.sqrt(squared.mean()))  # over all outputs together, as in Keras
     return float((1 - squared / variance).mean()) if variance.all() else np.nan

@@ -49,13 +49,13 @@ class Spell:
 Rule = Callable[[Spell], bool]
 
 
-def at_least(ratio: float, length: int = 3) -> Rule:
+def at_least(ratio: float) -> Rule:
     """Make a rule for a rise's size and length. One twice as large in logarithm needs one point fewer on each side."""
 
     def rule(spell: Spell) -> bool:
         if spell.ratio >= ratio**2:
-            return spell.length >= max(2, length - 1)
-        return spell.ratio >= ratio and spell.length >= length and spell.start >= 2
+            return spell.length >= 2
+        return spell.ratio >= ratio and spell.length >= 3 and spell.start >= 2
 
     return rule
 

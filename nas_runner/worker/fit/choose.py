@@ -8,7 +8,7 @@ from nas_runner.worker.backends import backend
 from nas_runner.worker.exceptions import one_line
 from nas_runner.worker.fit.base import Trainer
 from nas_runner.worker.fit.compiled import CompiledTrainer, build_optimizer
-from nas_runner.worker.fit.feeds import ArrayFeed, Feeds
+from nas_runner.worker.fit.feeds import Feeds
 from nas_runner.worker.fit.front import Fronts
 from nas_runner.worker.fit.keras_fit import FitTrainer
 from nas_runner.worker.fit.options import FitOptions
@@ -47,7 +47,7 @@ def try_compiling(
 
 
 def obstacle(model: keras.Model, feeds: Feeds, options: FitOptions) -> str | None:
-    if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
+    if not feeds.are_arrays:
         return "the data is a pipeline, not arrays"
     if model.run_eagerly:
         return "the model runs eagerly"

@@ -97,6 +97,10 @@ class Feeds:
     validation: Feed  # or None
     pipeline: Source | None = None  # behind `train`
 
+    @property
+    def are_arrays(self) -> bool:
+        return all(isinstance(feed, ArrayFeed) for feed in (self.train, self.validation) if feed is not None)
+
 
 def open_feeds(
     folder: Path,

@@ -60,7 +60,7 @@ class Fronts:
             self.decline(model, str(declined))
             return None
         self.is_used = True
-        self._supervisor.send(Front(None, rest.plan.rest_work))
+        self._supervisor.send(Front(None, rest.plan.rest_work, rest.plan.backbone()))
         return rest
 
     def decline(self, model: keras.Model, reason: str) -> None:

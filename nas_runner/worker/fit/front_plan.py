@@ -48,6 +48,13 @@ class FrontPlan:
     def rest_work(self) -> float:
         return sum(_work(step, self.graph) for step in self.rest)
 
+    def backbone(self) -> str:
+        """Hash the front as far as its first kernel, which fronts of any depth from one backbone have in common."""
+        for place, step in enumerate(self.front):
+            if kernels := [own for own in getattr(step.operation, "weights", []) if len(own.shape) > 1]:
+                return digest((self.descriptions[: place + 1], array_digest(kernels[0].numpy())))
+        return self.key()
+
     def key(self) -> str:
         """Hash the front's wiring, its layers' settings and its weights as they are now."""
         graph = self.graph

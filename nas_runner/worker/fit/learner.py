@@ -27,7 +27,7 @@ class LearnerTrainer:
     is_traced = True
 
     def __init__(self, model: keras.Model, feeds: Feeds, options: FitOptions) -> None:
-        if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
+        if not feeds.are_arrays:
             raise UsageError(f"{_OPTION} needs arrays, but the data is a pipeline. Pass --cache, or leave it out.")
         if len(keras.tree.flatten(feeds.train.split.y)) > 1:
             raise UsageError(f"{_OPTION} needs a model with one output. Leave it out.")

@@ -15,13 +15,14 @@ from nas_runner.jobs.protocol import MEASURES, Best
 from nas_runner.worker.fit.base import Logs
 
 # The power of the target's unit that each is in.
-_POWERS = {
-    "mae": 1,
-    "mean_absolute_error": 1,
-    "rmse": 1,
-    "root_mean_squared_error": 1,
-    "mse": 2,
-    "mean_squared_error": 2,
+# Each as a power of one of two errors that are in the target's unit.
+ERRORS = {
+    "mae": ("mae", 1),
+    "mean_absolute_error": ("mae", 1),
+    "rmse": ("rmse", 1),
+    "root_mean_squared_error": ("rmse", 1),
+    "mse": ("rmse", 2),
+    "mean_squared_error": ("rmse", 2),
 }
 
 
@@ -46,15 +47,16 @@ class Units:
         for name, value in logs.items():
             array, plain = np.asarray(value), str(name).removeprefix("val_")
             if array.size == 1 and array.dtype.kind in "biuf":
-                power = _POWERS.get(plain, 0)
+                _, power = ERRORS.get(plain, (plain, 0))
                 is_scaled = power and self.are_mixed and name not in wanted
                 key = f"{str(name).removesuffix(plain)}scaled_{plain}" if is_scaled else str(name)
                 metrics[key] = float(array.item()) * (scale or 1) ** power
         return metrics
 
     def judged(self, held_out: HeldOut) -> HeldOut:
-        manifest = self.manifest
-        return manifest.judged(self.folder, manifest.as_stored(self.folder, held_out)) if manifest else held_out
+        if (manifest := self.manifest) is None:
+            return held_out
+        return manifest.unmixed(manifest.judged(self.folder, manifest.as_stored(self.folder, held_out)))
 
 
 def require_logged(wanted: Iterable[str], metrics: Metrics) -> None:

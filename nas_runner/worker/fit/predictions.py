@@ -15,7 +15,7 @@ from nas_runner.worker.arrays import as_array
 from nas_runner.worker.backends import backend
 from nas_runner.worker.fit.base import Logs
 from nas_runner.worker.fit.feeds import ArrayFeed, Feed, keras_ready
-from nas_runner.worker.fit.metrics import Units
+from nas_runner.worker.fit.metrics import ERRORS, Units
 
 Predicted = tuple[Array, Array, Array]  # targets, outputs and weights
 Predict = Callable[[str], Predicted]  # gives those of the validation rows, for a purpose that an error names
@@ -26,8 +26,8 @@ class WantedMetrics(keras.callbacks.Callback):
 
     def __init__(self, names: Sequence[str], predict: Predict | None, units: Units) -> None:
         super().__init__()
-        of_values = (*OF_VALUES, *(OF_FORECASTS if units.is_a_forecast else ()))
-        self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *of_values) if f"val_{name}" in names]
+        of_values = {*OF_VALUES, *(OF_FORECASTS if units.is_a_forecast else ()), *(ERRORS if units.are_mixed else ())}
+        self._names = [name for name in (*OF_CHOICES, *OF_RANKS, *sorted(of_values)) if f"val_{name}" in names]
         self._predict, self._units = predict, units
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -38,8 +38,9 @@ class WantedMetrics(keras.callbacks.Callback):
         for name in missing:
             has_classes = name in (*OF_CHOICES, *OF_RANKS)
             held_out = self._units.judged(as_held_out(*predicted, f"--metric val_{name}", has_classes=has_classes))
-            logs[f"val_{name}"] = held_out.score(name)
-            if (threshold := held_out.threshold(name)) is not None:
+            score, power = ERRORS.get(name, (name, 1))
+            logs[f"val_{name}"] = held_out.score(score) ** power
+            if (threshold := held_out.threshold(score)) is not None:
                 logs.setdefault("threshold", threshold)
 
 

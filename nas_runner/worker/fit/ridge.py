@@ -50,7 +50,7 @@ class RidgeTrainer:
         folds: Folds | None,
         deadline: float | None = None,
     ) -> None:
-        if not all(isinstance(feed, ArrayFeed) for feed in (feeds.train, feeds.validation) if feed is not None):
+        if not feeds.are_arrays:
             raise UsageError(f"{_OPTION} needs arrays, but the data is a pipeline. Pass --cache, or leave it out.")
         if not isinstance(spec.task, str) or not (spec.task == "regression" or spec.classes):
             raise UsageError(f"{_OPTION} needs one output, with one class or quantities for a row. Leave it out.")
