@@ -53,9 +53,10 @@ def validation_scores(study: StoredStudy, answer: Answer, *, trust_code: bool = 
     if of_first_fold and not held_out and not answer.saw_validation:
         return of_first_fold
     if not (held_out and manifest and isinstance(manifest.targets, Target)):
-        raise UsageError(
-            "The study has no arrays of rows that the model did not train on. `evaluate` can score a file."
-        )
+        cause = "The study has no arrays of rows that the model did not train on."
+        if answer.saw_validation and not study.settings.ensemble and not answer.retrained:
+            cause = "A ridge head is fitted to all the rows, and only --ensemble keeps its held-out predictions."
+        raise UsageError(f"{cause} `evaluate` can score a file.")
     target, problem = replace(manifest.targets, threshold=answer.threshold), manifest.problem
     if of_first_fold and problem.output_shape:  # which are beside the guesses, and these cannot be
         return of_first_fold

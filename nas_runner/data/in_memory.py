@@ -54,6 +54,8 @@ def target_name(given: Given) -> str | None:
 
 def as_table(given: Given, option: str, expected: Expected) -> Given:
     """Make a DataFrame of whatever is a table, and leave all else as it is."""
+    if records := _as_records(given, option, expected):
+        return pd.DataFrame(records, index=[given.name or 0] if isinstance(given, pd.Series) else None)
     if not isinstance(given, tuple | list) or len(given) != 2 or not (expected.labelled or isinstance(given, tuple)):
         return _as_frame(given, option, expected, is_alone=True)
     x, y = _as_frame(given[0], option, expected, is_alone=False), given[1]
@@ -69,6 +71,18 @@ def as_table(given: Given, option: str, expected: Expected) -> Given:
             f"The x of {option} has a column '{name}', which is also the name of its y. Rename the column."
         )
     return x.assign(**{name: labels})
+
+
+def _as_records(given: Given, option: str, expected: Expected) -> list[dict[object, object]]:
+    """Give rows that come as values by name: a dict, a row of a DataFrame, or a list of dicts. Others give none."""
+    if isinstance(given, list) and not given:
+        raise UsageError(f"{option} has no rows.")
+    if isinstance(given, pd.Series) and given.index.isin(expected.columns).any():
+        given = given.to_dict()
+    rows = given if isinstance(given, list) else [given]
+    if all(isinstance(row, Mapping) and row and all(map(pd.api.types.is_scalar, row.values())) for row in rows):
+        return [*map(dict, rows)]
+    return []
 
 
 def _as_frame(given: Given, option: str, expected: Expected, *, is_alone: bool) -> Given:

@@ -11,6 +11,7 @@ import numpy as np
 from nas_runner.data.nested import Array
 from nas_runner.errors import UsageError
 
+INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 MOST_EXACT_INTEGER = 2**53  # in a float
 MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"})
 # In a column whose short words are all among these, their case means nothing.

@@ -27,6 +27,7 @@ from nas_runner.views.diagnosis import VERDICTS, closing_notes, heading
 from nas_runner.views.score_figures import score_figures
 from nas_runner.views.score_tables import example_title, losing_targets, member_table, score_tables
 from nas_runner.views.study_words import (
+    EPOCHS_OF_FOLDS,
     answer_sentence,
     counts_text,
     ensemble_sentences,
@@ -80,6 +81,7 @@ def write_report(stored: StoredStudy, study: Study, output: Path, *, trust_code:
         figures={name: figure for name, figure in drawn.items() if figure},
         architecture=stored.trial_row(study["best"]["trial"]).architecture if study["best"] else None,
         pictures=pictures,
+        epochs_of_folds=EPOCHS_OF_FOLDS,
         failures=failure_groups(study["failures"]),
         trials=[
             _table_row(stored, rows.get(number, TrialRow(number)), state, values)

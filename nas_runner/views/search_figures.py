@@ -42,9 +42,14 @@ def curves_figure(stored: StoredStudy, trials: list[TrialRow]) -> Figure | None:
     metric = next((name for name in (*stored.settings.metric, "val_loss") if name in logged), "loss") if logged else ""
     data = []
     for trial, folds in curves.items():
-        # Only as far as all the folds go, or the mean would jump where one has stopped.
-        epochs = sorted(set.intersection(*map(set, folds))) if folds else []
-        by_epoch = {epoch + 1: [fold[epoch].metrics.get(metric) for fold in folds] for epoch in epochs}
+        # A fold that has stopped keeps its last value, or the mean would jump there.
+        by_epoch, latest = {}, list[float | None](None for _ in folds)
+        for epoch in sorted(set().union(*folds)):
+            latest = [
+                fold[epoch].metrics.get(metric) if epoch in fold else own
+                for fold, own in zip(folds, latest, strict=True)
+            ]
+            by_epoch[epoch + 1] = latest
         known = [(epoch, cast(list[float], own)) for epoch, own in by_epoch.items() if None not in own]
         if not known:
             continue

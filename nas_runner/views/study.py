@@ -10,6 +10,7 @@ from nas_runner.utils.words import counted
 from nas_runner.views.diagnosis import paragraph, print_health
 from nas_runner.views.models import print_winner
 from nas_runner.views.study_words import (
+    EPOCHS_OF_FOLDS,
     counts_text,
     failure_groups,
     next_commands,
@@ -63,6 +64,8 @@ def print_study(console: Console, study: Study) -> None:
         top = [trial | {"best_epoch": from_one(trial["best_epoch"])} for trial in study["top"]]
         rows = [[*(trial.get(name) for name in names), parameters(trial["params"])] for trial in top]
         print_table(console, [*headings, "params"], rows)
+        if study["settings"].get("folds") and any((own["epochs"] or 0) > 1 for own in study["top"]):
+            console.print(EPOCHS_OF_FOLDS)
     _print_front(console, study)
     print_winner(console, study)
     console.print()

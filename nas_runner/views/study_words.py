@@ -6,6 +6,8 @@ from nas_runner.api.results import FailedTrial, Study, StudyHeading
 from nas_runner.utils.words import counted
 from nas_runner.views.words import command, number, printable
 
+EPOCHS_OF_FOLDS = "The column epochs, and any epoch at which a slowdown began, count on through a trial's folds."
+
 
 def objective_names(study: Study) -> list[str]:
     return [entry["metric"] or "value" for entry in study["objectives"]]

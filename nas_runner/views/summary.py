@@ -64,6 +64,8 @@ def summarise(study: StoredStudy, health: Diagnosis) -> Study:
     about: AnswerSummary | None = None
     if answer:
         about = {"models": len(answer.members), "trials": answer.trials, "predicts": _predicts(manifest)}
+        if quantiles := study.settings.quantiles:
+            about["predicts"] += f", with the quantiles {first_few([*map(str, quantiles)], 9)}"
     superseded = study.superseded()  # each ties with its continuation, if that has gained nothing
     warnings = _warnings(
         study,

@@ -97,6 +97,18 @@ def test_intervals_hold_and_outlast_later_data(study):
     assert_calibrated(study, houses(2000, 3, ("Elm", "Oak")))
 
 
+def test_a_row_may_come_as_values_by_name_and_reads_as_it_does_in_a_file(study):
+    model, rows = nas_runner.load("m.onnx"), houses(2, 1).assign(town="Oak")
+    expected = model.predict(rows)
+    rows["town"] = "O\u200bak"
+    rows.assign(remarks="long " * 30_000).to_csv("rows.csv", index=False)
+    for given in (rows.to_dict("records"), "rows.csv", rows.iloc[0], rows.iloc[0].to_dict()):
+        found = model.predict(given)
+        pd.testing.assert_frame_equal(found, expected[: max(1, len(found))], rtol=1e-5)
+    with pytest.raises(nas_runner.UsageError, match="has no rows"):
+        model.predict([])
+
+
 def test_one_network_on_a_users_arrays_has_intervals_for_each_output():
     loader = """
         import numpy as np

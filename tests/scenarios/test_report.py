@@ -1,6 +1,7 @@
 """The report describes the answer, with the figures that `show` gives, in a real browser."""
 
 import re
+import sqlite3
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from test_views import browser, opened, report_of  # noqa: F401
 
 import nas_runner
 from nas_runner.api.common import opened as database_at
-from nas_runner.store.rows import ReadingRow
+from nas_runner.store import tables
+from nas_runner.store.rows import ReadingRow, TrialRow
 from nas_runner.utils.words import plain_number
+from nas_runner.views.search_figures import curves_figure
 from nas_runner.views.words import number
 
 BUILD = """
@@ -107,6 +110,21 @@ def test_a_regression_is_drawn_and_each_trial_has_one_curve_of_its_folds(chromiu
             "[...document.querySelectorAll('th')].every(own => getComputedStyle(own).overflowWrap == 'normal')"
         )
         assert page.evaluate("[...document.images].every(own => own.width == own.naturalWidth)")
+
+
+def test_a_curve_goes_on_after_its_shortest_fold(copy_of):
+    copy_of("report-ensemble", lambda: search("ensemble"))
+    with sqlite3.connect("studies/studies.db") as connection:
+        connection.execute(f"DELETE FROM {tables.epochs.name} WHERE epoch >= 9")  # the last fold keeps one
+    best = nas_runner.show("s")["best"]["trial"]
+    folds = pd.DataFrame(nas_runner.show("s", trial=best)["curve"]).pivot_table("val_loss", "fold_epoch", "fold")
+    with database_at("studies/studies.db") as database:
+        stored = database.get("s")
+        *_, line = (
+            own for own in curves_figure(stored, stored.rows(TrialRow))["data"] if own["name"] == f"trial {best}"
+        )
+    assert folds.count().tolist() == [4, 4, 1]
+    assert line["y"] == pytest.approx(folds.ffill().mean(axis=1).tolist())
 
 
 def test_a_chart_zooms_and_its_tooltip_is_whole_on_a_phone(chromium, copy_of):

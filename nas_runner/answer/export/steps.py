@@ -13,7 +13,8 @@ _GIVEN_AS = {
     "time": "days since midnight, so that noon is 0.5",
     "duration": "seconds",
     "category": "text, with '' where it is missing",
-    "text": "text in Unicode's usual form NFC, with one space between words and '' where it is missing",
+    "text": "text in Unicode's usual form NFC, with one space between words, no zero-width characters, and '' where "
+    "it is missing or only a mark such as NA",
 }
 
 

@@ -48,3 +48,7 @@ draw();
 addEventListener("scroll", () => (tooltip.hidden = true));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 for (const heading of document.querySelectorAll("#trials th")) heading.addEventListener("click", () => sortBy(heading));
+// A picture that is wider than the window has its input in the middle.
+addEventListener("load", () => {
+  for (const box of document.querySelectorAll(".pictures .scroll")) box.scrollLeft = (box.scrollWidth - box.clientWidth) / 2;
+});

@@ -18,7 +18,7 @@ from nas_runner.data.readers.tables.contents import ROWS_JUDGED, kind_of_words
 from nas_runner.data.readers.tables.short_dates import short_dates
 from nas_runner.data.readers.tables.spellings import AMBIGUOUS, CURRENCY, SECONDS_A_DAY, is_date, number_in, seconds_in
 from nas_runner.data.readers.tables.table import Table
-from nas_runner.data.text import MISSING_MARKS, MOST_EXACT_INTEGER, WORDS_TOO, usual_spellings
+from nas_runner.data.text import INVISIBLE, MISSING_MARKS, MOST_EXACT_INTEGER, WORDS_TOO, usual_spellings
 from nas_runner.errors import UsageError
 
 FEW_CATEGORIES = 20
@@ -191,13 +191,13 @@ class Cells:
         return pc.is_in(pc.utf8_lower(self._cells), _as_arrow(self._marks | _AMONG_NUMBERS))
 
     def _text(self, cell: str | float | None) -> str:
-        text = unicodedata.normalize("NFKC", str(cell)).strip()
+        text = unicodedata.normalize("NFKC", INVISIBLE.sub("", str(cell))).strip()
         return "" if text.lower() in self._marks or text.lower() in _AMONG_NUMBERS else text
 
     def _word(self, cell: str | float | None) -> str:
         if isinstance(cell, float) and cell % 1 and self.stored_kind == "category":
             cell = repr(cell)  # with every digit, so that a label comes back as it was
-        text = f"{cell:.15g}" if isinstance(cell, float) else " ".join((cell or "").split())
+        text = f"{cell:.15g}" if isinstance(cell, float) else " ".join(INVISIBLE.sub("", cell or "").split())
         is_missing = text.lower() in self._marks and text.lower() not in WORDS_TOO
         return "" if is_missing else unicodedata.normalize("NFC", text)
 

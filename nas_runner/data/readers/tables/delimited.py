@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nas_runner.data.readers.tables.base import TableReader
 from nas_runner.data.readers.tables.table import Row, Table, folded
+from nas_runner.data.text import INVISIBLE
 from nas_runner.errors import UsageError
 from nas_runner.utils.text_files import read_text
 
@@ -17,7 +18,6 @@ _SAMPLE_CHARACTERS = 200_000
 _FEWEST_SAMPLE_LINES = 10
 _NO_SEPARATOR = "\x1f"  # a character that no text has
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"|(\S+)')
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 
 
 class Delimited(TableReader):
@@ -35,7 +35,7 @@ class Delimited(TableReader):
 
 
 def _text_rows(path: Path, known: Collection[str], notes: list[str]) -> Iterator[Row]:
-    text = _INVISIBLE.sub("", read_text(path))
+    text = INVISIBLE.sub("", read_text(path))
     text = re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
     declared = re.match(r'"?sep=(.)"?\n', text)
     text = text[declared.end() - 1 :] if declared else text
@@ -98,6 +98,7 @@ def _split(text: str, separator: str | None) -> Iterator[Row]:
             cells = [quoted or bare for quoted, bare in _SPACED_CELL.findall(line)] if '"' in line else line.split()
             yield number, cells[1:] if cells[:1] == ["#"] else cells  # as NumPy marks a header
         return
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a whole document
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
     for cells in reader:
         yield reader.line_num, cells
