@@ -126,7 +126,8 @@ class Session:
         first_epoch = checkpoint.next_epoch if checkpoint else initial_epoch
         max_epochs = None if task.space.kind.is_objective else options.epochs
         offset, is_resumed = fit_run.offset, checkpoint is not None
-        start = offset if fit_run.is_first or fit_run.is_another_model else None
+        has_folds = len(task.partitions) > 1  # which may reuse one model, with new weights
+        start = offset if has_folds or fit_run.is_first or fit_run.is_another_model else None
         supervisor.send(Training(trainer.name, trainer.reason, offset + first_epoch, is_resumed, max_epochs, start))
         if trainer.reason:
             self.fronts.decline(model, trainer.reason)
