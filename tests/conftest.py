@@ -71,7 +71,7 @@ def tiny_npz(tmp_path):
 @pytest.fixture
 def scripted(monkeypatch, tiny_npz):
     """Search with scripted trials in real processes, where the supervisor alone is under test."""
-    monkeypatch.setattr(defaults, "PROGRAM", "scripted_program")
+    helpers.use_scripted_trials(monkeypatch)
     return helpers.scripted_search
 
 

@@ -13,7 +13,9 @@ import psutil
 import pytest
 
 import nas_runner
+from nas_runner.jobs.isolation.base import Slot
 from nas_runner.jobs.protocol import Ending
+from nas_runner.options import defaults
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parents[1] / "shared" / "data"
@@ -47,6 +49,17 @@ from nas_runner.options import defaults
 defaults.PROGRAM = "scripted_program"
 main()
 """
+
+
+def use_scripted_trials(monkeypatch):
+    """Their models are no networks, so an export copies one and cannot run it."""
+
+    def write_unchecked(jobs, task, card, quantize):
+        jobs.run("The export", task, Slot())
+        return None, None
+
+    monkeypatch.setattr(defaults, "PROGRAM", "scripted_program")
+    monkeypatch.setattr("nas_runner.answer.export.writing.write_and_check", write_unchecked)
 
 
 def write_space(*parts, name="space.py"):

@@ -201,5 +201,5 @@ def test_a_predictors_members_count_by_their_weights_when_it_runs_and_when_it_is
     np.save("x.npy", [[10.0]])
     assert outputs_of(Predictor(members), Rows(), Slot(), "tensorflow", tmp_path / "x.npy", None)[0].item() == 20
     with model_jobs("tensorflow") as jobs:
-        jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras", KERAS), Slot())
+        jobs.run("The export", ExportTask(Predictor(members), tmp_path / "one.keras", KERAS, "{}"), Slot())
     assert keras.saving.load_model("one.keras").predict(np.array([[10.0]]), verbose=0).item() == 20

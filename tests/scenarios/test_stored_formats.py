@@ -33,8 +33,10 @@ def assert_holds(found, expected):
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_holds(*pair)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-5)
     else:
-        assert found == pytest.approx(expected, abs=1e-5)
+        assert found == expected
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -68,7 +68,7 @@ PROCESS_CAUSES = {
 }
 OF_THE_MODEL = {
     "'too small'": ("invalid-architecture", "negative", "build"),
-    "'diverge'": ("diverged", "in epoch 0", "training"),
+    "'diverge'": ("diverged", "in epoch 1", "training"),
     "tf.zeros([2**46]).numpy()": ("out-of-memory", "ResourceExhaustedError", "training"),
 }
 

@@ -51,7 +51,7 @@ def with_row(label, rows=slice(None), how="sum", place=60):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (text() + "Rome,77777,5\n", "line 62 has 77777 in 'qty'"),
+        (text() + "Rome,77777,5\n", "line 62 has 77,777 in 'qty'"),
         (text(size=[f"{n} {'kg' if n % 2 else 'g'}" for n in range(60)]), "'size' looks like numbers"),
         (text(month=[f"{2000 + n // 12}-{n % 12 + 1:02}" for n in range(60)]), "'month' looks like numbers or dates"),
         (text(stamp=1_700_000_000.5 + np.arange(60)), "'stamp' varies only in its last digits"),

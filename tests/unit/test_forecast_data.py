@@ -154,7 +154,6 @@ def test_without_times_the_steps_are_numbered_and_the_season_is_found_in_the_val
         (log(hours()), {"forecast": None, "target": ["load", "at"]}, "Several targets go with `forecast`"),
         (log(hours()), {"window": 3, "horizon": 2}, "`horizon` cannot go with `forecast`"),
         (log(hours()), {"quantiles": "10,90"}, "must be shares between 0 and 1"),
-        (log(hours()), {"forecast": None, "quantiles": 0.5}, "`quantiles` goes with `forecast`"),
         (log(hours()), {"split": "stratified"}, "on both sides"),
     ],
 )

@@ -146,7 +146,7 @@ def test_what_nothing_settles_is_refused(training, row, words):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ("2,5;1,5;62%;1906000", "'1906000' in the column 'mass' lies far outside what training saw (1000 to 6850)"),
+        ("2,5;1,5;62%;1906000", "'1906000' in the column 'mass' lies far outside what training saw (1,000 to 6,850)"),
         ("2,5;1,5;62%;1,9", "'1,9' in the column 'mass' lies far outside"),
         ("2,5;;62%;1906", "'density' is empty"),
         ("2,5;1,5;62%;1906\n\n2,5;1,5;62%;1906", "get no prediction: 3."),
