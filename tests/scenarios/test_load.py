@@ -11,7 +11,10 @@ import pytest
 from helpers import DENSE, cli, write_space
 
 import nas_runner
+from nas_runner.data.dataset import Samples
+from nas_runner.data.problems import problem_of
 from nas_runner.data.scoring.intervals import RowIntervals
+from nas_runner.data.targets import Target
 from nas_runner.worker.serving import CompiledModel, plain_call
 
 BUILD = "build = lambda trial, spec: dense(spec, 16, 0.05)"
@@ -153,6 +156,14 @@ def test_errors_of_one_size_get_an_interval_of_nearly_one_width():
     fitted = RowIntervals.fit(inputs, np.zeros((1000, 1)), truth, (0.1, 0.9))
     assert np.abs(fitted.weights).max() < 0.1
     assert fitted.offsets[0] == pytest.approx([-1.28, 1.28], abs=0.2)
+
+
+def test_no_probability_is_rounded_above_1():
+    outputs = np.array([[1.0000001, 0, 0], [0.25, 0.5, 0.25]], "f4")
+    found = problem_of(None).lay_out(
+        Target("multiclass", 3, "", (0, 1, 2)), Samples(outputs, None), [outputs], {}, None
+    )
+    assert found.probability_0.tolist() == [1, 0.25]
 
 
 def test_classes_have_no_quantiles(tiny_npz):

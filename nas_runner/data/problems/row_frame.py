@@ -55,6 +55,7 @@ def _of_one_output(target: Target | None, outputs: Array) -> pd.DataFrame:
         names = ["prediction", *(f"prediction_{i}" for i in range(1, flat.shape[1] // len(suffixes)))]
         return pd.DataFrame(flat, columns=[name + suffix for name in names for suffix in suffixes])
     probabilities = class_probabilities(flat)
+    probabilities = np.where(probabilities < 1.00001, probabilities.clip(max=1), probabilities)  # a mean may round up
     columns = {f"probability_{label}": own for label, own in zip(target.classes or (), probabilities.T, strict=True)}
     return pd.DataFrame(
         {"prediction": np.array(target.labels)[chosen_classes(probabilities, target.threshold)]} | columns
