@@ -1,9 +1,12 @@
-"""What each patch that is only for speed saves, in a whole search that it is for: python -m benchmarks.patches"""
+"""What each patch that is only for speed saves, in a whole command that it is for: python -m benchmarks.patches"""
 
 import argparse
+import functools
 import statistics
 import tempfile
 from pathlib import Path
+
+from sklearn.datasets import load_diabetes
 
 from benchmarks import workloads
 from benchmarks.measure import NAS_RUNNER, measure, print_machine, print_table, spread
@@ -50,11 +53,24 @@ def pipeline(function):
     return lambda off: search("--trials 4 --epochs 6 --metric loss", write, off)
 
 
+def export_of_an_ensemble(off):
+    folder = _searched()
+    return measure([*NAS_RUNNER, "export", "auto", "-o", "best.keras"], folder.name, **{SWITCH: off}).seconds
+
+
+@functools.cache
+def _searched():
+    folder = tempfile.TemporaryDirectory()
+    load_diabetes(as_frame=True).frame.to_csv(Path(folder.name, "d.csv"), index=False)
+    measure([*NAS_RUNNER, "search", "--data", "d.csv", "--target", "target", "--seed", "0"], folder.name)
+    return folder
+
+
 CASES = {
     "eager-variables": workload("conv1d", "--trials 12 --epochs 20"),
     "simple-executor": workload("folds", "--trials 8 --epochs 20 --folds 5"),
     "model-graph": workload("folds", "--trials 8 --epochs 20 --folds 5"),
-    "saving-cache": workload("folds", "--trials 8 --epochs 2 --folds 5 --ensemble"),
+    "saving-cache": export_of_an_ensemble,
     "first-weights": workload("conv1d", "--trials 8 --epochs 10 --backend jax"),
     "without-tensorflow": workload("conv1d", "--trials 4 --epochs 10 --backend jax"),
     "step-replay": workload("folds", "--trials 4 --epochs 20 --folds 5 --backend torch"),
