@@ -1,4 +1,4 @@
-"""Know which trials lead, and keep their models and checkpoints where every runner finds them."""
+"""Keep the leading trials' models and checkpoints where every runner finds them, and drop the others."""
 
 import time
 from contextlib import suppress
@@ -11,42 +11,26 @@ from nas_runner.errors import UsageError
 from nas_runner.jobs.protocol import Best, SpaceKind
 from nas_runner.options.settings.settings import Settings
 from nas_runner.store.artifacts import withdraw_model
-from nas_runner.store.ranking import ranked, worth_keeping
+from nas_runner.store.ranking import worth_keeping
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning.continuations import may_go_on
+from nas_runner.tuning.leaderboard import Leaderboard
 from nas_runner.utils import packed_weights
 from nas_runner.utils.files import atomic_write, changed_files, remove
 from nas_runner.utils.model_notes import has_frozen_layers
 
-_TOP = 3
 _SHARE_OF_A_LEASE = 0.25  # between two copies of a checkpoint to the server
 _NEWCOMER = 2**62
 
 
 class ModelRetention:
-    def __init__(self, stored: StoredStudy, settings: Settings, kind: SpaceKind) -> None:
-        self.top: list[tuple[int, float]] = []
-        self._stored, self._settings, self._may_continue = stored, settings, kind.is_native
-        self._values: dict[int, list[float]] = {}
+    def __init__(self, stored: StoredStudy, settings: Settings, kind: SpaceKind, leaders: Leaderboard) -> None:
+        self._stored, self._settings, self._leaders, self._may_continue = stored, settings, leaders, kind.is_native
         self._shared: dict[int, tuple[float, dict[Path, int]]] = {}  # when last, and each file's time then
-        self.refresh()
         self._drop_spare_files()  # since a kill may have come between telling and clearing up
 
-    @property
-    def count(self) -> int:
-        return len(self._values)
-
-    def refresh(self) -> None:
-        """Read the values again, since other runners may have finished trials."""
-        self._values = self._stored.optuna.values()
-        self._rank()
-
-    def add(self, trial: int, values: list[float]) -> None:
-        self._values[trial] = values
-        self._rank()
-
     def is_worth_keeping(self, best: Best) -> bool:
-        return _NEWCOMER in self._to_keep(self._values | {_NEWCOMER: best.values(self._settings.metric)})
+        return _NEWCOMER in self._to_keep(self._leaders.values | {_NEWCOMER: best.values(self._settings.metric)})
 
     def share_checkpoints(self, trial: int, *, at_once: bool = False) -> None:
         since, known = self._shared.get(trial, (0.0, {}))
@@ -76,13 +60,13 @@ class ModelRetention:
 
     def clear_up(self, trial: int) -> None:
         stored = self._stored
-        for path in stored.folder.checkpoints(trial) if trial not in self._values else []:
+        for path in stored.folder.checkpoints(trial) if trial not in self._leaders.values else []:
             stored.files.remove(path)
         remove(stored.folder.stack(trial))
         self._shared.pop(trial, None)
         kept = stored.kept_models()
         if trial in kept:
-            saved = {number: values for number, values in self._values.items() if number in kept}
+            saved = {number: values for number, values in self._leaders.values.items() if number in kept}
             for number in ({trial} | saved.keys()) - self._to_keep(saved):
                 withdraw_model(stored, number)
         self._drop_spare_files()
@@ -103,8 +87,8 @@ class ModelRetention:
 
     def _drop_spare_files(self) -> None:
         """Bound the disk's use."""
-        stored, order = self._stored, ranked(self._values, self._settings.direction)
-        checkpoints = {n: paths for n, paths in stored.kept_checkpoints().items() if n in self._values}
+        stored, order = self._stored, self._leaders.order
+        checkpoints = {n: paths for n, paths in stored.kept_checkpoints().items() if n in self._leaders.values}
         for number in checkpoints.keys() - (may_go_on(stored, order) if checkpoints and self._may_continue else set()):
             for path in checkpoints[number]:
                 stored.files.remove(path)
@@ -126,7 +110,3 @@ class ModelRetention:
 
     def _to_keep(self, values: dict[int, list[float]]) -> set[int]:
         return worth_keeping(values, self._settings.direction, self._settings.keep)
-
-    def _rank(self) -> None:
-        leaders = ranked(self._values, self._settings.direction)[:_TOP]
-        self.top = [(number, self._values[number][0]) for number in leaders]

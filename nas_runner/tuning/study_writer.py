@@ -27,6 +27,7 @@ from nas_runner.store.logs import add_to_log, cap_log, log_tail
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 from nas_runner.tuning import continuations
+from nas_runner.tuning.leaderboard import Leaderboard
 from nas_runner.tuning.pruners import NEED_ONLY_REPORTS, make_pruner
 from nas_runner.tuning.retention import ModelRetention
 from nas_runner.tuning.samplers.changed_space import ChangedSpace
@@ -58,7 +59,8 @@ class StudyWriter:
     ) -> None:
         if kind.is_native:  # first, since checkpoints that no trial will go on from are then cleared away
             continuations.enqueue(stored, settings)
-        self.stored, self.retention = stored, ModelRetention(stored, settings, kind)
+        self.stored, self.leaders = stored, Leaderboard(stored, settings)
+        self.retention = ModelRetention(stored, settings, kind, self.leaders)
         self.sampler_kind = custom_kind(tools.sampler) if tools.sampler else sampler_kind(settings.sampler)
         self.stopped = False  # by the sampler or an objective
         self._settings, self.run, self._custom_sampler = settings, run, tools.sampler
@@ -162,9 +164,9 @@ class StudyWriter:
         return all(trial.state != TrialState.WAITING for trial in trials) and self.sampler_kind.is_exhausted(trials)
 
     def is_leading(self, epoch: int, value: float) -> bool:
-        if not self.retention.top:
+        if not self.leaders.top:
             return True
-        reports = self.stored.stored_trial(self.retention.top[0][0]).intermediate_values
+        reports = self.stored.stored_trial(self.leaders.top[0][0]).intermediate_values
         earlier = [reported for step, reported in sorted(reports.items()) if step <= epoch]
         return bool(earlier) and self._settings.objective.improves(value, earlier[-1])
 
@@ -274,7 +276,7 @@ class StudyWriter:
             record.row.ending, record.row.reason = result.ending.value, result.reason
             self.flush([record])
         if values and result.ending.has_result and all(map(math.isfinite, values)):
-            self.retention.add(record.number, values)
+            self.leaders.add(record.number, values)
         if result.ending.is_failure:
             self._failed.add(record.number)
         return result
@@ -286,7 +288,7 @@ class StudyWriter:
         if type(pruner) not in NEED_ONLY_REPORTS:
             self._save_reports([record])
             return pruner.prune(self._pruners_view, self.stored.stored_trial(record.number))
-        version = self.retention.count + self._told
+        version = len(self.leaders.values) + self._told
         if self._finished is None or self._finished[0] != version:
             self._finished = (version, self._study.get_trials(False, [TrialState.COMPLETE, TrialState.PRUNED]))
         running = [own.so_far() for own in self._running.values() if own is not record and own.ancestor is None]

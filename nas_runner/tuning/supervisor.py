@@ -85,7 +85,7 @@ class Supervisor:
             self._monitor.check([])
         finally:
             self._put_back_unfinished()
-        if self._streak.has_failed(has_earlier_results=bool(self._writer.retention.top)):
+        if self._streak.has_failed(has_earlier_results=bool(self._writer.leaders.top)):
             raise SearchError(self._streak.describe())
         if self._writer.is_exhausted():
             _log.info("Every combination in the space has been tried.")
@@ -224,7 +224,7 @@ class Supervisor:
             for record in self._records:
                 writer.retention.share_checkpoints(record.number)
             self._recover()
-            writer.retention.refresh()
+            writer.leaders.refresh()
             self._finished, self._may_ask = writer.stored.optuna.finished_count(), True
         self._monitor.check_if_due(self._records)
         status = self._status()
@@ -306,6 +306,6 @@ class Supervisor:
             for running, record in self._trials.items()
             if not record.row.ending
         ]
-        total, top = self._writer.total, self._writer.retention.top
+        total, top = self._writer.total, self._writer.leaders.top
         left = self._pace.seconds_left(None if total is None else total - self._finished, self._plan.deadline)
         return Status(self._finished, total, self._settings.metric[0], top, left, working, self._monitor.findings)
