@@ -23,6 +23,7 @@ from nas_runner.utils.stored import Document
 PHASES = ("start", "import", "data", "build", "trace", "training", "validation", "saving", "sampler", "telemetry")
 
 MEASURES = ("parameters", "flops", "size_mb", "latency_ms")  # of a model; each may be an objective
+BEHIND_A_FRONT = " rest"  # ends the kind of a model whose frozen front is read from the cache
 SAME_AS = "same_as_trial"  # the attribute of a trial whose architecture another has had
 PARENT = "parent_trial"  # the attribute of a trial that trains another on
 MAX_EPOCHS = "max_epochs"  # the attribute that says how long a trial was allowed to train on one fold

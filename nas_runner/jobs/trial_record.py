@@ -9,6 +9,7 @@ from optuna.trial import TrialState
 
 from nas_runner.jobs.protocol import (
     BACKBONE,
+    BEHIND_A_FRONT,
     FOLD_STARTS,
     MAX_EPOCHS,
     PHASES,
@@ -110,7 +111,8 @@ class TrialRecord:
             case Front(None, operations, backbone):
                 self.backbone = backbone
                 # So that the diagnosis compares it only with trials of like work.
-                row.operations, row.model_kind = operations, f"{(row.model_kind or '').removesuffix(' rest')} rest"
+                row.operations = operations
+                row.model_kind = (row.model_kind or "").removesuffix(BEHIND_A_FRONT) + BEHIND_A_FRONT
             case Measures(values, architecture):
                 row.measures = (row.measures or {}) | values
                 row.architecture = architecture or row.architecture

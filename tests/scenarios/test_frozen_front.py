@@ -223,6 +223,19 @@ def test_two_workers_fill_one_entry_and_the_whole_model_is_exported(monkeypatch)
     assert fronts_of("plain") == []
 
 
+def test_the_one_pass_of_a_front_is_no_slow_start():
+    write_data()
+    slow = """
+    import time
+    from nas_runner.worker.fit.front import Fronts
+    fill = Fronts._fill
+    Fronts._fill = lambda *arguments: [time.sleep(5.5), fill(*arguments)][1]
+    """
+    study = nas_runner.search(write_space(FRONT, SPACE, slow), data="d.npz", trials=1, epochs=4, study="s")
+    assert study["phase_seconds"]["data"] > 11
+    assert "slow-start" not in str(nas_runner.diagnose("s"))
+
+
 def test_a_kill_while_filling_leaves_no_entry():
     write_data()
     killing = f"""
