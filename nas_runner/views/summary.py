@@ -181,9 +181,10 @@ def _unlike_budgets(study: StoredStudy, ranking: list[TrialRow]) -> list[str]:
         each = ", ".join(f"trial {trial} with {epochs}" for epochs, trial in sorted(own.items()))
         warnings.append(f"The trials did not all get the same number of epochs. The best of each kind: {each}.")
     continued = study.superseded()
-    late = [str(row.trial) for row in ranking[:_TOP] if row.ending == Ending.TIME_UP and row.trial not in continued]
+    late = [row.trial for row in ranking[:_TOP] if row.ending == Ending.TIME_UP and row.trial not in continued]
     if late and len(ranking) > 1:
-        warnings.append(f"Among the best trials, these ran out of time and so trained less: {', '.join(late)}.")
+        which = " and ".join(f"trial {trial}" for trial in late)
+        warnings.append(f"Among the best trials, {which} ran out of time and so trained less.")
     return warnings
 
 
