@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nas_runner.jobs.protocol import BACKBONE, BEHIND_A_FRONT
+from nas_runner.jobs.protocol import BACKBONE
 from nas_runner.store.rows import TrialRow
 from nas_runner.store.study import StoredStudy
 
@@ -19,7 +19,7 @@ class Work:
     @classmethod
     def of(cls, study: StoredStudy, row: TrialRow, folds: int) -> "Work":
         whole = (row.measures or {}).get("flops", 0.0)
-        head = min(whole, 2 * (row.operations or 0)) if str(row.model_kind).endswith(BEHIND_A_FRONT) else whole
+        head = min(whole, 2 * (row.operations or 0)) if row.has_cached_front else whole
         return cls(study.attributes(row.trial).get(BACKBONE, row.trial), whole - head, folds * head)
 
 

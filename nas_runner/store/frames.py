@@ -8,7 +8,7 @@ from optuna.trial import TrialState
 
 from nas_runner.diagnosis.telemetry.gpu import own_gpu
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
-from nas_runner.jobs.protocol import BEHIND_A_FRONT, PHASES
+from nas_runner.jobs.protocol import PHASES
 from nas_runner.store.rows import EpochRow, ReadingRow, RunRow, TrialRow
 from nas_runner.store.study import StoredStudy
 
@@ -82,7 +82,7 @@ def evidence_frames(
         run = runs_by_number[row.run or 0]
         host = row.host or "{host} ({cores} cores of {processor})".format(**run.machine)
         columns = _with_phases(row) | {"host": host, "workers": run.workers, "load_seconds": run.seconds["data"]}
-        if (row.model_kind or "").endswith(BEHIND_A_FRONT):
+        if row.has_cached_front:
             columns["data_seconds"] = None  # it holds the front's one pass, which saves time and is no slowdown
         return columns
 

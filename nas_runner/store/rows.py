@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nas_runner.api.results import FindingReport, Machine, Metrics, Params
 from nas_runner.diagnosis.telemetry.sensors import SensorValues
-from nas_runner.jobs.protocol import Epoch
+from nas_runner.jobs.protocol import BEHIND_A_FRONT, Epoch
 from nas_runner.utils.stored import Document
 
 _WORD = sa.String(32)
@@ -68,6 +68,10 @@ class TrialRow:
     epoch_seconds: float | None = None
     peak_memory_mb: float | None = None
     runner_deaths: list[int | None] | None = None  # the epochs done each time the runner died; None if it had not begun
+
+    @property
+    def has_cached_front(self) -> bool:
+        return (self.model_kind or "").endswith(BEHIND_A_FRONT)
 
 
 @dataclass(frozen=True, kw_only=True)
